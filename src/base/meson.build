@@ -1,0 +1,7 @@
+sources += files(
+  'arena.c',
+  'error.c',
+  'index.c',
+  'text.c',
+  'vec.c',
+)

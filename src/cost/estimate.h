@@ -1,0 +1,50 @@
+/* What a kernel costs: counts that hold on any device, and the time they take on one. */
+#ifndef FP_COST_ESTIMATE_H
+#define FP_COST_ESTIMATE_H
+
+#include "ir/graph.h"
+
+typedef enum {
+    FP_COUNTED,
+    FP_UNCOUNTED,  /* the op or a needed shape is unknown; not zero */
+    FP_INFEASIBLE, /* this kernel cannot run this case */
+} fp_cost_status;
+
+/* A CostEstimate whose counts are expressions: constants once the sizes are bound. */
+typedef struct {
+    fp_expr flops, bytes_moved;
+    uint32_t overhead_ns;
+    fp_cost_status status;
+    const char *reason; /* static text, unless counted */
+} fp_formula;
+
+/* A CostEstimate in numbers, with its time on a target. */
+typedef struct {
+    uint64_t flops, bytes_moved, overhead_ns;
+    uint64_t time_ps;
+} fp_price;
+
+/* Adds `part` to `total`; false on overflow. */
+static inline bool fp_price_add(fp_price *total, const fp_price *part)
+{
+    return !__builtin_add_overflow(total->flops, part->flops, &total->flops) &&
+           !__builtin_add_overflow(total->bytes_moved, part->bytes_moved, &total->bytes_moved) &&
+           !__builtin_add_overflow(total->overhead_ns, part->overhead_ns, &total->overhead_ns) &&
+           !__builtin_add_overflow(total->time_ps, part->time_ps, &total->time_ps);
+}
+
+/* An operand or result as a cost function sees it. */
+typedef struct {
+    const fp_type *type; /* with bound sizes substituted; NULL when omitted */
+    bool is_literal;     /* moves no bytes */
+} fp_operand_view;
+
+/* One kernel: a node of a graph, or the fused node that a pattern proposes. */
+typedef struct {
+    fp_op op;
+    const void *params;
+    const fp_operand_view *inputs, *outputs;
+    uint32_t input_count, output_count;
+} fp_node_view;
+
+#endif

@@ -1,0 +1,44 @@
+/* Costs nodes of one model, for one target and one binding of sizes. */
+#ifndef FP_COST_PRICER_H
+#define FP_COST_PRICER_H
+
+#include "cost/target.h"
+#include "ir/model.h"
+
+typedef struct fp_bindings fp_bindings;
+typedef struct fp_pricer fp_pricer;
+
+typedef enum { FP_CONVENTION_KERNEL, FP_CONVENTION_ONNX } fp_convention;
+
+typedef struct {
+    const fp_target *target;
+    const fp_bindings *bindings; /* NULL: every kind's default */
+    fp_subst *sizes;             /* NULL: none is bound */
+    fp_convention convention;
+} fp_pricer_options;
+
+/* Lives in the model's arena, and adds to its types and expressions. NULL when out of memory. */
+fp_pricer *fp_pricer_create(fp_model *model, const fp_pricer_options *options);
+
+/* The type with the bound sizes substituted. Remembered, so it is cheap to ask again. */
+const fp_type *fp_pricer_type(fp_pricer *pricer, const fp_type *type);
+
+/* A node of `graph`, the model's or one of its bodies. Views, arithmetic on sizes and nodes that
+ * read only constants are free; a node with bodies costs what they do. */
+fp_formula fp_node_formula(fp_pricer *pricer, const fp_graph *graph, const fp_node *node);
+
+/* Any kernel, through the binding table. */
+fp_formula fp_view_formula(fp_pricer *pricer, const fp_node_view *view);
+/* Whether that formula comes from a function that a framework bound. */
+bool fp_view_is_custom(const fp_pricer *pricer, const fp_node_view *view);
+
+/* The bytes that a node reads of one input: none of a literal or of an operand that only describes
+ * the work, and of one that it gathers from or slices, the part read. */
+fp_expr fp_bytes_read(fp_pricer *pricer, const fp_graph *graph, const fp_node *node, uint32_t slot);
+
+/* The numbers of an unfused node's formula, and its time. FP_ERR_OVERFLOW names the node. `counted`
+ * is false, and `price` zero, when the formula is not counted or still has a symbol in it. */
+fp_status fp_node_price(fp_pricer *pricer, const fp_graph *graph, uint32_t node,
+                        const fp_formula *formula, fp_price *price, bool *counted, fp_error *error);
+
+#endif

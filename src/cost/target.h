@@ -1,0 +1,37 @@
+/* A target is data: a device's rates, and the fused kernels that exist on it. */
+#ifndef FP_COST_TARGET_H
+#define FP_COST_TARGET_H
+
+#include "cost/estimate.h"
+
+typedef struct fp_target fp_target;
+
+/* One entry of the target's "kernels": a named fused kind, or "generic". */
+typedef struct {
+    const char *kind;
+    uint64_t dtypes;      /* bit i: it takes fp_dtype i (L14) */
+    uint64_t max_nodes;   /* the most ops that one such kernel covers; 0 for no limit */
+    uint64_t max_inputs;  /* the most tensors that it reads; 0 for no limit */
+    uint64_t max_row;     /* the longest row that it reduces or normalises; 0 for no limit */
+    double efficiency;    /* the share of the device's rates that it reaches */
+    int64_t overhead_ns;  /* negative: the estimate's own */
+    bool made_by_runtime; /* the runtime fuses it unasked, so it is part of the baseline */
+} fp_kernel;
+
+const char *fp_target_name(const fp_target *target);
+uint32_t fp_target_kernel_count(const fp_target *target);
+const fp_kernel *fp_target_kernel_at(const fp_target *target, uint32_t index);
+/* NULL when the target has no such kernel. */
+const fp_kernel *fp_target_kernel(const fp_target *target, const char *kind);
+/* Whether this movement op takes no time there, as a transpose does in PyTorch. */
+bool fp_target_is_free(const fp_target *target, fp_op op);
+
+/* Sets price->time_ps from its counts, rounded up once. `kernel` is NULL for an unfused node; its
+ * own overhead, if it has one, replaces price->overhead_ns. False on overflow. */
+bool fp_target_time(const fp_target *target, const fp_kernel *kernel, fp_price *price);
+
+/* 16 bytes that change whenever a price might: the target's content, and the cost model's version.
+ */
+const uint8_t *fp_target_digest(const fp_target *target);
+
+#endif

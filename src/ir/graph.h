@@ -1,0 +1,126 @@
+/* The op graph: flat arrays of nodes and tensors, linked by ids. */
+#ifndef FP_IR_GRAPH_H
+#define FP_IR_GRAPH_H
+
+#include "ir/params.h"
+#include "ir/type.h"
+
+/* Where a tensor's value comes from. */
+typedef enum {
+    FP_ROLE_RESULT,      /* an output of `producer` */
+    FP_ROLE_INPUT,       /* given by the caller, or by the node that owns this body */
+    FP_ROLE_WEIGHT,      /* stored in the model */
+    FP_ROLE_OVERRIDABLE, /* stored, but the caller may replace it: its value proves nothing (L5) */
+    FP_ROLE_LITERAL,     /* an attribute in operand position: nameless, and it moves no bytes */
+    FP_ROLE_CAPTURE,     /* read from an enclosing graph */
+    FP_ROLE_FOLDED,      /* in a canonical graph: follows from weights and input sizes alone */
+} fp_role;
+
+/* What a tensor's value depends on. Set by shape inference. */
+typedef enum {
+    FP_STAGE_DATA,     /* the inputs' elements; or it is large, so a kernel has to make it */
+    FP_STAGE_SIZE,     /* sizes and constants only, and it is small: arithmetic on sizes */
+    FP_STAGE_CONSTANT, /* constants only: a runtime computes it once, at load */
+} fp_stage;
+
+/* Inference follows the elements of tensors up to this many. */
+enum { FP_MAX_VALUES = 64 };
+
+/* The elements of a small tensor, in row-major order. */
+typedef struct {
+    uint32_t count;
+    /* Of integers and bools, and of floats known to be whole, such as a size after a Cast. Single
+     * elements may be FP_UNKNOWN. NULL when none is known. */
+    const fp_expr *ints;
+    /* Of floats, when all are known numbers. Else NULL. */
+    const double *reals;
+} fp_values;
+
+/* A stored tensor's payload. Loading a model does not touch it. */
+typedef struct {
+    const void *bytes; /* packed, little-endian, maybe unaligned; NULL when not at hand that way */
+    uint64_t size;
+    const char *location; /* the external file as the model names it, or NULL */
+    uint64_t offset;      /* into that file */
+} fp_payload;
+
+typedef struct {
+    const char *name;          /* never NULL; "" when it has none */
+    const fp_type *type;       /* interned, never NULL */
+    const fp_type *declared;   /* what the model says, or NULL. Of a result, only a hint. */
+    const fp_values *values;   /* or NULL */
+    const fp_payload *payload; /* or NULL */
+    uint32_t producer;         /* a node id, or FP_NONE */
+    uint8_t role;              /* fp_role */
+    uint8_t stage;             /* fp_stage */
+} fp_tensor;
+
+typedef struct fp_graph fp_graph;
+
+/* What few nodes have. */
+typedef struct {
+    fp_graph *bodies[2];
+    uint32_t body_count;
+    fp_ids after; /* nodes that must run first although no value links them */
+} fp_node_extra;
+
+typedef struct {
+    const char *name;   /* never NULL; "" when it has none */
+    const char *label;  /* the operator as its source spells it, for reports; never NULL */
+    const void *params; /* interned: equal params have one address. NULL when the kind has none. */
+    /* The operands, FP_NONE where one is omitted; then the values that its bodies capture. */
+    const uint32_t *inputs;
+    const uint32_t *outputs;    /* FP_NONE where one is omitted */
+    const fp_node_extra *extra; /* or NULL */
+    uint32_t operand_count, input_count, output_count;
+    uint16_t op;   /* fp_op */
+    bool in_place; /* overwrites its first operand */
+} fp_node;
+
+/* Links a body's tensor to the owning node's input that supplies it. */
+typedef struct {
+    uint32_t tensor;
+    uint32_t slot;
+} fp_capture;
+
+struct fp_graph {
+    FP_VEC(fp_node) nodes; /* in the source's order: the id that users see */
+    FP_VEC(fp_tensor) tensors;
+    fp_id_vec inputs; /* of role FP_ROLE_INPUT or FP_ROLE_OVERRIDABLE */
+    fp_id_vec outputs;
+    FP_VEC(fp_capture) captures;
+    const uint32_t *order; /* node ids in topological order; set by fp_graph_sort */
+};
+
+/* NULL when the operand is omitted. */
+static inline const fp_tensor *fp_input(const fp_graph *graph, const fp_node *node, uint32_t slot)
+{
+    bool given = slot < node->operand_count && node->inputs[slot] != FP_NONE;
+
+    return given ? &graph->tensors.items[node->inputs[slot]] : NULL;
+}
+
+static inline const fp_tensor *fp_output(const fp_graph *graph, const fp_node *node, uint32_t slot)
+{
+    bool given = slot < node->output_count && node->outputs[slot] != FP_NONE;
+
+    return given ? &graph->tensors.items[node->outputs[slot]] : NULL;
+}
+
+static inline uint32_t fp_body_count(const fp_node *node)
+{
+    return node->extra ? node->extra->body_count : 0;
+}
+
+static inline fp_ids fp_runs_after(const fp_node *node)
+{
+    return node->extra ? node->extra->after : (fp_ids){0};
+}
+
+/* Something to call a node by: its name, else its first output's, else its label. */
+const char *fp_node_title(const fp_graph *graph, uint32_t node);
+
+/* Sets `order`, here and in every body. A cycle is FP_ERR_INVALID_GRAPH, and names a node on it. */
+fp_status fp_graph_sort(fp_arena *arena, fp_graph *graph, fp_error *error);
+
+#endif

@@ -1,0 +1,54 @@
+/* A model owns a graph and everything that the graph points to. */
+#ifndef FP_IR_MODEL_H
+#define FP_IR_MODEL_H
+
+#include <stdatomic.h>
+
+#include "ir/graph.h"
+
+enum { FP_MAX_NESTING = 64 };
+
+typedef struct fp_model fp_model;
+struct fp_model {
+    fp_arena arena;
+    fp_exprs *exprs;
+    fp_graph *graph;
+    const char *name; /* the file as the user gave it, or "" */
+
+    fp_subst facts; /* equalities between sizes that hold whenever the model runs */
+    FP_VEC(const char *) warnings;
+
+    fp_pool types;
+    fp_pool interned; /* params, and the lists and strings in them */
+
+    /* The bytes that payloads point into, and how to let go of them. */
+    fp_blob source;
+    void (*release_source)(fp_blob source);
+
+    fp_model *parent;
+    atomic_uint references;
+};
+
+/* With an empty graph. NULL when out of memory. */
+fp_model *fp_model_create(const fp_allocator *allocator);
+
+/* A model with an empty graph that can use the types, params and expressions of `parent`, and keeps
+ * it alive. Passes work in a fork, so the caller's model never changes. */
+fp_model *fp_model_fork(const fp_model *parent);
+/* A fork with its own copy of the graph and its bodies, under the same ids. */
+fp_model *fp_model_clone(const fp_model *parent);
+void fp_model_release(fp_model *model);
+
+void fp_model_warn(fp_model *model, const char *format, ...) FP_PRINTF(2);
+
+/* ---- Interning. Out of memory, these give an unknown type or NULL and mark the arena. -------- */
+
+const fp_type *fp_intern_type(fp_model *model, const fp_type *type);
+/* Copies lists and strings too. With `params` NULL, the defaults. */
+const void *fp_intern_params(fp_model *model, fp_op op, const void *params);
+const char *fp_intern_string(fp_model *model, const char *bytes, size_t length);
+
+/* The type with every size substituted, interned. */
+const fp_type *fp_substitute_type(fp_model *model, fp_subst *subst, const fp_type *type);
+
+#endif

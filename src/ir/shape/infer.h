@@ -1,0 +1,15 @@
+#ifndef FP_IR_SHAPE_INFER_H
+#define FP_IR_SHAPE_INFER_H
+
+#include "ir/model.h"
+
+/* Sets the type, values and stage of every result of a sorted, verified model, in its bodies too.
+ *
+ * Inputs start from their declared types. Equalities that the graph proves go to model->facts, and
+ * every type ends up with the facts substituted. Running it again, after adding facts (bound sizes)
+ * or declaring inputs more precisely, starts afresh from those.
+ *
+ * A node whose operands cannot fit gets a warning and outputs of unknown shape. */
+fp_status fp_infer(fp_model *model, fp_error *error);
+
+#endif

@@ -1,0 +1,21 @@
+test_support = static_library('test_support', files('support.c'),
+  include_directories: private_includes,
+  dependencies: dependencies + [cmocka],
+)
+
+# Each name is a file, test_<name>.c. Keep the list sorted.
+foreach name : [
+  'base',
+  'expr',
+  'graph',
+]
+  test(name,
+    executable('test_' + name, 'test_@0@.c'.format(name),
+      include_directories: private_includes,
+      link_with: [test_support, libfuseplan.get_static_lib()],
+      dependencies: dependencies + [cmocka],
+    ),
+    workdir: meson.project_source_root(),
+    timeout: 300,
+  )
+endforeach
