@@ -1,0 +1,46 @@
+"""Fixtures for all Python tests."""
+
+import functools
+import itertools
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from bench import zoo  # noqa: E402 - `support` must be registered before it is imported.
+from support import save_model  # noqa: E402
+
+ZOO_FIXTURES = {"zoo_entry", "published", "zoo_path"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks every test that takes a model from the zoo."""
+    for item in items:
+        if ZOO_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.zoo)
+
+
+@pytest.fixture
+def model_file(tmp_path):
+    """`model_file(text, opset=17)` saves a model, as text or a ModelProto, and returns its path."""
+    names = (f"model{number}.onnx" for number in itertools.count())
+    return lambda model, opset=17: save_model(tmp_path, model, next(names), opset)
+
+
+@pytest.fixture(scope="session", params=zoo.entries("small"), ids=lambda entry: entry.name)
+def zoo_entry(request):
+    """Each small exported model in turn."""
+    return request.param
+
+
+@pytest.fixture(scope="session", params=zoo.PUBLISHED)
+def published(request):
+    """Each published model in turn."""
+    return zoo.PUBLISHED[request.param]
+
+
+@pytest.fixture(scope="session")
+def zoo_path():
+    """`zoo_path("minilm-dynamo")` is the file of one small or published model."""
+    return functools.cache(lambda name: (zoo.PUBLISHED.get(name) or zoo.entry(name)).path())

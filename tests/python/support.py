@@ -1,0 +1,89 @@
+"""Runs the tool, and makes models for it."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import onnx
+import onnxruntime
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+EXAMPLE = REPOSITORY / "examples" / "encoder.onnx"
+
+TOOL = Path(os.environ.get("FUSEPLAN_BIN", REPOSITORY / "build/sanitize/fuseplan")).resolve()
+# For tests of memory use, which the sanitizers would swamp.
+RELEASE_TOOL = Path(
+    os.environ.get("FUSEPLAN_RELEASE_BIN", REPOSITORY / "build/release/fuseplan")
+).resolve()
+
+# A sanitizer exits with 1, as the tool does on bad input, so only its report gives it away.
+SANITIZER_REPORT = re.compile(r"\w+Sanitizer|:\d+: runtime error: ")
+HANG_SECONDS = 300
+
+
+def run(*args, tool=TOOL, **options):
+    """Runs the tool and returns its CompletedProcess; `options` go to `subprocess.run`.
+
+    The exit status is the caller's to judge, but a signal or a sanitizer's report fails the test.
+    """
+    assert Path(tool).is_file(), f"{tool} is missing: run ./dev build"
+    command = [str(word) for word in (tool, *args)]
+    options = {"stdout": subprocess.PIPE, "timeout": HANG_SECONDS, **options}
+    result = subprocess.run(
+        command, stderr=subprocess.PIPE, encoding="utf-8", errors="replace", check=False, **options
+    )
+    transcript = f"{' '.join(command)}\n{result.stderr}"
+    assert result.returncode >= 0, f"{signal.strsignal(-result.returncode)}: {transcript}"
+    assert not SANITIZER_REPORT.search(result.stderr), transcript
+    return result
+
+
+def output(*args, **options):
+    """Runs the tool, which must succeed, and returns its standard output."""
+    result = run(*args, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def plan_json(model, *args):
+    """Returns the parsed report of `fuseplan plan`."""
+    return json.loads(output("plan", model, "--format", "json", *args))
+
+
+def cost_json(model, *args):
+    """Returns the parsed report of `fuseplan cost`."""
+    return json.loads(output("cost", model, "--format", "json", *args))
+
+
+def dim_options(dims):
+    """Turns {"batch": 2} into ["--dim", "batch=2"]."""
+    return [word for name, size in dims.items() for word in ("--dim", f"{name}={size}")]
+
+
+def parse_model(text, opset=17):
+    """Parses ONNX's text syntax. Text without a `<...>` header gets one for `opset`."""
+    if not text.lstrip().startswith("<"):
+        imports = [onnx.helper.make_opsetid("", opset)]
+        # From IR version 4 on, an initializer need not also be an input.
+        ir_version = max(4, onnx.helper.find_min_ir_version_for(imports))
+        text = f'<ir_version: {ir_version}, opset_import: ["" : {opset}]>\n{text}'
+    return onnx.parser.parse_model(text)
+
+
+def save_model(directory, model, name="model.onnx", opset=17):
+    """Saves a ModelProto, or a model in ONNX's text syntax, and returns its path."""
+    path = Path(directory) / name
+    onnx.save(parse_model(model, opset) if isinstance(model, str) else model, path)
+    return path
+
+
+def run_onnx(model, inputs):
+    """Returns the outputs of a path or ModelProto in ONNX Runtime, with its own fusions off."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+    return onnxruntime.InferenceSession(source, options).run(None, inputs)
