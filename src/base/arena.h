@@ -2,6 +2,7 @@
 #ifndef FP_BASE_ARENA_H
 #define FP_BASE_ARENA_H
 
+#include <stdarg.h>
 #include <stdbool.h>
 
 #include "base/error.h"
@@ -33,6 +34,8 @@ void *fp_arena_alloc(fp_arena *arena, size_t count, size_t size);
 void *fp_arena_copy(fp_arena *arena, const void *items, size_t count, size_t size);
 char *fp_arena_string(fp_arena *arena, const char *bytes, size_t length);
 char *fp_arena_format(fp_arena *arena, const char *format, ...) FP_PRINTF(2);
+char *fp_arena_vformat(fp_arena *arena, const char *format, va_list arguments)
+    __attribute__((format(printf, 2, 0)));
 
 /* Moves an allocation to a larger one. The added bytes are not zeroed. */
 void *fp_arena_grow(fp_arena *arena, void *old, size_t old_size, size_t new_size);

@@ -19,7 +19,7 @@ typedef struct fp_exprs fp_exprs;
 /* A constant in [0, 2^31) lives in the id itself. */
 #define FP_SMALL_TAG 0x80000000U
 #define FP_SMALL(value) ((fp_expr)(FP_SMALL_TAG | (uint32_t)(value)))
-#define FP_ZERO FP_SMALL(0)
+#define FP_NOUGHT FP_SMALL(0) /* FP_ZERO is taken, by math.h */
 #define FP_ONE FP_SMALL(1)
 
 /* NULL when out of memory. A fork knows every id of `parent`, which must outlive it. */

@@ -117,6 +117,22 @@ static inline fp_ids fp_runs_after(const fp_node *node)
     return node->extra ? node->extra->after : (fp_ids){0};
 }
 
+/* A node's predecessors are the producers of its inputs, then its ordering edges. An input with no
+ * producer gives FP_NONE. */
+static inline uint32_t fp_predecessor_count(const fp_node *node)
+{
+    return node->input_count + fp_runs_after(node).count;
+}
+
+static inline uint32_t fp_predecessor(const fp_graph *graph, const fp_node *node, uint32_t index)
+{
+    if (index >= node->input_count)
+        return node->extra->after.items[index - node->input_count];
+    if (node->inputs[index] == FP_NONE)
+        return FP_NONE;
+    return graph->tensors.items[node->inputs[index]].producer;
+}
+
 /* Something to call a node by: its name, else its first output's, else its label. */
 const char *fp_node_title(const fp_graph *graph, uint32_t node);
 

@@ -6,6 +6,7 @@ sources += files(
   'expr/polynomial.c',
   'expr/print.c',
   'expr/substitute.c',
+  'expr/summary.c',
   'expr/symbol.c',
   'graph.c',
   'intern.c',
