@@ -33,6 +33,16 @@ static inline bool fp_price_add(fp_price *total, const fp_price *part)
            !__builtin_add_overflow(total->time_ps, part->time_ps, &total->time_ps);
 }
 
+/* What a node costs, with whatever its bodies run, whether or not the sizes are bound. The counts
+ * are FP_UNKNOWN unless it is counted, and the `onnx` convention has only `flops`. */
+typedef struct {
+    fp_expr flops, bytes_moved, overhead_ns;
+    fp_cost_status status;
+    const char *reason; /* static text, unless counted */
+    uint64_t time_ps;
+    bool timed; /* else `time_ps` means nothing: some count is no number */
+} fp_cost;
+
 /* An operand or result as a cost function sees it. */
 typedef struct {
     const fp_type *type; /* with bound sizes substituted; NULL when omitted */

@@ -41,4 +41,8 @@ fp_expr fp_bytes_read(fp_pricer *pricer, const fp_graph *graph, const fp_node *n
 fp_status fp_node_price(fp_pricer *pricer, const fp_graph *graph, uint32_t node,
                         const fp_formula *formula, fp_price *price, bool *counted, fp_error *error);
 
+/* A node's formula, and its time where that is a number. FP_ERR_OVERFLOW names the node. */
+fp_status fp_node_cost(fp_pricer *pricer, const fp_graph *graph, uint32_t node, fp_cost *cost,
+                       fp_error *error);
+
 #endif

@@ -18,7 +18,32 @@ typedef struct {
     bool made_by_runtime; /* the runtime fuses it unasked, so it is part of the baseline */
 } fp_kernel;
 
+/* ---- Loading. A target lives in `arena`, and never changes. ---------------------------------- */
+
+#define FP_DEFAULT_TARGET "cpu"
+
+/* A built-in target, whatever the case of its name, or else a JSON file. Text that is neither is
+ * FP_ERR_ARGUMENT, a file that cannot be read FP_ERR_IO, and a bad one FP_ERR_FORMAT. */
+fp_status fp_target_load(fp_arena *arena, const char *name_or_path, const fp_target **target,
+                         fp_error *error);
+/* `origin` is what errors call the text. */
+fp_status fp_target_parse(fp_arena *arena, const char *json, size_t size, const char *origin,
+                          const fp_target **target, fp_error *error);
+
+/* The names of the built-in targets, from 0; then NULL. */
+const char *fp_builtin_target_name(uint32_t index);
+
+/* ---- Reading --------------------------------------------------------------------------------- */
+
 const char *fp_target_name(const fp_target *target);
+const char *fp_target_description(const fp_target *target);
+/* What cost functions are bound to (cost/bindings.h). */
+const char *fp_target_backend(const fp_target *target);
+/* The text that it was read from. */
+const char *fp_target_json(const fp_target *target);
+double fp_target_flops_per_ns(const fp_target *target);
+double fp_target_bytes_per_ns(const fp_target *target);
+
 uint32_t fp_target_kernel_count(const fp_target *target);
 const fp_kernel *fp_target_kernel_at(const fp_target *target, uint32_t index);
 /* NULL when the target has no such kernel. */
