@@ -1,0 +1,24 @@
+/* The bytes of a file, without reading more of them than the caller looks at. */
+#ifndef FP_FORMATS_FILE_H
+#define FP_FORMATS_FILE_H
+
+#include "base/index.h"
+
+typedef struct {
+    fp_blob contents; /* no NUL follows */
+    /* Call it once with `contents`. NULL when they live in the arena. */
+    void (*release)(fp_blob contents);
+} fp_file;
+
+/* Maps a regular file, and reads anything else, such as a pipe, into `arena`. A file that is
+ * missing, unreadable, empty or a directory is FP_ERR_IO, with a message that starts with `path`.
+ */
+fp_status fp_file_open(fp_arena *arena, const char *path, fp_file *file, fp_error *error);
+
+/* The `release` of a mapped file. */
+void fp_file_unmap(fp_blob contents);
+
+/* Takes a mapped file's pages out of this process's memory. Reading them brings them back. */
+void fp_file_evict(fp_blob contents);
+
+#endif
