@@ -52,6 +52,29 @@ typedef struct fp_allocator {
     void *context;
 } fp_allocator;
 
+/* ---- Sizes ----------------------------------------------------------------------------------- */
+
+/* A number for one symbolic size, by the model's name for it or by its identifier in reports. */
+typedef struct fp_dim_binding {
+    const char *name;
+    uint64_t value;
+} fp_dim_binding;
+
+/* The whole shape of one input. */
+typedef struct fp_shape_binding {
+    const char *input;
+    const uint64_t *dims;
+    size_t rank;
+} fp_shape_binding;
+
+/* Zero binds nothing. */
+typedef struct fp_size_options {
+    const fp_dim_binding *dims;
+    size_t dim_count;
+    const fp_shape_binding *shapes;
+    size_t shape_count;
+} fp_size_options;
+
 #ifdef __cplusplus
 }
 #endif
