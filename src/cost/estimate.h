@@ -18,6 +18,21 @@ typedef struct {
     const char *reason; /* static text, unless counted */
 } fp_formula;
 
+static inline fp_formula fp_free_formula(void)
+{
+    return (fp_formula){.flops = FP_NOUGHT, .bytes_moved = FP_NOUGHT};
+}
+
+static inline fp_formula fp_uncounted(const char *reason)
+{
+    return (fp_formula){.status = FP_UNCOUNTED, .reason = reason};
+}
+
+static inline fp_formula fp_infeasible(const char *reason)
+{
+    return (fp_formula){.status = FP_INFEASIBLE, .reason = reason};
+}
+
 /* A CostEstimate in numbers, with its time on a target. */
 typedef struct {
     uint64_t flops, bytes_moved, overhead_ns;
@@ -40,7 +55,7 @@ typedef struct {
     fp_cost_status status;
     const char *reason; /* static text, unless counted */
     uint64_t time_ps;
-    bool timed; /* else `time_ps` means nothing: some count is no number */
+    bool timed; /* else `time_ps` means nothing: a count is no number, or it is past 64 bits */
 } fp_cost;
 
 /* An operand or result as a cost function sees it. */
@@ -52,7 +67,7 @@ typedef struct {
 /* One kernel: a node of a graph, or the fused node that a pattern proposes. */
 typedef struct {
     fp_op op;
-    const void *params;
+    const void *params; /* fp_view_formula takes NULL for the defaults */
     const fp_operand_view *inputs, *outputs;
     uint32_t input_count, output_count;
 } fp_node_view;

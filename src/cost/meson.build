@@ -1,2 +1,22 @@
 sources += files(
+  'bindings.c',
+  'body.c',
+  'families/attention.c',
+  'families/composite.c',
+  'families/contraction.c',
+  'families/elementwise.c',
+  'families/family.c',
+  'families/movement.c',
+  'families/reduction.c',
+  'families/work.c',
+  'memory.c',
+  'onnx_count.c',
+  'pricer.c',
+  'target.c',
+  'target_json.c',
+  'target_load.c',
+  'total.c',
+  'traffic.c',
 )
+
+subdir('targets')

@@ -20,12 +20,19 @@ typedef struct {
 /* Lives in the model's arena, and adds to its types and expressions. NULL when out of memory. */
 fp_pricer *fp_pricer_create(fp_model *model, const fp_pricer_options *options);
 
-/* The type with the bound sizes substituted. Remembered, so it is cheap to ask again. */
+fp_model *fp_pricer_model(const fp_pricer *pricer);
+
+/* An interned type with the bound sizes substituted; a size that comes out negative is unknown.
+ * Remembered, so it is cheap to ask again. */
 const fp_type *fp_pricer_type(fp_pricer *pricer, const fp_type *type);
 
 /* A node of `graph`, the model's or one of its bodies. Views, arithmetic on sizes and nodes that
- * read only constants are free; a node with bodies costs what they do. */
+ * read only constants are free; a node with bodies does and moves what they do, and only its price
+ * or its cost has their overheads. */
 fp_formula fp_node_formula(fp_pricer *pricer, const fp_graph *graph, const fp_node *node);
+
+/* Whether it computes nothing at run time, or only from sizes. */
+bool fp_node_is_folded(const fp_graph *graph, const fp_node *node);
 
 /* Any kernel, through the binding table. */
 fp_formula fp_view_formula(fp_pricer *pricer, const fp_node_view *view);

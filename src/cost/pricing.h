@@ -1,0 +1,30 @@
+/* What pricer.c and body.c share. */
+#ifndef FP_COST_PRICING_H
+#define FP_COST_PRICING_H
+
+#include "cost/pricer.h"
+
+typedef struct {
+    const fp_type *symbolic, *bound;
+} fp_bound_type;
+
+struct fp_pricer {
+    fp_model *model;
+    fp_pricer_options options;
+    FP_VEC(fp_bound_type) types;
+    fp_index type_index;
+    FP_VEC(fp_operand_view) operands; /* of the latest view */
+};
+
+/* The node as a kernel. Valid until the next call. */
+fp_node_view fp_view_of(fp_pricer *pricer, const fp_graph *graph, const fp_node *node);
+
+/* The cost of one launch of the formula. `kernel` is NULL for an unfused node. */
+fp_cost fp_launch_cost(const fp_pricer *pricer, const fp_kernel *kernel, const fp_formula *formula);
+
+/* As fp_node_cost, but a count that is too large is FP_OVERFLOW. */
+fp_cost fp_cost_of(fp_pricer *pricer, const fp_graph *graph, const fp_node *node);
+/* The same, of a node that has bodies. */
+fp_cost fp_cost_of_bodies(fp_pricer *pricer, const fp_graph *graph, const fp_node *node);
+
+#endif

@@ -1,0 +1,89 @@
+#include "cost/target_data.h"
+
+#include <string.h>
+
+__extension__ typedef unsigned __int128 wide;
+
+enum { PS_PER_NS = 1000 };
+
+const char *fp_target_name(const fp_target *target)
+{
+    return target->name;
+}
+
+const char *fp_target_description(const fp_target *target)
+{
+    return target->description;
+}
+
+const char *fp_target_backend(const fp_target *target)
+{
+    return target->backend;
+}
+
+const char *fp_target_json(const fp_target *target)
+{
+    return target->json;
+}
+
+double fp_target_flops_per_ns(const fp_target *target)
+{
+    return (double)target->flops_rate / FP_RATE_SCALE;
+}
+
+double fp_target_bytes_per_ns(const fp_target *target)
+{
+    return (double)target->bytes_rate / FP_RATE_SCALE;
+}
+
+uint32_t fp_target_kernel_count(const fp_target *target)
+{
+    return target->kernels.count;
+}
+
+const fp_kernel *fp_target_kernel_at(const fp_target *target, uint32_t index)
+{
+    return &target->kernels.items[index];
+}
+
+const fp_kernel *fp_target_kernel(const fp_target *target, const char *kind)
+{
+    for (uint32_t i = 0; i < target->kernels.count; i++)
+        if (strcmp(target->kernels.items[i].kind, kind) == 0)
+            return &target->kernels.items[i];
+    return NULL;
+}
+
+bool fp_target_is_free(const fp_target *target, fp_op op)
+{
+    return target->is_free[op];
+}
+
+const uint8_t *fp_target_digest(const fp_target *target)
+{
+    return target->digest;
+}
+
+/* The numerator stays below 2^114. */
+static wide picoseconds(uint64_t count, uint64_t rate, uint64_t efficiency)
+{
+    wide work = (wide)count * PS_PER_NS * FP_RATE_SCALE * FP_RATE_SCALE;
+    wide speed = (wide)rate * efficiency;
+
+    return (work + speed - 1) / speed;
+}
+
+bool fp_target_time(const fp_target *target, const fp_kernel *kernel, fp_price *price)
+{
+    uint64_t efficiency = kernel ? fp_scaled_rate(kernel->efficiency) : FP_RATE_SCALE;
+    wide compute = picoseconds(price->flops, target->flops_rate, efficiency);
+    wide memory = picoseconds(price->bytes_moved, target->bytes_rate, efficiency);
+
+    if (kernel && kernel->overhead_ns >= 0)
+        price->overhead_ns = (uint64_t)kernel->overhead_ns;
+
+    wide time = (compute > memory ? compute : memory) + (wide)price->overhead_ns * PS_PER_NS;
+
+    price->time_ps = time > UINT64_MAX ? UINT64_MAX : (uint64_t)time;
+    return time <= UINT64_MAX;
+}

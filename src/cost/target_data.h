@@ -1,0 +1,25 @@
+/* What a target holds, for target.c and target_json.c. */
+#ifndef FP_COST_TARGET_DATA_H
+#define FP_COST_TARGET_DATA_H
+
+#include <math.h>
+
+#include "cost/target.h"
+
+/* Rates and efficiencies count in millionths, so that a time is exact and the same everywhere. */
+enum { FP_RATE_SCALE = 1000000 };
+
+struct fp_target {
+    const char *name, *description, *backend, *json;
+    uint64_t flops_rate, bytes_rate; /* per ns, times FP_RATE_SCALE */
+    FP_VEC(fp_kernel) kernels;
+    bool is_free[FP_OP_COUNT];
+    uint8_t digest[16];
+};
+
+static inline uint64_t fp_scaled_rate(double rate)
+{
+    return (uint64_t)llround(rate * FP_RATE_SCALE);
+}
+
+#endif
