@@ -18,7 +18,7 @@ fp_status fp_file_open(fp_arena *arena, const char *path, fp_file *file, fp_erro
 /* The `release` of a mapped file. */
 void fp_file_unmap(fp_blob contents);
 
-/* Takes a mapped file's pages out of this process's memory. Reading them brings them back. */
-void fp_file_evict(fp_blob contents);
+/* Takes part of a mapped file out of this process's memory. Reading it brings it back. */
+void fp_file_evict(fp_blob part);
 
 #endif

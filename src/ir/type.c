@@ -78,6 +78,8 @@ fp_expr fp_bytes_of(fp_exprs *x, fp_dtype dtype, fp_expr elements)
 {
     unsigned bits = fp_dtype_bits(dtype);
 
+    if (bits == 6)
+        return fp_ceildiv(x, fp_scale(x, 3, elements), FP_SMALL(4));
     if (bits < 8)
         return fp_ceildiv(x, elements, FP_SMALL(8 / bits));
     return fp_mul(x, FP_SMALL(bits / 8), elements);

@@ -8,6 +8,7 @@ foreach name : [
   'base',
   'expr',
   'graph',
+  'wire',
 ]
   test(name,
     executable('test_' + name, 'test_@0@.c'.format(name),

@@ -1,0 +1,116 @@
+#include "formats/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { FIRST_READ_SIZE = 65536 };
+
+static const char *advice_for(int cause)
+{
+    switch (cause) {
+    case ENOENT:
+    case ENOTDIR:
+        return "no such file; check the path";
+    case EACCES:
+    case EPERM:
+        return "permission denied; make the file readable";
+    case EISDIR:
+        return "this is a directory; name a file in it";
+    default:
+        return NULL;
+    }
+}
+
+static fp_status cannot_read(const char *path, int cause, fp_error *error)
+{
+    char reason[128];
+
+    if (advice_for(cause)) {
+        fp_error_set(error, FP_ERR_IO, "%s", advice_for(cause));
+    } else {
+        if (strerror_r(cause, reason, sizeof reason) != 0)
+            reason[0] = '\0';
+        fp_error_set(error, FP_ERR_IO, "cannot be read (%s); check the path", reason);
+    }
+    fp_error_prefix(error, "%s", path);
+    return FP_ERR_IO;
+}
+
+static fp_status read_to_end(fp_arena *arena, const char *path, int descriptor, fp_blob *contents,
+                             fp_error *error)
+{
+    char *bytes = NULL;
+    size_t size = 0, capacity = 0;
+
+    for (;;) {
+        if (size == capacity) {
+            capacity = capacity ? capacity * 2 : FIRST_READ_SIZE;
+            bytes = fp_arena_grow(arena, bytes, size, capacity);
+            FP_TRY_ALLOC(bytes);
+        }
+
+        ssize_t got = read(descriptor, bytes + size, capacity - size);
+
+        if (got == 0)
+            break;
+        if (got > 0)
+            size += (size_t)got;
+        else if (errno != EINTR)
+            return cannot_read(path, errno, error);
+    }
+    *contents = (fp_blob){bytes, size};
+    return FP_OK;
+}
+
+/* False also for an empty file, and on a file system that cannot map. */
+static bool map(int descriptor, fp_file *file)
+{
+    struct stat facts;
+
+    if (fstat(descriptor, &facts) != 0 || !S_ISREG(facts.st_mode) ||
+        (uintmax_t)facts.st_size > SIZE_MAX)
+        return false;
+
+    void *bytes = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+
+    if (bytes == MAP_FAILED)
+        return false;
+    *file = (fp_file){{bytes, (size_t)facts.st_size}, fp_file_unmap};
+    return true;
+}
+
+fp_status fp_file_open(fp_arena *arena, const char *path, fp_file *file, fp_error *error)
+{
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+
+    *file = (fp_file){0};
+    if (descriptor < 0)
+        return cannot_read(path, errno, error);
+
+    fp_status status = map(descriptor, file)
+                           ? FP_OK
+                           : read_to_end(arena, path, descriptor, &file->contents, error);
+
+    close(descriptor);
+    if (status != FP_OK || file->contents.size > 0)
+        return status;
+    fp_error_set(error, FP_ERR_IO, "the file is empty; download or export it again");
+    fp_error_prefix(error, "%s", path);
+    return FP_ERR_IO;
+}
+
+void fp_file_unmap(fp_blob contents)
+{
+    munmap((void *)contents.bytes, contents.size);
+}
+
+void fp_file_evict(fp_blob part)
+{
+    size_t before = (uintptr_t)part.bytes % (size_t)sysconf(_SC_PAGESIZE);
+
+    madvise((char *)part.bytes - before, before + part.size, MADV_DONTNEED);
+}

@@ -1,0 +1,101 @@
+#include "formats/onnx/external.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static fp_status refuse(const fp_payload *payload, const char *why, fp_error *error)
+{
+    return fp_fail(error, FP_ERR_EXTERNAL_DATA, "the weight file '%.200s' %s", payload->location,
+                   why);
+}
+
+/* The length of a path's folder, with its last slash. */
+static size_t folder_length(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    return slash ? (size_t)(slash - path) + 1 : 0;
+}
+
+static bool resolve_beside(const char *model_path, const char *name, char resolved[PATH_MAX])
+{
+    char joined[PATH_MAX];
+    int length =
+        snprintf(joined, sizeof joined, "%.*s%s", (int)folder_length(model_path), model_path, name);
+
+    return length >= 0 && length < PATH_MAX && realpath(joined, resolved);
+}
+
+static bool lies_under(const char *path, const char *folder, size_t length)
+{
+    if (length > 0 && folder[length - 1] == '/')
+        length--;
+    return strncmp(path, folder, length) == 0 && path[length] == '/';
+}
+
+static bool climbs(const char *location)
+{
+    for (const char *dots = location; (dots = strstr(dots, "..")); dots++)
+        if ((dots == location || dots[-1] == '/') && (dots[2] == '/' || dots[2] == '\0'))
+            return true;
+    return false;
+}
+
+/* A symlink may also lead to where the model's own one does, as in a Hugging Face cache. */
+static bool is_allowed(const char *model_path, const char *location, const char *resolved)
+{
+    char folder[PATH_MAX];
+
+    if (resolve_beside(model_path, ".", folder) && lies_under(resolved, folder, strlen(folder)))
+        return true;
+    return !climbs(location) && realpath(model_path, folder) &&
+           lies_under(resolved, folder, folder_length(folder));
+}
+
+fp_status fp_external_open(const char *model_path, const fp_payload *payload, int *descriptor,
+                           fp_error *error)
+{
+    static const char outside[] = "lies outside the model's folder; move it next to the model";
+    char resolved[PATH_MAX];
+    struct stat facts;
+
+    if (payload->location[0] == '/')
+        return refuse(payload, "is named by an absolute path; save the model again", error);
+    if (!resolve_beside(model_path, payload->location, resolved))
+        return refuse(payload, "is missing; put it next to the model", error);
+    if (!is_allowed(model_path, payload->location, resolved))
+        return refuse(payload, outside, error);
+    if (stat(resolved, &facts) != 0 || !S_ISREG(facts.st_mode))
+        return refuse(payload, "is not a regular file; save the model again", error);
+    if (payload->offset > (uint64_t)facts.st_size ||
+        payload->size > (uint64_t)facts.st_size - payload->offset)
+        return refuse(payload, "is too short; download or export it again", error);
+    *descriptor = open(resolved, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    return *descriptor < 0 ? refuse(payload, "cannot be opened; make it readable", error) : FP_OK;
+}
+
+fp_status fp_external_read(const char *model_path, const fp_payload *payload, void *bytes,
+                           fp_error *error)
+{
+    uint64_t done = 0;
+    int descriptor;
+
+    FP_TRY(fp_external_open(model_path, payload, &descriptor, error));
+    while (done < payload->size) {
+        ssize_t got = pread(descriptor, (char *)bytes + done, payload->size - done,
+                            (off_t)(payload->offset + done));
+
+        if (got > 0)
+            done += (uint64_t)got;
+        else if (got == 0 || errno != EINTR)
+            break;
+    }
+    close(descriptor);
+    return done == payload->size ? FP_OK : refuse(payload, "cannot be read; check the disk", error);
+}

@@ -1,0 +1,15 @@
+sources += files(
+  'attribute.c',
+  'external.c',
+  'fix_operands.c',
+  'fix_params.c',
+  'function.c',
+  'graph.c',
+  'node.c',
+  'operators.c',
+  'reader.c',
+  'scope.c',
+  'tensor.c',
+  'types.c',
+  'wire.c',
+)

@@ -1,0 +1,213 @@
+/* The model's outer message, and what every part of the reader needs. */
+#include "formats/onnx/reader.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "formats/file.h"
+#include "formats/onnx/onnx.h"
+#include "formats/onnx/operators.h"
+
+enum {
+    MAX_WARNINGS = 10,
+    MAX_IR_VERSION = 127,
+    /* Touching one byte of a mapped file can bring in this much around it. */
+    LARGEST_PAGE = 2 << 20,
+    EVICTION_STRIDE = 256 << 10,
+};
+
+onnx_domain fp_onnx_domain(fp_blob name)
+{
+    static const char *const names[ONNX_DOMAIN_OTHER] = {
+        [ONNX_DOMAIN_DEFAULT] = "ai.onnx",
+        [ONNX_DOMAIN_ML] = "ai.onnx.ml",
+        [ONNX_DOMAIN_PREVIEW] = "ai.onnx.preview",
+        [ONNX_DOMAIN_TRAINING] = "ai.onnx.preview.training",
+        [ONNX_DOMAIN_MICROSOFT] = "com.microsoft",
+    };
+    onnx_domain domain = ONNX_DOMAIN_DEFAULT;
+
+    while (name.size > 0 && domain < ONNX_DOMAIN_OTHER && !fp_blob_is(name, names[domain]))
+        domain++;
+    return domain;
+}
+
+void fp_onnx_read_opsets(fp_wire message, uint32_t tag, onnx_opsets *opsets)
+{
+    for (fp_wire_field import, version; fp_wire_seek(&message, tag, &import);) {
+        onnx_domain domain = fp_onnx_domain(fp_wire_string(import.inner, ONNX_OPSET_DOMAIN));
+
+        fp_wire_find(import.inner, ONNX_OPSET_VERSION, &version);
+        if (domain != ONNX_DOMAIN_OTHER)
+            opsets->version[domain] = (int64_t)version.value;
+    }
+}
+
+fp_dtype fp_onnx_dtype(uint64_t data_type)
+{
+    return data_type < FP_DTYPE_COUNT ? (fp_dtype)data_type : FP_DTYPE_UNKNOWN;
+}
+
+fp_status fp_onnx_check_bytes(const onnx_reader *reader)
+{
+    if (!reader->fault.at)
+        return FP_OK;
+    return fp_fail(reader->error, FP_ERR_FORMAT,
+                   "the ONNX model is damaged near byte %td; download or export it again",
+                   reader->fault.at - (const uint8_t *)reader->model->source.bytes);
+}
+
+/* Evicts what lies between the last place and this one, in either order. */
+static void move_to(onnx_reader *reader, const uint8_t *place)
+{
+    const uint8_t *start = reader->model->source.bytes;
+    const uint8_t *end = start + reader->model->source.size;
+    const uint8_t *low = place < reader->resident ? place : reader->resident;
+    const uint8_t *high = place < reader->resident ? reader->resident : place;
+
+    if (high - low < EVICTION_STRIDE || reader->model->release_source != fp_file_unmap)
+        return;
+    low = low - start > LARGEST_PAGE ? low - LARGEST_PAGE : start;
+    high = end - high > LARGEST_PAGE ? high + LARGEST_PAGE : end;
+    fp_file_evict((fp_blob){low, (size_t)(high - low)});
+    reader->resident = place;
+}
+
+bool fp_onnx_next(onnx_reader *reader, fp_wire *message, fp_wire_field *field)
+{
+    move_to(reader, message->at);
+    return fp_wire_next(message, field);
+}
+
+fp_status fp_onnx_keep_name(onnx_reader *reader, fp_blob name, const char **copy)
+{
+    *copy = name.size ? fp_arena_string(&reader->model->arena, name.bytes, name.size) : "";
+    FP_TRY_ALLOC(*copy);
+    if (strlen(*copy) == name.size)
+        return FP_OK;
+    return fp_fail(reader->error, FP_ERR_FORMAT,
+                   "the ONNX model is damaged: the name '%.120s' goes on after a NUL byte; "
+                   "download or export it again",
+                   *copy);
+}
+
+bool fp_onnx_may_warn(onnx_reader *reader)
+{
+    if (reader->warning_count == MAX_WARNINGS)
+        return false;
+    reader->warning_count++;
+    return true;
+}
+
+bool fp_looks_like_onnx(fp_blob bytes)
+{
+    fp_wire_fault fault = {0};
+    fp_wire message = fp_wire_over(bytes, &fault);
+    fp_wire_field field;
+
+    /* Writers start with the IR version, although protobuf allows any order. */
+    if (bytes.size > 0 && message.at[0] == ONNX_MODEL_IR_VERSION)
+        return bytes.size == 1 || message.at[1] <= MAX_IR_VERSION;
+    return fp_wire_find(message, ONNX_MODEL_GRAPH, &field) &&
+           fp_wire_find(message, ONNX_MODEL_OPSET_IMPORT, &field) && !fault.at;
+}
+
+static fp_status check_opsets(const onnx_reader *reader, bool has_imports)
+{
+    int64_t opset = reader->opsets.version[ONNX_DOMAIN_DEFAULT];
+
+    if (!has_imports && reader->ir_version >= 3)
+        return fp_fail(reader->error, FP_ERR_FORMAT,
+                       "the ONNX model names no opset, so it is probably truncated; download or "
+                       "export it again");
+    if (!has_imports || (opset != 0 && opset < FP_ONNX_OLDEST_OPSET))
+        return fp_fail(reader->error, FP_ERR_UNSUPPORTED,
+                       "the model uses opset %" PRId64 ", and the oldest that fuseplan reads is "
+                       "%d; export it again, or raise it with onnx.version_converter",
+                       has_imports ? opset : 1, FP_ONNX_OLDEST_OPSET);
+    if (opset > FP_ONNX_NEWEST_OPSET)
+        fp_model_warn(reader->model,
+                      "the model uses opset %" PRId64 ", and the newest that fuseplan knows is %d; "
+                      "operators are read as they were then",
+                      opset, FP_ONNX_NEWEST_OPSET);
+    return FP_OK;
+}
+
+/* Reads everything but the graph, which needs the rest. */
+static fp_status read_outline(onnx_reader *reader, fp_wire *graph)
+{
+    const fp_wire whole = fp_wire_over(reader->model->source, &reader->fault);
+    fp_wire message = whole;
+    size_t graph_count = 0;
+    bool has_imports = false;
+
+    for (fp_wire_field field; fp_onnx_next(reader, &message, &field);) {
+        if (field.tag == ONNX_MODEL_IR_VERSION) {
+            reader->ir_version = (int64_t)field.value;
+        } else if (field.tag == ONNX_MODEL_GRAPH) {
+            *graph = field.inner;
+            graph_count++;
+        } else if (field.tag == ONNX_MODEL_FUNCTION) {
+            FP_TRY(fp_onnx_declare_function(reader, field.inner));
+        }
+        has_imports |= field.tag == ONNX_MODEL_OPSET_IMPORT;
+    }
+    if (reader->fault.limit == whole.end)
+        return fp_fail(reader->error, FP_ERR_FORMAT,
+                       "the ONNX model is truncated: it ends after %zu bytes, in the middle of a "
+                       "field; download or export it again",
+                       reader->model->source.size);
+    fp_onnx_read_opsets(whole, ONNX_MODEL_OPSET_IMPORT, &reader->opsets);
+    FP_TRY(fp_onnx_check_bytes(reader));
+    if (graph_count == 0)
+        return fp_fail(reader->error, FP_ERR_FORMAT,
+                       "the file holds no graph, so it is truncated or not an ONNX model; check "
+                       "the path, or download or export it again");
+    if (graph_count > 1)
+        return fp_fail(reader->error, FP_ERR_FORMAT,
+                       "the file holds %zu graphs, as if one model was appended to another; "
+                       "download or export it again",
+                       graph_count);
+    return check_opsets(reader, has_imports);
+}
+
+static fp_status read_model(onnx_reader *reader)
+{
+    fp_wire graph = {0};
+
+    FP_TRY(read_outline(reader, &graph));
+    FP_TRY(fp_onnx_index_operators(reader));
+
+    onnx_scope scope = {
+        .reader = reader,
+        .graph = reader->model->graph,
+        .scratch = fp_arena_make(&reader->scratch.allocator),
+        .opsets = reader->opsets,
+    };
+    fp_status status = fp_onnx_read_graph(&scope, graph);
+
+    fp_arena_free(&scope.scratch);
+    /* Damage explains whatever else went wrong. */
+    if (status != FP_ERR_NOMEM)
+        FP_TRY(fp_onnx_check_bytes(reader));
+    return status;
+}
+
+fp_status fp_onnx_read(fp_model *model, fp_error *error)
+{
+    onnx_reader reader = {
+        .model = model,
+        .error = error,
+        .scratch = fp_arena_make(&model->arena.allocator),
+        /* ONNX Runtime runs its own operators also when the model forgets to import them. */
+        .opsets.version[ONNX_DOMAIN_MICROSOFT] = 1,
+        .resident = model->source.bytes,
+    };
+    fp_status status = read_model(&reader);
+
+    fp_arena_free(&reader.scratch);
+    if (model->release_source == fp_file_unmap)
+        fp_file_evict(model->source);
+    FP_TRY(fp_arena_status(&model->arena));
+    return status;
+}

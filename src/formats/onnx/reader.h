@@ -1,0 +1,181 @@
+/* What the parts of the ONNX reader share. */
+#ifndef FP_FORMATS_ONNX_READER_H
+#define FP_FORMATS_ONNX_READER_H
+
+#include "formats/onnx/fields.h"
+#include "ir/build.h"
+
+/* For "%.*s". A long name is cut, so that the rest of the message survives. */
+#define ONNX_SHOW(blob) (int)((blob).size < 120 ? (blob).size : 120), (const char *)(blob).bytes
+
+typedef enum {
+    ONNX_DOMAIN_DEFAULT,
+    ONNX_DOMAIN_ML,
+    ONNX_DOMAIN_PREVIEW,
+    ONNX_DOMAIN_TRAINING,
+    ONNX_DOMAIN_MICROSOFT,
+    ONNX_DOMAIN_OTHER,
+} onnx_domain;
+
+typedef struct {
+    int64_t version[ONNX_DOMAIN_OTHER];
+} onnx_opsets;
+
+/* A node calls the local function whose three parts it repeats. */
+typedef struct {
+    fp_blob domain, type, overload;
+} onnx_callee;
+
+typedef struct {
+    onnx_callee name;
+    fp_wire message;
+    size_t input_count, output_count;
+    bool ambiguous, being_read;
+} onnx_function;
+
+typedef struct {
+    fp_model *model;
+    fp_error *error;
+    fp_arena scratch;
+    fp_wire_fault fault;
+    int64_t ir_version;
+    onnx_opsets opsets;
+
+    fp_index operators;
+    FP_VEC(onnx_function) functions;
+    fp_index function_index;
+    int64_t expansion; /* see fp_onnx_charge_expansion */
+
+    const uint8_t *resident; /* where the part of a mapped source that is still in memory starts */
+    unsigned warning_count;
+    bool warned_of_external;
+} onnx_reader;
+
+typedef struct {
+    fp_blob name;
+    onnx_attribute_type type;
+    fp_wire message;
+    fp_wire_field value; /* unless it is a list */
+    bool taken;          /* its meaning is in the IR node */
+} onnx_attribute;
+
+typedef FP_VEC(onnx_attribute) onnx_attributes;
+
+/* The arguments of the function call that is being expanded. */
+typedef struct {
+    onnx_attributes attributes; /* the call's, then the function's defaults */
+    fp_index attribute_index;
+} onnx_call;
+
+typedef struct onnx_scope onnx_scope;
+
+/* A node on its way into the graph. */
+typedef struct {
+    onnx_scope *scope;
+    fp_arena scratch; /* lasts for one node */
+    fp_blob name;
+    onnx_callee callee;
+    onnx_attributes attributes;
+    fp_id_vec operands, outputs;
+
+    fp_op op;
+    const char *label;
+    fp_any_params params;
+    const char *misfit; /* why it must be opaque although we know its operator, or NULL */
+
+    fp_graph *bodies[2];
+    fp_id_vec captured;
+    fp_index captured_index;
+} onnx_node;
+
+/* The names of one graph, subgraph or function body. */
+struct onnx_scope {
+    onnx_reader *reader;
+    fp_graph *graph;
+    fp_arena scratch;
+    fp_index names;
+    onnx_opsets opsets;
+    int nesting;
+
+    onnx_node *owner;      /* of a subgraph, which sees the names around that node; else NULL */
+    const onnx_call *call; /* or NULL outside functions */
+    fp_ids arguments;      /* of a function body: the call's operands, one for each input */
+    uint32_t next_result;  /* the tensor that the next named output of a node is */
+};
+
+/* ---- reader.c -------------------------------------------------------------------------------- */
+
+onnx_domain fp_onnx_domain(fp_blob name);
+/* Overwrites the versions that a model or function imports. */
+void fp_onnx_read_opsets(fp_wire message, uint32_t tag, onnx_opsets *opsets);
+/* FP_DTYPE_UNKNOWN for a number that we do not know. */
+fp_dtype fp_onnx_dtype(uint64_t data_type);
+/* Fails once any bytes have proved unreadable. */
+fp_status fp_onnx_check_bytes(const onnx_reader *reader);
+/* fp_wire_next, for messages that may hold weights: it lets go of the pages that it has passed. */
+bool fp_onnx_next(onnx_reader *reader, fp_wire *message, fp_wire_field *field);
+/* A copy that lives as long as the model. */
+fp_status fp_onnx_keep_name(onnx_reader *reader, fp_blob name, const char **copy);
+/* False once the reader has given enough warnings. */
+bool fp_onnx_may_warn(onnx_reader *reader);
+
+/* ---- scope.c --------------------------------------------------------------------------------- */
+
+/* The scope of a new body of `node`. Free its scratch arena when done. */
+fp_status fp_onnx_open_scope(onnx_node *node, onnx_scope *scope);
+/* Among the scope's own names; FP_NONE when it is not one. */
+uint32_t fp_onnx_find_value(const onnx_scope *scope, fp_blob name);
+fp_status fp_onnx_define_value(onnx_scope *scope, fp_blob name, fp_role role, const fp_type *type,
+                               uint32_t *id);
+/* Captures the value, through each level, when it belongs to an enclosing graph. One that is
+ * defined nowhere becomes a result without a producer, which the verifier reports. An empty name,
+ * and an argument that a call omits, give FP_NONE. */
+fp_status fp_onnx_use_value(onnx_scope *scope, fp_blob name, uint32_t *id);
+
+/* ---- graph.c --------------------------------------------------------------------------------- */
+
+fp_status fp_onnx_read_graph(onnx_scope *scope, fp_wire message);
+fp_status fp_onnx_read_subgraph(onnx_node *node, fp_wire message, fp_graph **body);
+/* Reads the fields with this tag as nodes, once the scope's other values are defined. */
+fp_status fp_onnx_read_nodes(onnx_scope *scope, fp_wire message, uint32_t tag);
+
+/* ---- node.c ---------------------------------------------------------------------------------- */
+
+/* Adds the next node of a graph. `node` is working space, kept from one call to the next. */
+fp_status fp_onnx_read_node(onnx_node *node, fp_wire message);
+
+/* ---- function.c ------------------------------------------------------------------------------ */
+
+fp_status fp_onnx_declare_function(onnx_reader *reader, fp_wire message);
+/* Makes the node a call, with a body of its own, if it names a local function. */
+fp_status fp_onnx_expand_call(onnx_node *node);
+/* The call's attribute of that name, else the function's default, else NULL. */
+const onnx_attribute *fp_onnx_call_attribute(const onnx_call *call, fp_blob name);
+/* Accounts for reading `bytes` as one node or attribute. Outside functions that earns an allowance,
+ * and inside it is spent, so that a small file cannot expand without bound. */
+fp_status fp_onnx_charge_expansion(const onnx_scope *scope, size_t bytes);
+
+/* ---- types.c --------------------------------------------------------------------------------- */
+
+/* Makes the symbols that the inputs of the main graph name. */
+fp_status fp_onnx_declare_sizes(onnx_reader *reader, fp_wire inputs);
+/* From a TypeProto. A size that no input of the main graph names is unknown. */
+fp_type fp_onnx_read_type(onnx_reader *reader, fp_wire message);
+/* Gives each unknown size of an input a symbol of its own. */
+fp_status fp_onnx_name_unknown_sizes(onnx_reader *reader, fp_blob input, fp_type *type);
+
+/* ---- tensor.c -------------------------------------------------------------------------------- */
+
+typedef struct {
+    fp_blob name;
+    fp_type type;
+    fp_payload payload;
+} onnx_tensor;
+
+fp_status fp_onnx_read_tensor(onnx_reader *reader, fp_wire message, onnx_tensor *tensor);
+fp_status fp_onnx_read_sparse_tensor(onnx_reader *reader, fp_wire message, onnx_tensor *tensor);
+/* Sets the payload of a tensor that has its type, from the repeated number `tag` of a message. */
+fp_status fp_onnx_read_elements(onnx_reader *reader, fp_wire message, uint32_t tag,
+                                onnx_tensor *tensor);
+
+#endif
