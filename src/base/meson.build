@@ -2,6 +2,7 @@ sources += files(
   'arena.c',
   'error.c',
   'index.c',
+  'quote.c',
   'suggest.c',
   'text.c',
   'vec.c',

@@ -11,3 +11,4 @@ if import('fs').exists('text/read.c')
 else
   sources += files('onnx/wire.c')
 endif
+subdir('text')

@@ -3,6 +3,7 @@ sources += files(
   'dtype.c',
   'expr/bounds.c',
   'expr/divide.c',
+  'expr/parse.c',
   'expr/polynomial.c',
   'expr/print.c',
   'expr/substitute.c',

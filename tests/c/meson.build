@@ -9,6 +9,8 @@ foreach name : [
   'expr',
   'graph',
   'wire',
+  'text',
+  'text_errors',
 ]
   test(name,
     executable('test_' + name, 'test_@0@.c'.format(name),

@@ -3,11 +3,47 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "formats/text/text.h"
+#include "ir/verify.h"
+
 bool check_contains(const char *text, const char *part)
 {
     if (!strstr(text, part))
         print_error("\"%s\" is not in \"%s\"\n", part, text);
     return strstr(text, part) != NULL;
+}
+
+fp_status load_text(fp_model *model, const char *text, fp_error *error)
+{
+    /* On the first line, so that errors keep their line numbers. */
+    if (!strstr(text, "fuseplan 1"))
+        text = fp_arena_format(&model->arena, "fuseplan 1; %s", text);
+    FP_TRY_ALLOC(text);
+    FP_TRY(fp_text_read(model, (fp_blob){text, strlen(text)}, error));
+    FP_TRY(fp_graph_sort(&model->arena, model->graph, error));
+    return fp_verify(model, error);
+}
+
+fp_model *parse_model(const char *text)
+{
+    fp_model *model = fp_model_create(NULL);
+    fp_error error = {0};
+
+    assert_non_null(model);
+    if (load_text(model, text, &error) != FP_OK)
+        fail_msg("%s", error.message);
+    return model;
+}
+
+const fp_tensor *tensor_named(const fp_model *model, const char *name)
+{
+    const fp_tensor *found = NULL;
+
+    for (uint32_t t = 0; t < model->graph->tensors.count && !found; t++)
+        if (strcmp(model->graph->tensors.items[t].name, name) == 0)
+            found = &model->graph->tensors.items[t];
+    assert_non_null(found);
+    return found;
 }
 
 uint32_t random_below(uint64_t *seed, uint32_t bound)

@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "base/arena.h"
+#include "ir/shape/infer.h"
 
 /* cmocka's assertions end a test by longjmp, which the static analyser cannot see. */
 #ifdef __clang_analyzer__
@@ -23,6 +23,28 @@
 #define assert_contains(text, part) assert_true(check_contains(text, part))
 
 bool check_contains(const char *text, const char *part);
+
+/* A sorted, verified model from the text IR, whose `fuseplan 1` line may be left out. The caller
+ * releases it. Bad text fails the test. */
+fp_model *parse_model(const char *text);
+
+/* The same, with its shapes inferred. */
+static inline fp_model *inferred_model(const char *text)
+{
+    fp_model *model = parse_model(text);
+    fp_error error = {0};
+
+    if (fp_infer(model, &error) != FP_OK)
+        fail_msg("%s", error.message);
+    return model;
+}
+
+/* For tests that expect failure, or bring an allocator: fills an empty model as parse_model does.
+ */
+fp_status load_text(fp_model *model, const char *text, fp_error *error);
+
+/* The tensor of that name in the main graph, which must have one. */
+const fp_tensor *tensor_named(const fp_model *model, const char *name);
 
 /* A seeded generator: a number below `bound`. */
 uint32_t random_below(uint64_t *seed, uint32_t bound);

@@ -6,7 +6,7 @@
 
 /* Reads the longest expression at the start of `text`: integers, names, `?`, parentheses, + - * //
  * % and **, and min, max and broadcast of two or more operands. A name is a C identifier, which may
- * hold non-ASCII letters, or any text in double quotes with no backslash; a new one becomes a
+ * hold non-ASCII letters, or any text quoted as in base/quote.h; a new one becomes a
  * symbol of that `origin`. It never reads past a line's end.
  *
  * `length` receives the bytes read or, with FP_ERR_FORMAT, the offset of the fault. */

@@ -1,0 +1,32 @@
+/* Names come from models and may hold any bytes. These keep them text. */
+#ifndef FP_BASE_QUOTE_H
+#define FP_BASE_QUOTE_H
+
+#include "base/text.h"
+
+/* The bytes of the UTF-8 character that starts a C string; 0 if it is not a valid one. */
+size_t fp_utf8_length(const char *text);
+/* The same, but 0 too for a character that controls a terminal or the direction of text. */
+size_t fp_printable_length(const char *text);
+
+/* Appends `string` with each byte that is not printable as \xHH. */
+void fp_text_add_printable(fp_text *out, const char *string);
+/* The same in double quotes, with \" and \\. */
+void fp_text_add_quoted(fp_text *out, const char *string);
+
+/* Undoes fp_text_add_quoted for the string that opens at `*at`, and moves past it. False, with
+ * `*at` on the fault, when it does not close on its line or has a bad escape or a NUL. */
+bool fp_unquote(const char **at, const char *end, fp_text *out);
+
+static inline bool fp_is_digit(int c)
+{
+    return c >= '0' && c <= '9';
+}
+
+/* An underscore, an ASCII letter, or a byte of any other letter. */
+static inline bool fp_is_letter(int c)
+{
+    return c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c >= 0x80;
+}
+
+#endif

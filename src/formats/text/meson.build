@@ -1,0 +1,11 @@
+sources += files(
+  'fields.c',
+  'literal.c',
+  'read.c',
+  'real.c',
+  'scanner.c',
+  'scope.c',
+  'types.c',
+  'values.c',
+  'write.c',
+)
