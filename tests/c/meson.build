@@ -8,9 +8,9 @@ foreach name : [
   'base',
   'expr',
   'graph',
-  'wire',
   'text',
   'text_errors',
+  'wire',
 ]
   test(name,
     executable('test_' + name, 'test_@0@.c'.format(name),
