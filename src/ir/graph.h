@@ -26,6 +26,10 @@ typedef enum {
 /* Inference follows the elements of tensors up to this many. */
 enum { FP_MAX_VALUES = 64 };
 
+typedef struct {
+    fp_expr above, below;
+} fp_ratio;
+
 /* The elements of a small tensor, in row-major order. */
 typedef struct {
     uint32_t count;
@@ -34,6 +38,8 @@ typedef struct {
     const fp_expr *ints;
     /* Of floats, when all are known numbers. Else NULL. */
     const double *reals;
+    /* Of floats that are quotients of sizes, on their way to a Floor. Else NULL. */
+    const fp_ratio *ratios;
 } fp_values;
 
 /* A stored tensor's payload. Loading a model does not touch it. */
@@ -53,6 +59,7 @@ typedef struct {
     uint32_t producer;         /* a node id, or FP_NONE */
     uint8_t role;              /* fp_role */
     uint8_t stage;             /* fp_stage */
+    bool follows_sizes;        /* of FP_STAGE_SIZE: it reads a size of data, not just a rank */
 } fp_tensor;
 
 typedef struct fp_graph fp_graph;
@@ -90,6 +97,7 @@ struct fp_graph {
     fp_id_vec outputs;
     FP_VEC(fp_capture) captures;
     const uint32_t *order; /* node ids in topological order; set by fp_graph_sort */
+    fp_expr trips;         /* of a loop's body: how often it runs; set by shape inference */
 };
 
 /* NULL when the operand is omitted. */

@@ -1,0 +1,158 @@
+/* The driver: runs each node's rule in order, and again while that proves new facts. */
+#include "ir/shape/infer.h"
+
+#include <string.h>
+
+#include "ir/shape/values.h"
+#include "ir/shape/walk.h"
+
+/* A fact takes effect at once for the nodes that follow, so a second pass rarely finds another. */
+enum { MAX_PASSES = 5 };
+
+static void (*const rules[FP_OP_COUNT])(fp_site *) = {
+#define FP_OP(id, name, fewest, most, data, params, rule, ...) [FP_OP_##id] = fp_shape_##rule,
+#include "ir/ops.def"
+#undef FP_OP
+};
+
+static void settle_tensor(const fp_site *s, fp_tensor *tensor)
+{
+    if (tensor->role == FP_ROLE_WEIGHT || tensor->role == FP_ROLE_LITERAL)
+        return;
+    tensor->type = fp_settle(s, tensor->type);
+    tensor->values = fp_settle_values(s, tensor->values);
+}
+
+static void finish_result(fp_site *s, fp_tensor *result)
+{
+    if (s->misfit) {
+        fp_type shapeless = fp_tensor_type(result->type->dtype, FP_RANK_UNKNOWN, NULL);
+
+        shapeless.container = result->type->container;
+        result->type = fp_intern_type(s->model, &shapeless);
+        result->values = NULL;
+        return;
+    }
+    if (result->declared && result->declared != result->type)
+        fp_apply_hint(s, result);
+    fp_name_sizes(s, result, FP_SYMBOL_DATA);
+}
+
+static void infer_node(fp_site *s)
+{
+    const fp_node *node = s->node;
+    fp_tensor *tensors = s->graph->tensors.items;
+
+    for (uint32_t i = 0; s->walk->learned && i < node->input_count; i++)
+        if (node->inputs[i] != FP_NONE)
+            settle_tensor(s, &tensors[node->inputs[i]]);
+    for (uint32_t i = 0; i < node->output_count; i++) {
+        if (node->outputs[i] != FP_NONE) {
+            tensors[node->outputs[i]].type = &fp_unknown_type;
+            tensors[node->outputs[i]].values = NULL;
+        }
+    }
+    s->misfit = false;
+    rules[node->op](s);
+    for (uint32_t i = 0; i < node->output_count; i++)
+        if (node->outputs[i] != FP_NONE)
+            finish_result(s, &tensors[node->outputs[i]]);
+    fp_set_stages(s);
+}
+
+static void infer_nodes(fp_site *s)
+{
+    for (uint32_t i = 0; i < s->graph->nodes.count && !s->model->arena.failed; i++) {
+        s->node = &s->graph->nodes.items[s->graph->order[i]];
+        infer_node(s);
+    }
+}
+
+void fp_pass_on(fp_tensor *to, const fp_tensor *from)
+{
+    to->type = from ? from->type : &fp_unknown_type;
+    to->values = fp_values_of(from);
+    to->stage = from ? from->stage : FP_STAGE_DATA;
+    to->follows_sizes = from && from->follows_sizes;
+}
+
+void fp_infer_body(fp_site *s, fp_graph *body, bool certain)
+{
+    fp_site inner = *s;
+
+    for (uint32_t i = 0; i < body->captures.count; i++) {
+        fp_capture capture = body->captures.items[i];
+        uint32_t source = s->node->inputs[capture.slot];
+
+        fp_pass_on(&body->tensors.items[capture.tensor],
+                   source == FP_NONE ? NULL : &s->graph->tensors.items[source]);
+    }
+    inner.graph = body;
+    inner.owner = s;
+    inner.certain = s->certain && certain;
+    infer_nodes(&inner);
+}
+
+static void start_from_inputs(fp_site *s)
+{
+    fp_graph *graph = s->graph;
+
+    for (uint32_t i = 0; i < graph->inputs.count; i++) {
+        fp_tensor *input = &graph->tensors.items[graph->inputs.items[i]];
+
+        input->type = fp_settle(s, input->declared ? input->declared : &fp_unknown_type);
+        fp_name_sizes(s, input, FP_SYMBOL_UNNAMED);
+    }
+    for (uint32_t i = 0; s->model->facts.by_atom.count > 0 && i < graph->tensors.count; i++)
+        if (graph->tensors.items[i].role == FP_ROLE_FOLDED)
+            settle_tensor(s, &graph->tensors.items[i]);
+}
+
+static void warn_once(fp_model *model, const char *message)
+{
+    for (uint32_t i = 0; message && i < model->warnings.count; i++)
+        if (strcmp(model->warnings.items[i], message) == 0)
+            return;
+    if (message)
+        fp_model_warn(model, "%s", message);
+}
+
+static void report(fp_site *s, const fp_finding_list *list, const char *rest)
+{
+    for (uint32_t i = 0; i < list->count && i < FP_SHOWN_FINDINGS; i++)
+        warn_once(s->model, list->first[i]);
+    if (list->count > FP_SHOWN_FINDINGS)
+        warn_once(s->model, fp_arena_format(&s->walk->scratch, "%s: %u more", rest,
+                                            list->count - FP_SHOWN_FINDINGS));
+}
+
+static fp_status run_pass(fp_model *model, bool may_learn, bool *learned)
+{
+    fp_walk walk = {.scratch = fp_arena_make(&model->arena.allocator), .may_learn = may_learn};
+    fp_site site = {
+        .model = model, .x = model->exprs, .graph = model->graph, .walk = &walk, .certain = true};
+
+    start_from_inputs(&site);
+    infer_nodes(&site);
+    *learned = walk.learned;
+    if (!walk.learned) {
+        report(&site, &walk.findings.misfits, "nodes whose operands do not fit");
+        report(&site, &walk.findings.stale_hints, "stale annotations that were ignored");
+    }
+
+    fp_status status = fp_arena_status(&walk.scratch);
+
+    fp_arena_free(&walk.scratch);
+    return status == FP_OK ? fp_arena_status(&model->arena) : status;
+}
+
+fp_status fp_infer(fp_model *model, fp_error *error)
+{
+    bool learned = true;
+
+    if (model->graph->nodes.count > 0 && !model->graph->order)
+        return fp_fail(error, FP_ERR_INVALID_GRAPH, "sort the graph before inferring its shapes");
+    for (int pass = 1; learned; pass++)
+        FP_TRY(run_pass(model, pass < MAX_PASSES, &learned));
+    return FP_OK;
+}

@@ -1,0 +1,88 @@
+/* Which results need a kernel. Binding sizes must not change the answer. */
+#include "ir/shape/walk.h"
+
+static bool reads_only_a_shape(fp_op op)
+{
+    return op == FP_OP_SHAPE || op == FP_OP_SIZE || op == FP_OP_SEQUENCE_LENGTH;
+}
+
+/* Whether the result's extent is set by a size of data, so that it is small only by luck. */
+static bool extent_follows_sizes(const fp_site *s)
+{
+    const fp_node *node = s->node;
+    uint32_t end = node->op == FP_OP_FULL ? 1 : node->operand_count;
+
+    if (fp_op_is(node->op, FP_TRAIT_VIEW) || node->op == FP_OP_CAST_LIKE)
+        return false;
+    for (uint32_t i = fp_ops[node->op].data_operands; i < end; i++)
+        if (fp_given(s, i) && fp_input(s->graph, node, i)->follows_sizes)
+            return true;
+    return false;
+}
+
+static bool bodies_need_a_kernel(const fp_node *node)
+{
+    for (uint32_t b = 0; b < fp_body_count(node); b++) {
+        const fp_graph *body = node->extra->bodies[b];
+
+        for (uint32_t i = 0; i < body->tensors.count; i++)
+            if (body->tensors.items[i].stage == FP_STAGE_DATA)
+                return true;
+    }
+    return false;
+}
+
+static fp_stage node_stage(const fp_site *s, bool *follows_sizes)
+{
+    const fp_node *node = s->node;
+    fp_stage stage = FP_STAGE_CONSTANT;
+
+    for (uint32_t i = 0; i < node->input_count; i++) {
+        if (node->inputs[i] == FP_NONE)
+            continue;
+
+        const fp_tensor *input = &s->graph->tensors.items[node->inputs[i]];
+
+        if (input->stage == FP_STAGE_DATA) {
+            *follows_sizes = true;
+            return reads_only_a_shape(node->op) ? FP_STAGE_SIZE : FP_STAGE_DATA;
+        }
+        if (input->stage == FP_STAGE_SIZE)
+            stage = FP_STAGE_SIZE;
+        *follows_sizes |= input->follows_sizes;
+    }
+    /* Runtimes keep weights quantised, and expand them on every run. */
+    if (node->op == FP_OP_DEQUANTIZE || fp_has_effect(s->x, s->graph, node))
+        return FP_STAGE_DATA;
+    if (reads_only_a_shape(node->op))
+        *follows_sizes = false;
+    if (stage == FP_STAGE_SIZE && (extent_follows_sizes(s) || bodies_need_a_kernel(node)))
+        return FP_STAGE_DATA;
+    return stage;
+}
+
+static bool is_small(const fp_site *s, const fp_tensor *result)
+{
+    uint64_t count;
+
+    return fp_as_count(s->x, fp_elements(s->x, result->type), &count) && count <= FP_MAX_VALUES;
+}
+
+void fp_set_stages(const fp_site *s)
+{
+    bool follows_sizes = false;
+    fp_stage stage = node_stage(s, &follows_sizes);
+
+    /* A node runs as a whole, so its results share a stage. */
+    for (uint32_t i = 0; stage == FP_STAGE_SIZE && i < s->node->output_count; i++)
+        if (fp_result(s, i) && !reads_only_a_shape(s->node->op) && !is_small(s, fp_result(s, i)))
+            stage = FP_STAGE_DATA;
+    for (uint32_t i = 0; i < s->node->output_count; i++) {
+        fp_tensor *result = fp_result(s, i);
+
+        if (result) {
+            result->stage = (uint8_t)stage;
+            result->follows_sizes = stage == FP_STAGE_SIZE && follows_sizes;
+        }
+    }
+}

@@ -1,0 +1,82 @@
+/* One pass of inference over a model: the state that the driver and the rules for bodies share. */
+#ifndef FP_IR_SHAPE_WALK_H
+#define FP_IR_SHAPE_WALK_H
+
+#include "ir/shape/rule.h"
+
+enum { FP_SHOWN_FINDINGS = 3 };
+
+/* Warnings wait here, since a later pass may withdraw them. */
+typedef struct {
+    uint32_t count;
+    const char *first[FP_SHOWN_FINDINGS];
+} fp_finding_list;
+
+typedef struct {
+    fp_finding_list misfits, stale_hints;
+} fp_findings;
+
+struct fp_walk {
+    fp_arena scratch;
+    bool may_learn;
+    bool learned; /* a fact, so earlier types may be out of date */
+    fp_findings findings;
+    const fp_type *shapeless[FP_DTYPE_COUNT]; /* made on first use */
+
+    fp_pool sizes; /* of (graph, expression) pairs: see fp_note_size */
+
+    /* Tensors whose name an earlier one has, by address, and which holder of it each one is. */
+    bool names_counted;
+    fp_pool namesakes;
+    fp_id_vec ordinals;
+
+    /* Loop-carried inputs of bodies, by address, and what is known to hold on every trip. */
+    fp_pool carried;
+    FP_VEC(const fp_type *) invariants;
+};
+
+static inline fp_tensor *fp_result(const fp_site *s, uint32_t slot)
+{
+    return (fp_tensor *)fp_output(s->graph, s->node, slot);
+}
+
+/* ---- infer.c --------------------------------------------------------------------------------- */
+
+/* Infers a body of the node, whose inputs the caller has set. */
+void fp_infer_body(fp_site *s, fp_graph *body, bool certain);
+/* Gives `to` everything that is known of `from`, which may be NULL. */
+void fp_pass_on(fp_tensor *to, const fp_tensor *from);
+
+/* ---- control.c ------------------------------------------------------------------------------- */
+
+/* NULL, and a misfit, when the node lacks it. */
+fp_graph *fp_body(fp_site *s, uint32_t index);
+/* NULL when the body has no such input or output. */
+fp_tensor *fp_body_input(const fp_graph *body, uint32_t index);
+const fp_tensor *fp_body_output(const fp_graph *body, uint32_t index);
+/* Makes a body's input data of that type. Where that is not known, its annotation stands in. */
+void fp_feed(fp_site *s, fp_tensor *input, const fp_type *type);
+
+/* ---- rule.c ---------------------------------------------------------------------------------- */
+
+/* With the facts substituted, and interned. */
+const fp_type *fp_settle(const fp_site *s, const fp_type *type);
+void fp_add_finding(fp_site *s, fp_finding_list *list, const char *format, ...) FP_PRINTF(3);
+
+/* ---- symbols.c ------------------------------------------------------------------------------- */
+
+/* The symbol <tensor>_<suffix>, with the facts substituted. */
+fp_expr fp_tensor_symbol(fp_site *s, const fp_tensor *tensor, const char *suffix);
+/* Gives each unknown size of a tensor of known rank a symbol. */
+void fp_name_sizes(fp_site *s, fp_tensor *tensor, fp_symbol_origin origin);
+
+/* ---- hints.c --------------------------------------------------------------------------------- */
+
+/* Fills what is unknown of a result from its declared type, unless that is stale. */
+void fp_apply_hint(fp_site *s, fp_tensor *tensor);
+
+/* ---- stage.c --------------------------------------------------------------------------------- */
+
+void fp_set_stages(const fp_site *s);
+
+#endif
