@@ -11,6 +11,7 @@ foreach name : [
   'text',
   'text_errors',
   'wire',
+  'target',
 ]
   test(name,
     executable('test_' + name, 'test_@0@.c'.format(name),
