@@ -1,3 +1,5 @@
 sources += files(
   'memo.c',
 )
+
+subdir('select')

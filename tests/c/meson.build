@@ -1,4 +1,4 @@
-test_support = static_library('test_support', files('support.c'),
+test_support = static_library('test_support', files('offers.c', 'support.c'),
   include_directories: private_includes,
   dependencies: dependencies + [cmocka],
 )
@@ -8,10 +8,11 @@ foreach name : [
   'base',
   'expr',
   'graph',
+  'packing',
+  'target',
   'text',
   'text_errors',
   'wire',
-  'target',
 ]
   test(name,
     executable('test_' + name, 'test_@0@.c'.format(name),

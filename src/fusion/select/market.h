@@ -1,0 +1,58 @@
+/* The offers of a packing problem, listed by root in an order that ignores how they were given.
+ *
+ * Throughout this folder a plan is an array `picks`: for each node, the chosen offer that is rooted
+ * there, or FP_NONE. */
+#ifndef FP_FUSION_SELECT_MARKET_H
+#define FP_FUSION_SELECT_MARKET_H
+
+#include "fusion/packing.h"
+
+typedef struct {
+    fp_arena *arena; /* freed when selection ends */
+    fp_dag dag;
+    const fp_offer *offers;
+    uint32_t offer_count;
+    fp_lists rooted; /* by precedence, then larger first, then by members, then as given */
+    uint32_t *marks; /* one set of nodes, for any short task: those whose entry equals `mark` */
+    uint32_t mark;
+} fp_market;
+
+fp_status fp_market_open(fp_market *market, fp_arena *arena, const fp_packing_problem *problem);
+
+void fp_clear_marks(fp_market *market);
+
+static inline bool fp_is_marked(const fp_market *market, uint32_t node)
+{
+    return market->marks[node] == market->mark;
+}
+
+static inline void fp_mark(fp_market *market, uint32_t node)
+{
+    market->marks[node] = market->mark;
+}
+
+static inline void fp_mark_members(fp_market *market, const fp_offer *offer)
+{
+    for (uint32_t i = 0; i < offer->member_count; i++)
+        fp_mark(market, offer->members[i]);
+}
+
+/* Whether no member is marked. */
+static inline bool fp_fits(const fp_market *market, const fp_offer *offer)
+{
+    for (uint32_t i = 0; i < offer->member_count; i++)
+        if (fp_is_marked(market, offer->members[i]))
+            return false;
+    return true;
+}
+
+/* Leaves exactly the plan's nodes marked. */
+void fp_mark_plan(fp_market *market, const uint32_t *picks);
+uint64_t fp_plan_saving(const fp_market *market, const uint32_t *picks);
+
+typedef bool fp_offer_order(fp_market *market, const fp_offer *a, const fp_offer *b);
+
+/* Sorts each root's run of `ids`, which is laid out like `rooted.items`. Stable. */
+fp_status fp_sort_by_root(fp_market *market, uint32_t *ids, fp_offer_order *precedes);
+
+#endif

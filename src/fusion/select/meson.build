@@ -1,0 +1,15 @@
+sources += files(
+  'auction.c',
+  'core.c',
+  'cuts.c',
+  'exact.c',
+  'greedy.c',
+  'market.c',
+  'optimal.c',
+  'order.c',
+  'packing.c',
+  'prices.c',
+  'tables.c',
+  'tangles.c',
+  'trail.c',
+)

@@ -1,0 +1,197 @@
+/* Solves the core's components without regard to cycles, which bounds the saving. While the plan
+ * has cycles, it cuts them and solves again the components that they touch. */
+#include "fusion/select/methods.h"
+
+#include <string.h>
+
+#include "fusion/select/auction.h"
+#include "fusion/select/exact.h"
+
+enum {
+    DEFAULT_BUDGET = 256,
+    /* Steps on which any component may draw, so that a small dense one is never given up. A budget
+     * below the default goes without. */
+    RESERVE = 1 << 22,
+    FEWEST_ROUNDS = 4,
+    BUDGET_PER_ROUND = 64,
+};
+
+typedef struct {
+    fp_market *market;
+    fp_core core;
+    fp_cuts cuts;
+    fp_tangles tangles;
+    fp_exact exact;
+    fp_auction auction;
+    uint64_t budget, reserve;
+    uint32_t *draft;   /* the best plan if cycles are ignored, but for the cuts */
+    uint32_t *trial;   /* another plan */
+    uint32_t *next;    /* by node: the next of its component */
+    bool *is_outdated; /* by a component's lowest node */
+    fp_id_vec component;
+    uint64_t gap; /* what the draft may fall short by, where the budget ran out */
+    uint32_t *best;
+    fp_packing *result;
+} selection;
+
+static bool is_settled_by_prices(selection *s, fp_ids component)
+{
+    uint64_t bound = 0;
+
+    for (uint32_t i = 0; i < component.count; i++)
+        bound += s->core.prices.of_node[component.items[i]];
+    return fp_core_read_out(&s->core, component, s->draft) == bound;
+}
+
+static fp_status solve_component(selection *s, fp_ids component)
+{
+    uint64_t offer_count = 0, gap;
+
+    if (!s->cuts.bridges.count && is_settled_by_prices(s, component))
+        return FP_OK;
+    for (uint32_t i = 0; i < component.count; i++)
+        offer_count += fp_list(s->market->rooted, component.items[i]).count;
+
+    uint64_t allowed = s->budget * offer_count + s->reserve, left = allowed;
+    fp_status status = fp_exact_solve(&s->exact, component, &left, s->draft);
+
+    s->result->steps += allowed - left;
+    s->reserve = left < s->reserve ? left : s->reserve;
+    if (status != FP_ERR_LIMIT)
+        return status;
+    s->result->out_of_budget = true;
+    FP_TRY(fp_auction_run(&s->auction, component, s->draft, &gap));
+    s->gap += gap;
+    return FP_OK;
+}
+
+static fp_status update_draft(selection *s)
+{
+    uint32_t node_count = s->market->dag.node_count;
+
+    memset(s->next, 0xFF, node_count * sizeof *s->next);
+    for (uint32_t node = node_count; node-- > 0;) {
+        uint32_t lowest = fp_core_component(&s->core, node);
+
+        if (node != lowest) {
+            s->next[node] = s->next[lowest];
+            s->next[lowest] = node;
+        }
+    }
+    for (uint32_t lowest = 0; lowest < node_count; lowest++) {
+        if (!s->is_outdated[lowest] || fp_core_component(&s->core, lowest) != lowest)
+            continue;
+        s->is_outdated[lowest] = false;
+        s->component.count = 0;
+        for (uint32_t node = lowest; node != FP_NONE; node = s->next[node])
+            FP_TRY(FP_PUSH(s->market->arena, &s->component, node));
+        FP_TRY(solve_component(s, FP_IDS(s->component)));
+    }
+    fp_core_unfold(&s->core, s->draft);
+    return FP_OK;
+}
+
+/* A cut ties its bridges' components into one. */
+static fp_status cut_cycles(selection *s)
+{
+    uint32_t first_new = s->cuts.bridges.count;
+
+    FP_TRY(fp_cut_tangles(&s->cuts, &s->tangles, s->draft));
+
+    const fp_bridge *bridges = s->cuts.bridges.items;
+
+    for (uint32_t id = first_new; id < s->cuts.bridges.count; id++)
+        fp_core_unite(&s->core, bridges[id].entry, bridges[bridges[id].cut_begin].entry);
+    for (uint32_t id = first_new; id < s->cuts.bridges.count; id++)
+        s->is_outdated[fp_core_component(&s->core, bridges[id].entry)] = true;
+    return FP_OK;
+}
+
+static void keep_if_better(selection *s, const uint32_t *picks)
+{
+    uint64_t saving = fp_plan_saving(s->market, picks);
+
+    if (saving > s->result->saving) {
+        s->result->saving = saving;
+        memcpy(s->best, picks, s->market->dag.node_count * sizeof *picks);
+    }
+}
+
+/* Lowers the bound and improves the best plan, as far as the current cuts allow. */
+static fp_status play_round(selection *s)
+{
+    fp_packing *result = s->result;
+
+    FP_TRY(update_draft(s));
+
+    uint64_t bound = fp_plan_saving(s->market, s->draft) + s->gap;
+
+    result->bound = bound < result->bound ? bound : result->bound;
+    FP_TRY(fp_find_tangles(&s->tangles, s->draft));
+    if (!s->tangles.count && !s->gap) {
+        keep_if_better(s, s->draft);
+        return FP_OK;
+    }
+    memcpy(s->trial, s->draft, s->market->dag.node_count * sizeof *s->trial);
+    if (s->tangles.count && !result->out_of_budget)
+        FP_TRY(cut_cycles(s));
+    if (s->tangles.count)
+        FP_TRY(fp_untangle(&s->tangles, s->trial));
+    FP_TRY(fp_complete_plan(s->market, s->trial));
+    keep_if_better(s, s->trial);
+    return FP_OK;
+}
+
+static fp_status play_rounds(selection *s)
+{
+    fp_packing *result = s->result;
+    uint64_t rounds_left = FEWEST_ROUNDS + s->budget / BUDGET_PER_ROUND;
+
+    do
+        FP_TRY(play_round(s));
+    while (result->saving < result->bound && !result->out_of_budget && --rounds_left);
+    return FP_OK;
+}
+
+/* Without a proof, at least never lose to the simple method. */
+static fp_status try_greedy(selection *s)
+{
+    memset(s->trial, 0xFF, s->market->dag.node_count * sizeof *s->trial);
+    FP_TRY(fp_pack_greedily(s->market, FP_PACK_GREEDY, s->trial));
+    FP_TRY(fp_complete_plan(s->market, s->trial));
+    keep_if_better(s, s->trial);
+    return FP_OK;
+}
+
+fp_status fp_pack_optimally(fp_market *market, uint32_t budget, uint32_t *picks,
+                            fp_packing *packing)
+{
+    uint32_t node_count = market->dag.node_count;
+    selection s = {
+        .market = market,
+        .tangles = {.market = market},
+        .exact = {&s.core, &s.cuts},
+        .auction = {.core = &s.core},
+        .budget = budget ? budget : DEFAULT_BUDGET,
+        .reserve = budget && budget < DEFAULT_BUDGET ? 0 : RESERVE,
+        .draft = fp_new_ids(market->arena, node_count),
+        .trial = fp_new_ids(market->arena, node_count),
+        .next = fp_new_ids(market->arena, node_count),
+        .result = packing,
+    };
+
+    s.best = picks;
+    FP_TRY(fp_core_find(&s.core, market));
+    s.is_outdated = fp_arena_copy(market->arena, s.core.has, node_count, sizeof(bool));
+    FP_TRY_ALLOC(s.draft && s.trial && s.next && s.is_outdated);
+    packing->bound = UINT64_MAX;
+
+    fp_status status = play_rounds(&s);
+
+    fp_exact_free(&s.exact);
+    FP_TRY(status);
+    if (packing->saving < packing->bound)
+        FP_TRY(try_greedy(&s));
+    packing->out_of_budget = packing->saving < packing->bound;
+    return FP_OK;
+}

@@ -1,0 +1,167 @@
+#include "fusion/select/tangles.h"
+
+#include <string.h>
+
+#include "ir/topology.h"
+
+/* The stretches of the node order in which a cycle could lie, as a graph for igraph. */
+typedef struct {
+    fp_arena arena;
+    fp_id_vec nodes; /* by vertex */
+    fp_edge_vec edges;
+} suspects;
+
+static fp_status add_stretch(const fp_tangles *tangles, suspects *graph, uint32_t low,
+                             uint32_t high)
+{
+    const uint32_t *heads = tangles->heads;
+    uint32_t base = graph->nodes.count;
+
+    for (uint32_t node = low; node <= high; node++) {
+        fp_ids producers = fp_list(tangles->market->dag.producers, node);
+
+        FP_TRY(FP_PUSH(&graph->arena, &graph->nodes, node));
+        for (uint32_t i = producers.count; i-- > 0 && producers.items[i] >= low;) {
+            fp_edge edge = {base + heads[producers.items[i]] - low, base + heads[node] - low};
+
+            if (edge.from != edge.to)
+                FP_TRY(FP_PUSH(&graph->arena, &graph->edges, edge));
+        }
+    }
+    return FP_OK;
+}
+
+/* A group spans the nodes from its lowest member to its root. Edges lead upwards and groups are
+ * convex, so a cycle stays within a run of two or more spans that overlap. */
+static fp_status find_suspects(fp_tangles *tangles, const uint32_t *picks, suspects *graph)
+{
+    const fp_market *market = tangles->market;
+    uint32_t low = FP_NONE, high = 0, group_count = 0;
+
+    for (uint32_t node = 0; node < market->dag.node_count; node++)
+        tangles->heads[node] = node;
+    for (uint32_t node = market->dag.node_count; node-- > 0;) {
+        const fp_offer *group = fp_multi_exit_pick(market, picks, node);
+
+        if (group && group_count++ == 0)
+            high = node;
+        for (uint32_t i = 0; group && i < group->member_count; i++) {
+            tangles->heads[group->members[i]] = node;
+            low = group->members[i] < low ? group->members[i] : low;
+        }
+        if (node != low)
+            continue;
+        if (group_count > 1)
+            FP_TRY(add_stretch(tangles, graph, low, high));
+        group_count = 0;
+    }
+    return FP_OK;
+}
+
+static fp_status label_tangles(fp_tangles *tangles, suspects *graph)
+{
+    const uint32_t *nodes = graph->nodes.items;
+    uint32_t count = graph->nodes.count, component_count;
+
+    if (count == 0)
+        return FP_OK;
+
+    uint32_t *components = FP_NEW(&graph->arena, uint32_t, count);
+    uint32_t *sizes = FP_NEW(&graph->arena, uint32_t, count);
+    uint32_t *labels = FP_NEW(&graph->arena, uint32_t, count);
+
+    FP_TRY_ALLOC(components && sizes && labels);
+    FP_TRY(fp_components((fp_digraph){count, graph->edges.items, graph->edges.count},
+                         FP_STRONGLY_CONNECTED, components, &component_count));
+    for (uint32_t v = 0; v < count; v++)
+        sizes[components[v]]++;
+    for (uint32_t c = 0; c < component_count; c++)
+        labels[c] = sizes[c] > 1 ? tangles->count++ : FP_NONE;
+    memset(tangles->of_node, 0xFF, tangles->market->dag.node_count * sizeof *tangles->of_node);
+    for (uint32_t v = 0; v < count; v++)
+        tangles->of_node[nodes[v]] = labels[components[v + tangles->heads[nodes[v]] - nodes[v]]];
+    return FP_OK;
+}
+
+fp_status fp_find_tangles(fp_tangles *tangles, const uint32_t *picks)
+{
+    fp_market *market = tangles->market;
+
+    if (!tangles->heads) {
+        tangles->heads = fp_new_ids(market->arena, market->dag.node_count);
+        tangles->of_node = fp_new_ids(market->arena, market->dag.node_count);
+        FP_TRY_ALLOC(tangles->heads && tangles->of_node);
+    }
+    tangles->count = 0;
+
+    suspects graph = {.arena = fp_arena_make(&market->arena->allocator)};
+    fp_status status = find_suspects(tangles, picks, &graph);
+
+    if (status == FP_OK)
+        status = label_tangles(tangles, &graph);
+    fp_arena_free(&graph.arena);
+    return status;
+}
+
+/* Whether, with every group placed at its root, this one feeds an earlier part of its tangle. */
+static bool feeds_backwards(const fp_tangles *tangles, const fp_offer *group)
+{
+    uint32_t root = group->members[0];
+
+    for (uint32_t i = 1; i < group->member_count; i++) {
+        fp_ids consumers = fp_list(tangles->market->dag.consumers, group->members[i]);
+
+        for (uint32_t j = 0; j < consumers.count && consumers.items[j] < root; j++)
+            if (tangles->heads[consumers.items[j]] < root &&
+                tangles->of_node[consumers.items[j]] == tangles->of_node[root])
+                return true;
+    }
+    return false;
+}
+
+/* Two ways to leave a tangle without a cycle: keep its best group alone, which is convex, or keep
+ * those that feed only forwards. */
+typedef struct {
+    const fp_offer *best;
+    uint64_t forward_saving;
+} survivors;
+
+fp_status fp_untangle(fp_tangles *tangles, uint32_t *picks)
+{
+    const fp_market *market = tangles->market;
+    survivors *ways = FP_NEW(market->arena, survivors, tangles->count);
+
+    FP_TRY_ALLOC(ways);
+    for (uint32_t node = market->dag.node_count; node-- > 0;) {
+        const fp_offer *group = fp_multi_exit_pick(market, picks, node);
+
+        if (!group || tangles->of_node[node] == FP_NONE)
+            continue;
+
+        survivors *way = &ways[tangles->of_node[node]];
+
+        if (!way->best || group->saving >= way->best->saving)
+            way->best = group;
+        if (!feeds_backwards(tangles, group)) {
+            way->forward_saving += group->saving;
+            continue;
+        }
+        for (uint32_t i = 1; i < group->member_count; i++)
+            tangles->heads[group->members[i]] = group->members[i];
+    }
+    for (uint32_t node = 0; node < market->dag.node_count; node++) {
+        const fp_offer *group = fp_multi_exit_pick(market, picks, node);
+
+        if (!group || tangles->of_node[node] == FP_NONE)
+            continue;
+
+        const survivors *way = &ways[tangles->of_node[node]];
+        bool is_forward = tangles->heads[group->members[group->member_count - 1]] == node;
+
+        if (way->best && way->best->saving >= way->forward_saving ? group != way->best
+                                                                  : !is_forward)
+            picks[node] = FP_NONE;
+    }
+    fp_arena_release(market->arena, ways, tangles->count * sizeof *ways);
+    return FP_OK;
+}
