@@ -21,7 +21,7 @@ typedef struct {
     bool used; /* found or inserted since it was loaded */
 } fp_memo_entry;
 
-/* About 9 MB in memory when full, half of which a cache may fill. */
+/* About 10 MB in memory when full, half of which a cache may fill. */
 #define FP_MEMO_DEFAULT_LIMIT (UINT32_C(1) << 17)
 
 typedef struct {
@@ -43,6 +43,10 @@ const fp_memo_record *fp_memo_find(fp_memo *memo, fp_memo_key key);
 /* Adds a key that was not found. A full memo stays as it is. */
 fp_status fp_memo_insert(fp_memo *memo, fp_memo_key key, const fp_memo_record *record);
 
+/* The same two, for the cache: they count nothing and mark nothing as used. */
+fp_memo_entry *fp_memo_peek(const fp_memo *memo, fp_memo_key key);
+fp_status fp_memo_add(fp_memo *memo, const fp_memo_entry *entry);
+
 /* The lasting memo: one file in `directory`, which several processes may share. `version` names the
  * cost model; a file written under another is stale. Both calls fail only for lack of memory. Any
  * other trouble sets `*warning` to one line in the memo's arena, which is otherwise NULL. */
@@ -51,7 +55,7 @@ fp_status fp_memo_insert(fp_memo *memo, fp_memo_key key, const fp_memo_record *r
 fp_status fp_memo_load(fp_memo *memo, const char *directory, const char *version,
                        const char **warning);
 /* Merges the memo into the file, keeping the most recently used `limit / 2` prices. Does nothing
- * unless a price was inserted. */
+ * unless a price was inserted, and writes nothing if the file already has them all. */
 fp_status fp_memo_save(const fp_memo *memo, const char *directory, const char *version,
                        const char **warning);
 

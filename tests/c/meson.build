@@ -8,6 +8,7 @@ foreach name : [
   'base',
   'expr',
   'graph',
+  'memo',
   'packing',
   'target',
   'text',
