@@ -4,6 +4,7 @@ sources += files(
   'index.c',
   'quote.c',
   'suggest.c',
+  'lists.c',
   'text.c',
   'vec.c',
 )

@@ -3,18 +3,7 @@
 #ifndef FP_FUSION_PACKING_H
 #define FP_FUSION_PACKING_H
 
-#include "base/vec.h"
-
-/* Lists of ids, one for each key: list k is items[first[k]] up to items[first[k + 1]]. */
-typedef struct {
-    const uint32_t *first;
-    const uint32_t *items;
-} fp_lists;
-
-static inline fp_ids fp_list(fp_lists lists, uint32_t key)
-{
-    return (fp_ids){lists.items + lists.first[key], lists.first[key + 1] - lists.first[key]};
-}
+#include "base/lists.h"
 
 /* Nodes are numbered in topological order. Each list is ascending and has no repeats. */
 typedef struct {

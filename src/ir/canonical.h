@@ -1,0 +1,26 @@
+/* The graph that fusion is planned on, and the way back to the user's nodes. */
+#ifndef FP_IR_CANONICAL_H
+#define FP_IR_CANONICAL_H
+
+#include "base/lists.h"
+#include "ir/model.h"
+
+/* Nodes are numbered in topological order: by longest path to a sink, longest first, then by first
+ * visit from the outputs. So the numbering ignores names and the order of the file. Tensors keep
+ * their ids and names. Every view is a reshape. */
+typedef struct {
+    fp_model *model;         /* a fork of the source, which it keeps alive */
+    const fp_graph *source;  /* the user's graph */
+    fp_lists originals;      /* by canonical node, ascending. An original is in one list at most. */
+    const uint32_t *node_of; /* by original node; FP_NONE when it vanished */
+    const uint8_t *fate;     /* by original node: an fp_fate */
+} fp_canonical;
+
+typedef enum {
+    FP_FATE_KEPT,   /* a canonical node stands for it, maybe with others */
+    FP_FATE_FOLDED, /* it follows from weights and sizes alone */
+    FP_FATE_NO_OP,  /* it returns its operand unchanged */
+    FP_FATE_DEAD,   /* no output needs it */
+} fp_fate;
+
+#endif
