@@ -11,6 +11,7 @@ foreach name : [
   'memo',
   'packing',
   'target',
+  'onnx',
   'text',
   'text_errors',
   'wire',
