@@ -3,6 +3,7 @@
 
 #include "cost/pricing.h"
 #include "cost/total.h"
+#include "ir/shape/control.h"
 
 static const char uncounted_body[] = "a node in its body is uncounted";
 
@@ -51,9 +52,7 @@ static fp_cost costlier(fp_exprs *x, fp_cost a, fp_cost b)
 static fp_cost branch_cost(fp_pricer *pricer, const fp_graph *graph, const fp_node *node)
 {
     fp_graph *const *bodies = node->extra->bodies;
-    int branch = -1;
-
-    (void)graph;
+    int branch = fp_known_branch(pricer->model->exprs, graph, node);
 
     if (branch >= 0)
         return run_once(pricer, bodies[branch]);
@@ -67,7 +66,7 @@ static fp_cost loop_cost(fp_pricer *pricer, const fp_graph *graph, const fp_node
 {
     fp_exprs *x = pricer->model->exprs;
     fp_cost cost = run_once(pricer, node->extra->bodies[0]);
-    fp_expr trips = graph ? FP_UNKNOWN : FP_NOUGHT;
+    fp_expr trips = fp_trip_count(pricer->model, graph, node);
     uint64_t count;
 
     if (pricer->options.sizes)

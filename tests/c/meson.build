@@ -1,11 +1,15 @@
-test_support = static_library('test_support', files('offers.c', 'support.c'),
+test_support = static_library('test_support', files('costing.c', 'offers.c', 'support.c'),
   include_directories: private_includes,
   dependencies: dependencies + [cmocka],
 )
 
 # Each name is a file, test_<name>.c. Keep the list sorted.
 foreach name : [
+  'annotate',
   'base',
+  'bindings',
+  'cost_families',
+  'cost_samples',
   'expr',
   'graph',
   'memo',

@@ -89,7 +89,7 @@ fp_expr fp_einsum_flops(fp_exprs *x, const fp_node_view *n)
     const char *term = ((const fp_einsum_params *)n->params)->equation;
     fp_expr sizes[INDEX_COUNT], flops = FP_SMALL(2);
 
-    if (n->input_count == 1)
+    if (n->input_count < 2)
         return fp_per_input(x, n, 1);
     for (int i = 0; i < INDEX_COUNT; i++)
         sizes[i] = FP_ONE;
