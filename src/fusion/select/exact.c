@@ -12,7 +12,7 @@
 enum { LARGE_OFFER = 32 };
 
 typedef struct {
-    uint32_t first_offer, first_claim;
+    uint32_t first_offer, last_offer, first_claim;
 } agenda;
 
 typedef struct {
@@ -35,7 +35,8 @@ struct fp_solver {
     FP_VEC(agenda) agendas; /* by resource, up to the flags */
     FP_VEC(large_offer) large;
     FP_VEC(claim) claims;
-    fp_id_vec held, flags, by_degree, sequence;
+    fp_id_vec held, flags, sequence;
+    fp_recycler blocks;
     fp_order order;
     fp_tables tables;
 };
@@ -101,74 +102,39 @@ static fp_status number_resources(fp_solver *s)
     s->first_flag = s->nodes.count + s->bridges.count;
     FP_TRY(FP_RESERVE(&s->arena, &s->agendas, s->first_flag));
     for (uint32_t resource = 0; resource < s->first_flag; resource++)
-        s->agendas.items[resource] = (agenda){FP_NONE, FP_NONE};
+        s->agendas.items[resource] = (agenda){FP_NONE, FP_NONE, FP_NONE};
     return FP_OK;
 }
 
-/* Links the core members along the graph's edges, and to the root those that feed none of the
- * others, such as siblings. Linking every pair would say the same at a quadratic cost. */
-static fp_status link_members(fp_solver *s, const fp_offer *offer)
-{
-    enum { MOST_CONSUMERS_SEARCHED = 16 };
-    const bool *in_core = s->exact->core->has;
-    const uint32_t *resources = s->exact->resources;
-
-    fp_clear_marks(s->market);
-    fp_mark_members(s->market, offer);
-    for (uint32_t i = 1; i < offer->member_count; i++) {
-        uint32_t member = offer->members[i];
-        bool is_linked = false;
-
-        if (!in_core[member])
-            continue;
-
-        fp_ids consumers = fp_list(s->market->dag.consumers, member);
-
-        for (uint32_t j = 0; consumers.count <= MOST_CONSUMERS_SEARCHED && j < consumers.count; j++)
-            if (fp_is_marked(s->market, consumers.items[j]) && in_core[consumers.items[j]]) {
-                FP_TRY(fp_order_link(&s->order, resources[member], resources[consumers.items[j]]));
-                is_linked = true;
-            }
-        if (!is_linked)
-            FP_TRY(fp_order_link(&s->order, resources[member], resources[offer->members[0]]));
-    }
-    return FP_OK;
-}
-
-static fp_status link_bridges(fp_solver *s)
+static fp_status link_cuts(fp_solver *s)
 {
     for (uint32_t i = 0; i < s->bridges.count; i++) {
-        uint32_t id = s->bridges.items[i], resource = s->nodes.count + i;
+        uint32_t id = s->bridges.items[i];
         const fp_bridge *bridge = &s->exact->cuts->bridges.items[id];
+        fp_ids cut = {&s->bridge_resources.items[id], bridge->cut_end - id};
 
-        FP_TRY(fp_order_link(&s->order, resource, s->exact->resources[bridge->entry]));
-        FP_TRY(fp_order_link(&s->order, resource, s->exact->resources[bridge->exit]));
-        if (id > bridge->cut_begin)
-            FP_TRY(fp_order_link(&s->order, resource, s->bridge_resources.items[id - 1]));
+        if (id == bridge->cut_begin)
+            FP_TRY(fp_order_add_clique(&s->order, cut));
     }
     return FP_OK;
-}
-
-static fp_status file_claims(fp_solver *s, uint32_t id)
-{
-    for (uint32_t i = 0; i < s->held.count; i++) {
-        uint32_t *first = &s->agendas.items[s->held.items[i]].first_claim;
-
-        FP_TRY(FP_PUSH(&s->arena, &s->claims, ((claim){s->first_flag + s->large.count, *first})));
-        *first = s->claims.count - 1;
-    }
-    return FP_PUSH(&s->arena, &s->large, ((large_offer){id, s->held.count}));
 }
 
 static fp_status link_offer(fp_solver *s, uint32_t id)
 {
     const fp_offer *offer = &s->market->offers[id];
+    uint32_t flag = s->first_flag + s->large.count;
 
-    FP_TRY(link_members(s, offer));
-    if (offer->member_count <= LARGE_OFFER)
-        return FP_OK;
     FP_TRY(list_resources(s, offer));
-    return file_claims(s, id);
+    if (offer->member_count <= LARGE_OFFER)
+        return fp_order_add_clique(&s->order, FP_IDS(s->held));
+    for (uint32_t i = 0; i < s->held.count; i++) {
+        uint32_t *first = &s->agendas.items[s->held.items[i]].first_claim;
+
+        FP_TRY(FP_PUSH(&s->arena, &s->claims, ((claim){flag, *first})));
+        *first = s->claims.count - 1;
+        FP_TRY(fp_order_add_clique(&s->order, (fp_ids){(uint32_t[]){s->held.items[i], flag}, 2}));
+    }
+    return FP_PUSH(&s->arena, &s->large, ((large_offer){id, s->held.count}));
 }
 
 static fp_status file_offer(fp_solver *s, uint32_t id)
@@ -184,19 +150,22 @@ static fp_status file_offer(fp_solver *s, uint32_t id)
     for (uint32_t i = 1; i < s->held.count; i++)
         if (resources[s->held.items[i]].rank < resources[first].rank)
             first = s->held.items[i];
-    s->exact->next_offers[id] = s->agendas.items[first].first_offer;
-    s->agendas.items[first].first_offer = id;
+
+    agenda *list = &s->agendas.items[first];
+
+    *(list->first_offer == FP_NONE ? &list->first_offer
+                                   : &s->exact->next_offers[list->last_offer]) = id;
+    list->last_offer = id;
+    s->exact->next_offers[id] = FP_NONE;
     return FP_OK;
 }
 
-/* Goes backwards, so that lists which grow at their heads come out in the order that breaks ties.
- */
 static fp_status each_useful_offer(fp_solver *s, fp_status (*visit)(fp_solver *, uint32_t))
 {
     for (uint32_t i = s->nodes.count; i-- > 0;) {
         fp_ids ids = fp_list(s->market->rooted, s->nodes.items[i]);
 
-        for (uint32_t j = ids.count; j-- > 0;)
+        for (uint32_t j = 0; j < ids.count; j++)
             if (fp_core_saving(s->exact->core, &s->market->offers[ids.items[j]]))
                 FP_TRY(visit(s, ids.items[j]));
     }
@@ -213,20 +182,27 @@ static fp_status list_flags(fp_solver *s, uint32_t resource)
     return FP_OK;
 }
 
+static fp_status put_next(fp_solver *s, uint32_t resource)
+{
+    FP_TRY(fp_order_eliminate(&s->order, resource));
+    return FP_PUSH(&s->arena, &s->sequence, resource);
+}
+
 /* A flag comes straight after the last resource of its offer. */
 static fp_status order_resources(fp_solver *s)
 {
     FP_TRY(fp_order_begin(&s->order, s->first_flag));
     FP_TRY(each_useful_offer(s, link_offer));
-    FP_TRY(link_bridges(s));
-    FP_TRY(fp_order_finish(&s->order, &s->by_degree));
+    FP_TRY(link_cuts(s));
+    fp_order_seal(&s->order);
     s->sequence.count = 0;
-    for (uint32_t i = 0; i < s->by_degree.count; i++) {
-        FP_TRY(FP_PUSH(&s->arena, &s->sequence, s->by_degree.items[i]));
-        FP_TRY(list_flags(s, s->by_degree.items[i]));
+    for (uint32_t i = 0, resource; i < s->first_flag; i++) {
+        FP_TRY(fp_order_suggest(&s->order, &resource));
+        FP_TRY(put_next(s, resource));
+        FP_TRY(list_flags(s, resource));
         for (uint32_t j = 0; j < s->flags.count; j++)
             if (--s->large.items[s->flags.items[j] - s->first_flag].unordered == 0)
-                FP_TRY(FP_PUSH(&s->arena, &s->sequence, s->flags.items[j]));
+                FP_TRY(put_next(s, s->flags.items[j]));
     }
     return FP_OK;
 }
@@ -325,8 +301,9 @@ static fp_status make_solver(fp_exact *exact)
 
     FP_TRY_ALLOC(s);
     *s = (fp_solver){.arena = arena, .exact = exact, .market = market};
-    s->order.arena = &s->arena;
-    s->tables = fp_tables_make(&s->arena, market);
+    s->blocks.arena = &s->arena;
+    s->order.blocks = &s->blocks;
+    s->tables = fp_tables_make(&s->blocks, market);
     exact->solver = s;
     return FP_OK;
 }

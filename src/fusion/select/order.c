@@ -1,116 +1,174 @@
 #include "fusion/select/order.h"
 
-#include <string.h>
+enum {
+    /* A longer list is a hub's. Tidying it at every change would be quadratic. */
+    SHORT_LIST = 2 * FP_MAX_PEERS + 2,
+    /* How far elimination may swell the lists, which keeps memory linear. */
+    FILL_PER_VERTEX = 4,
+    FILL_ALLOWANCE = 1 << 16,
+    CLIQUES_REMEMBERED = 16,
+};
 
-/* The links that elimination may add, which keeps time and memory linear. */
-enum { FILL_PER_VERTEX = 2, FILL_ALLOWANCE = 4096 };
+#define GONE UINT32_MAX /* the stamp of an eliminated vertex */
 
-fp_status fp_order_begin(fp_order *order, uint32_t vertex_count)
+fp_status fp_order_begin(fp_order *order, uint32_t free_count)
 {
-    fp_index *index = &order->index;
+    order->vertices.count = order->stamp = order->clique_count = 0;
+    order->free_count = free_count;
+    memset(order->queues, 0xFF, sizeof order->queues);
+    return FP_EXTEND(order->blocks->arena, &order->vertices, free_count);
+}
 
-    /* Clearing a large index for each of many small graphs would be quadratic. */
-    if (index->capacity > 16 * (size_t)vertex_count + 1024) {
-        fp_arena_release(order->arena, index->slots, index->capacity * sizeof *index->slots);
-        *index = (fp_index){0};
-    } else if (index->count) {
-        memset(index->slots, 0, index->capacity * sizeof *index->slots);
-        index->count = 0;
+static fp_status make_room(fp_order *order, fp_order_vertex *vertex, size_t count)
+{
+    uint8_t size_class = fp_size_class(count * sizeof *vertex->peers);
+
+    if (size_class <= vertex->size_class)
+        return FP_OK;
+
+    uint32_t *peers = fp_take_block(order->blocks, size_class);
+
+    FP_TRY_ALLOC(peers);
+    if (vertex->peers) {
+        memcpy(peers, vertex->peers, vertex->peer_count * sizeof *peers);
+        fp_return_block(order->blocks, vertex->peers, vertex->size_class);
     }
-    order->links.count = 0;
-    FP_TRY(FP_RESERVE(order->arena, &order->vertices, vertex_count));
-    order->vertices.count = vertex_count;
-    for (uint32_t v = 0; v < vertex_count; v++)
-        order->vertices.items[v] = (fp_order_vertex){.first_link = FP_NONE, .last_peer = FP_NONE};
+    vertex->peers = peers;
+    vertex->size_class = size_class;
     return FP_OK;
 }
 
-fp_status fp_order_link(fp_order *order, uint32_t a, uint32_t b)
-{
-    if (order->vertices.items[a].last_peer == b)
-        return FP_OK;
-    order->vertices.items[a].last_peer = b;
-
-    fp_link link = {.ends = {a < b ? a : b, a < b ? b : a}};
-    fp_probe probe = {.hash = fp_hash(link.ends, sizeof link.ends)};
-
-    for (uint32_t id; (id = fp_index_next(&order->index, &probe)) != FP_NONE;)
-        if (memcmp(order->links.items[id].ends, link.ends, sizeof link.ends) == 0)
-            return FP_OK;
-    for (int side = 0; side < 2; side++) {
-        fp_order_vertex *end = &order->vertices.items[link.ends[side]];
-
-        link.next[side] = end->first_link;
-        end->first_link = order->links.count;
-        end->degree++;
-    }
-    FP_TRY(fp_index_add(order->arena, &order->index, probe.hash, order->links.count));
-    return FP_PUSH(order->arena, &order->links, link);
-}
-
-static fp_status enqueue(fp_order *order, uint32_t vertex)
-{
-    uint32_t degree = order->vertices.items[vertex].degree;
-
-    if (degree > FP_ORDER_MAX_DEGREE)
-        return FP_OK;
-    return FP_PUSH(order->arena, &order->by_degree[degree], vertex);
-}
-
-/* Among equals the latest comes first, so elimination works along a path instead of all over it. */
-static uint32_t dequeue(fp_order *order)
-{
-    for (uint32_t degree = 0; degree <= FP_ORDER_MAX_DEGREE; degree++)
-        for (fp_id_vec *stack = &order->by_degree[degree]; stack->count;) {
-            uint32_t vertex = stack->items[--stack->count];
-
-            if (order->vertices.items[vertex].degree == degree)
-                return vertex;
-        }
-    return FP_NONE;
-}
-
-static fp_status eliminate(fp_order *order, uint32_t vertex)
+/* Moves to `kept` the ids that are neither stamped nor gone, and stamps them. */
+static uint32_t keep_fresh(fp_order *order, fp_ids ids, uint32_t *kept)
 {
     fp_order_vertex *vertices = order->vertices.items;
-    uint32_t peers[FP_ORDER_MAX_DEGREE], count = 0;
+    uint32_t count = 0, stamp = order->stamp;
 
-    for (uint32_t id = vertices[vertex].first_link; id != FP_NONE;) {
-        const fp_link *link = &order->links.items[id];
-        int side = link->ends[1] == vertex;
+    for (uint32_t i = 0; i < ids.count; i++)
+        if (vertices[ids.items[i]].stamp < stamp) {
+            vertices[ids.items[i]].stamp = stamp;
+            kept[count++] = ids.items[i];
+        }
+    return count;
+}
 
-        if (vertices[link->ends[!side]].degree != FP_NONE)
-            peers[count++] = link->ends[!side];
-        id = link->next[side];
+/* Gives the vertex the peers of a clique that it is in, and drops those that are gone. */
+static fp_status meet(fp_order *order, uint32_t id, fp_ids clique)
+{
+    fp_order_vertex *vertex = &order->vertices.items[id];
+    uint32_t fresh[FP_MAX_PEERS];
+
+    order->peer_total -= vertex->peer_count;
+    vertex->doubtful += clique.count + 1;
+    if (vertex->peer_count <= SHORT_LIST || vertex->doubtful >= vertex->peer_count / 2) {
+        if (++order->stamp == GONE)
+            return FP_ERR_LIMIT;
+        vertex->stamp = order->stamp;
+        vertex->doubtful = 0;
+        vertex->peer_count =
+            keep_fresh(order, (fp_ids){vertex->peers, vertex->peer_count}, vertex->peers);
+        clique = (fp_ids){fresh, keep_fresh(order, clique, fresh)};
     }
-    vertices[vertex].degree = FP_NONE;
-    fp_sort_ids(peers, count);
-    for (uint32_t i = count; i-- > 0;) {
-        for (uint32_t j = 0; j < i; j++)
-            FP_TRY(fp_order_link(order, peers[j], peers[i]));
-        vertices[peers[i]].degree--;
-        FP_TRY(enqueue(order, peers[i]));
+    if (clique.count) {
+        FP_TRY(make_room(order, vertex, (size_t)vertex->peer_count + clique.count));
+        memcpy(vertex->peers + vertex->peer_count, clique.items, clique.count * sizeof *fresh);
+        vertex->peer_count += clique.count;
+    }
+    order->peer_total += vertex->peer_count;
+    return FP_OK;
+}
+
+/* Bit i: the clique i before the latest has the vertex. */
+static uint16_t recent_cliques(const fp_order *order, const fp_order_vertex *vertex)
+{
+    uint32_t age = order->clique_count - vertex->last_clique;
+
+    return age < CLIQUES_REMEMBERED ? (uint16_t)(vertex->cliques << age) : 0;
+}
+
+fp_status fp_order_add_clique(fp_order *order, fp_ids clique)
+{
+    uint16_t containing = UINT16_MAX;
+
+    if (clique.count > FP_MAX_PEERS)
+        return FP_ERR_LIMIT;
+    for (uint32_t i = 0; i < clique.count; i++) {
+        FP_TRY(FP_EXTEND(order->blocks->arena, &order->vertices, clique.items[i] + 1));
+        containing &= recent_cliques(order, &order->vertices.items[clique.items[i]]);
+    }
+    if (containing) /* Most offers lie within one that came just before. */
+        return FP_OK;
+    order->clique_count++;
+    for (uint32_t i = 0; i < clique.count; i++) {
+        fp_order_vertex *vertex = &order->vertices.items[clique.items[i]];
+
+        vertex->cliques = recent_cliques(order, vertex) | 1;
+        vertex->last_clique = order->clique_count;
+        FP_TRY(meet(order, clique.items[i], clique));
     }
     return FP_OK;
 }
 
-fp_status fp_order_finish(fp_order *order, fp_id_vec *sequence)
+static void enqueue(fp_order *order, uint32_t id)
 {
-    uint32_t vertex_count = order->vertices.count;
-    size_t link_limit =
-        order->links.count + (size_t)vertex_count * FILL_PER_VERTEX + FILL_ALLOWANCE;
+    fp_order_vertex *vertex = &order->vertices.items[id];
 
-    for (uint32_t degree = 0; degree <= FP_ORDER_MAX_DEGREE; degree++)
-        order->by_degree[degree].count = 0;
-    for (uint32_t vertex = vertex_count; vertex-- > 0;)
-        FP_TRY(enqueue(order, vertex));
-    for (sequence->count = 0; sequence->count < vertex_count;) {
-        uint32_t vertex = dequeue(order);
+    vertex->is_queued = id < order->free_count && vertex->peer_count <= FP_MAX_PEERS;
+    if (!vertex->is_queued)
+        return;
+    vertex->previous = FP_NONE;
+    vertex->next = order->queues[vertex->peer_count];
+    if (vertex->next != FP_NONE)
+        order->vertices.items[vertex->next].previous = id;
+    order->queues[vertex->peer_count] = id;
+}
 
-        if (vertex == FP_NONE || order->links.count > link_limit)
-            return FP_ERR_LIMIT;
-        FP_TRY(FP_PUSH(order->arena, sequence, vertex));
-        FP_TRY(eliminate(order, vertex));
+static void dequeue(fp_order *order, const fp_order_vertex *vertex)
+{
+    if (!vertex->is_queued)
+        return;
+    if (vertex->previous == FP_NONE)
+        order->queues[vertex->peer_count] = vertex->next;
+    else
+        order->vertices.items[vertex->previous].next = vertex->next;
+    if (vertex->next != FP_NONE)
+        order->vertices.items[vertex->next].previous = vertex->previous;
+}
+
+void fp_order_seal(fp_order *order)
+{
+    order->peer_limit =
+        order->peer_total + (size_t)order->vertices.count * FILL_PER_VERTEX + FILL_ALLOWANCE;
+    for (uint32_t id = order->free_count; id-- > 0;)
+        enqueue(order, id);
+}
+
+fp_status fp_order_suggest(const fp_order *order, uint32_t *vertex)
+{
+    for (uint32_t count = 0; count <= FP_MAX_PEERS; count++)
+        if ((*vertex = order->queues[count]) != FP_NONE)
+            return FP_OK;
+    return FP_ERR_LIMIT;
+}
+
+fp_status fp_order_eliminate(fp_order *order, uint32_t id)
+{
+    fp_order_vertex *vertex = &order->vertices.items[id];
+
+    if (vertex->peer_count > FP_MAX_PEERS || order->peer_total > order->peer_limit)
+        return FP_ERR_LIMIT;
+    dequeue(order, vertex);
+    vertex->stamp = GONE;
+    if (!vertex->peers)
+        return FP_OK;
+    /* The order of a clique's members must not break ties. */
+    fp_sort_ids(vertex->peers, vertex->peer_count);
+    for (uint32_t i = vertex->peer_count; i-- > 0;) {
+        dequeue(order, &order->vertices.items[vertex->peers[i]]);
+        FP_TRY(meet(order, vertex->peers[i], (fp_ids){vertex->peers, vertex->peer_count}));
+        enqueue(order, vertex->peers[i]);
     }
+    order->peer_total -= vertex->peer_count;
+    fp_return_block(order->blocks, vertex->peers, vertex->size_class);
     return FP_OK;
 }

@@ -1,36 +1,45 @@
-/* An order in which to eliminate the vertices of a sparse graph so that few are entangled at once:
- * always one with the fewest neighbours, which then become each other's. */
+/* An order in which to eliminate the vertices of a graph so that few are entangled at once: always
+ * one with the fewest peers, which then become each other's.
+ *
+ * Functions give FP_ERR_LIMIT when the graph is too far from a tree of cliques; it is then void. */
 #ifndef FP_FUSION_SELECT_ORDER_H
 #define FP_FUSION_SELECT_ORDER_H
 
-#include "base/index.h"
+#include "base/vec.h"
+#include "fusion/select/recycler.h"
 
-enum { FP_ORDER_MAX_DEGREE = 24 };
-
-typedef struct {
-    uint32_t ends[2];
-    uint32_t next[2]; /* among the links of each end */
-} fp_link;
+enum { FP_MAX_PEERS = 127 };
 
 typedef struct {
-    uint32_t first_link;
-    uint32_t degree;    /* FP_NONE once eliminated */
-    uint32_t last_peer; /* saves looking up a link that is added again and again */
+    uint32_t *peers;
+    uint32_t peer_count;
+    uint32_t doubtful;       /* at most this many peers are repeats or gone; only hubs have any */
+    uint32_t previous, next; /* in its queue */
+    uint32_t stamp;
+    uint32_t last_clique; /* the latest that had it */
+    uint16_t cliques;     /* bit i: the clique i before that one had it too */
+    uint8_t size_class;
+    bool is_queued;
 } fp_order_vertex;
 
-/* Its memory serves one graph after another. Start from (fp_order){.arena = arena}. */
+/* Its memory serves one graph after another. Start from (fp_order){.blocks = recycler}. */
 typedef struct {
-    fp_arena *arena;
+    fp_recycler *blocks;
     FP_VEC(fp_order_vertex) vertices;
-    FP_VEC(fp_link) links;
-    fp_index index;
-    fp_id_vec by_degree[FP_ORDER_MAX_DEGREE + 1]; /* stacks, which keep outdated entries */
+    uint32_t queues[FP_MAX_PEERS + 1]; /* by the number of peers, the latest arrival first */
+    uint32_t free_count;               /* the vertices from here on are never queued */
+    uint32_t stamp, clique_count;
+    size_t peer_total, peer_limit;
 } fp_order;
 
-fp_status fp_order_begin(fp_order *order, uint32_t vertex_count);
-/* Repeats are ignored, and the order of the calls does not affect the result. */
-fp_status fp_order_link(fp_order *order, uint32_t a, uint32_t b);
-/* Lists every vertex in `sequence`. FP_ERR_LIMIT when the graph is too far from a tree. */
-fp_status fp_order_finish(fp_order *order, fp_id_vec *sequence);
+/* Starts a graph. Only the first `free_count` vertices are suggested; cliques may name others. */
+fp_status fp_order_begin(fp_order *order, uint32_t free_count);
+/* Makes the vertices each other's peers. Fastest when larger cliques come first. */
+fp_status fp_order_add_clique(fp_order *order, fp_ids clique);
+/* Call once, after the last clique. */
+void fp_order_seal(fp_order *order);
+
+fp_status fp_order_suggest(const fp_order *order, uint32_t *vertex);
+fp_status fp_order_eliminate(fp_order *order, uint32_t id);
 
 #endif

@@ -1,13 +1,11 @@
 #include "fusion/select/tables.h"
 
-#include <string.h>
-
 enum { WORD_COUNT = FP_SLOT_COUNT / 64, MAX_STATES = 1 << 15, ROOM_PER_RESOURCE = 4 };
 
 struct fp_table {
     fp_table *next;
     uint32_t state_count;
-    uint16_t scope_count, size_class;
+    uint8_t scope_count, size_class;
     fp_state states[]; /* then the scope: a resource for each slot, FP_NONE if no state holds it */
 };
 
@@ -26,9 +24,9 @@ static bool has_slot(const fp_slots *slots, uint32_t slot)
     return slots->words[slot / 64] >> slot % 64 & 1;
 }
 
-fp_tables fp_tables_make(fp_arena *arena, const fp_market *market)
+fp_tables fp_tables_make(fp_recycler *blocks, const fp_market *market)
 {
-    return (fp_tables){.arena = arena, .trails = {arena, market, .free = FP_NONE}};
+    return (fp_tables){blocks->arena, blocks, .trails = {blocks->arena, market, .free = FP_NONE}};
 }
 
 fp_status fp_tables_reset(fp_tables *tables, fp_ids sequence, uint32_t first_flag)
@@ -244,8 +242,7 @@ static fp_status load(fp_tables *tables, fp_table *table)
                 options->items[options->count++].held = renumber(&table->states[i].held, new_slots);
             }
     tables->room += table->state_count;
-    table->next = tables->spare[table->size_class];
-    tables->spare[table->size_class] = table;
+    fp_return_block(tables->blocks, table, table->size_class);
     return FP_OK;
 }
 
@@ -270,25 +267,27 @@ fp_status fp_tables_open(fp_tables *tables, uint32_t resource)
     return FP_OK;
 }
 
-/* A table with room for the work. Sizes are powers of two, so that spare ones fit again. */
-static fp_table *new_table(fp_tables *tables)
+/* Moves the work into a table that waits for `resource`. */
+static fp_status store(fp_tables *tables, fp_resource *resource)
 {
-    size_t size = sizeof(fp_table) + tables->work.count * sizeof(fp_state) +
-                  tables->scope_count * sizeof(uint32_t);
-    uint16_t size_class = 6;
+    fp_state_vec *work = &tables->work;
+    size_t states_size = work->count * sizeof *work->items;
+    size_t scope_size = tables->scope_count * sizeof *tables->scope;
+    uint8_t size_class = fp_size_class(sizeof(fp_table) + states_size + scope_size);
 
-    while ((size_t)1 << size_class < size)
-        size_class++;
+    if (work->count > tables->room)
+        return FP_ERR_LIMIT;
 
-    fp_table *table = tables->spare[size_class];
+    fp_table *table = fp_take_block(tables->blocks, size_class);
 
-    if (table)
-        tables->spare[size_class] = table->next;
-    else
-        table = fp_arena_alloc(tables->arena, 1, (size_t)1 << size_class);
-    if (table)
-        *table = (fp_table){NULL, tables->work.count, (uint16_t)tables->scope_count, size_class};
-    return table;
+    FP_TRY_ALLOC(table);
+    *table = (fp_table){resource->waiting, work->count, (uint8_t)tables->scope_count, size_class};
+    memcpy(table->states, work->items, states_size);
+    memcpy(scope_of(table), tables->scope, scope_size);
+    resource->waiting = table;
+    tables->room -= work->count;
+    work->count = 0;
+    return FP_OK;
 }
 
 /* Strikes from the scope what no state holds, and returns the next resource of the rest. */
@@ -313,28 +312,13 @@ static fp_resource *trim_scope(fp_tables *tables)
 
 fp_status fp_tables_close(fp_tables *tables, uint32_t *picks)
 {
-    fp_state_vec *work = &tables->work;
-
     FP_TRY(join(tables, true));
 
     fp_resource *next = trim_scope(tables);
 
-    if (!next) {
-        FP_TRY(fp_trail_pick(&tables->trails, work->items[0].trail, picks));
-        drop_states(tables, work);
-        return FP_OK;
-    }
-    if (work->count > tables->room)
-        return FP_ERR_LIMIT;
-
-    fp_table *table = new_table(tables);
-
-    FP_TRY_ALLOC(table);
-    memcpy(table->states, work->items, work->count * sizeof *work->items);
-    memcpy(scope_of(table), tables->scope, tables->scope_count * sizeof *tables->scope);
-    table->next = next->waiting;
-    next->waiting = table;
-    tables->room -= work->count;
-    work->count = 0;
+    if (next)
+        return store(tables, next);
+    FP_TRY(fp_trail_pick(&tables->trails, tables->work.items[0].trail, picks));
+    drop_states(tables, &tables->work);
     return FP_OK;
 }

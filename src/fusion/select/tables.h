@@ -11,9 +11,10 @@
 #ifndef FP_FUSION_SELECT_TABLES_H
 #define FP_FUSION_SELECT_TABLES_H
 
+#include "fusion/select/recycler.h"
 #include "fusion/select/trail.h"
 
-enum { FP_SLOT_COUNT = 128, FP_TABLE_SIZE_CLASSES = 24 };
+enum { FP_SLOT_COUNT = 128 };
 
 /* A set of resources, by their slots in one table. */
 typedef struct {
@@ -38,12 +39,12 @@ typedef struct {
 
 typedef struct {
     fp_arena *arena;
+    fp_recycler *blocks;
     fp_trails trails;
     FP_VEC(fp_resource) resources;
     uint32_t first_flag;
     uint64_t steps_left;
     size_t room; /* for the states of waiting tables */
-    fp_table *spare[FP_TABLE_SIZE_CLASSES];
 
     /* The elimination under way. Slot 0 is the resource that goes. */
     uint32_t scope[FP_SLOT_COUNT], scope_count;
@@ -52,7 +53,7 @@ typedef struct {
     fp_id_vec buckets; /* a hash table over `joined` */
 } fp_tables;
 
-fp_tables fp_tables_make(fp_arena *arena, const fp_market *market);
+fp_tables fp_tables_make(fp_recycler *blocks, const fp_market *market);
 /* Starts a problem whose resources go in the order of `sequence`. */
 fp_status fp_tables_reset(fp_tables *tables, fp_ids sequence, uint32_t first_flag);
 
