@@ -9,6 +9,7 @@ cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_DEFAULT_SOURCE',
   '-DFP_VERSION="@0@"'.format(meson.project_version()),
+  '-DFP_DEBUG=@0@'.format(get_option('debug').to_int()),
   # An enumerator that a switch forgets, such as a new op kind, must fail the build.
   '-Werror=switch',
   cc.get_supported_arguments(

@@ -11,6 +11,7 @@ sources += files(
   'expr/symbol.c',
   'graph.c',
   'intern.c',
+  'lookup.c',
   'model.c',
   'op.c',
   'operand.c',

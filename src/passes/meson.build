@@ -1,3 +1,8 @@
 sources += files(
   'annotate.c',
+  'canonical/layout.c',
+  'canonical/merge.c',
+  'canonical/order.c',
+  'canonicalise.c',
+  'plan.c',
 )

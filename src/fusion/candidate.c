@@ -1,0 +1,113 @@
+/* The checks and the price that every candidate gets, whatever found it. */
+#include <string.h>
+
+#include "fusion/state.h"
+
+/* Cannot overflow: the whole graph's total was checked. */
+fp_price fp_parts_price(const fp_planner *planner, fp_ids members)
+{
+    fp_price sum = {0};
+
+    for (uint32_t m = 0; m < members.count; m++)
+        (void)fp_price_add(&sum, &fp_signature_of(&planner->pricing, members.items[m])->price);
+    return sum;
+}
+
+static fp_refusal check_member(const fp_planner *planner, const fp_kernel *kernel, uint32_t member)
+{
+    const fp_signature *signature = fp_signature_of(&planner->pricing, member);
+    uint32_t result = fp_result_of(planner, member);
+
+    if (!signature->counted)
+        return FP_REFUSE(UNKNOWN, result, "has no cost estimate, so nothing shows a gain");
+    if (planner->graph->nodes.items[member].in_place)
+        return FP_REFUSE(ESCAPES, result, "is written in place, where others may read it");
+    if (signature->dtypes & ~kernel->dtypes)
+        return FP_REFUSE(DTYPE, result, "is computed in a dtype that the target's kernel lacks");
+    if (kernel->max_row && signature->row > kernel->max_row)
+        return FP_REFUSE(LIMIT, result, "reduces rows longer than the kernel's max_row");
+    return FP_ACCEPT;
+}
+
+static uint32_t count_data_inputs(const fp_planner *planner)
+{
+    const fp_id_vec *inputs = &planner->flow.boundary.inputs;
+    uint32_t count = 0;
+
+    /* Numbers known ahead are compiled into the kernel. */
+    for (uint32_t i = 0; i < inputs->count; i++) {
+        const fp_tensor *tensor = &planner->graph->tensors.items[inputs->items[i]];
+
+        count += tensor->stage == FP_STAGE_DATA || !tensor->values ||
+                 (tensor->values->reals && tensor->values->count > 1);
+    }
+    return count;
+}
+
+static fp_refusal check_target(const fp_planner *planner, const fp_kernel *kernel, fp_ids members)
+{
+    uint32_t ops = 0;
+
+    if (!kernel)
+        return FP_REFUSE(UNSUPPORTED, FP_NONE, "the target has no kernel of this kind");
+    for (uint32_t m = 0; m < members.count; m++) {
+        FP_REQUIRE(check_member(planner, kernel, members.items[m]));
+        ops += !fp_is_free(&planner->pricing, members.items[m]);
+    }
+    if (kernel->max_nodes && ops > kernel->max_nodes)
+        return FP_REFUSE(LIMIT, FP_NONE, "it has more ops than the kernel's max_nodes");
+    if (kernel->max_inputs && count_data_inputs(planner) > kernel->max_inputs)
+        return FP_REFUSE(LIMIT, FP_NONE, "it reads more tensors than the kernel's max_inputs");
+    return FP_ACCEPT;
+}
+
+static fp_refusal check_bans(const fp_planner *planner, const fp_kernel *kernel,
+                             const fp_candidate *candidate)
+{
+    for (uint32_t i = 0; i < planner->banned_kinds.count; i++) {
+        const char *kind = planner->banned_kinds.items[i];
+
+        if (fp_same_word(kind, strlen(kind), candidate->kind) ||
+            fp_same_word(kind, strlen(kind), kernel->kind))
+            return FP_REFUSE(BANNED, FP_NONE, "its kind is banned");
+    }
+    for (uint32_t m = 0; planner->banned && m < candidate->member_count; m++)
+        if (planner->banned[candidate->members[m]])
+            return FP_REFUSE(BANNED, fp_result_of(planner, candidate->members[m]),
+                             "comes from a banned node");
+    return FP_ACCEPT;
+}
+
+fp_status fp_assess(fp_planner *planner, const fp_kernel *kernel, fp_candidate *candidate)
+{
+    fp_memo_record record;
+
+    candidate->single_exit = planner->flow.boundary.single_exit;
+    candidate->refusal = check_target(planner, kernel, fp_members(candidate));
+    if (!kernel || candidate->refusal.reason != FP_ACCEPTED)
+        return FP_OK;
+    FP_TRY(fp_price_group(&planner->pricing, &planner->flow, kernel, candidate->proposal, &record));
+    if (record.status != FP_COUNTED) {
+        candidate->refusal =
+            record.status == FP_INFEASIBLE
+                ? FP_REFUSE(INFEASIBLE, FP_NONE, "the fused kernel cannot run these sizes")
+                : FP_REFUSE(UNKNOWN, FP_NONE, "the fused kernel has no cost estimate");
+        return FP_OK;
+    }
+    candidate->priced = true;
+    candidate->fused = record.fused;
+    candidate->made_by_runtime = kernel->made_by_runtime;
+    candidate->refusal = check_bans(planner, kernel, candidate);
+    if (candidate->refusal.reason == FP_ACCEPTED &&
+        record.fused.time_ps >= fp_parts_price(planner, fp_members(candidate)).time_ps)
+        candidate->refusal = FP_REFUSE(NO_GAIN, FP_NONE, NULL);
+    return FP_OK;
+}
+
+fp_status fp_add_candidate(fp_planner *planner, fp_candidate candidate)
+{
+    candidate.members =
+        fp_arena_copy(planner->arena, candidate.members, candidate.member_count, sizeof(uint32_t));
+    FP_TRY_ALLOC(candidate.members);
+    return FP_PUSH(planner->arena, &planner->candidates, candidate);
+}

@@ -1,0 +1,233 @@
+/* Offers the candidates to the packer, and writes down what became of them. */
+#include "cost/memory.h"
+#include "fusion/schedule.h"
+#include "fusion/state.h"
+
+typedef struct {
+    fp_planner *planner;
+    fp_arena *scratch;
+    uint32_t budget;
+    fp_selection strategy;
+    fp_error *error;
+} chooser;
+
+typedef enum { OFFER_ALL, OFFER_SINGLE_EXITS, OFFER_BASELINE } offer_filter;
+
+typedef struct {
+    fp_id_vec chosen; /* candidates, by root */
+    uint64_t gap_ps;  /* how much more a better choice could save, at most */
+    uint64_t steps;
+    bool out_of_budget;
+} choice;
+
+static bool touches_pin(const fp_planner *planner, const fp_candidate *candidate)
+{
+    for (uint32_t m = 0; planner->pin_of && m < candidate->member_count; m++)
+        if (planner->pin_of[candidate->members[m]] != FP_NONE)
+            return true;
+    return false;
+}
+
+static bool is_offered(const chooser *c, const fp_candidate *candidate, offer_filter filter)
+{
+    fp_reason reason = candidate->refusal.reason;
+
+    if (filter == OFFER_BASELINE)
+        return candidate->made_by_runtime && candidate->priced;
+    if (candidate->pinned)
+        return true;
+    if (c->strategy == FP_SELECT_NONE || touches_pin(c->planner, candidate) ||
+        (filter == OFFER_SINGLE_EXITS && !candidate->single_exit))
+        return false;
+    return reason == FP_ACCEPTED || (reason == FP_REJECT_NO_GAIN && c->strategy == FP_SELECT_ALL);
+}
+
+static uint64_t saving_of(const chooser *c, const fp_candidate *candidate)
+{
+    uint64_t parts = fp_parts_price(c->planner, fp_members(candidate)).time_ps;
+
+    return parts > candidate->fused.time_ps ? parts - candidate->fused.time_ps : 0;
+}
+
+static fp_status pack(const chooser *c, fp_pack_method method, offer_filter filter, choice *made)
+{
+    const fp_planner *planner = c->planner;
+    FP_VEC(fp_offer) offers = {0};
+    fp_id_vec offered = {0};
+    fp_packing packing = {0};
+
+    for (uint32_t i = 0; i < planner->candidates.count; i++) {
+        const fp_candidate *candidate = &planner->candidates.items[i];
+
+        if (!is_offered(c, candidate, filter))
+            continue;
+
+        fp_offer offer = {saving_of(c, candidate), candidate->members, candidate->member_count,
+                          candidate->proposal == NULL, candidate->single_exit};
+
+        /* Nothing else is offered a pin's nodes, so any saving gets it chosen. */
+        if (offer.saving == 0 && candidate->pinned)
+            offer.saving = 1;
+        if (offer.saving == 0 && method != FP_PACK_LARGEST)
+            continue;
+        FP_TRY(FP_PUSH(c->scratch, &offers, offer));
+        FP_TRY(FP_PUSH(c->scratch, &offered, i));
+    }
+
+    fp_packing_problem problem = {planner->flow.dag, offers.items, offers.count, method, c->budget};
+
+    if (offers.count > 0)
+        FP_TRY(fp_pack(c->scratch, &problem, &packing, c->error));
+    for (uint32_t i = 0; offers.count > 0 && i < packing.chosen.count; i++)
+        packing.chosen.items[i] = offered.items[packing.chosen.items[i]];
+    *made = (choice){packing.chosen, packing.bound - packing.saving, packing.steps,
+                     packing.out_of_budget};
+    fp_arena_release(c->scratch, offers.items, offers.capacity * sizeof *offers.items);
+    fp_arena_release(c->scratch, offered.items, offered.capacity * sizeof *offered.items);
+    return FP_OK;
+}
+
+static bool keeps_pins(const chooser *c, const choice *made)
+{
+    uint32_t kept = 0;
+
+    for (uint32_t i = 0; i < made->chosen.count; i++)
+        kept += c->planner->candidates.items[made->chosen.items[i]].pinned;
+    return kept == c->planner->pin_count;
+}
+
+/* The totals with the chosen candidates in place of their members. */
+static fp_status apply_choice(const chooser *c, const choice *made, fp_plan_total *total)
+{
+    const fp_planner *planner = c->planner;
+
+    for (uint32_t i = 0; i < made->chosen.count; i++) {
+        const fp_candidate *fusion = &planner->candidates.items[made->chosen.items[i]];
+        fp_price parts = fp_parts_price(planner, fp_members(fusion));
+
+        total->price.flops -= parts.flops;
+        total->price.bytes_moved -= parts.bytes_moved;
+        total->price.overhead_ns -= parts.overhead_ns;
+        total->price.time_ps -= parts.time_ps;
+        if (!fp_price_add(&total->price, &fusion->fused))
+            return fp_fail(c->error, FP_ERR_OVERFLOW, "overflow in the total after fusing '%s'",
+                           fp_node_title(planner->graph, fusion->members[0]));
+        for (uint32_t m = 0; m < fusion->member_count; m++)
+            total->kernels -= !fp_is_free(&planner->pricing, fusion->members[m]);
+        total->kernels +=
+            fusion->proposal && fusion->proposal->node_count > 1 ? fusion->proposal->node_count : 1;
+    }
+    return FP_OK;
+}
+
+/* Packs by `method`, and sets the least time that any plan could take. */
+static fp_status pack_with_pins(const chooser *c, fp_pack_method method,
+                                const fp_plan_total *before, choice *made, uint64_t *lower_bound_ps)
+{
+    fp_plan_total total = *before;
+
+    FP_TRY(pack(c, method, OFFER_ALL, made));
+    FP_TRY(apply_choice(c, made, &total));
+    *lower_bound_ps = total.price.time_ps > made->gap_ps ? total.price.time_ps - made->gap_ps : 0;
+    if (keeps_pins(c, made))
+        return FP_OK;
+    /* A pin made a cycle with another group and lost. Groups with one exit make none. */
+    FP_TRY(pack(c, method, OFFER_SINGLE_EXITS, made));
+    *lower_bound_ps = 0;
+    if (keeps_pins(c, made))
+        return FP_OK;
+    return fp_fail(c->error, FP_ERR_ILLEGAL_FUSION,
+                   "cannot pin all of these (cycle): each would need another's result first");
+}
+
+static fp_status choose_by_strategy(chooser *c, fp_fusion_plan *plan, choice *made)
+{
+    uint64_t ignored;
+
+    /* Whatever the strategy, the bound is that of the best plan. */
+    c->strategy = FP_SELECT_OPTIMAL;
+    FP_TRY(pack_with_pins(c, FP_PACK_OPTIMAL, &plan->before, made, &plan->lower_bound_ps));
+    plan->steps = made->steps;
+    plan->out_of_budget = made->out_of_budget;
+    c->strategy = plan->strategy;
+    if (c->strategy == FP_SELECT_OPTIMAL)
+        return FP_OK;
+    return pack_with_pins(c, c->strategy == FP_SELECT_ALL ? FP_PACK_LARGEST : FP_PACK_GREEDY,
+                          &plan->before, made, &ignored);
+}
+
+static fp_status measure_peak(const chooser *c, const choice *made, fp_plan_total *total)
+{
+    const fp_planner *planner = c->planner;
+    uint32_t *group_of = fp_new_ids(c->scratch, planner->graph->nodes.count);
+    uint32_t *order = fp_new_ids(c->scratch, planner->graph->nodes.count);
+
+    FP_TRY(fp_arena_status(c->scratch));
+    for (uint32_t i = 0; i < made->chosen.count; i++) {
+        const fp_candidate *fusion = &planner->candidates.items[made->chosen.items[i]];
+
+        for (uint32_t m = 0; m < fusion->member_count; m++)
+            group_of[fusion->members[m]] = fusion->members[0];
+    }
+    FP_TRY(fp_schedule_groups(c->scratch, &planner->flow.dag, group_of, order));
+    return fp_peak_bytes(planner->pricing.pricer, planner->graph, (fp_schedule){order, group_of},
+                         &total->peak_bytes);
+}
+
+static fp_status total_of(const chooser *c, const choice *made, const fp_plan_total *before,
+                          fp_plan_total *total)
+{
+    *total = *before;
+    FP_TRY(apply_choice(c, made, total));
+    return made->chosen.count ? measure_peak(c, made, total) : FP_OK;
+}
+
+static fp_status record_outcomes(const chooser *c, const choice *made, fp_fusion_plan *plan)
+{
+    fp_planner *planner = c->planner;
+    uint32_t *chosen_of = fp_new_ids(planner->arena, planner->graph->nodes.count);
+
+    FP_TRY_ALLOC(chosen_of);
+    plan->fusions = made->chosen;
+    FP_TRY(FP_VEC_DETACH(planner->arena, &plan->fusions));
+    for (uint32_t i = 0; i < planner->candidates.count; i++) {
+        fp_refusal *refusal = &planner->candidates.items[i].refusal;
+
+        if (refusal->reason == FP_ACCEPTED)
+            *refusal = c->strategy == FP_SELECT_NONE
+                           ? FP_REFUSE(STRATEGY, FP_NONE, "the strategy is to fuse nothing")
+                           : FP_REFUSE(OVERLAP, FP_NONE, NULL);
+    }
+    for (uint32_t i = 0; i < plan->fusions.count; i++) {
+        fp_candidate *fusion = &planner->candidates.items[plan->fusions.items[i]];
+
+        fusion->refusal = FP_ACCEPT;
+        for (uint32_t m = 0; m < fusion->member_count; m++)
+            chosen_of[fusion->members[m]] = plan->fusions.items[i];
+    }
+    plan->chosen_of = chosen_of;
+    plan->candidates = planner->candidates.items;
+    plan->candidate_count = planner->candidates.count;
+    return FP_OK;
+}
+
+static fp_status choose(chooser *c, fp_fusion_plan *plan)
+{
+    choice made;
+
+    FP_TRY(measure_peak(c, &(choice){0}, &plan->before));
+    FP_TRY(pack(c, FP_PACK_OPTIMAL, OFFER_BASELINE, &made));
+    FP_TRY(total_of(c, &made, &plan->before, &plan->baseline));
+    FP_TRY(choose_by_strategy(c, plan, &made));
+    FP_TRY(total_of(c, &made, &plan->before, &plan->after));
+    return record_outcomes(c, &made, plan);
+}
+
+fp_status fp_choose(fp_planner *planner, uint32_t budget, fp_fusion_plan *plan, fp_error *error)
+{
+    fp_arena scratch = fp_arena_make(&planner->arena->allocator);
+    fp_status status = choose(&(chooser){planner, &scratch, budget, plan->strategy, error}, plan);
+
+    fp_arena_free(&scratch);
+    return status;
+}

@@ -1,0 +1,155 @@
+/* The price of several nodes run as one kernel. */
+#include "fusion/key.h"
+#include "fusion/pattern.h"
+
+static fp_expr whole_bytes(fp_pricing *pricing, uint32_t tensor)
+{
+    const fp_type *type = pricing->graph->tensors.items[tensor].type;
+
+    return fp_type_bytes(pricing->x, fp_pricer_type(pricing->pricer, type));
+}
+
+static fp_expr bytes_read(fp_pricing *pricing, const fp_node *node, uint32_t slot)
+{
+    /* A view alone reads nothing, but in a group its readers read its operand. */
+    if (slot == 0 && fp_op_is(node->op, FP_TRAIT_VIEW))
+        return whole_bytes(pricing, node->inputs[0]);
+    return fp_bytes_read(pricing->pricer, pricing->graph, node, slot);
+}
+
+/* Each outside input once, or the parts of it that are read, and each value that leaves. */
+static fp_status boundary_bytes(fp_pricing *pricing, const fp_flow *flow, fp_ids absorbed,
+                                fp_expr *bytes)
+{
+    const fp_boundary *boundary = &flow->boundary;
+    fp_exprs *x = pricing->x;
+
+    FP_TRY(FP_RESERVE(pricing->arena, &pricing->reads, boundary->inputs.count));
+    for (uint32_t i = 0; i < boundary->inputs.count; i++)
+        pricing->reads.items[i] = FP_NOUGHT;
+    for (uint32_t m = 0; m < boundary->members.count; m++) {
+        const fp_node *node = &flow->graph->nodes.items[boundary->members.items[m]];
+
+        for (uint32_t slot = 0; slot < node->input_count; slot++) {
+            uint32_t tensor = node->inputs[slot];
+
+            if (tensor == FP_NONE ||
+                fp_is_member(flow, flow->graph->tensors.items[tensor].producer))
+                continue;
+
+            fp_expr *read = &pricing->reads.items[flow->tensors[tensor].note];
+
+            *read = fp_add(x, *read, bytes_read(pricing, node, slot));
+        }
+    }
+    *bytes = FP_NOUGHT;
+    for (uint32_t i = 0; i < boundary->inputs.count; i++) {
+        uint32_t tensor = boundary->inputs.items[i];
+        fp_expr read = pricing->reads.items[i];
+
+        if (read != FP_NOUGHT && fp_find_id(absorbed, tensor) == FP_NONE)
+            *bytes = fp_add(x, *bytes, fp_min(x, read, whole_bytes(pricing, tensor)));
+    }
+    for (uint32_t i = 0; i < boundary->outputs.count; i++)
+        *bytes = fp_add(x, *bytes, whole_bytes(pricing, boundary->outputs.items[i]));
+    return FP_OK;
+}
+
+static fp_formula sum_of_members(fp_pricing *pricing, fp_ids members)
+{
+    fp_formula sum = {.flops = FP_NOUGHT};
+
+    for (uint32_t m = 0; m < members.count; m++) {
+        const fp_price *price = &fp_signature_of(pricing, members.items[m])->price;
+
+        sum.flops = fp_add(pricing->x, sum.flops, fp_count(pricing->x, price->flops));
+        if (price->overhead_ns > sum.overhead_ns)
+            sum.overhead_ns = (uint32_t)price->overhead_ns;
+    }
+    return sum;
+}
+
+static fp_operand_view view_of(fp_pricing *pricing, uint32_t id, const fp_type *seen_as)
+{
+    if (id == FP_NONE)
+        return (fp_operand_view){0};
+
+    const fp_tensor *tensor = &pricing->graph->tensors.items[id];
+
+    return (fp_operand_view){fp_pricer_type(pricing->pricer, seen_as ? seen_as : tensor->type),
+                             tensor->role == FP_ROLE_LITERAL};
+}
+
+static fp_formula formula_of(fp_pricing *pricing, const fp_fused_node *fused, bool *custom)
+{
+    const fp_node *node = &fused->node;
+    fp_operand_view inputs[FP_MAX_FUSED_OPERANDS];
+    fp_operand_view result =
+        view_of(pricing, node->outputs[0], fused->types ? fused->types[node->input_count] : NULL);
+    fp_node_view view = {node->op, node->params, inputs, &result, node->input_count, 1};
+
+    for (uint32_t i = 0; i < node->input_count; i++)
+        inputs[i] = view_of(pricing, node->inputs[i], fused->types ? fused->types[i] : NULL);
+    *custom = fp_view_is_custom(pricing->pricer, &view);
+    return fp_view_formula(pricing->pricer, &view);
+}
+
+static void add_kernel(fp_pricing *pricing, const fp_kernel *kernel, fp_formula formula,
+                       fp_memo_record *record)
+{
+    fp_price price = {.overhead_ns = formula.overhead_ns};
+
+    if (formula.status != FP_COUNTED)
+        record->status = formula.status;
+    else if (formula.flops == FP_UNKNOWN || formula.bytes_moved == FP_UNKNOWN)
+        record->status = FP_UNCOUNTED;
+    else if (!fp_as_count(pricing->x, formula.flops, &price.flops) ||
+             !fp_as_count(pricing->x, formula.bytes_moved, &price.bytes_moved) ||
+             !fp_target_time(pricing->target, kernel, &price) ||
+             !fp_price_add(&record->fused, &price))
+        record->status = FP_INFEASIBLE;
+}
+
+static fp_status work_out(fp_pricing *pricing, const fp_flow *flow, const fp_kernel *kernel,
+                          const fp_proposal *proposal, fp_memo_record *record)
+{
+    uint32_t node_count = proposal ? proposal->node_count : 0;
+    bool custom = false;
+
+    *record = (fp_memo_record){.status = FP_COUNTED};
+    if (node_count > 1) {
+        for (uint32_t i = 0; i < node_count; i++)
+            add_kernel(pricing, kernel, formula_of(pricing, &proposal->nodes[i], &custom), record);
+        return FP_OK;
+    }
+
+    fp_formula formula = node_count ? formula_of(pricing, proposal->nodes, &custom)
+                                    : sum_of_members(pricing, flow->boundary.members);
+
+    /* The boundary knows what a formula cannot: that two operands are one tensor, and which inner
+     * values are written. */
+    if (!custom)
+        FP_TRY(boundary_bytes(pricing, flow, proposal ? proposal->absorbed : (fp_ids){0},
+                              &formula.bytes_moved));
+    add_kernel(pricing, kernel, formula, record);
+    return FP_OK;
+}
+
+fp_status fp_price_group(fp_pricing *pricing, const fp_flow *flow, const fp_kernel *kernel,
+                         const fp_proposal *proposal, fp_memo_record *record)
+{
+    fp_memo_key key = {0};
+
+    if (pricing->memo.limit > 0)
+        FP_TRY(fp_digest_group(pricing, flow, kernel, proposal, &key));
+
+    const fp_memo_record *known = fp_memo_find(&pricing->memo, key);
+
+    if (known) {
+        *record = *known;
+        return FP_OK;
+    }
+    FP_TRY(work_out(pricing, flow, kernel, proposal, record));
+    FP_TRY(fp_arena_status(pricing->arena));
+    return fp_memo_insert(&pricing->memo, key, record);
+}

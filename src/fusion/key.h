@@ -1,0 +1,15 @@
+/* Memo keys: XXH3-128 over 64-bit words that hold no name, id or address, so that equal layers have
+ * equal keys, in this run and the next. */
+#ifndef FP_FUSION_KEY_H
+#define FP_FUSION_KEY_H
+
+#include "fusion/pricing.h"
+
+/* Everything that the node's price depends on. */
+fp_status fp_digest_node(fp_pricing *pricing, const fp_node *node, fp_memo_key *digest);
+
+/* Everything that fp_price_group reads. */
+fp_status fp_digest_group(fp_pricing *pricing, const fp_flow *flow, const fp_kernel *kernel,
+                          const fp_proposal *proposal, fp_memo_key *digest);
+
+#endif

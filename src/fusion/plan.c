@@ -1,0 +1,95 @@
+/* Reading a finished plan. */
+#include "fusion/plan.h"
+
+#include "fusion/state.h"
+
+fp_price fp_candidate_parts(const fp_fusion_plan *plan, const fp_candidate *candidate)
+{
+    return fp_parts_price(plan->planner, fp_members(candidate));
+}
+
+fp_status fp_candidate_nodes(const fp_fusion_plan *plan, const fp_candidate *candidate,
+                             fp_arena *arena, fp_id_vec *ids)
+{
+    ids->count = 0;
+    for (uint32_t m = candidate->member_count; m-- > 0;) {
+        fp_ids originals = fp_list(plan->canonical.originals, candidate->members[m]);
+
+        for (uint32_t i = 0; i < originals.count; i++)
+            FP_TRY(FP_PUSH(arena, ids, originals.items[i]));
+    }
+    fp_sort_ids(ids->items, ids->count);
+    return FP_OK;
+}
+
+/* Whether a match is worth naming inside `outer`: a step on the way to it, such as the matmul_bias
+ * of a matmul_bias_relu, is not. */
+static bool is_own_thing(const fp_candidate *inner, const fp_candidate *outer)
+{
+    if (!inner->proposal || inner->proposal->node_count != 1)
+        return false;
+
+    fp_op op = inner->proposal->nodes->node.op;
+
+    /* Of a residual and a norm, the norm is the name to look for. */
+    if (op == FP_OP_ADD_LAYER_NORM || op == FP_OP_ADD_RMS_NORM || op == FP_OP_MATMUL)
+        return false;
+    return !outer->proposal || outer->proposal->node_count != 1 ||
+           outer->proposal->nodes->node.op != op;
+}
+
+/* The largest such match at `root` whose members are all unclaimed, or FP_NONE. */
+static uint32_t largest_at(const fp_fusion_plan *plan, const fp_candidate *outer, uint32_t root,
+                           const bool *claimed)
+{
+    const fp_planner *planner = plan->planner;
+    uint32_t best = FP_NONE, best_size = 0;
+
+    for (uint32_t i = planner->first_named[root]; i < planner->first_named[root + 1]; i++) {
+        const fp_candidate *inner = &plan->candidates[i];
+        bool fits = inner->member_count > best_size && is_own_thing(inner, outer);
+
+        for (uint32_t m = 0; fits && m < inner->member_count; m++)
+            fits = fp_is_member(&planner->flow, inner->members[m]) &&
+                   !claimed[planner->flow.nodes[inner->members[m]].position];
+        if (fits) {
+            best = i;
+            best_size = inner->member_count;
+        }
+    }
+    return best;
+}
+
+fp_status fp_candidate_contents(const fp_fusion_plan *plan, const fp_candidate *candidate,
+                                fp_arena *arena, fp_id_vec *ids)
+{
+    fp_planner *planner = plan->planner;
+    uint32_t count = candidate->member_count;
+
+    ids->count = planner->claimed.count = planner->sorted.count = 0;
+    FP_TRY(FP_EXTEND(planner->arena, &planner->claimed, count));
+    for (uint32_t m = 0; m < count; m++)
+        FP_TRY(FP_PUSH(planner->arena, &planner->sorted, candidate->members[m]));
+    fp_sort_ids(planner->sorted.items, count);
+    FP_TRY(fp_find_boundary(&planner->flow, FP_IDS(planner->sorted)));
+    for (uint32_t m = count; m-- > 0;) {
+        uint32_t found =
+            largest_at(plan, candidate, planner->sorted.items[m], planner->claimed.items);
+
+        if (found == FP_NONE)
+            continue;
+        for (uint32_t i = 0; i < plan->candidates[found].member_count; i++)
+            planner->claimed
+                .items[planner->flow.nodes[plan->candidates[found].members[i]].position] = true;
+        FP_TRY(FP_PUSH(arena, ids, found));
+    }
+    fp_sort_ids(ids->items, ids->count);
+    return FP_OK;
+}
+
+bool fp_candidate_is_notable(const fp_candidate *candidate)
+{
+    fp_reason reason = candidate->refusal.reason;
+
+    return candidate->proposal || (reason != FP_REJECT_OVERLAP && reason != FP_REJECT_STRATEGY);
+}

@@ -1,0 +1,104 @@
+#include "fusion/planner.h"
+
+#include <string.h>
+
+#include "fusion/pattern.h"
+#include "fusion/state.h"
+
+static bool is_kernel_name(const char *kind)
+{
+    for (size_t p = 0; p < FP_PATTERN_COUNT; p++)
+        if (strcmp(kind, fp_patterns[p]->name) == 0)
+            return true;
+    return strcmp(kind, FP_GENERIC_KIND) == 0;
+}
+
+/* A warning, not an error, since the target may have been written for a later version. */
+static void warn_of_unknown_kernels(const fp_planner *planner)
+{
+    for (uint32_t i = 0; i < fp_target_kernel_count(planner->target); i++) {
+        const char *kind = fp_target_kernel_at(planner->target, i)->kind;
+
+        if (is_kernel_name(kind))
+            continue;
+
+        fp_suggestion suggestion = fp_suggest_for(kind, strlen(kind));
+
+        fp_suggest_kinds(&suggestion);
+        fp_model_warn(planner->canonical.model,
+                      "target '%s' has a kernel '%s' that no fusion uses%s",
+                      fp_target_name(planner->target), kind, fp_did_you_mean(&suggestion, ""));
+    }
+}
+
+static fp_status add_up_nodes(const fp_planner *planner, fp_plan_total *total, fp_error *error)
+{
+    for (uint32_t n = 0; n < planner->graph->nodes.count; n++) {
+        const fp_signature *signature = fp_signature_of(&planner->pricing, n);
+
+        if (!fp_price_add(&total->price, &signature->price))
+            return fp_fail(error, FP_ERR_OVERFLOW,
+                           "overflow: the total passes 64 bits at node '%s'; use smaller sizes",
+                           fp_node_title(planner->graph, n));
+        total->uncounted += !signature->counted;
+        total->kernels += !fp_is_free(&planner->pricing, n);
+    }
+    return FP_OK;
+}
+
+static fp_status annotate(fp_planner *planner, const fp_plan_settings *settings, fp_error *error)
+{
+    if (settings->sizes)
+        planner->sizes = *settings->sizes;
+    FP_TRY(fp_subst_detach(planner->arena, &planner->sizes));
+
+    fp_pricer_options options = {settings->target, settings->bindings, &planner->sizes};
+
+    FP_TRY(fp_price_nodes(&planner->pricing, planner->canonical.model, &options, error));
+    planner->pricing.memo =
+        fp_memo_make(planner->arena, settings->no_memo ? 0 : FP_MEMO_DEFAULT_LIMIT);
+    return FP_OK;
+}
+
+static fp_status find_candidates(fp_planner *planner, const char *cache, fp_error *error)
+{
+    fp_memo *memo = &planner->pricing.memo;
+    const char *warnings[2] = {NULL, NULL};
+
+    if (cache)
+        FP_TRY(fp_memo_load(memo, cache, FP_VERSION, &warnings[0]));
+    FP_TRY(fp_match_patterns(planner));
+    FP_TRY(fp_grow_groups(planner));
+    FP_TRY(fp_apply_pins(planner, error));
+    if (cache)
+        FP_TRY(fp_memo_save(memo, cache, FP_VERSION, &warnings[1]));
+    for (size_t i = 0; i < FP_COUNT_OF(warnings); i++)
+        if (warnings[i])
+            fp_model_warn(planner->canonical.model, "%s", warnings[i]);
+    return FP_OK;
+}
+
+fp_status fp_plan_fusions(const fp_canonical *canonical, const fp_plan_settings *settings,
+                          fp_fusion_plan *plan, fp_error *error)
+{
+    fp_model *model = canonical->model;
+    fp_planner *planner = FP_NEW(&model->arena, fp_planner, 1);
+    /* No key can hold a framework's own cost function, so its prices do not outlast the run. */
+    bool may_cache = !settings->bindings && !settings->no_memo;
+
+    FP_TRY_ALLOC(planner);
+    *planner = (fp_planner){*canonical,   &model->arena,    model->exprs,
+                            model->graph, settings->target, settings->bindings != NULL};
+    *plan = (fp_fusion_plan){*canonical, settings->target, settings->strategy, .planner = planner};
+    warn_of_unknown_kernels(planner);
+    FP_TRY(fp_read_constraints(planner, settings, error));
+    FP_TRY(annotate(planner, settings, error));
+    FP_TRY(add_up_nodes(planner, &plan->before, error));
+    FP_TRY(fp_flow_init(&planner->flow, planner->arena, planner->graph));
+    FP_TRY(find_candidates(planner, may_cache ? settings->cache_directory : NULL, error));
+    FP_TRY(fp_choose(planner, settings->budget, plan, error));
+    plan->capped_roots = planner->capped_roots;
+    plan->memo_hits = planner->pricing.memo.hits;
+    plan->memo_misses = planner->pricing.memo.misses;
+    return fp_arena_status(planner->arena);
+}

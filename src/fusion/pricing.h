@@ -1,0 +1,56 @@
+/* Prices of canonical nodes, and of sets of them run as one kernel. */
+#ifndef FP_FUSION_PRICING_H
+#define FP_FUSION_PRICING_H
+
+#include "cost/pricer.h"
+#include "fusion/flow.h"
+#include "fusion/memo.h"
+#include "fusion/proposal.h"
+
+/* What nodes of the same op, params and types share. */
+typedef struct {
+    fp_price price;
+    bool counted;
+    const char *why_uncounted;
+    uint64_t dtypes; /* bit i: it computes in fp_dtype i */
+    uint64_t row;    /* the length of the rows that it reduces, or 0 */
+    fp_memo_key digest;
+} fp_signature;
+
+typedef struct {
+    fp_arena *arena;
+    fp_exprs *x;
+    const fp_graph *graph;
+    const fp_target *target;
+    fp_pricer *pricer;
+    fp_memo memo;
+    fp_pool signature_keys;
+    FP_VEC(fp_signature) signatures;
+    uint32_t *signature_of; /* by node */
+    FP_VEC(uint64_t) words; /* the key being built */
+    FP_VEC(fp_expr) reads;
+} fp_pricing;
+
+/* Prices every node of the model's graph. The other fields of `pricing` start as zero. */
+fp_status fp_price_nodes(fp_pricing *pricing, fp_model *model, const fp_pricer_options *options,
+                         fp_error *error);
+
+static inline const fp_signature *fp_signature_of(const fp_pricing *pricing, uint32_t node)
+{
+    return &pricing->signatures.items[pricing->signature_of[node]];
+}
+
+/* A view, or a movement that the target makes for free. */
+static inline bool fp_is_free(const fp_pricing *pricing, uint32_t node)
+{
+    const fp_signature *signature = fp_signature_of(pricing, node);
+
+    return signature->counted && signature->price.time_ps == 0;
+}
+
+/* The nodes of flow->boundary, all counted, as one kernel. `proposal` is NULL for a generic group.
+ * A price that overflows is infeasible. */
+fp_status fp_price_group(fp_pricing *pricing, const fp_flow *flow, const fp_kernel *kernel,
+                         const fp_proposal *proposal, fp_memo_record *record);
+
+#endif

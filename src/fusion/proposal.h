@@ -1,0 +1,24 @@
+/* What a named fusion would put in place of its nodes. */
+#ifndef FP_FUSION_PROPOSAL_H
+#define FP_FUSION_PROPOSAL_H
+
+#include "ir/graph.h"
+
+typedef struct {
+    /* Reads outside tensors, and writes what the root does. Other patterns match it as they would
+     * a real node. */
+    fp_node node;
+    /* NULL, or the type that the kernel sees of each operand and then of the result, where it takes
+     * a tensor through views; NULL entries are the tensor's own. */
+    const fp_type *const *types;
+} fp_fused_node;
+
+typedef struct fp_proposal {
+    /* With none, the kind has no op of its own and is priced as the group of its members. With
+     * two it is a rewrite: they run one after the other. */
+    const fp_fused_node *nodes;
+    uint32_t node_count;
+    fp_ids absorbed; /* constants that became part of the kernel, and move no bytes */
+} fp_proposal;
+
+#endif

@@ -1,0 +1,86 @@
+/* What the planner's steps share. */
+#ifndef FP_FUSION_STATE_H
+#define FP_FUSION_STATE_H
+
+#include "fusion/planner.h"
+#include "fusion/pricing.h"
+
+typedef struct fp_grower fp_grower;
+
+struct fp_planner {
+    fp_canonical canonical;
+    fp_arena *arena;
+    fp_exprs *x;
+    const fp_graph *graph;
+    const fp_target *target;
+    bool has_bindings;
+    fp_subst sizes;
+    fp_flow flow;
+    fp_pricing pricing;
+
+    /* Named ones first, by root; then generic and pinned ones. */
+    FP_VEC(fp_candidate) candidates;
+    uint32_t *first_named; /* by root, and one past the last: where its named candidates start */
+    uint32_t capped_roots;
+    fp_grower *grower;
+
+    /* Scratch for reading the finished plan. */
+    fp_id_vec sorted;
+    FP_VEC(bool) claimed;
+
+    /* The user's constraints. */
+    bool *banned;     /* by node; NULL when none is */
+    uint32_t *pin_of; /* by node: its pin's number, or FP_NONE; NULL when there is no pin */
+    fp_lists pins;
+    uint32_t pin_count;
+    FP_VEC(const char *) banned_kinds;
+};
+
+static inline fp_ids fp_members(const fp_candidate *candidate)
+{
+    return (fp_ids){candidate->members, candidate->member_count};
+}
+
+/* A tensor to name a node by in a refusal. */
+static inline uint32_t fp_result_of(const fp_planner *planner, uint32_t node)
+{
+    const fp_node *n = &planner->graph->nodes.items[node];
+
+    return n->output_count ? n->outputs[0] : FP_NONE;
+}
+
+/* ---- candidate.c ----------------------------------------------------------------------------- */
+
+enum { FP_CONVEXITY_STEPS = 256 };
+
+/* Decides whether the target can run the candidate, whose boundary is planner->flow's, and prices
+ * it. `kernel` is the target's, or NULL. */
+fp_status fp_assess(fp_planner *planner, const fp_kernel *kernel, fp_candidate *candidate);
+
+/* Adds it to the list, with its own copy of the members. */
+fp_status fp_add_candidate(fp_planner *planner, fp_candidate candidate);
+
+fp_price fp_parts_price(const fp_planner *planner, fp_ids members);
+
+/* ---- wording.c: in the user's names ---------------------------------------------------------- */
+
+/* 'a', 'b' and 'c'; of many nodes, the first few. */
+void fp_describe_nodes(const fp_planner *planner, fp_ids members, fp_text *out);
+void fp_describe_refusal(const fp_planner *planner, fp_refusal refusal, fp_text *out);
+
+/* ---- The steps, in their order --------------------------------------------------------------- */
+
+fp_status fp_read_constraints(fp_planner *planner, const fp_plan_settings *settings,
+                              fp_error *error);
+fp_status fp_match_patterns(fp_planner *planner);
+fp_status fp_grow_groups(fp_planner *planner);
+fp_status fp_apply_pins(fp_planner *planner, fp_error *error);
+fp_status fp_choose(fp_planner *planner, uint32_t budget, fp_fusion_plan *plan, fp_error *error);
+
+/* ---- Any set of nodes, for pins and explanations --------------------------------------------- */
+
+/* The best way to run exactly these nodes, highest first, as one kernel: a named candidate that
+ * differs only by views, else a generic group. Its refusal says why there is none. */
+fp_status fp_assess_set(fp_planner *planner, fp_ids members, fp_candidate *candidate);
+
+#endif

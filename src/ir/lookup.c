@@ -1,0 +1,61 @@
+#include "ir/lookup.h"
+
+#include <string.h>
+
+static bool is_named(const char *name, const char *word, size_t length)
+{
+    return length > 0 && strncmp(name, word, length) == 0 && name[length] == '\0';
+}
+
+static uint32_t read_id(const fp_graph *graph, const char *word, size_t length)
+{
+    uint64_t id = 0;
+
+    if (length < 2 || word[0] != '#')
+        return FP_NONE;
+    for (size_t i = 1; i < length; i++) {
+        if (word[i] < '0' || word[i] > '9' || id >= graph->nodes.count)
+            return FP_NONE;
+        id = 10 * id + (uint64_t)(word[i] - '0');
+    }
+    return id < graph->nodes.count ? (uint32_t)id : FP_NONE;
+}
+
+uint32_t fp_find_node(const fp_graph *graph, const char *word, size_t length)
+{
+    uint32_t id = read_id(graph, word, length);
+
+    for (uint32_t n = 0; id == FP_NONE && n < graph->nodes.count; n++)
+        if (is_named(graph->nodes.items[n].name, word, length))
+            id = n;
+    for (uint32_t t = 0; id == FP_NONE && t < graph->tensors.count; t++)
+        if (is_named(graph->tensors.items[t].name, word, length))
+            id = graph->tensors.items[t].producer;
+    return id;
+}
+
+void fp_suggest_nodes(fp_suggestion *suggestion, const fp_graph *graph)
+{
+    for (uint32_t n = 0; n < graph->nodes.count; n++)
+        if (*graph->nodes.items[n].name)
+            fp_suggest(suggestion, graph->nodes.items[n].name);
+    for (uint32_t t = 0; t < graph->tensors.count; t++)
+        if (graph->tensors.items[t].producer != FP_NONE && *graph->tensors.items[t].name)
+            fp_suggest(suggestion, graph->tensors.items[t].name);
+}
+
+fp_status fp_resolve_node(const fp_graph *graph, const char *word, size_t length, uint32_t *node,
+                          fp_error *error)
+{
+    *node = fp_find_node(graph, word, length);
+    if (*node != FP_NONE)
+        return FP_OK;
+
+    fp_suggestion suggestion = fp_suggest_for(word, length);
+
+    fp_suggest_nodes(&suggestion, graph);
+    return fp_fail(
+        error, FP_ERR_ARGUMENT, "no node of the %u is called '%.*s'%s", graph->nodes.count,
+        (int)length, word,
+        fp_did_you_mean(&suggestion, "; give a node's name, one of its outputs, or #ID from #0"));
+}

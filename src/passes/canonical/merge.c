@@ -1,0 +1,86 @@
+/* Equal values become one, so that patterns can tell "the same operand" by its id (L10). */
+#include "passes/canonical/draft.h"
+
+#include <string.h>
+
+/* The bytes of a tensor's elements; NULL unless all are known. */
+static fp_blob element_bytes(const fp_tensor *tensor)
+{
+    const fp_values *values = tensor->values;
+
+    if (!values || !fp_has_shape(tensor->type))
+        return (fp_blob){0};
+    if (values->reals)
+        return (fp_blob){values->reals, values->count * sizeof *values->reals};
+    for (uint32_t i = 0; values->ints && i < values->count; i++)
+        if (!fp_is_known(values->ints[i]))
+            return (fp_blob){0};
+    return (fp_blob){values->ints, values->count * sizeof *values->ints};
+}
+
+fp_status fp_merge_value(fp_draft *draft, uint32_t id)
+{
+    const fp_tensor *tensors = draft->graph->tensors.items, *tensor = &tensors[id];
+    fp_blob bytes = element_bytes(tensor);
+
+    if (!bytes.bytes)
+        return FP_OK;
+
+    fp_probe probe = {.hash = fp_hash(bytes.bytes, bytes.size)};
+
+    for (uint32_t seen; (seen = fp_index_next(&draft->values_seen, &probe)) != FP_NONE;) {
+        fp_blob other = element_bytes(&tensors[seen]);
+
+        /* A literal moves no bytes and a weight does, so one cannot stand for the other. */
+        if (tensors[seen].type == tensor->type && other.bytes && other.size == bytes.size &&
+            (tensors[seen].role == FP_ROLE_LITERAL) == (tensor->role == FP_ROLE_LITERAL) &&
+            memcmp(other.bytes, bytes.bytes, bytes.size) == 0) {
+            draft->same_as[id] = seen;
+            return FP_OK;
+        }
+    }
+    return fp_index_add(draft->scratch, &draft->values_seen, probe.hash, id);
+}
+
+static uint32_t hash_node(const fp_node *node)
+{
+    /* Addresses differ from run to run, but a hash only finds the equal node; it orders nothing. */
+    uint64_t words[] = {node->op, (uintptr_t)node->params,
+                        fp_hash(node->inputs, node->input_count * sizeof *node->inputs)};
+
+    return fp_hash(words, sizeof words);
+}
+
+static bool can_replace(const fp_node *kept, const fp_node *other)
+{
+    if (kept->op != other->op || kept->params != other->params ||
+        kept->input_count != other->input_count || kept->output_count != other->output_count ||
+        memcmp(kept->inputs, other->inputs, kept->input_count * sizeof *kept->inputs) != 0)
+        return false;
+    for (uint32_t i = 0; i < kept->output_count; i++)
+        if (kept->outputs[i] == FP_NONE && other->outputs[i] != FP_NONE)
+            return false;
+    return true;
+}
+
+fp_status fp_merge_node(fp_draft *draft, uint32_t id, bool *merged)
+{
+    const fp_node *nodes = draft->graph->nodes.items, *node = &nodes[id];
+
+    if (fp_op_is(node->op, FP_TRAIT_BODY | FP_TRAIT_UNMODELLED))
+        return FP_OK;
+
+    fp_probe probe = {.hash = hash_node(node)};
+
+    for (uint32_t seen; (seen = fp_index_next(&draft->nodes_seen, &probe)) != FP_NONE;) {
+        if (!can_replace(&nodes[seen], node))
+            continue;
+        for (uint32_t i = 0; i < node->output_count; i++)
+            if (node->outputs[i] != FP_NONE)
+                draft->same_as[node->outputs[i]] = fp_draft_resolve(draft, nodes[seen].outputs[i]);
+        draft->heir[id] = seen;
+        *merged = true;
+        return FP_OK;
+    }
+    return fp_index_add(draft->scratch, &draft->nodes_seen, probe.hash, id);
+}
