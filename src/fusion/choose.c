@@ -223,7 +223,8 @@ static fp_status choose(chooser *c, fp_fusion_plan *plan)
     return record_outcomes(c, &made, plan);
 }
 
-fp_status fp_choose(fp_planner *planner, uint32_t budget, fp_fusion_plan *plan, fp_error *error)
+fp_status fp_choose_fusions(fp_planner *planner, uint32_t budget, fp_fusion_plan *plan,
+                            fp_error *error)
 {
     fp_arena scratch = fp_arena_make(&planner->arena->allocator);
     fp_status status = choose(&(chooser){planner, &scratch, budget, plan->strategy, error}, plan);

@@ -96,7 +96,7 @@ fp_status fp_plan_fusions(const fp_canonical *canonical, const fp_plan_settings 
     FP_TRY(add_up_nodes(planner, &plan->before, error));
     FP_TRY(fp_flow_init(&planner->flow, planner->arena, planner->graph));
     FP_TRY(find_candidates(planner, may_cache ? settings->cache_directory : NULL, error));
-    FP_TRY(fp_choose(planner, settings->budget, plan, error));
+    FP_TRY(fp_choose_fusions(planner, settings->budget, plan, error));
     plan->capped_roots = planner->capped_roots;
     plan->memo_hits = planner->pricing.memo.hits;
     plan->memo_misses = planner->pricing.memo.misses;

@@ -75,7 +75,8 @@ fp_status fp_read_constraints(fp_planner *planner, const fp_plan_settings *setti
 fp_status fp_match_patterns(fp_planner *planner);
 fp_status fp_grow_groups(fp_planner *planner);
 fp_status fp_apply_pins(fp_planner *planner, fp_error *error);
-fp_status fp_choose(fp_planner *planner, uint32_t budget, fp_fusion_plan *plan, fp_error *error);
+fp_status fp_choose_fusions(fp_planner *planner, uint32_t budget, fp_fusion_plan *plan,
+                            fp_error *error);
 
 /* ---- Any set of nodes, for pins and explanations --------------------------------------------- */
 

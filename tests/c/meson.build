@@ -1,4 +1,5 @@
 test_support = static_library('test_support', files('costing.c', 'offers.c', 'support.c'),
+test_support = static_library('test_support', files('offers.c', 'plans.c', 'support.c'),
   include_directories: private_includes,
   dependencies: dependencies + [cmocka],
 )
@@ -14,6 +15,7 @@ foreach name : [
   'graph',
   'memo',
   'packing',
+  'planner',
   'target',
   'onnx',
   'text',
