@@ -1,6 +1,7 @@
 sources += files(
   'build.c',
   'dtype.c',
+  'equation.c',
   'expr/bounds.c',
   'expr/divide.c',
   'expr/parse.c',

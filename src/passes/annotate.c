@@ -13,6 +13,15 @@ static void add_parameter(fp_exprs *x, parameter_sums *sums, const fp_tensor *te
     sums->overflowed |= !fp_running_sum_add(x, &sums->bytes, fp_type_bytes(x, tensor->type));
 }
 
+/* Some exporters write weights as Constant nodes. The small ones are sizes, axes and scalars. */
+static bool holds_a_weight(fp_exprs *x, const fp_graph *graph, const fp_node *node)
+{
+    const fp_tensor *result = fp_output(graph, node, 0);
+
+    return node->op == FP_OP_CONSTANT && result &&
+           fp_proves_lt(x, FP_SMALL(FP_MAX_VALUES), fp_elements(x, result->type));
+}
+
 static void add_parameters(fp_exprs *x, parameter_sums *sums, const fp_graph *graph)
 {
     for (uint32_t t = 0; t < graph->tensors.count; t++) {
@@ -24,6 +33,8 @@ static void add_parameters(fp_exprs *x, parameter_sums *sums, const fp_graph *gr
     for (uint32_t n = 0; n < graph->nodes.count; n++) {
         const fp_node *node = &graph->nodes.items[n];
 
+        if (holds_a_weight(x, graph, node))
+            add_parameter(x, sums, fp_output(graph, node, 0));
         for (uint32_t i = 0; i < fp_body_count(node); i++)
             add_parameters(x, sums, node->extra->bodies[i]);
     }

@@ -1,6 +1,6 @@
 #include "cost/families/work.h"
 
-#include <string.h>
+#include "ir/equation.h"
 
 /* The axis of the left operand that is summed over. */
 static int depth_axis(const fp_node_view *n)
@@ -54,51 +54,40 @@ fp_expr fp_rnn_flops(fp_exprs *x, const fp_node_view *n)
     return fp_mul(x, fp_scale(x, 2, fp_row_count(x, fp_view_input(n, 0))), weights);
 }
 
-/* An einsum's indices: the letters, then the axes under an ellipsis, counted from the last. */
-enum { LETTER_COUNT = 'z' - 'A' + 1, INDEX_COUNT = LETTER_COUNT + FP_MAX_RANK };
-
-static bool is_letter(char c)
-{
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
-}
+/* An einsum's indices: the labels, then the axes under an ellipsis, counted from the last. */
+enum { INDEX_COUNT = FP_LABEL_COUNT + FP_MAX_RANK };
 
 /* Broadcasts an operand's sizes into those of the indices that `term` gives it. */
-static bool measure_indices(fp_exprs *x, const char *term, size_t length, const fp_type *type,
+static bool measure_indices(fp_exprs *x, const fp_einsum_term *term, const fp_type *type,
                             fp_expr *sizes)
 {
-    int unnamed = type->rank, axis = 0;
+    int unnamed = type->rank - term->count, label = 0;
 
-    for (size_t i = 0; i < length; i++)
-        unnamed -= is_letter(term[i]);
-    if (unnamed < 0)
+    if (unnamed < 0 || (unnamed > 0 && term->ellipsis == FP_NO_ELLIPSIS))
         return false;
-    for (size_t i = 0; i < length; i++) {
-        if (is_letter(term[i]))
-            sizes[term[i] - 'A'] = fp_broadcast(x, sizes[term[i] - 'A'], type->dims[axis++]);
-        for (; term[i] == '.' && unnamed > 0; unnamed--) {
-            fp_expr *size = &sizes[LETTER_COUNT + unnamed - 1];
+    for (int axis = 0; axis < type->rank; axis++) {
+        bool is_named = unnamed == 0 || label < term->ellipsis;
+        int index = is_named ? term->labels[label++] : FP_LABEL_COUNT + --unnamed;
 
-            *size = fp_broadcast(x, *size, type->dims[axis++]);
-        }
+        sizes[index] = fp_broadcast(x, sizes[index], type->dims[axis]);
     }
-    return axis == type->rank;
+    return true;
 }
 
 fp_expr fp_einsum_flops(fp_exprs *x, const fp_node_view *n)
 {
-    const char *term = ((const fp_einsum_params *)n->params)->equation;
+    const char *at = ((const fp_einsum_params *)n->params)->equation;
     fp_expr sizes[INDEX_COUNT], flops = FP_SMALL(2);
+    fp_einsum_term term;
 
     if (n->input_count < 2)
         return fp_per_input(x, n, 1);
     for (int i = 0; i < INDEX_COUNT; i++)
         sizes[i] = FP_ONE;
     for (uint32_t slot = 0; slot < n->input_count; slot++) {
-        size_t length = strcspn(term, ",-");
-
-        if (!measure_indices(x, term, length, fp_view_input(n, slot), sizes))
+        at = fp_read_einsum_term(at + (*at == ','), &term);
+        if (!at || !measure_indices(x, &term, fp_view_input(n, slot), sizes))
             return FP_UNKNOWN;
-        term += length + (term[length] == ',');
     }
     for (int i = 0; i < INDEX_COUNT; i++)
         flops = fp_mul(x, flops, sizes[i]);

@@ -1,48 +1,20 @@
 /* The rule for Einsum. */
 #include <string.h>
 
+#include "ir/equation.h"
 #include "ir/shape/rule.h"
 
-enum { LABEL_COUNT = 128, NO_ELLIPSIS = -1 };
-
 typedef struct {
-    unsigned char labels[FP_MAX_RANK];
-    int count;
-    int ellipsis; /* how many labels come before it */
-} term;
-
-typedef struct {
-    fp_expr sizes[LABEL_COUNT];
-    uint32_t uses[LABEL_COUNT];
+    fp_expr sizes[FP_LABEL_COUNT];
+    uint32_t uses[FP_LABEL_COUNT];
     fp_type ellipsis;
 } index_table;
 
-static bool is_label(char c)
-{
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
-}
-
-/* Reads up to the next comma, arrow or end. NULL when the term is not valid. */
-static const char *read_term(const char *at, term *read)
-{
-    *read = (term){.ellipsis = NO_ELLIPSIS};
-    for (; *at && *at != ',' && *at != '-'; at++) {
-        if (is_label(*at) && read->count < FP_MAX_RANK) {
-            read->labels[read->count++] = (unsigned char)*at;
-        } else if (strncmp(at, "...", 3) == 0 && read->ellipsis == NO_ELLIPSIS) {
-            read->ellipsis = read->count;
-            at += 2;
-        } else if (*at != ' ') {
-            return NULL;
-        }
-    }
-    return at;
-}
-
-static void bind_operand(fp_site *s, index_table *table, const term *indices, uint32_t slot)
+static void bind_operand(fp_site *s, index_table *table, const fp_einsum_term *indices,
+                         uint32_t slot)
 {
     const fp_type *type = fp_in(s, slot);
-    bool has_ellipsis = indices->ellipsis != NO_ELLIPSIS;
+    bool has_ellipsis = indices->ellipsis != FP_NO_ELLIPSIS;
     bool ranked = fp_in_rank(s, slot, indices->count, has_ellipsis ? FP_MAX_RANK : indices->count);
     int spare = ranked ? type->rank - indices->count : FP_RANK_UNKNOWN;
 
@@ -63,10 +35,10 @@ static void bind_operand(fp_site *s, index_table *table, const term *indices, ui
 }
 
 /* Without an arrow: the ellipsis, then the indices that appear once, in order. */
-static bool implied_output(const index_table *table, term *output)
+static bool implied_output(const index_table *table, fp_einsum_term *output)
 {
-    *output = (term){.ellipsis = 0};
-    for (int label = 0; label < LABEL_COUNT; label++) {
+    *output = (fp_einsum_term){.ellipsis = 0};
+    for (int label = 0; label < FP_LABEL_COUNT; label++) {
         if (table->uses[label] != 1)
             continue;
         if (output->count == FP_MAX_RANK)
@@ -76,11 +48,11 @@ static bool implied_output(const index_table *table, term *output)
     return true;
 }
 
-static void yield_output(fp_site *s, const index_table *table, const term *output)
+static void yield_output(fp_site *s, const index_table *table, const fp_einsum_term *output)
 {
     fp_type result = {.dtype = fp_in(s, 0)->dtype};
 
-    if (output->ellipsis != NO_ELLIPSIS)
+    if (output->ellipsis != FP_NO_ELLIPSIS)
         result = fp_like(&table->ellipsis, result.dtype);
     for (int i = 0; i < output->count; i++) {
         unsigned char label = output->labels[i];
@@ -96,11 +68,11 @@ void fp_shape_einsum(fp_site *s)
 {
     const char *equation = ((const fp_einsum_params *)s->node->params)->equation, *at = equation;
     index_table table = {0};
-    term indices;
+    fp_einsum_term indices;
 
     fp_yield_dtype(s, 0, fp_in(s, 0)->dtype);
     for (uint32_t i = 0; at && i < s->node->operand_count; i++) {
-        at = i == 0 || *at == ',' ? read_term(at + (i > 0), &indices) : NULL;
+        at = i == 0 || *at == ',' ? fp_read_einsum_term(at + (i > 0), &indices) : NULL;
         if (at)
             bind_operand(s, &table, &indices, i);
     }
@@ -109,7 +81,7 @@ void fp_shape_einsum(fp_site *s)
             yield_output(s, &table, &indices);
         return;
     }
-    at = at && strncmp(at, "->", 2) == 0 ? read_term(at + 2, &indices) : NULL;
+    at = at && strncmp(at, "->", 2) == 0 ? fp_read_einsum_term(at + 2, &indices) : NULL;
     if (at && !*at)
         yield_output(s, &table, &indices);
     else
