@@ -1,0 +1,7 @@
+fuseplan 1
+input x: f32[64, 128]
+weight w: f32[128, 256]
+input r: f32[64, 256]
+p = matmul(x, w)
+y = add(r, p)
+output y
