@@ -156,7 +156,6 @@ static const fp_field *field_for(fp_op op, fp_blob name)
         {"left_window_size", "window"},
         {"local_window_size", "window"},
         {"directions", "scan_input_directions"},
-        {"output_datatype", "dtype"},
     };
     const fp_field *field = fp_find_field(op, name.bytes, name.size);
 

@@ -7,6 +7,13 @@ static fp_status append(onnx_node *node, uint32_t operand)
     return FP_PUSH(&node->scratch, &node->operands, operand);
 }
 
+static fp_status make_slot(onnx_node *node, uint32_t slot)
+{
+    while (node->operands.count <= slot)
+        FP_TRY(append(node, FP_NONE));
+    return FP_OK;
+}
+
 /* Makes an attribute, if the node has it, the literal operand in `slot`. */
 static fp_status move(onnx_node *node, const char *name, onnx_attribute_type type, uint32_t slot)
 {
@@ -18,8 +25,7 @@ static fp_status move(onnx_node *node, const char *name, onnx_attribute_type typ
 
     if (!attribute)
         return FP_OK;
-    while (node->operands.count <= slot)
-        FP_TRY(append(node, FP_NONE));
+    FP_TRY(make_slot(node, slot));
     if (type == ONNX_INT || type == ONNX_INTS) {
         FP_TRY(fp_onnx_ints(node, attribute, &ints));
         return fp_add_int_literal(model, graph, ints, false, &node->operands.items[slot]);
@@ -68,6 +74,15 @@ fp_status fp_onnx_fix_slice_attributes(onnx_node *node)
     return move(node, "axes", ONNX_INTS, 3);
 }
 
+fp_status fp_onnx_fix_dft_attribute(onnx_node *node)
+{
+    int64_t axis = fp_onnx_take_int(node, "axis", 1);
+
+    FP_TRY(make_slot(node, 2));
+    return fp_add_int_literal(node->scope->reader->model, node->scope->graph, (fp_ints){&axis, 1},
+                              true, &node->operands.items[2]);
+}
+
 /* Before opset 11 there is no region of interest, and one way to map coordinates. */
 fp_status fp_onnx_fix_upsample(onnx_node *node)
 {
@@ -109,9 +124,7 @@ fp_status fp_onnx_fix_positions_first(onnx_node *node)
 /* The trip count and the condition keep their places even when both are omitted. */
 fp_status fp_onnx_fix_loop(onnx_node *node)
 {
-    while (node->operands.count < 2)
-        FP_TRY(append(node, FP_NONE));
-    return FP_OK;
+    return make_slot(node, 1);
 }
 
 static fp_status append_tensor(onnx_node *node, const onnx_tensor *tensor)

@@ -69,14 +69,14 @@ fp_status fp_onnx_fix_training_by_outputs(onnx_node *node)
     return FP_OK;
 }
 
-/* Scan's first input in opset 8 holds the sequences' lengths. The IR has no place for them. */
+/* Scan's first input in opset 8, the sequences' lengths, is an operand only if it is given. */
 fp_status fp_onnx_fix_batched_scan(onnx_node *node)
 {
     node->params.scan_params.batched = true;
-    if (node->operands.count == 0 || node->operands.items[0] != FP_NONE)
-        return fp_onnx_misfit(node, "its sequences have lengths of their own");
-    node->operands.items++;
-    node->operands.count--;
+    if (node->operands.count > 0 && node->operands.items[0] == FP_NONE) {
+        node->operands.items++;
+        node->operands.count--;
+    }
     return FP_OK;
 }
 
@@ -98,6 +98,41 @@ fp_status fp_onnx_fix_trilu(onnx_node *node)
 fp_status fp_onnx_fix_swiglu(onnx_node *node)
 {
     fp_onnx_take_if(node, "alpha", 1);
+
+    const onnx_attribute *alpha = fp_onnx_find_attribute(node, "alpha");
+
+    if (alpha && !alpha->taken)
+        node->op = FP_OP_GATED_UNIT;
+    return FP_OK;
+}
+
+fp_status fp_onnx_fix_onesided(onnx_node *node)
+{
+    node->params.fourier_params.onesided = true;
+    return FP_OK;
+}
+
+fp_status fp_onnx_fix_channels_first(onnx_node *node)
+{
+    fp_onnx_take_if(node, "channels_last", 0);
+    return FP_OK;
+}
+
+/* The type of an empty optional becomes the annotation of its output. */
+fp_status fp_onnx_fix_optional(onnx_node *node)
+{
+    const onnx_attribute *attribute = fp_onnx_take(node, "type", ONNX_TYPE_PROTO);
+    onnx_scope *scope = node->scope;
+
+    if (!attribute || node->operands.count > 0 || node->outputs.count != 1 ||
+        node->outputs.items[0] == FP_NONE)
+        return FP_OK;
+
+    fp_type type = fp_onnx_read_type(scope->reader, attribute->value.inner);
+
+    type.optional = true;
+    scope->graph->tensors.items[node->outputs.items[0]].declared =
+        fp_intern_type(scope->reader->model, &type);
     return FP_OK;
 }
 
@@ -130,8 +165,7 @@ fp_status fp_onnx_fix_causal_conv(onnx_node *node)
     take_word(node, "activation", "none");
     fp_onnx_take_if(node, "dilation", 1);
     fp_onnx_take_if(node, "ndim", 1);
-    fp_onnx_take_if(node, "channels_last", 0);
-    return FP_OK;
+    return fp_onnx_fix_channels_first(node);
 }
 
 fp_status fp_onnx_fix_gemm(onnx_node *node)

@@ -4,6 +4,16 @@
 
 #include "formats/onnx/reader.h"
 
+/* fix_features.c */
+fp_status fp_onnx_fix_string_normalizer(onnx_node *node);
+fp_status fp_onnx_fix_tf_idf(onnx_node *node);
+fp_status fp_onnx_fix_label_encoder(onnx_node *node);
+fp_status fp_onnx_fix_one_hot_encoder(onnx_node *node);
+fp_status fp_onnx_fix_regressor(onnx_node *node);
+fp_status fp_onnx_fix_tree_ensemble(onnx_node *node);
+fp_status fp_onnx_fix_classifier(onnx_node *node);
+fp_status fp_onnx_fix_svm_classifier(onnx_node *node);
+
 /* fix_operands.c */
 fp_status fp_onnx_fix_axes_attribute(onnx_node *node);
 fp_status fp_onnx_fix_split_attribute(onnx_node *node);
@@ -12,6 +22,7 @@ fp_status fp_onnx_fix_dropout_attribute(onnx_node *node);
 fp_status fp_onnx_fix_clip_attributes(onnx_node *node);
 fp_status fp_onnx_fix_pad_attributes(onnx_node *node);
 fp_status fp_onnx_fix_slice_attributes(onnx_node *node);
+fp_status fp_onnx_fix_dft_attribute(onnx_node *node);
 fp_status fp_onnx_fix_upsample(onnx_node *node);
 fp_status fp_onnx_fix_upsample_attribute(onnx_node *node);
 fp_status fp_onnx_fix_positions_first(onnx_node *node);
@@ -32,6 +43,9 @@ fp_status fp_onnx_fix_batched_scan(onnx_node *node);
 fp_status fp_onnx_fix_gelu(onnx_node *node);
 fp_status fp_onnx_fix_trilu(onnx_node *node);
 fp_status fp_onnx_fix_swiglu(onnx_node *node);
+fp_status fp_onnx_fix_onesided(onnx_node *node);
+fp_status fp_onnx_fix_channels_first(onnx_node *node);
+fp_status fp_onnx_fix_optional(onnx_node *node);
 fp_status fp_onnx_fix_range(onnx_node *node);
 fp_status fp_onnx_fix_dropout_seed(onnx_node *node);
 fp_status fp_onnx_fix_quantized_matmul(onnx_node *node);

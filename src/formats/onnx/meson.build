@@ -1,6 +1,7 @@
 sources += files(
   'attribute.c',
   'external.c',
+  'fix_features.c',
   'fix_operands.c',
   'fix_params.c',
   'function.c',

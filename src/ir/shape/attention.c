@@ -136,22 +136,37 @@ void fp_shape_group_query_attention(fp_site *s)
     yield_heads(s, 3, fp_in(s, QUERY)->dtype, query);
 }
 
-void fp_shape_projected_attention(fp_site *s)
+/* Attention over projections of operand 0. Unless it `grows`, the past is updated in place. */
+static void yield_projected(fp_site *s, fp_dtype dtype, uint32_t past, bool grows)
 {
-    enum { WEIGHTS = 1, PAST = 4, PAST_LENGTH = 6 };
+    enum { WEIGHTS = 1 };
     const fp_attention_params *params = s->node->params;
     const fp_type *input = fp_in(s, 0), *weights = fp_in(s, WEIGHTS);
     fp_expr batch = fp_dim(input, 0), length = fp_dim(input, 1), count = head_count(s, true);
     fp_expr hidden = params->qkv_hidden_sizes.count == 3
                          ? fp_int(s->x, params->qkv_hidden_sizes.items[VALUE])
                          : fp_floordiv(s->x, fp_dim(weights, 1), FP_SMALL(3));
-    fp_expr added = fp_given(s, PAST_LENGTH) ? FP_NOUGHT : length;
+    fp_expr added = grows ? length : FP_NOUGHT;
 
     fp_in_rank(s, 0, 3, 3);
     fp_agree(s, fp_dim(input, 2), fp_dim(weights, 0), "inner sizes");
-    fp_yield_dims(s, 0, input->dtype, batch, length, hidden);
-    fp_yield_dims(s, 1, input->dtype, FP_SMALL(2), batch, count,
-                  fp_add(s->x, past_length(s, PAST), added), fp_floordiv(s->x, hidden, count));
+    fp_yield_dims(s, 0, dtype, batch, length, hidden);
+    fp_yield_dims(s, 1, dtype, FP_SMALL(2), batch, count, fp_add(s->x, past_length(s, past), added),
+                  fp_floordiv(s->x, hidden, count));
+}
+
+void fp_shape_projected_attention(fp_site *s)
+{
+    enum { PAST = 4, PAST_LENGTH = 6 };
+
+    yield_projected(s, fp_in(s, 0)->dtype, PAST, !fp_given(s, PAST_LENGTH));
+}
+
+void fp_shape_quantized_attention(fp_site *s)
+{
+    enum { BIAS = 2, PAST = 8 };
+
+    yield_projected(s, fp_in(s, BIAS)->dtype, PAST, true);
 }
 
 void fp_shape_packed_paged_attention(fp_site *s)

@@ -25,15 +25,13 @@ static matrices as_matrices(const fp_type *type, bool transposed, bool batch_tra
     return stack;
 }
 
-void fp_shape_matmul(fp_site *s)
+void fp_yield_product(fp_site *s, uint32_t right_slot, fp_dtype dtype)
 {
     const fp_matmul_params *params = s->node->params;
-    const fp_type *a = fp_in(s, 0), *b = fp_in(s, 1);
-    fp_dtype dtype =
-        s->node->op == FP_OP_MATMUL_INTEGER ? FP_DTYPE_I32 : fp_dtype_or(a->dtype, b->dtype);
+    const fp_type *a = fp_in(s, 0), *b = fp_in(s, right_slot);
 
     fp_yield_dtype(s, 0, dtype);
-    if (!fp_in_rank(s, 0, 1, FP_MAX_RANK) || !fp_in_rank(s, 1, 1, FP_MAX_RANK))
+    if (!fp_in_rank(s, 0, 1, FP_MAX_RANK) || !fp_in_rank(s, right_slot, 1, FP_MAX_RANK))
         return;
 
     matrices left = as_matrices(a, params->trans_a, params->trans_batch_a);
@@ -46,6 +44,26 @@ void fp_shape_matmul(fp_site *s)
         fp_append_dim(&result, left.rows);
     if (b->rank > 1)
         fp_append_dim(&result, right.columns);
+    fp_yield(s, 0, &result);
+}
+
+void fp_shape_matmul(fp_site *s)
+{
+    fp_dtype dtype = fp_dtype_or(fp_in(s, 0)->dtype, fp_in(s, 1)->dtype);
+
+    fp_yield_product(s, 1, s->node->op == FP_OP_MATMUL_INTEGER ? FP_DTYPE_I32 : dtype);
+}
+
+void fp_shape_det(fp_site *s)
+{
+    const fp_type *input = fp_first_operand(s, 2);
+
+    if (!input)
+        return;
+
+    fp_type result = fp_tensor_type(input->dtype, input->rank - 2, input->dims);
+
+    fp_agree(s, fp_dim(input, -2), fp_dim(input, -1), "sides of the matrices");
     fp_yield(s, 0, &result);
 }
 

@@ -101,11 +101,10 @@ void fp_shape_one_hot(fp_site *s)
     fp_yield(s, 0, &result);
 }
 
-/* FP_UNKNOWN unless every element is a known number. */
-static fp_expr count_non_zero(fp_site *s)
+fp_expr fp_count_non_zero(fp_site *s, uint32_t slot)
 {
-    const fp_tensor *input = fp_input(s->graph, s->node, 0);
-    int count = input ? fp_in_count(s, 0) : -1;
+    const fp_tensor *input = fp_input(s->graph, s->node, slot);
+    int count = input ? fp_in_count(s, slot) : -1;
     uint64_t found = 0;
     double value;
 
@@ -122,7 +121,7 @@ static fp_expr count_non_zero(fp_site *s)
 void fp_shape_non_zero(fp_site *s)
 {
     int rank = fp_in(s, 0)->rank;
-    fp_expr found = count_non_zero(s);
+    fp_expr found = fp_count_non_zero(s, 0);
 
     /* For a scalar, ONNX says no rows and its runtime gives one. */
     fp_yield_dims(s, 0, FP_DTYPE_I64, rank > 0 ? FP_SMALL(rank) : FP_UNKNOWN,

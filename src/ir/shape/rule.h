@@ -62,6 +62,9 @@ fp_expr fp_in_size(fp_site *s, uint32_t slot, int index, int axis);
 /* The type whose sizes an operand lists. */
 fp_type fp_in_shape(fp_site *s, uint32_t slot, fp_dtype dtype);
 
+/* FP_UNKNOWN unless every element is a known number. */
+fp_expr fp_count_non_zero(fp_site *s, uint32_t slot);
+
 /* The position of an axis, or -1. One that is out of a known range is a misfit. */
 int fp_axis(fp_site *s, int64_t axis, int rank);
 /* Positions of distinct axes. These return how many, or -1 when they are not known or not valid. */
@@ -133,6 +136,9 @@ void fp_yield(fp_site *s, uint32_t slot, const fp_type *type);
 void fp_yield_dtype(fp_site *s, uint32_t slot, fp_dtype dtype);
 /* The type of an operand, made dense. */
 void fp_yield_operand(fp_site *s, uint32_t slot, uint32_t operand);
+
+/* Operand 0 times another, for a node that has matmul params. */
+void fp_yield_product(fp_site *s, uint32_t right_slot, fp_dtype dtype);
 
 /* fp_yield_dims(s, 0, FP_DTYPE_I64, rows, columns) */
 #define fp_yield_dims(s, slot, element_type, ...)                                                  \

@@ -167,6 +167,20 @@ void fp_shape_conv_transpose(fp_site *s)
     fp_yield(s, 0, &result);
 }
 
+void fp_shape_max_unpool(fp_site *s)
+{
+    enum { OUTPUT_SHAPE = 2 };
+    const fp_type *input = fp_in(s, 0);
+    fp_type result = begin_result(s, &fp_unknown_type, input->dtype);
+
+    result.dims[1] = fp_dim(input, 1);
+    for (int i = 2; i < result.rank; i++)
+        result.dims[i] = spread_size(s, i - 2, result.rank - 2);
+    if (fp_given(s, OUTPUT_SHAPE))
+        result = fp_in_shape(s, OUTPUT_SHAPE, input->dtype);
+    fp_yield(s, 0, &result);
+}
+
 void fp_shape_causal_conv(fp_site *s)
 {
     const fp_type *input = fp_first_operand(s, 3), *weights = fp_in(s, 1);
