@@ -6,9 +6,11 @@
 typedef struct {
     fp_planner *planner;
     fp_arena *scratch;
-    uint32_t budget;
     fp_selection strategy;
     fp_error *error;
+    /* NULL, or one more candidate, numbered after the planner's, that stands as a pin does. Its
+     * members are those of the flow's boundary. */
+    const fp_candidate *forced;
 } chooser;
 
 typedef enum { OFFER_ALL, OFFER_SINGLE_EXITS, OFFER_BASELINE } offer_filter;
@@ -20,10 +22,23 @@ typedef struct {
     bool out_of_budget;
 } choice;
 
-static bool touches_pin(const fp_planner *planner, const fp_candidate *candidate)
+static const fp_candidate *candidate_at(const chooser *c, uint32_t index)
 {
-    for (uint32_t m = 0; planner->pin_of && m < candidate->member_count; m++)
-        if (planner->pin_of[candidate->members[m]] != FP_NONE)
+    return index < c->planner->candidates.count ? &c->planner->candidates.items[index] : c->forced;
+}
+
+static bool is_pinned(const chooser *c, const fp_candidate *candidate)
+{
+    return candidate->pinned || candidate == c->forced;
+}
+
+static bool touches_pin(const chooser *c, const fp_candidate *candidate)
+{
+    const fp_planner *planner = c->planner;
+
+    for (uint32_t m = 0; (planner->pin_of || c->forced) && m < candidate->member_count; m++)
+        if ((planner->pin_of && planner->pin_of[candidate->members[m]] != FP_NONE) ||
+            (c->forced && fp_is_member(&planner->flow, candidate->members[m])))
             return true;
     return false;
 }
@@ -34,12 +49,13 @@ static bool is_offered(const chooser *c, const fp_candidate *candidate, offer_fi
 
     if (filter == OFFER_BASELINE)
         return candidate->made_by_runtime && candidate->priced;
-    if (candidate->pinned)
+    if (is_pinned(c, candidate))
         return true;
-    if (c->strategy == FP_SELECT_NONE || touches_pin(c->planner, candidate) ||
+    if (c->strategy == FP_SELECT_NONE || touches_pin(c, candidate) ||
         (filter == OFFER_SINGLE_EXITS && !candidate->single_exit))
         return false;
-    return reason == FP_ACCEPTED || (reason == FP_REJECT_NO_GAIN && c->strategy == FP_SELECT_ALL);
+    return reason == FP_ACCEPTED || reason == FP_REJECT_OVERLAP || reason == FP_REJECT_STRATEGY ||
+           (reason == FP_REJECT_NO_GAIN && c->strategy == FP_SELECT_ALL);
 }
 
 static uint64_t saving_of(const chooser *c, const fp_candidate *candidate)
@@ -56,8 +72,8 @@ static fp_status pack(const chooser *c, fp_pack_method method, offer_filter filt
     fp_id_vec offered = {0};
     fp_packing packing = {0};
 
-    for (uint32_t i = 0; i < planner->candidates.count; i++) {
-        const fp_candidate *candidate = &planner->candidates.items[i];
+    for (uint32_t i = 0; i < planner->candidates.count + (c->forced != NULL); i++) {
+        const fp_candidate *candidate = candidate_at(c, i);
 
         if (!is_offered(c, candidate, filter))
             continue;
@@ -66,7 +82,7 @@ static fp_status pack(const chooser *c, fp_pack_method method, offer_filter filt
                           candidate->proposal == NULL, candidate->single_exit};
 
         /* Nothing else is offered a pin's nodes, so any saving gets it chosen. */
-        if (offer.saving == 0 && candidate->pinned)
+        if (offer.saving == 0 && is_pinned(c, candidate))
             offer.saving = 1;
         if (offer.saving == 0 && method != FP_PACK_LARGEST)
             continue;
@@ -74,7 +90,8 @@ static fp_status pack(const chooser *c, fp_pack_method method, offer_filter filt
         FP_TRY(FP_PUSH(c->scratch, &offered, i));
     }
 
-    fp_packing_problem problem = {planner->flow.dag, offers.items, offers.count, method, c->budget};
+    fp_packing_problem problem = {planner->flow.dag, offers.items, offers.count, method,
+                                  planner->budget};
 
     if (offers.count > 0)
         FP_TRY(fp_pack(c->scratch, &problem, &packing, c->error));
@@ -92,8 +109,8 @@ static bool keeps_pins(const chooser *c, const choice *made)
     uint32_t kept = 0;
 
     for (uint32_t i = 0; i < made->chosen.count; i++)
-        kept += c->planner->candidates.items[made->chosen.items[i]].pinned;
-    return kept == c->planner->pin_count;
+        kept += is_pinned(c, candidate_at(c, made->chosen.items[i]));
+    return kept == c->planner->pin_count + (c->forced != NULL);
 }
 
 /* The totals with the chosen candidates in place of their members. */
@@ -102,7 +119,7 @@ static fp_status apply_choice(const chooser *c, const choice *made, fp_plan_tota
     const fp_planner *planner = c->planner;
 
     for (uint32_t i = 0; i < made->chosen.count; i++) {
-        const fp_candidate *fusion = &planner->candidates.items[made->chosen.items[i]];
+        const fp_candidate *fusion = candidate_at(c, made->chosen.items[i]);
         fp_price parts = fp_parts_price(planner, fp_members(fusion));
 
         total->price.flops -= parts.flops;
@@ -223,12 +240,40 @@ static fp_status choose(chooser *c, fp_fusion_plan *plan)
     return record_outcomes(c, &made, plan);
 }
 
-fp_status fp_choose_fusions(fp_planner *planner, uint32_t budget, fp_fusion_plan *plan,
-                            fp_error *error)
+fp_status fp_choose_fusions(fp_planner *planner, fp_fusion_plan *plan, fp_error *error)
 {
     fp_arena scratch = fp_arena_make(&planner->arena->allocator);
-    fp_status status = choose(&(chooser){planner, &scratch, budget, plan->strategy, error}, plan);
+    fp_status status = choose(&(chooser){planner, &scratch, plan->strategy, error}, plan);
 
     fp_arena_free(&scratch);
     return status;
+}
+
+static fp_status force(const chooser *c, const fp_fusion_plan *plan, uint64_t *time_ps)
+{
+    fp_plan_total total = plan->before;
+    uint64_t ignored;
+    choice made;
+
+    FP_TRY(fp_find_boundary(&c->planner->flow, fp_members(c->forced)));
+    FP_TRY(pack_with_pins(c, FP_PACK_OPTIMAL, &plan->before, &made, &ignored));
+    FP_TRY(apply_choice(c, &made, &total));
+    *time_ps = total.price.time_ps;
+    return FP_OK;
+}
+
+fp_status fp_time_if_forced(const fp_fusion_plan *plan, const fp_candidate *candidate,
+                            uint64_t *time_ps, bool *possible, fp_error *error)
+{
+    fp_arena scratch = fp_arena_make(&plan->planner->arena->allocator);
+    chooser c = {plan->planner, &scratch, FP_SELECT_OPTIMAL, error, NULL};
+    fp_status status = FP_ERR_ILLEGAL_FUSION;
+
+    if (!touches_pin(&c, candidate)) {
+        c.forced = candidate;
+        status = force(&c, plan, time_ps);
+    }
+    fp_arena_free(&scratch);
+    *possible = status == FP_OK;
+    return status == FP_ERR_ILLEGAL_FUSION ? FP_OK : status;
 }

@@ -4,6 +4,7 @@ sources += files(
   'catalogue.c',
   'choose.c',
   'constraints.c',
+  'explain.c',
   'flow.c',
   'generic/enumerate.c',
   'generic/fit.c',

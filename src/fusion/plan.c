@@ -1,11 +1,25 @@
 /* Reading a finished plan. */
 #include "fusion/plan.h"
 
+#include <string.h>
+
 #include "fusion/state.h"
 
 fp_price fp_candidate_parts(const fp_fusion_plan *plan, const fp_candidate *candidate)
 {
     return fp_parts_price(plan->planner, fp_members(candidate));
+}
+
+double fp_candidate_saving(const fp_fusion_plan *plan, const fp_candidate *candidate)
+{
+    uint64_t parts = fp_candidate_parts(plan, candidate).time_ps, fused = candidate->fused.time_ps;
+
+    return parts >= fused ? (double)(parts - fused) : -(double)(fused - parts);
+}
+
+bool fp_is_generic(const fp_candidate *candidate)
+{
+    return strcmp(candidate->kind, FP_GENERIC_KIND) == 0;
 }
 
 fp_status fp_candidate_nodes(const fp_fusion_plan *plan, const fp_candidate *candidate,

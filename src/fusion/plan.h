@@ -67,6 +67,11 @@ typedef struct {
 /* The sum of the members' prices. */
 fp_price fp_candidate_parts(const fp_fusion_plan *plan, const fp_candidate *candidate);
 
+/* Of a priced candidate, in picoseconds; negative when it loses. For ranking and display. */
+double fp_candidate_saving(const fp_fusion_plan *plan, const fp_candidate *candidate);
+
+bool fp_is_generic(const fp_candidate *candidate);
+
 /* Replaces `ids` by the user's nodes that the candidate stands for, ascending. */
 fp_status fp_candidate_nodes(const fp_fusion_plan *plan, const fp_candidate *candidate,
                              fp_arena *arena, fp_id_vec *ids);

@@ -87,8 +87,9 @@ fp_status fp_plan_fusions(const fp_canonical *canonical, const fp_plan_settings 
     bool may_cache = !settings->bindings && !settings->no_memo;
 
     FP_TRY_ALLOC(planner);
-    *planner = (fp_planner){*canonical,   &model->arena,    model->exprs,
-                            model->graph, settings->target, settings->bindings != NULL};
+    *planner = (fp_planner){*canonical,      &model->arena,    model->exprs,
+                            model->graph,    settings->target, settings->bindings != NULL,
+                            settings->budget};
     *plan = (fp_fusion_plan){*canonical, settings->target, settings->strategy, .planner = planner};
     warn_of_unknown_kernels(planner);
     FP_TRY(fp_read_constraints(planner, settings, error));
@@ -96,7 +97,7 @@ fp_status fp_plan_fusions(const fp_canonical *canonical, const fp_plan_settings 
     FP_TRY(add_up_nodes(planner, &plan->before, error));
     FP_TRY(fp_flow_init(&planner->flow, planner->arena, planner->graph));
     FP_TRY(find_candidates(planner, may_cache ? settings->cache_directory : NULL, error));
-    FP_TRY(fp_choose_fusions(planner, settings->budget, plan, error));
+    FP_TRY(fp_choose_fusions(planner, plan, error));
     plan->capped_roots = planner->capped_roots;
     plan->memo_hits = planner->pricing.memo.hits;
     plan->memo_misses = planner->pricing.memo.misses;

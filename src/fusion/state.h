@@ -14,6 +14,7 @@ struct fp_planner {
     const fp_graph *graph;
     const fp_target *target;
     bool has_bindings;
+    uint32_t budget;
     fp_subst sizes;
     fp_flow flow;
     fp_pricing pricing;
@@ -75,13 +76,17 @@ fp_status fp_read_constraints(fp_planner *planner, const fp_plan_settings *setti
 fp_status fp_match_patterns(fp_planner *planner);
 fp_status fp_grow_groups(fp_planner *planner);
 fp_status fp_apply_pins(fp_planner *planner, fp_error *error);
-fp_status fp_choose_fusions(fp_planner *planner, uint32_t budget, fp_fusion_plan *plan,
-                            fp_error *error);
+fp_status fp_choose_fusions(fp_planner *planner, fp_fusion_plan *plan, fp_error *error);
 
 /* ---- Any set of nodes, for pins and explanations --------------------------------------------- */
 
 /* The best way to run exactly these nodes, highest first, as one kernel: a named candidate that
  * differs only by views, else a generic group. Its refusal says why there is none. */
 fp_status fp_assess_set(fp_planner *planner, fp_ids members, fp_candidate *candidate);
+
+/* The time of the best plan that has this priced candidate; there is none if a pin is in its way.
+ */
+fp_status fp_time_if_forced(const fp_fusion_plan *plan, const fp_candidate *candidate,
+                            uint64_t *time_ps, bool *possible, fp_error *error);
 
 #endif

@@ -1,0 +1,204 @@
+#include "fusion/explain.h"
+
+#include "fusion/state.h"
+
+enum { MAX_BETWEEN = 64, MAX_NEIGHBOURS = 2 };
+
+typedef struct {
+    const fp_fusion_plan *plan;
+    fp_planner *planner;
+    fp_arena *arena;
+    fp_explanation *out;
+} explainer;
+
+static fp_standing standing_of(const fp_fusion_plan *plan, uint32_t original)
+{
+    uint32_t node = plan->canonical.node_of[original];
+    fp_standing standing = {original, plan->canonical.fate[original]};
+
+    if (node == FP_NONE)
+        return standing;
+
+    const fp_signature *signature = fp_signature_of(&plan->planner->pricing, node);
+
+    standing.price = signature->price;
+    standing.why_uncounted = signature->why_uncounted;
+    if (plan->chosen_of[node] != FP_NONE)
+        standing.fusion = &plan->candidates[plan->chosen_of[node]];
+    return standing;
+}
+
+static bool holds_all(const fp_candidate *candidate, fp_ids nodes)
+{
+    for (uint32_t i = 0; i < nodes.count; i++)
+        if (fp_find_id(fp_members(candidate), nodes.items[i]) == FP_NONE)
+            return false;
+    return true;
+}
+
+/* A part of the fusion that the nodes are in anyway answers no question. */
+static bool is_within_chosen(const fp_fusion_plan *plan, const fp_candidate *candidate)
+{
+    uint32_t chosen = plan->chosen_of[candidate->members[0]];
+
+    for (uint32_t m = 0; m < candidate->member_count; m++)
+        if (plan->chosen_of[candidate->members[m]] != chosen)
+            return false;
+    return chosen != FP_NONE;
+}
+
+/* Named before generic; then the nearest to having worked: large near misses, large savings. */
+static bool is_more_telling(const explainer *e, const fp_candidate *a, const fp_candidate *b)
+{
+    if (fp_is_generic(a) != fp_is_generic(b))
+        return fp_is_generic(b);
+    if (!a->priced || !b->priced)
+        return a->priced == b->priced ? a->member_count > b->member_count : b->priced;
+    return fp_candidate_saving(e->plan, a) > fp_candidate_saving(e->plan, b);
+}
+
+static void add_alternative(explainer *e, const fp_candidate *candidate, bool offered)
+{
+    fp_alternative *list = e->out->alternatives;
+    uint32_t at = e->out->alternative_count;
+
+    if (at == FP_MAX_ALTERNATIVES) {
+        e->out->unlisted++;
+        if (!is_more_telling(e, candidate, &list[--at].candidate))
+            return;
+    } else {
+        e->out->alternative_count++;
+    }
+    for (; at > 0 && is_more_telling(e, candidate, &list[at - 1].candidate); at--)
+        list[at] = list[at - 1];
+    list[at] = (fp_alternative){*candidate, offered};
+}
+
+static void add_listed(explainer *e, fp_ids nodes)
+{
+    for (uint32_t i = 0; i < e->plan->candidate_count; i++) {
+        const fp_candidate *candidate = &e->plan->candidates[i];
+        fp_reason reason = candidate->refusal.reason;
+
+        if (reason != FP_ACCEPTED && holds_all(candidate, nodes) &&
+            !(reason == FP_REJECT_OVERLAP && is_within_chosen(e->plan, candidate)))
+            add_alternative(e, candidate, true);
+    }
+}
+
+static fp_status add_set(explainer *e, fp_ids descending)
+{
+    fp_candidate candidate;
+
+    descending.items =
+        fp_arena_copy(e->arena, descending.items, descending.count, sizeof(uint32_t));
+    FP_TRY_ALLOC(descending.items);
+    FP_TRY(fp_assess_set(e->planner, descending, &candidate));
+    add_alternative(e, &candidate, false);
+    return FP_OK;
+}
+
+/* The pair, with every node on a path between them if those are few. Highest first. */
+static fp_status nodes_between(const explainer *e, uint32_t low, uint32_t high, fp_id_vec *set)
+{
+    enum { AFTER_LOW = 1, BEFORE_HIGH = 2 };
+    const fp_dag *dag = &e->planner->flow.dag;
+    uint8_t *seen = FP_NEW(e->arena, uint8_t, high - low + 1);
+
+    FP_TRY_ALLOC(seen);
+    seen[0] = AFTER_LOW;
+    for (uint32_t n = low + 1; n <= high; n++) {
+        fp_ids producers = fp_list(dag->producers, n);
+
+        for (uint32_t i = 0; i < producers.count; i++)
+            seen[n - low] |= producers.items[i] >= low ? seen[producers.items[i] - low] : 0;
+    }
+    seen[high - low] |= BEFORE_HIGH;
+    for (uint32_t n = high; n > low; n--) {
+        fp_ids producers = fp_list(dag->producers, n);
+
+        if (n != high && seen[n - low] != (AFTER_LOW | BEFORE_HIGH))
+            continue;
+        FP_TRY(FP_PUSH(e->arena, set, n));
+        for (uint32_t i = 0; i < producers.count; i++)
+            if (producers.items[i] >= low)
+                seen[producers.items[i] - low] |= BEFORE_HIGH;
+    }
+    if (set->count > MAX_BETWEEN)
+        set->count = 1;
+    return FP_PUSH(e->arena, set, low);
+}
+
+static fp_status add_pair(explainer *e, uint32_t a, uint32_t b)
+{
+    fp_id_vec set = {0};
+
+    FP_TRY(nodes_between(e, a < b ? a : b, a < b ? b : a, &set));
+    return add_set(e, FP_IDS(set));
+}
+
+/* Tries the node with the nearest kernels on one side of it. */
+static fp_status add_neighbours(explainer *e, uint32_t node, fp_lists side)
+{
+    fp_ids neighbours = fp_list(side, node);
+
+    for (uint32_t i = 0; i < neighbours.count && i < MAX_NEIGHBOURS; i++) {
+        uint32_t other = neighbours.items[i];
+
+        while (fp_is_free(&e->planner->pricing, other) && fp_list(side, other).count > 0)
+            other = fp_list(side, other).items[0];
+        if (!fp_is_free(&e->planner->pricing, other))
+            FP_TRY(add_pair(e, node, other));
+    }
+    return FP_OK;
+}
+
+static fp_status weigh(explainer *e, fp_alternative *alternative, fp_error *error)
+{
+    const fp_candidate *candidate = &alternative->candidate;
+
+    if (!candidate->priced || candidate->refusal.reason == FP_REJECT_BANNED)
+        return FP_OK;
+    for (uint32_t m = candidate->member_count; m-- > 0;) {
+        uint32_t rival = e->plan->chosen_of[candidate->members[m]];
+
+        if (rival != FP_NONE && fp_find_id(FP_IDS(alternative->rivals), rival) == FP_NONE)
+            FP_TRY(FP_PUSH(e->arena, &alternative->rivals, rival));
+    }
+    return fp_time_if_forced(e->plan, candidate, &alternative->forced_time_ps,
+                             &alternative->forceable, error);
+}
+
+fp_status fp_explain(const fp_fusion_plan *plan, fp_ids nodes, fp_arena *arena,
+                     fp_explanation *explanation, fp_error *error)
+{
+    explainer e = {plan, plan->planner, arena, explanation};
+    uint32_t kept[2] = {FP_NONE, FP_NONE};
+    bool all_kept = true;
+
+    *explanation = (fp_explanation){.node_count = nodes.count};
+    for (uint32_t i = 0; i < nodes.count; i++) {
+        explanation->nodes[i] = standing_of(plan, nodes.items[i]);
+        kept[i] = plan->canonical.node_of[nodes.items[i]];
+        all_kept &= kept[i] != FP_NONE;
+    }
+
+    const fp_candidate *fusion = explanation->nodes[0].fusion;
+
+    explanation->together =
+        nodes.count == 2 && all_kept &&
+        (kept[0] == kept[1] || (fusion && fusion == explanation->nodes[1].fusion));
+    if (!all_kept || explanation->together)
+        return FP_OK;
+    add_listed(&e, (fp_ids){kept, nodes.count});
+    if (explanation->alternative_count == 0 && nodes.count == 2) {
+        FP_TRY(add_pair(&e, kept[0], kept[1]));
+    } else if (explanation->alternative_count == 0 && !fusion &&
+               !fp_is_free(&e.planner->pricing, kept[0])) {
+        FP_TRY(add_neighbours(&e, kept[0], e.planner->flow.dag.producers));
+        FP_TRY(add_neighbours(&e, kept[0], e.planner->flow.dag.consumers));
+    }
+    for (uint32_t i = 0; i < explanation->alternative_count; i++)
+        FP_TRY(weigh(&e, &explanation->alternatives[i], error));
+    return FP_OK;
+}

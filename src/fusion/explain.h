@@ -1,0 +1,42 @@
+/* Why one node, or a pair, is or is not fused. */
+#ifndef FP_FUSION_EXPLAIN_H
+#define FP_FUSION_EXPLAIN_H
+
+#include "fusion/plan.h"
+
+enum { FP_MAX_ALTERNATIVES = 6 };
+
+/* What became of one of the user's nodes. */
+typedef struct {
+    uint32_t node;
+    fp_fate fate;
+    const fp_candidate *fusion; /* the chosen one that holds it, or NULL */
+    /* Of a node that was kept: */
+    fp_price price;
+    const char *why_uncounted; /* or NULL */
+} fp_standing;
+
+/* Another way to fuse the nodes. */
+typedef struct {
+    fp_candidate candidate;
+    bool offered; /* false for a set that was put together to answer the question */
+    /* Of one that could run: the chosen fusions that it would displace, and the time of the best
+     * plan that has it. */
+    fp_id_vec rivals;
+    bool forceable;
+    uint64_t forced_time_ps;
+} fp_alternative;
+
+typedef struct {
+    fp_standing nodes[2];
+    uint32_t node_count;
+    bool together; /* a pair in one fusion, or merged into one node */
+    fp_alternative alternatives[FP_MAX_ALTERNATIVES];
+    uint32_t alternative_count, unlisted;
+} fp_explanation;
+
+/* `nodes` are one or two ids of the user's graph. The explanation lives in `arena`. */
+fp_status fp_explain(const fp_fusion_plan *plan, fp_ids nodes, fp_arena *arena,
+                     fp_explanation *explanation, fp_error *error);
+
+#endif
