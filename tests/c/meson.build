@@ -5,8 +5,6 @@ support_sources = files(
   'support.c',
 )
 test_support = static_library('test_support', support_sources,
-test_support = static_library('test_support',
-  files('costing.c', 'offers.c', 'plans.c', 'support.c'),
   include_directories: private_includes,
   dependencies: dependencies + [cmocka],
 )
