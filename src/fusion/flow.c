@@ -49,6 +49,25 @@ static void count_uses(fp_flow *flow)
     }
 }
 
+static fp_status list_products(fp_flow *flow)
+{
+    const fp_graph *graph = flow->graph;
+    uint32_t count = graph->nodes.count;
+    uint32_t *left_of = fp_new_ids(flow->arena, count);
+
+    FP_TRY_ALLOC(left_of);
+    for (uint32_t n = 0; n < count; n++) {
+        const fp_node *node = &graph->nodes.items[n];
+
+        if (node->op == FP_OP_MATMUL || node->op == FP_OP_FUSED_LINEAR)
+            left_of[n] = node->inputs[0];
+    }
+    FP_TRY(fp_lists_by_key(flow->arena, (fp_ids){left_of, count}, graph->tensors.count,
+                           &flow->products));
+    fp_arena_release(flow->arena, left_of, count * sizeof *left_of);
+    return FP_OK;
+}
+
 fp_status fp_flow_init(fp_flow *flow, fp_arena *arena, const fp_graph *graph)
 {
     uint32_t count = graph->nodes.count;
@@ -64,6 +83,7 @@ fp_status fp_flow_init(fp_flow *flow, fp_arena *arena, const fp_graph *graph)
     FP_TRY_ALLOC(flow->nodes);
     count_uses(flow);
     FP_TRY(list_producers(flow));
+    FP_TRY(list_products(flow));
     return fp_lists_invert(arena, flow->dag.producers, count, count, &flow->dag.consumers);
 }
 

@@ -30,6 +30,7 @@ typedef struct {
     fp_arena *arena;
     const fp_graph *graph;
     fp_dag dag;
+    fp_lists products; /* by tensor: the matmuls that have it as their left operand, ascending */
     fp_tensor_flow *tensors;
     fp_node_flow *nodes;
     uint32_t stamp;

@@ -47,6 +47,16 @@ void fp_set_operand(fp_sketch *sketch, uint32_t slot, uint32_t tensor)
     sketch->types[slot] = NULL;
 }
 
+void fp_set_vector_operand(fp_match *m, fp_sketch *sketch, uint32_t slot, uint32_t tensor)
+{
+    const fp_type *type = fp_tensor_at(m, tensor)->type;
+    fp_expr elements = fp_elements(m->x, type);
+    fp_type vector = fp_tensor_type(type->dtype, 1, &elements);
+
+    fp_set_operand(sketch, slot, tensor);
+    sketch->types[slot] = fp_intern_type(m->model, &vector);
+}
+
 fp_sketch *fp_sketch_node(fp_match *m, fp_op op, const uint32_t *operands, uint32_t count)
 {
     fp_sketch *sketch = &m->sketches[m->sketch_count++];

@@ -46,6 +46,8 @@ fp_sketch *fp_sketch_node(fp_match *m, fp_op op, const uint32_t *operands, uint3
 /* Starts it as a copy of the real or fused node of `role`, for the guard to add to. */
 fp_sketch *fp_sketch_from(fp_match *m, int role);
 void fp_set_operand(fp_sketch *sketch, uint32_t slot, uint32_t tensor);
+/* The same, with its elements seen as one axis. */
+void fp_set_vector_operand(fp_match *m, fp_sketch *sketch, uint32_t slot, uint32_t tensor);
 
 /* ---- Constants (L5, L7). Those that pass are absorbed. --------------------------------------- */
 

@@ -5,6 +5,19 @@
 
 #include "ir/graph.h"
 
+/* The operands of a CONV or CONV_TRANSPOSE. */
+enum {
+    FP_CONV_INPUT,
+    FP_CONV_WEIGHTS,
+    FP_CONV_BIAS,
+    FP_CONV_RESIDUAL,
+    FP_CONV_SCALE,
+    FP_CONV_SHIFT,
+    FP_CONV_MEAN,
+    FP_CONV_VARIANCE,
+    FP_CONV_OPERANDS,
+};
+
 /* Copies the elements when all are integer constants and there are at most `capacity`. Returns
  * their number, else -1. */
 int fp_known_ints(const fp_exprs *x, const fp_tensor *tensor, int64_t *values, int capacity);

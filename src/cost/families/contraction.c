@@ -1,6 +1,7 @@
 /* Products, convolutions and scans. */
 #include "cost/families/family.h"
 #include "cost/families/work.h"
+#include "ir/operand.h"
 
 enum { BIAS = 2, RESIDUAL = 3, QMATMUL_BIAS = 5 };
 
@@ -51,14 +52,32 @@ fp_formula fp_family_nf4_matmul(fp_exprs *x, const fp_node_view *n)
     return contraction(x, n, core, 0, FP_OP_OPAQUE);
 }
 
-fp_formula fp_family_conv2d(fp_exprs *x, const fp_node_view *n)
+static fp_formula convolution(fp_exprs *x, const fp_node_view *n)
 {
-    /* An integer convolution has zero points in those slots. */
-    int cheap_ops =
-        n->op == FP_OP_CONV_INTEGER ? 0 : fp_view_has(n, BIAS) + fp_view_has(n, RESIDUAL);
+    int cheap_ops = 0;
 
+    /* An integer convolution has zero points in these slots. */
+    for (uint32_t slot = FP_CONV_BIAS; slot <= FP_CONV_SHIFT; slot++)
+        cheap_ops += n->op != FP_OP_CONV_INTEGER && fp_view_has(n, slot);
     return contraction(x, n, fp_conv_flops(x, n), cheap_ops,
                        ((const fp_window_params *)n->params)->activation);
+}
+
+fp_formula fp_family_conv2d(fp_exprs *x, const fp_node_view *n)
+{
+    if (!((const fp_window_params *)n->params)->folded || n->input_count <= FP_CONV_SCALE)
+        return convolution(x, n);
+
+    /* Folding leaves nothing of a batch norm but a bias. */
+    fp_operand_view inputs[] = {n->inputs[FP_CONV_INPUT], n->inputs[FP_CONV_WEIGHTS],
+                                n->inputs[FP_CONV_BIAS], n->inputs[FP_CONV_RESIDUAL]};
+    fp_node_view folded = *n;
+
+    if (!fp_view_has(n, FP_CONV_BIAS) && fp_view_has(n, FP_CONV_SHIFT))
+        inputs[FP_CONV_BIAS] = n->inputs[FP_CONV_SHIFT];
+    folded.inputs = inputs;
+    folded.input_count = FP_COUNT_OF(inputs);
+    return convolution(x, &folded);
 }
 
 fp_formula fp_family_conv_transpose2d(fp_exprs *x, const fp_node_view *n)
