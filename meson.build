@@ -31,4 +31,12 @@ private_includes = include_directories('include', 'src')
 
 subdir('include')
 subdir('src')
+
+# Declared here so that it builds as <builddir>/fuseplan. It sees the public header alone.
+executable('fuseplan', cli_sources,
+  include_directories: public_includes,
+  link_with: libfuseplan.get_static_lib(),
+  install: true,
+)
+
 subdir('tests')

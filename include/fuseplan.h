@@ -19,6 +19,9 @@
 extern "C" {
 #endif
 
+/* Such as "0.1.0". */
+FP_API const char *fp_version(void);
+
 /* ---- Errors ---------------------------------------------------------------------------------- */
 
 typedef enum fp_status {
@@ -43,6 +46,9 @@ typedef struct fp_error {
     char message[508]; /* one line */
 } fp_error;
 
+/* The one of `names` that a mistyped `word` was probably meant to be, or NULL. */
+FP_API const char *fp_nearest_name(const char *word, const char *const *names, size_t count);
+
 /* ---- Memory ---------------------------------------------------------------------------------- */
 
 /* `resize` behaves as realloc, and frees `block` when `size` is 0. Where a call takes no
@@ -51,6 +57,50 @@ typedef struct fp_allocator {
     void *(*resize)(void *context, void *block, size_t size);
     void *context;
 } fp_allocator;
+
+/* ---- Output ---------------------------------------------------------------------------------- */
+
+/* Takes text in pieces. `write` returns 0, or else an errno value: the call then writes no more,
+ * and fails with FP_ERR_IO. */
+typedef struct fp_sink {
+    int (*write)(void *context, const char *bytes, size_t size);
+    void *context;
+} fp_sink;
+
+/* Reports are UTF-8, and the same input gives the same bytes. Asking a report for a format that it
+ * lacks is FP_ERR_ARGUMENT. */
+typedef enum fp_format { FP_FORMAT_TEXT = 0, FP_FORMAT_JSON = 1, FP_FORMAT_CSV = 2 } fp_format;
+
+/* ---- Models ---------------------------------------------------------------------------------- */
+
+/* A graph with its shapes inferred. No call changes it. Whatever is made from a model uses its
+ * allocator and keeps it alive, so handles can be freed in any order; freeing NULL does nothing. */
+typedef struct fp_model fp_model;
+
+/* Reads an ONNX file or the text IR, told apart by content, in time linear in the graph: weights
+ * are mapped and not touched. Fails with FP_ERR_IO, FP_ERR_FORMAT, FP_ERR_INVALID_GRAPH,
+ * FP_ERR_LIMIT, FP_ERR_UNSUPPORTED or FP_ERR_EXTERNAL_DATA, and then sets `*model` to NULL. */
+FP_API fp_status fp_model_open(const char *path, const fp_allocator *allocator, fp_model **model,
+                               fp_error *error);
+
+/* The same from memory, which is borrowed until the model and all that was made from it are freed.
+ */
+FP_API fp_status fp_model_open_bytes(const void *bytes, size_t size, const fp_allocator *allocator,
+                                     fp_model **model, fp_error *error);
+
+FP_API void fp_model_free(fp_model *model);
+
+/* ---- Targets --------------------------------------------------------------------------------- */
+
+/* A target is named by a built-in name or by the path of a JSON file. */
+
+/* Lists the built-in targets, as text or JSON. */
+FP_API fp_status fp_write_targets(fp_format format, const fp_allocator *allocator,
+                                  const fp_sink *sink, fp_error *error);
+
+/* Checks one target, and writes its JSON. */
+FP_API fp_status fp_write_target(const char *target, const fp_allocator *allocator,
+                                 const fp_sink *sink, fp_error *error);
 
 /* ---- Sizes ----------------------------------------------------------------------------------- */
 
@@ -74,6 +124,42 @@ typedef struct fp_size_options {
     const fp_shape_binding *shapes;
     size_t shape_count;
 } fp_size_options;
+
+/* ---- Costs ----------------------------------------------------------------------------------- */
+
+typedef enum fp_convention {
+    FP_CONVENTION_KERNEL = 0, /* FLOPs, bytes moved and launches, hence a time */
+    FP_CONVENTION_ONNX = 1    /* operations alone, as each ONNX operator defines them */
+} fp_convention;
+
+/* Zero it, then set `size`: zero is every field's default, and so is a NULL pointer to options.
+ * A call keeps no pointer into its options. */
+typedef struct fp_cost_options {
+    size_t size;        /* sizeof(fp_cost_options), so that later versions can add fields */
+    const char *target; /* NULL: "cpu" */
+    fp_size_options sizes;
+    fp_sink warnings; /* one call for each, without a line end; its result is ignored */
+    fp_convention convention;
+} fp_cost_options;
+
+/* The cost of each node of a model. */
+typedef struct fp_costs fp_costs;
+
+/* Sizes that are not bound stay symbolic. An unknown target, size or input, or sizes that the model
+ * rules out, are FP_ERR_ARGUMENT. FP_ERR_OVERFLOW names the node. On failure `*costs` is NULL. */
+FP_API fp_status fp_costs_create(const fp_model *model, const fp_cost_options *options,
+                                 fp_costs **costs, fp_error *error);
+FP_API fp_status fp_costs_write(const fp_costs *costs, fp_format format, const fp_sink *sink,
+                                fp_error *error);
+FP_API void fp_costs_free(fp_costs *costs);
+
+/* ---- Comparing ------------------------------------------------------------------------------- */
+
+/* Compares two files, as text or JSON: two models by op type, with unbound sizes assumed as for a
+ * plan; or two plans that were written as JSON, which take no options. */
+FP_API fp_status fp_write_diff(const char *before, const char *after,
+                               const fp_cost_options *options, fp_format format,
+                               const fp_allocator *allocator, const fp_sink *sink, fp_error *error);
 
 #ifdef __cplusplus
 }

@@ -1,2 +1,7 @@
 sources += files(
+  'call.c',
+  'costs.c',
+  'diff.c',
+  'model.c',
+  'targets.c',
 )

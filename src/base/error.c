@@ -2,16 +2,18 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
+
+#include "base/quote.h"
 
 /* Names come from models, and must not break the line or drive a terminal. */
 static void hide_control_characters(char *message)
 {
-    for (unsigned char *at = (unsigned char *)message; *at; at++) {
-        if (*at < 0x20 || *at == 0x7F)
-            *at = '?';
-        else if (at[0] == 0xC2 && at[1] >= 0x80 && at[1] < 0xA0)
-            at[0] = at[1] = '?';
+    for (char *at = message; *at;) {
+        size_t length = fp_printable_length(at);
+
+        if (length == 0)
+            *at++ = '?';
+        at += length;
     }
 }
 

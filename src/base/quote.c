@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static size_t decode(const char *text, uint32_t *code)
+size_t fp_utf8_decode(const char *text, uint32_t *code)
 {
     static const uint32_t lowest[] = {0, 0, 0x80, 0x800, 0x10000};
     const unsigned char *bytes = (const unsigned char *)text;
@@ -25,17 +25,10 @@ static size_t decode(const char *text, uint32_t *code)
     return *code < lowest[length] || *code > 0x10FFFF || is_surrogate ? 0 : length;
 }
 
-size_t fp_utf8_length(const char *text)
-{
-    uint32_t code;
-
-    return decode(text, &code);
-}
-
 size_t fp_printable_length(const char *text)
 {
     uint32_t code;
-    size_t length = decode(text, &code);
+    size_t length = fp_utf8_decode(text, &code);
     bool is_control = code < 0x20 || (code >= 0x7F && code < 0xA0);
     bool moves_text = (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
 

@@ -4,8 +4,8 @@
 
 #include "base/text.h"
 
-/* The bytes of the UTF-8 character that starts a C string; 0 if it is not a valid one. */
-size_t fp_utf8_length(const char *text);
+/* The length of the UTF-8 character that starts a C string; 0 if it is not a valid one. */
+size_t fp_utf8_decode(const char *text, uint32_t *code);
 /* The same, but 0 too for a character that controls a terminal or the direction of text. */
 size_t fp_printable_length(const char *text);
 

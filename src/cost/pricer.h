@@ -8,8 +8,6 @@
 typedef struct fp_bindings fp_bindings;
 typedef struct fp_pricer fp_pricer;
 
-typedef enum { FP_CONVENTION_KERNEL, FP_CONVENTION_ONNX } fp_convention;
-
 typedef struct {
     const fp_target *target;
     const fp_bindings *bindings; /* NULL: every kind's default */

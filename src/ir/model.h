@@ -8,7 +8,6 @@
 
 enum { FP_MAX_NESTING = 64 };
 
-typedef struct fp_model fp_model;
 struct fp_model {
     fp_arena arena;
     fp_exprs *exprs;

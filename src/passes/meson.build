@@ -5,4 +5,5 @@ sources += files(
   'canonical/order.c',
   'canonicalise.c',
   'plan.c',
+  'sizes.c',
 )

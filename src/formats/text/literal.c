@@ -154,7 +154,8 @@ static fp_status settle_graph(const fp_scanner *s, const fp_graph *graph, const 
 static fp_status infer_dtypes(fp_model *copy)
 {
     FP_TRY(fp_graph_sort(&copy->arena, copy->graph, NULL));
-    return fp_verify(copy, NULL);
+    FP_TRY(fp_verify(copy, NULL));
+    return fp_infer(copy, NULL);
 }
 
 fp_status fp_settle_literals(fp_scanner *s, const fp_untyped_literals *untyped)

@@ -1,0 +1,45 @@
+/* What the public functions do on the way in and out. */
+#ifndef FP_API_CALL_H
+#define FP_API_CALL_H
+
+#include "cost/target.h"
+#include "ir/model.h"
+#include "report/stream.h"
+
+/* Every public function returns through this, which gives running out of memory its message. */
+fp_status fp_finish(fp_status status, fp_error *error);
+
+/* FP_ERR_ARGUMENT, naming the parameter, when it is NULL. */
+#define FP_NEED(parameter, error)                                                                  \
+    do {                                                                                           \
+        if (!(parameter))                                                                          \
+            return fp_fail(error, FP_ERR_ARGUMENT, "%s: `%s` is NULL", __func__, #parameter);      \
+    } while (0)
+
+/* Copies a caller's options, which start with their size and may be of another version or NULL. */
+fp_status fp_copy_options(const void *given, void *options, size_t size, fp_error *error);
+fp_status fp_check_sizes(const fp_size_options *sizes, fp_error *error);
+
+/* Checks the sink, and that the format is `last` or one before it. */
+fp_status fp_start_report(fp_stream *stream, fp_format format, fp_format last,
+                          const fp_allocator *allocator, const fp_sink *sink, fp_error *error);
+fp_status fp_finish_report(fp_stream *stream, fp_status status, fp_error *error);
+
+/* NULL names the default. */
+fp_status fp_open_target(fp_arena *arena, const char *name, const fp_target **target,
+                         fp_error *error);
+
+/* Puts the model's name before the message of a failure, and returns `status`. */
+fp_status fp_blame(const fp_model *model, fp_status status, fp_error *error);
+
+/* Tells the warnings of a fork and of all its ancestors, each once. */
+fp_status fp_tell_warnings(const fp_model *model, const fp_sink *sink);
+
+/* Infers a model that `status` says was loaded, and hands it over; or releases it. */
+fp_status fp_finish_model(fp_model *loaded, fp_status status, fp_model **model, fp_error *error);
+
+/* Costs with every size bound, by assumption if need be; else as fp_costs_create. */
+fp_status fp_costs_create_assuming(const fp_model *model, const fp_cost_options *options,
+                                   fp_costs **costs, fp_error *error);
+
+#endif

@@ -1,0 +1,81 @@
+#include "api/call.h"
+#include "report/cost.h"
+
+typedef fp_status size_binder(const fp_model *model, const fp_size_options *given, fp_model **fork,
+                              fp_sizes *sizes, fp_error *error);
+
+static fp_status annotate(fp_model *fork, const fp_sizes *sizes, const fp_cost_options *options,
+                          fp_costs **result, fp_error *error)
+{
+    fp_costs *costs = FP_NEW(&fork->arena, fp_costs, 1);
+
+    FP_TRY_ALLOC(costs);
+    *costs = (fp_costs){fork, *sizes, {.convention = options->convention}};
+    costs->pricing.sizes = &costs->sizes.subst;
+    FP_TRY(fp_open_target(&fork->arena, options->target, &costs->pricing.target, error));
+    FP_TRY(fp_blame(fork, fp_annotate(fork, &costs->pricing, &costs->annotation, error), error));
+    FP_TRY(fp_arena_status(&fork->arena));
+    FP_TRY(fp_tell_warnings(fork, &options->warnings));
+    *result = costs;
+    return FP_OK;
+}
+
+static fp_status create(const fp_model *model, const fp_cost_options *given, size_binder *bind,
+                        fp_costs **costs, fp_error *error)
+{
+    fp_cost_options options;
+    fp_model *fork;
+    fp_sizes sizes;
+
+    FP_TRY(fp_copy_options(given, &options, sizeof options, error));
+    FP_TRY(fp_check_sizes(&options.sizes, error));
+    if ((unsigned)options.convention > FP_CONVENTION_ONNX)
+        return fp_fail(error, FP_ERR_ARGUMENT, "the options name no fp_convention");
+
+    fp_status status = fp_blame(model, bind(model, &options.sizes, &fork, &sizes, error), error);
+
+    if (status == FP_OK)
+        status = annotate(fork, &sizes, &options, costs, error);
+    if (status != FP_OK)
+        fp_model_release(fork);
+    return fp_finish(status, error);
+}
+
+fp_status fp_costs_create(const fp_model *model, const fp_cost_options *options, fp_costs **costs,
+                          fp_error *error)
+{
+    FP_NEED(costs, error);
+    *costs = NULL;
+    FP_NEED(model, error);
+    return create(model, options, fp_specialise, costs, error);
+}
+
+fp_status fp_costs_create_assuming(const fp_model *model, const fp_cost_options *options,
+                                   fp_costs **costs, fp_error *error)
+{
+    return create(model, options, fp_assume_sizes, costs, error);
+}
+
+fp_status fp_costs_write(const fp_costs *costs, fp_format format, const fp_sink *sink,
+                         fp_error *error)
+{
+    fp_status status = FP_OK;
+    fp_stream stream;
+
+    FP_NEED(costs, error);
+    FP_TRY(fp_start_report(&stream, format, FP_FORMAT_CSV, &costs->model->arena.allocator, sink,
+                           error));
+    if (format == FP_FORMAT_JSON)
+        fp_report_cost_json(&stream, costs);
+    else if (format == FP_FORMAT_CSV)
+        fp_report_cost_csv(&stream, costs);
+    else
+        status = fp_report_cost_text(&stream, costs);
+    return fp_finish_report(&stream, status, error);
+}
+
+void fp_costs_free(fp_costs *costs)
+{
+    if (costs)
+        fp_model_release(costs->model);
+}

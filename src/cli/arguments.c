@@ -1,0 +1,244 @@
+#include "cli.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+const option options[OPTION_KINDS] = {
+#define OPTION(id, ...) {__VA_ARGS__},
+#include "options.def"
+#undef OPTION
+};
+
+/* In the order of their enums. */
+static const char *const formats[] = {"text", "json", "csv"};
+static const char *const conventions[] = {"kernel", "onnx"};
+
+fp_status fail(fp_error *error, fp_status status, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(error->message, sizeof error->message, format, arguments);
+    va_end(arguments);
+    for (char *at = error->message; *at; at++)
+        if ((unsigned char)*at < ' ' || *at == 0x7F)
+            *at = '?';
+    return error->status = status;
+}
+
+static int find_word(const char *word, const char *const *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcasecmp(word, words[i]) == 0)
+            return (int)i;
+    return -1;
+}
+
+static fp_status choose(option_id id, const char *word, const char *const *words, size_t count,
+                        unsigned *choice, fp_error *error)
+{
+    const char *nearest = fp_nearest_name(word, words, count);
+    int found = find_word(word, words, count);
+
+    *choice = (unsigned)found;
+    if (found >= 0)
+        return FP_OK;
+    if (nearest)
+        return fail(error, FP_ERR_ARGUMENT, "%s cannot be '%s'; did you mean '%s'?",
+                    options[id].name, word, nearest);
+    return fail(error, FP_ERR_ARGUMENT, "%s cannot be '%s'; use %s", options[id].name, word,
+                options[id].value);
+}
+
+/* Reads digits that make a size, which is at most INT64_MAX, and the blanks around them. */
+static bool read_number(const char **at, uint64_t *number)
+{
+    const char *first = *at + strspn(*at, " ");
+
+    for (*number = 0, *at = first; **at >= '0' && **at <= '9'; ++*at) {
+        uint64_t digit = (uint64_t)(**at - '0');
+
+        if (*number > (INT64_MAX - digit) / 10)
+            return false;
+        *number = 10 * *number + digit;
+    }
+
+    bool found = *at > first;
+
+    *at += strspn(*at, " ");
+    return found;
+}
+
+/* A name may hold '=' itself. NULL when there is no name. */
+static char *last_equals(char *binding)
+{
+    char *equals = strrchr(binding, '=');
+
+    return equals == binding ? NULL : equals;
+}
+
+static fp_status add_dim(request *r, char *binding, fp_error *error)
+{
+    char *equals = last_equals(binding);
+    const char *at = equals ? equals + 1 : "";
+    fp_dim_binding dim = {binding};
+
+    if (!equals || !read_number(&at, &dim.value) || *at)
+        return fail(
+            error, FP_ERR_ARGUMENT,
+            "--dim cannot be '%s'; give a name and a whole number below 2^63, as in --dim batch=8",
+            binding);
+    *equals = '\0';
+    r->dims[r->sizes.dim_count++] = dim;
+    return FP_OK;
+}
+
+static fp_status add_shape(request *r, char *binding, fp_error *error)
+{
+    char *equals = last_equals(binding);
+    const char *at = equals ? equals + 1 : "";
+    uint64_t *dims = r->numbers + r->number_count;
+    size_t rank = 0;
+    bool valid = equals != NULL;
+
+    while (valid && *at)
+        valid = (rank == 0 || strchr("xX,", *at++)) && read_number(&at, &dims[rank++]);
+    if (!valid)
+        return fail(error, FP_ERR_ARGUMENT,
+                    "--shape cannot be '%s'; give an input and its sizes, as in --shape "
+                    "image=1x3x224x224",
+                    binding);
+    *equals = '\0';
+    r->number_count += rank;
+    r->shapes[r->sizes.shape_count++] = (fp_shape_binding){binding, dims, rank};
+    return FP_OK;
+}
+
+static fp_status set_option(request *r, option_id id, char *value, fp_error *error)
+{
+    switch (id) {
+    case OPTION_TARGET:
+        r->target = value;
+        break;
+    case OPTION_OUTPUT:
+        r->output = strcmp(value, "-") == 0 ? NULL : value;
+        break;
+    case OPTION_DIM:
+        return add_dim(r, value, error);
+    case OPTION_SHAPE:
+        return add_shape(r, value, error);
+    case OPTION_COUNT:
+        return choose(id, value, conventions, COUNT_OF(conventions), &r->convention, error);
+    case OPTION_FORMAT:
+        return choose(id, value, formats, COUNT_OF(formats), &r->format, error);
+    default:
+        break;
+    }
+    return FP_OK;
+}
+
+static fp_status find_option(const char *word, option_id *id, fp_error *error)
+{
+    const char *names[OPTION_KINDS];
+
+    for (*id = 0; *id < OPTION_KINDS; ++*id) {
+        const option *o = &options[*id];
+
+        if (strcmp(word, o->name) == 0 || (o->short_name && strcmp(word, o->short_name) == 0))
+            return FP_OK;
+        names[*id] = o->name + 2;
+    }
+
+    const char *nearest = fp_nearest_name(word + strspn(word, "-"), names, OPTION_KINDS);
+
+    if (nearest)
+        return fail(error, FP_ERR_ARGUMENT, "unknown option '%s'; did you mean '--%s'?", word,
+                    nearest);
+    return fail(error, FP_ERR_ARGUMENT, "unknown option '%s'; see `fuseplan --help`", word);
+}
+
+/* Takes one argument, or two. */
+static fp_status read_option(request *r, char ***next, fp_error *error)
+{
+    char *word = *(*next)++, *value = strchr(word, '=');
+    option_id id;
+
+    if (value)
+        *value++ = '\0';
+    if (find_option(word, &id, error) != FP_OK)
+        return error->status;
+    r->given |= 1U << id;
+    if (!options[id].value)
+        return value ? fail(error, FP_ERR_ARGUMENT, "%s takes no value", word) : FP_OK;
+    if (!value && **next && strncmp(**next, "--", 2) != 0)
+        value = *(*next)++;
+    if (!value || !*value)
+        return fail(error, FP_ERR_ARGUMENT, "%s needs a value: %s %s", word, word,
+                    options[id].value);
+    return set_option(r, id, value, error);
+}
+
+static fp_status format_from_extension(request *r, fp_error *error)
+{
+    /* Text under one of these names would be taken for something else. */
+    static const char *const misleading[] = {"html", "htm", "dot", "svg", "onnx"};
+    const char *dot = r->output ? strrchr(r->output, '.') : NULL;
+
+    if (!dot || r->given & TAKES(FORMAT))
+        return FP_OK;
+    if (find_word(dot + 1, misleading, COUNT_OF(misleading)) >= 0)
+        return fail(error, FP_ERR_ARGUMENT,
+                    "%s: no report is written as %s; end the name with .txt, .json or .csv",
+                    r->output, dot);
+
+    int found = find_word(dot + 1, formats, COUNT_OF(formats));
+
+    r->format = found < 0 ? FP_FORMAT_TEXT : (fp_format)found;
+    return FP_OK;
+}
+
+static bool make_room(request *r, int count, char **arguments)
+{
+    size_t room = (size_t)count + 1, characters = 1;
+
+    for (int i = 0; i < count; i++)
+        characters += strlen(arguments[i]);
+    r->operands.items = calloc(room, sizeof *r->operands.items);
+    r->sizes.dims = r->dims = calloc(room, sizeof *r->dims);
+    r->sizes.shapes = r->shapes = calloc(room, sizeof *r->shapes);
+    r->numbers = calloc(characters, sizeof *r->numbers);
+    return r->operands.items && r->dims && r->shapes && r->numbers;
+}
+
+fp_status parse_arguments(int count, char **arguments, request *r, fp_error *error)
+{
+    bool options_ended = false;
+
+    *r = (request){0};
+    if (!make_room(r, count, arguments))
+        return fail(error, FP_ERR_NOMEM, "out of memory");
+    for (char **next = arguments; *next;) {
+        if (strcmp(*next, "-") == 0) {
+            r->operands.items[r->operands.count++] = "/dev/stdin";
+            next++;
+        } else if (options_ended || **next != '-') {
+            r->operands.items[r->operands.count++] = *next++;
+        } else if (strcmp(*next, "--") == 0) {
+            options_ended = true;
+            next++;
+        } else if (read_option(r, &next, error) != FP_OK) {
+            return error->status;
+        }
+    }
+    return format_from_extension(r, error);
+}
+
+void free_request(request *r)
+{
+    free((void *)r->operands.items);
+    free(r->dims);
+    free(r->shapes);
+    free(r->numbers);
+}

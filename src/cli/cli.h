@@ -1,0 +1,95 @@
+/* The command line. It parses arguments and calls the public API; the library does the rest. */
+#ifndef FP_CLI_CLI_H
+#define FP_CLI_CLI_H
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "fuseplan.h"
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
+
+typedef enum {
+#define OPTION(id, ...) OPTION_##id,
+#include "options.def"
+#undef OPTION
+    OPTION_KINDS
+} option_id;
+
+#define TAKES(id) (1U << OPTION_##id)
+
+typedef struct {
+    const char *name, *short_name;
+    const char *value; /* what help calls it; NULL for a switch */
+    const char *help;
+} option;
+
+extern const option options[OPTION_KINDS];
+
+typedef struct {
+    const char **items;
+    size_t count;
+} word_list;
+
+/* What the arguments ask for. Its strings are the arguments' own. */
+typedef struct {
+    word_list operands;
+    unsigned given; /* a bit for each option */
+    const char *target, *output, *cache;
+    fp_format format;
+    fp_convention convention;
+    fp_size_options sizes;
+
+    /* Room for as many of each as the arguments could hold. */
+    fp_dim_binding *dims;
+    fp_shape_binding *shapes;
+    uint64_t *numbers;
+    size_t number_count;
+} request;
+
+typedef struct {
+    const char *name, *operands, *summary, *details;
+    size_t min_operands, max_operands;
+    unsigned takes;
+    fp_status (*run)(const request *r, const fp_sink *sink, fp_error *error);
+} command;
+
+/* ---- commands.c ------------------------------------------------------------------------------ */
+
+/* The first is the default. Ends with one that has no name. */
+extern const command commands[];
+
+/* ---- arguments.c ----------------------------------------------------------------------------- */
+
+/* Splits the arguments in place. Free the request also after a failure. */
+fp_status parse_arguments(int count, char **arguments, request *r, fp_error *error);
+void free_request(request *r);
+
+/* Fills `error` with one printable line, and returns `status`. */
+fp_status fail(fp_error *error, fp_status status, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* ---- help.c ---------------------------------------------------------------------------------- */
+
+/* Of one command, or with NULL of them all. */
+void print_help(const command *c, FILE *out);
+
+/* ---- output.c -------------------------------------------------------------------------------- */
+
+/* Standard output, or a file that appears whole or not at all. */
+typedef struct {
+    const char *path; /* as the user gave it, or NULL */
+    FILE *file;
+    char *destination, *temporary;
+    int cause; /* the errno of the first failure */
+} output;
+
+/* Nothing is opened until the first write. */
+fp_sink output_sink(output *out);
+/* Puts the file in place if `status` is FP_OK, and returns the first failure. */
+fp_status finish_output(output *out, fp_status status, fp_error *error);
+bool is_same_file(const char *a, const char *b);
+
+#endif

@@ -1,0 +1,69 @@
+#include "cli.h"
+
+static int print_warning(void *context, const char *bytes, size_t size)
+{
+    (void)context;
+    fprintf(stderr, "fuseplan: warning: %.*s\n", (int)size, bytes);
+    return 0;
+}
+
+static fp_cost_options cost_options(const request *r)
+{
+    return (fp_cost_options){
+        .size = sizeof(fp_cost_options),
+        .target = r->target,
+        .sizes = r->sizes,
+        .warnings = {print_warning},
+        .convention = r->convention,
+    };
+}
+
+static fp_status run_cost(const request *r, const fp_sink *sink, fp_error *error)
+{
+    fp_cost_options settings = cost_options(r);
+    fp_model *model;
+    fp_costs *costs = NULL;
+    fp_status status = fp_model_open(r->operands.items[0], NULL, &model, error);
+
+    if (status == FP_OK)
+        status = fp_costs_create(model, &settings, &costs, error);
+    if (status == FP_OK)
+        status = fp_costs_write(costs, r->format, sink, error);
+    fp_costs_free(costs);
+    fp_model_free(model);
+    return status;
+}
+
+static fp_status run_diff(const request *r, const fp_sink *sink, fp_error *error)
+{
+    fp_cost_options settings = cost_options(r);
+
+    return fp_write_diff(r->operands.items[0], r->operands.items[1], &settings, r->format, NULL,
+                         sink, error);
+}
+
+static fp_status run_targets(const request *r, const fp_sink *sink, fp_error *error)
+{
+    if (r->operands.count == 0)
+        return fp_write_targets(r->format, NULL, sink, error);
+    if (r->format == FP_FORMAT_CSV)
+        return fail(error, FP_ERR_ARGUMENT, "a target is written as JSON only; leave csv out");
+    return fp_write_target(r->operands.items[0], NULL, sink, error);
+}
+
+#define REPORTS (TAKES(FORMAT) | TAKES(OUTPUT))
+#define PRICES (TAKES(TARGET) | TAKES(DIM) | TAKES(SHAPE))
+
+const command commands[] = {
+    {"cost", "MODEL", "Counts FLOPs, bytes moved and memory, node by node.",
+     "Sizes that are not bound stay symbolic. Text sums up; JSON and CSV list every node.", 1, 1,
+     REPORTS | PRICES | TAKES(COUNT), run_cost},
+    {"diff", "A B", "Compares the costs of two models, or two saved plans.",
+     "Models are compared by op type, with sizes assumed as for `plan`.\n"
+     "Save a plan with `fuseplan plan MODEL -o A.json`. The report is text or JSON.",
+     2, 2, REPORTS | PRICES | TAKES(COUNT), run_diff},
+    {"targets", "[NAME]", "Lists the targets, or prints one as JSON.",
+     "To describe your own device, edit that JSON and pass it as --target FILE.", 0, 1, REPORTS,
+     run_targets},
+    {0},
+};
