@@ -36,7 +36,7 @@ typedef struct {
     uint64_t saving;
     uint64_t bound; /* no packing saves more; equal to `saving` when that is proven the best */
     uint64_t steps;
-    bool out_of_budget;
+    bool out_of_budget; /* FP_PACK_OPTIMAL stopped with `saving` below `bound` */
 } fp_packing;
 
 /* The result lives in `arena`. The savings' sum not fitting 64 bits is FP_ERR_OVERFLOW. */

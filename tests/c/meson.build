@@ -23,6 +23,7 @@ foreach name : [
   'memo',
   'onnx',
   'packing',
+  'packing_families',
   'planner',
   'target',
   'text',

@@ -140,7 +140,7 @@ static uint64_t saving_of(sketch *s, fp_ids members)
 
 void add_priced_offer(sketch *s, fp_ids members)
 {
-    add_offer(s, saving_of(s, members), members);
+    add_offer(s, saving_of(s, members) + 2 * s->nodes.items[members.items[0]].size, members);
 }
 
 /* Grows a group breadth first, letting in `exit` although it is needed outside. */

@@ -32,7 +32,7 @@ void finish_graph(sketch *s);
 
 /* The members come in any order. False, with nothing added, unless they are convex. */
 bool add_offer(sketch *s, uint64_t saving, fp_ids members);
-/* Adds a named offer that saves a launch for each extra member, and the inner traffic. */
+/* Adds a named offer that saves what a generic group would, and some more for its kernel. */
 void add_priced_offer(sketch *s, fp_ids members);
 /* Adds what the planner would: each root's nested groups, those with one inner value needed
  * outside, and the maximal groups. */

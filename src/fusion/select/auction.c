@@ -59,10 +59,11 @@ static void bid_for(fp_auction *auction, const fp_offer *offer)
         return;
 
     uint64_t *bid = &auction->bids[contested];
-    uint64_t second_price = core->prices.of_node[contested] + (margin < *bid ? margin : *bid);
+    /* Half of the lower bid: the other prices are moving too, and a full step overshoots. */
+    uint64_t raised = core->prices.of_node[contested] + (margin < *bid ? margin : *bid) / 2;
 
-    if (second_price > auction->floors[contested])
-        auction->floors[contested] = second_price;
+    if (raised > auction->floors[contested])
+        auction->floors[contested] = raised;
     if (margin > *bid)
         *bid = margin;
 }

@@ -12,4 +12,5 @@ sources += files(
   'tables.c',
   'tangles.c',
   'trail.c',
+  'untangle.c',
 )

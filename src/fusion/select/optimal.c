@@ -9,11 +9,10 @@
 
 enum {
     DEFAULT_BUDGET = 256,
-    /* Steps on which any component may draw, so that a small dense one is never given up. A budget
-     * below the default goes without. */
-    RESERVE = 1 << 22,
-    FEWEST_ROUNDS = 4,
-    BUDGET_PER_ROUND = 64,
+    /* The reserve is the budget of this many more offers. Any component may draw on it, so that a
+     * small dense one is never given up. A budget below the default goes without. */
+    RESERVE_OFFERS = 1 << 14,
+    FREE_ROUNDS = 8,
 };
 
 typedef struct {
@@ -142,15 +141,18 @@ static fp_status play_round(selection *s)
     return FP_OK;
 }
 
+/* Past the free rounds, the reserve pays a step for each node and offer. */
 static fp_status play_rounds(selection *s)
 {
-    fp_packing *result = s->result;
-    uint64_t rounds_left = FEWEST_ROUNDS + s->budget / BUDGET_PER_ROUND;
+    uint64_t fare = (uint64_t)s->market->dag.node_count + s->market->offer_count;
 
-    do
+    for (uint64_t round = 1;; round++) {
         FP_TRY(play_round(s));
-    while (result->saving < result->bound && !result->out_of_budget && --rounds_left);
-    return FP_OK;
+        if (s->result->saving == s->result->bound || s->result->out_of_budget)
+            return FP_OK;
+        if (round >= FREE_ROUNDS && __builtin_sub_overflow(s->reserve, fare, &s->reserve))
+            return FP_OK;
+    }
 }
 
 /* Without a proof, at least never lose to the simple method. */
@@ -173,7 +175,6 @@ fp_status fp_pack_optimally(fp_market *market, uint32_t budget, uint32_t *picks,
         .exact = {&s.core, &s.cuts},
         .auction = {.core = &s.core},
         .budget = budget ? budget : DEFAULT_BUDGET,
-        .reserve = budget && budget < DEFAULT_BUDGET ? 0 : RESERVE,
         .draft = fp_new_ids(market->arena, node_count),
         .trial = fp_new_ids(market->arena, node_count),
         .next = fp_new_ids(market->arena, node_count),
@@ -181,6 +182,7 @@ fp_status fp_pack_optimally(fp_market *market, uint32_t budget, uint32_t *picks,
     };
 
     s.best = picks;
+    s.reserve = s.budget < DEFAULT_BUDGET ? 0 : s.budget * RESERVE_OFFERS;
     FP_TRY(fp_core_find(&s.core, market));
     s.is_outdated = fp_arena_copy(market->arena, s.core.has, node_count, sizeof(bool));
     FP_TRY_ALLOC(s.draft && s.trial && s.next && s.is_outdated);

@@ -59,6 +59,8 @@ static fp_status meet(fp_order *order, uint32_t id, fp_ids clique)
     uint32_t fresh[FP_MAX_PEERS];
 
     order->peer_total -= vertex->peer_count;
+    if (clique.count > vertex->acquainted)
+        vertex->acquainted = (uint8_t)(clique.count - 1);
     vertex->doubtful += clique.count + 1;
     if (vertex->peer_count <= SHORT_LIST || vertex->doubtful >= vertex->peer_count / 2) {
         if (++order->stamp == GONE)
@@ -109,26 +111,46 @@ fp_status fp_order_add_clique(fp_order *order, fp_ids clique)
     return FP_OK;
 }
 
+static bool is_queued(const fp_order *order, uint32_t id)
+{
+    return id < order->free_count && order->vertices.items[id].peer_count <= FP_MAX_PEERS;
+}
+
+/* The square root of about twice the pairs of peers that are strangers. Counting peers alone would
+ * take a mask that a few layers share before the layers, whose tables would then multiply. */
+static uint8_t cost_of(const fp_order_vertex *vertex)
+{
+    uint32_t pairs =
+        vertex->peer_count * vertex->peer_count - vertex->acquainted * vertex->acquainted;
+    uint32_t root = 0;
+
+    for (uint32_t bit = 64; bit; bit /= 2)
+        root += (root + bit) * (root + bit) <= pairs ? bit : 0;
+    return (uint8_t)root;
+}
+
 static void enqueue(fp_order *order, uint32_t id)
 {
     fp_order_vertex *vertex = &order->vertices.items[id];
 
-    vertex->is_queued = id < order->free_count && vertex->peer_count <= FP_MAX_PEERS;
-    if (!vertex->is_queued)
+    if (!is_queued(order, id))
         return;
+    vertex->queue = cost_of(vertex);
     vertex->previous = FP_NONE;
-    vertex->next = order->queues[vertex->peer_count];
+    vertex->next = order->queues[vertex->queue];
     if (vertex->next != FP_NONE)
         order->vertices.items[vertex->next].previous = id;
-    order->queues[vertex->peer_count] = id;
+    order->queues[vertex->queue] = id;
 }
 
-static void dequeue(fp_order *order, const fp_order_vertex *vertex)
+static void dequeue(fp_order *order, uint32_t id)
 {
-    if (!vertex->is_queued)
+    const fp_order_vertex *vertex = &order->vertices.items[id];
+
+    if (!is_queued(order, id))
         return;
     if (vertex->previous == FP_NONE)
-        order->queues[vertex->peer_count] = vertex->next;
+        order->queues[vertex->queue] = vertex->next;
     else
         order->vertices.items[vertex->previous].next = vertex->next;
     if (vertex->next != FP_NONE)
@@ -145,8 +167,8 @@ void fp_order_seal(fp_order *order)
 
 fp_status fp_order_suggest(const fp_order *order, uint32_t *vertex)
 {
-    for (uint32_t count = 0; count <= FP_MAX_PEERS; count++)
-        if ((*vertex = order->queues[count]) != FP_NONE)
+    for (uint32_t cost = 0; cost <= FP_MAX_PEERS; cost++)
+        if ((*vertex = order->queues[cost]) != FP_NONE)
             return FP_OK;
     return FP_ERR_LIMIT;
 }
@@ -157,14 +179,17 @@ fp_status fp_order_eliminate(fp_order *order, uint32_t id)
 
     if (vertex->peer_count > FP_MAX_PEERS || order->peer_total > order->peer_limit)
         return FP_ERR_LIMIT;
-    dequeue(order, vertex);
+    dequeue(order, id);
     vertex->stamp = GONE;
     if (!vertex->peers)
         return FP_OK;
     /* The order of a clique's members must not break ties. */
     fp_sort_ids(vertex->peers, vertex->peer_count);
     for (uint32_t i = vertex->peer_count; i-- > 0;) {
-        dequeue(order, &order->vertices.items[vertex->peers[i]]);
+        fp_order_vertex *peer = &order->vertices.items[vertex->peers[i]];
+
+        dequeue(order, vertex->peers[i]);
+        peer->acquainted -= peer->acquainted > 0;
         FP_TRY(meet(order, vertex->peers[i], (fp_ids){vertex->peers, vertex->peer_count}));
         enqueue(order, vertex->peers[i]);
     }

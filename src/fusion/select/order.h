@@ -1,5 +1,5 @@
 /* An order in which to eliminate the vertices of a graph so that few are entangled at once: always
- * one with the fewest peers, which then become each other's.
+ * one whose peers, which then become each other's, have the fewest strangers among them.
  *
  * Functions give FP_ERR_LIMIT when the graph is too far from a tree of cliques; it is then void. */
 #ifndef FP_FUSION_SELECT_ORDER_H
@@ -19,14 +19,15 @@ typedef struct {
     uint32_t last_clique; /* the latest that had it */
     uint16_t cliques;     /* bit i: the clique i before that one had it too */
     uint8_t size_class;
-    bool is_queued;
+    uint8_t acquainted; /* at least this many of its peers are each other's */
+    uint8_t queue;      /* valid unless it has too many peers or is not free */
 } fp_order_vertex;
 
 /* Its memory serves one graph after another. Start from (fp_order){.blocks = recycler}. */
 typedef struct {
     fp_recycler *blocks;
     FP_VEC(fp_order_vertex) vertices;
-    uint32_t queues[FP_MAX_PEERS + 1]; /* by the number of peers, the latest arrival first */
+    uint32_t queues[FP_MAX_PEERS + 1]; /* by cost, the latest arrival first */
     uint32_t free_count;               /* the vertices from here on are never queued */
     uint32_t stamp, clique_count;
     size_t peer_total, peer_limit;

@@ -30,7 +30,6 @@ void fp_trail_drop(fp_trails *trails, uint32_t trail)
 fp_status fp_trail_join(fp_trails *trails, uint32_t a, uint32_t b, uint32_t *joined)
 {
     fp_trail_cell fresh = {{a, b}, .references = 1};
-    fp_trail_cell *reused = cell_of(trails, trails->free);
 
     retain(trails, a);
     retain(trails, b);
@@ -38,10 +37,13 @@ fp_status fp_trail_join(fp_trails *trails, uint32_t a, uint32_t b, uint32_t *joi
         *joined = a == FP_NONE ? b : a;
         return FP_OK;
     }
-    if (!reused) {
+    if (trails->free == FP_NONE) {
         *joined = trails->market->offer_count + trails->cells.count;
         return *joined == FP_NONE ? FP_ERR_LIMIT : FP_PUSH(trails->arena, &trails->cells, fresh);
     }
+
+    fp_trail_cell *reused = &trails->cells.items[trails->free - trails->market->offer_count];
+
     *joined = trails->free;
     trails->free = reused->references;
     fp_trail_drop(trails, reused->parts[0]);
