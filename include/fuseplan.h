@@ -153,6 +153,11 @@ FP_API fp_status fp_costs_write(const fp_costs *costs, fp_format format, const f
                                 fp_error *error);
 FP_API void fp_costs_free(fp_costs *costs);
 
+/* Lists every op kind with its formula, as Python expressions in the sizes of a sample node. */
+FP_API fp_status fp_write_formulas(fp_convention convention, fp_format format,
+                                   const fp_allocator *allocator, const fp_sink *sink,
+                                   fp_error *error);
+
 /* ---- Comparing ------------------------------------------------------------------------------- */
 
 /* Compares two files, as text or JSON: two models by op type, with unbound sizes assumed as for a

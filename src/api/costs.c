@@ -1,5 +1,6 @@
 #include "api/call.h"
 #include "report/cost.h"
+#include "report/formulas.h"
 
 typedef fp_status size_binder(const fp_model *model, const fp_size_options *given, fp_model **fork,
                               fp_sizes *sizes, fp_error *error);
@@ -78,4 +79,15 @@ void fp_costs_free(fp_costs *costs)
 {
     if (costs)
         fp_model_release(costs->model);
+}
+
+fp_status fp_write_formulas(fp_convention convention, fp_format format,
+                            const fp_allocator *allocator, const fp_sink *sink, fp_error *error)
+{
+    fp_stream stream;
+
+    if ((unsigned)convention > FP_CONVENTION_ONNX)
+        return fp_fail(error, FP_ERR_ARGUMENT, "`convention` is no fp_convention");
+    FP_TRY(fp_start_report(&stream, format, FP_FORMAT_CSV, allocator, sink, error));
+    return fp_finish_report(&stream, fp_report_formulas(&stream, convention, format, error), error);
 }

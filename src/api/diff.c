@@ -1,5 +1,5 @@
 #include "api/call.h"
-#include "formats/file.h"
+#include "base/file.h"
 #include "formats/load.h"
 #include "report/cost.h"
 

@@ -1,6 +1,7 @@
 sources += files(
   'arena.c',
   'error.c',
+  'file.c',
   'index.c',
   'quote.c',
   'suggest.c',

@@ -42,6 +42,11 @@ static fp_status run_diff(const request *r, const fp_sink *sink, fp_error *error
                          sink, error);
 }
 
+static fp_status run_formulas(const request *r, const fp_sink *sink, fp_error *error)
+{
+    return fp_write_formulas(r->convention, r->format, NULL, sink, error);
+}
+
 static fp_status run_targets(const request *r, const fp_sink *sink, fp_error *error)
 {
     if (r->operands.count == 0)
@@ -62,6 +67,9 @@ const command commands[] = {
      "Models are compared by op type, with sizes assumed as for `plan`.\n"
      "Save a plan with `fuseplan plan MODEL -o A.json`. The report is text or JSON.",
      2, 2, REPORTS | PRICES | TAKES(COUNT), run_diff},
+    {"formulas", "", "Lists every op and its formula.",
+     "Each formula is the real cost function, run on a sample node with symbolic sizes.", 0, 0,
+     REPORTS | TAKES(COUNT), run_formulas},
     {"targets", "[NAME]", "Lists the targets, or prints one as JSON.",
      "To describe your own device, edit that JSON and pass it as --target FILE.", 0, 1, REPORTS,
      run_targets},

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "formats/file.h"
+#include "base/file.h"
 #include "formats/foreign.h"
 #include "formats/onnx/onnx.h"
 #include "formats/text/text.h"

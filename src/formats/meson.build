@@ -1,5 +1,4 @@
 sources += files(
-  'file.c',
   'foreign.c',
   'load.c',
 )

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "formats/file.h"
+#include "base/file.h"
 #include "formats/onnx/onnx.h"
 #include "formats/onnx/operators.h"
 

@@ -1,7 +1,7 @@
 /* TensorProto. A large tensor is only located; a small one is decoded, whatever its encoding. */
 #include <string.h>
 
-#include "formats/file.h"
+#include "base/file.h"
 #include "formats/onnx/external.h"
 #include "formats/onnx/reader.h"
 

@@ -1,6 +1,6 @@
 /* The bytes of a file, without reading more of them than the caller looks at. */
-#ifndef FP_FORMATS_FILE_H
-#define FP_FORMATS_FILE_H
+#ifndef FP_BASE_FILE_H
+#define FP_BASE_FILE_H
 
 #include "base/index.h"
 
