@@ -88,6 +88,12 @@ fp_expr fp_max(fp_exprs *x, fp_expr a, fp_expr b);
  * constants that cannot broadcast give FP_UNKNOWN. */
 fp_expr fp_broadcast(fp_exprs *x, fp_expr a, fp_expr b);
 
+/* An equal expression, with the min, max and broadcast gone that a search by cases can remove. It
+ * is slow beside the operations above: remember the result. */
+fp_expr fp_simplify(fp_exprs *x, fp_expr e);
+/* The term without symbols: -2 of n - 2. */
+fp_expr fp_constant_term(fp_exprs *x, fp_expr e);
+
 /* True only with a proof, for every value of the symbols. */
 bool fp_proves_le(fp_exprs *x, fp_expr a, fp_expr b);
 bool fp_proves_lt(fp_exprs *x, fp_expr a, fp_expr b);

@@ -3,6 +3,7 @@ sources += files(
   'dtype.c',
   'equation.c',
   'expr/bounds.c',
+  'expr/cases.c',
   'expr/divide.c',
   'expr/parse.c',
   'expr/polynomial.c',

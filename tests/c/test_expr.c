@@ -156,6 +156,8 @@ static void simplifying_keeps_the_value(void **state)
 
         assert_string_equal(show(fp_substitute(x, &sizes, drawn.expr)),
                             show(fp_int(x, drawn.value)));
+        assert_int_equal(fp_substitute(x, &sizes, fp_simplify(x, drawn.expr)),
+                         fp_int(x, drawn.value));
     }
 }
 

@@ -76,6 +76,17 @@ fp_expr fp_exact_div(fp_exprs *x, fp_expr a, fp_expr b)
 
 static fp_expr divide_by_constant(fp_exprs *x, fp_expr a, fp_wide divisor);
 
+/* Whether the symbols' coefficients are nearer to the divisor than to 0. */
+static bool leans_high(fp_terms terms, fp_wide divisor)
+{
+    fp_wide lean = 0;
+
+    for (uint32_t i = 0; i < terms.count; i++)
+        if (terms.items[i].monomial != FP_UNIT_MONOMIAL)
+            lean += 2 * terms.items[i].coefficient - divisor;
+    return lean > 0;
+}
+
 /* `a` is known, and each of its coefficients is in [0, divisor). */
 static fp_expr divide_remainder(fp_exprs *x, fp_expr a, fp_wide divisor)
 {
@@ -86,6 +97,10 @@ static fp_expr divide_remainder(fp_exprs *x, fp_expr a, fp_wide divisor)
 
     if (range.low >= 0 && range.high < divisor)
         return FP_NOUGHT;
+    /* a // d = -((d - 1 - a) // d), so that rounding n up and down both come to n's own floor. */
+    if (leans_high(terms, divisor))
+        return fp_scale(
+            x, -1, divide_by_constant(x, fp_sub(x, fp_wide_constant(x, divisor - 1), a), divisor));
     for (uint32_t i = 0; i < terms.count; i++) {
         uint32_t id = fp_sole_atom(x, &terms.items[i]);
         fp_wide inner;

@@ -178,6 +178,31 @@ bool fp_as_count(const fp_exprs *x, fp_expr e, uint64_t *value)
     return true;
 }
 
+fp_expr fp_constant_term(fp_exprs *x, fp_expr e)
+{
+    if (!fp_is_known(e) || fp_is_small(e))
+        return e;
+
+    fp_term storage;
+    const fp_term *first = fp_terms_of(x, e, &storage).items;
+
+    return fp_wide_constant(x, first->monomial == FP_UNIT_MONOMIAL ? first->coefficient : 0);
+}
+
+uint32_t fp_next_atom(const fp_exprs *x, fp_atom_walk *walk)
+{
+    fp_term storage;
+    fp_terms terms = fp_is_known(walk->e) ? fp_terms_of(x, walk->e, &storage) : (fp_terms){0};
+
+    for (; walk->term < terms.count; walk->term++, walk->factor = 0) {
+        fp_ids factors = fp_factors(x, terms.items[walk->term].monomial);
+
+        if (walk->factor < factors.count)
+            return factors.items[walk->factor++];
+    }
+    return FP_NONE;
+}
+
 uint32_t fp_sole_atom(const fp_exprs *x, const fp_term *term)
 {
     fp_ids factors = fp_factors(x, term->monomial);

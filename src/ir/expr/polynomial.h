@@ -102,6 +102,14 @@ bool fp_as_wide(const fp_exprs *x, fp_expr e, fp_wide *value);
 uint32_t fp_as_atom(const fp_exprs *x, fp_expr e);
 uint32_t fp_sole_atom(const fp_exprs *x, const fp_term *term);
 
+/* Yields each factor of each term, then FP_NONE. Start from (fp_atom_walk){.e = e}. */
+typedef struct {
+    fp_expr e;
+    uint32_t term, factor;
+} fp_atom_walk;
+
+uint32_t fp_next_atom(const fp_exprs *x, fp_atom_walk *walk);
+
 fp_expr fp_wide_constant(fp_exprs *x, fp_wide value);
 fp_expr fp_term_expr(fp_exprs *x, fp_wide coefficient, fp_ids factors);
 /* With no simplification: the caller has done that. */

@@ -64,21 +64,32 @@ fp_expr fp_substitute(fp_exprs *x, fp_subst *subst, fp_expr e)
 
 static bool mentions(const fp_exprs *x, fp_expr e, uint32_t wanted)
 {
-    fp_term storage;
-    fp_terms terms = fp_terms_of(x, e, &storage);
+    fp_atom_walk walk = {.e = e};
 
-    for (uint32_t t = 0; t < terms.count; t++) {
-        fp_ids factors = fp_factors(x, terms.items[t].monomial);
+    for (uint32_t id; (id = fp_next_atom(x, &walk)) != FP_NONE;) {
+        fp_atom atom = fp_atom_at(x, id);
 
-        for (uint32_t f = 0; f < factors.count; f++) {
-            fp_atom atom = fp_atom_at(x, factors.items[f]);
+        /* An atom is always newer than those inside it. */
+        if (id == wanted || (id > wanted && atom.kind != FP_ATOM_SYMBOL &&
+                             (mentions(x, atom.a, wanted) || mentions(x, atom.b, wanted))))
+            return true;
+    }
+    return false;
+}
 
-            /* An atom is always newer than those inside it. */
-            if (factors.items[f] == wanted ||
-                (factors.items[f] > wanted && atom.kind != FP_ATOM_SYMBOL &&
-                 (mentions(x, atom.a, wanted) || mentions(x, atom.b, wanted))))
-                return true;
-        }
+/* Whether `e` has a data-dependent symbol that is atom `first` or a later one. */
+static bool mentions_data_from(const fp_exprs *x, fp_expr e, uint32_t first)
+{
+    fp_atom_walk walk = {.e = e};
+
+    for (uint32_t id; (id = fp_next_atom(x, &walk)) != FP_NONE;) {
+        fp_atom atom = fp_atom_at(x, id);
+
+        if (id < first || !x->atom_summaries.items[id].depends_on_data)
+            continue;
+        if (atom.kind == FP_ATOM_SYMBOL || mentions_data_from(x, atom.a, first) ||
+            mentions_data_from(x, atom.b, first))
+            return true;
     }
     return false;
 }
@@ -105,6 +116,9 @@ static fp_expr solve(fp_exprs *x, fp_expr zero, const fp_term *term, uint32_t at
     fp_expr value = fp_exact_div(x, rest, fp_wide_constant(x, -term->coefficient));
 
     if (!fp_is_known(value) || mentions(x, value, atom))
+        return FP_UNKNOWN;
+    /* A size is never restated in terms of ones that are only known later. */
+    if (mentions_data_from(x, value, x->atom_summaries.items[atom].depends_on_data ? atom : 0))
         return FP_UNKNOWN;
 
     fp_interval allowed = x->atom_summaries.items[atom].range;

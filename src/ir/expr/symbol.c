@@ -108,25 +108,17 @@ uint32_t fp_as_symbol(const fp_exprs *x, fp_expr e)
 
 void fp_mark_symbols(const fp_exprs *x, fp_expr e, bool *used)
 {
-    if (!fp_is_known(e))
-        return;
+    fp_atom_walk walk = {.e = e};
 
-    fp_term storage;
-    fp_terms terms = fp_terms_of(x, e, &storage);
+    for (uint32_t id; (id = fp_next_atom(x, &walk)) != FP_NONE;) {
+        fp_atom atom = fp_atom_at(x, id);
 
-    for (uint32_t t = 0; t < terms.count; t++) {
-        fp_ids factors = fp_factors(x, terms.items[t].monomial);
-
-        for (uint32_t f = 0; f < factors.count; f++) {
-            fp_atom atom = fp_atom_at(x, factors.items[f]);
-
-            if (atom.kind == FP_ATOM_SYMBOL) {
-                used[atom.a] = true;
-                continue;
-            }
-            fp_mark_symbols(x, atom.a, used);
-            fp_mark_symbols(x, atom.b, used);
+        if (atom.kind == FP_ATOM_SYMBOL) {
+            used[atom.a] = true;
+            continue;
         }
+        fp_mark_symbols(x, atom.a, used);
+        fp_mark_symbols(x, atom.b, used);
     }
 }
 

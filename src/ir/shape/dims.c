@@ -52,42 +52,86 @@ fp_type fp_join(const fp_type *a, const fp_type *b)
 }
 
 /* A convolution's output has a size such as height - 2. Algebra cannot tell that it is not
- * negative; that a tensor has it can. */
+ * negative; that a tensor has it can. So each graph keeps the lowest value of `height`, or whatever
+ * else is left of a size without its constant term. */
 typedef struct {
     const fp_graph *graph;
-    uintptr_t size;
-} noted_size;
+    uintptr_t varying;
+} bound_key;
 
 static bool is_noted(const fp_site *s, fp_expr e)
 {
-    for (; s && s->walk->sizes.blobs.count > 0; s = s->owner)
-        if (fp_pool_find(&s->walk->sizes, &(noted_size){s->graph, e}, sizeof(noted_size)) !=
-            FP_NONE)
+    const fp_walk *walk = s->walk;
+    fp_expr constant = fp_constant_term(s->x, e), varying = fp_sub(s->x, e, constant);
+
+    for (const fp_site *scope = s; scope; scope = scope->owner) {
+        bound_key key = {scope->graph, varying};
+        uint32_t id = fp_pool_find(&walk->bounded, &key, sizeof key);
+
+        if (id < walk->lowest.count &&
+            fp_proves_le(s->x, FP_NOUGHT, fp_add(s->x, walk->lowest.items[id], constant)))
             return true;
+    }
     return false;
 }
 
 void fp_note_size(fp_site *s, fp_expr e)
 {
-    int64_t constant;
+    fp_walk *walk = s->walk;
+    int64_t value;
 
-    if (fp_is_known(e) && !fp_as_int(s->x, e, &constant) && !fp_at_least(s, e, FP_NOUGHT))
-        fp_pool_intern(&s->walk->scratch, &s->walk->sizes, &(noted_size){s->graph, e},
-                       sizeof(noted_size));
+    if (!fp_is_known(e) || fp_as_int(s->x, e, &value) || fp_at_least(s, e, FP_NOUGHT))
+        return;
+
+    fp_expr constant = fp_constant_term(s->x, e);
+    bound_key key = {s->graph, fp_sub(s->x, e, constant)};
+    uint32_t id = fp_pool_intern(&walk->scratch, &walk->bounded, &key, sizeof key);
+
+    if (id != FP_NONE && FP_EXTEND(&walk->scratch, &walk->lowest, (size_t)id + 1) == FP_OK)
+        walk->lowest.items[id] = fp_scale(s->x, -1, constant);
 }
 
 bool fp_at_least(const fp_site *s, fp_expr a, fp_expr b)
 {
-    if (fp_proves_le(s->x, b, a))
-        return true;
-    if (s->walk->sizes.blobs.count == 0)
-        return false;
-    return (is_noted(s, a) && fp_proves_le(s->x, b, FP_NOUGHT)) || is_noted(s, fp_sub(s->x, a, b));
+    return fp_proves_le(s->x, b, a) ||
+           (s->walk->lowest.count > 0 && is_noted(s, fp_sub(s->x, a, b)));
+}
+
+fp_expr fp_finish_size(fp_site *s, fp_expr size)
+{
+    fp_walk *walk = s->walk;
+
+    if (!fp_is_known(size) || size & FP_SMALL_TAG ||
+        FP_EXTEND(&walk->scratch, &walk->finished, (size_t)size + 1) != FP_OK)
+        return size;
+
+    fp_finished_size *finished = &walk->finished.items[size];
+
+    if (!finished->graph)
+        finished->simplified = fp_simplify(s->x, size);
+    if (finished->graph != s->graph)
+        fp_note_size(s, finished->simplified);
+    finished->graph = s->graph;
+    return finished->simplified;
 }
 
 fp_expr fp_positive_part(const fp_site *s, fp_expr e)
 {
-    return fp_at_least(s, e, FP_NOUGHT) ? e : fp_max(s->x, e, FP_NOUGHT);
+    fp_walk *walk = s->walk;
+
+    if (fp_at_least(s, e, FP_NOUGHT))
+        return e;
+    if (!s->owner && FP_PUSH(&walk->scratch, &walk->doubted, e) != FP_OK)
+        return FP_UNKNOWN;
+    return fp_max(s->x, e, FP_NOUGHT);
+}
+
+bool fp_doubt_was_lifted(const fp_site *s)
+{
+    for (uint32_t i = 0; s->walk->lowest.count > 0 && i < s->walk->doubted.count; i++)
+        if (is_noted(s, s->walk->doubted.items[i]))
+            return true;
+    return false;
 }
 
 fp_expr fp_less(const fp_site *s, fp_expr a, fp_expr b)

@@ -7,8 +7,9 @@ static bool size_is_stale(const fp_site *s, fp_expr hint, fp_expr inferred)
 
     if (hint == inferred || !fp_is_known(hint) || !fp_is_known(inferred))
         return false;
-    /* A fixed size where the inputs' sizes may vary was recorded for one example. */
-    if (fp_as_int(s->x, hint, &constant) && !fp_depends_on_data(s->x, inferred))
+    /* A number for a size that the caller chooses was recorded from one example. */
+    if (fp_as_int(s->x, hint, &constant) && fp_as_symbol(s->x, inferred) != FP_NONE &&
+        !fp_depends_on_data(s->x, inferred))
         return true;
     return fp_proves_lt(s->x, hint, inferred) || fp_proves_lt(s->x, inferred, hint);
 }

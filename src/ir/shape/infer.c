@@ -126,33 +126,37 @@ static void report(fp_site *s, const fp_finding_list *list, const char *rest)
                                             list->count - FP_SHOWN_FINDINGS));
 }
 
-static fp_status run_pass(fp_model *model, bool may_learn, bool *learned)
+/* Returns whether another pass would know more. */
+static bool run_pass(fp_site *s, bool may_learn)
 {
-    fp_walk walk = {.scratch = fp_arena_make(&model->arena.allocator), .may_learn = may_learn};
+    fp_walk *walk = s->walk;
+
+    walk->may_learn = may_learn;
+    walk->learned = false;
+    walk->findings = (fp_findings){0};
+    walk->doubted.count = 0;
+    walk->invariants.count = 0;
+    start_from_inputs(s);
+    infer_nodes(s);
+    return may_learn && (walk->learned || fp_doubt_was_lifted(s));
+}
+
+fp_status fp_infer(fp_model *model, fp_error *error)
+{
+    fp_walk walk = {.scratch = fp_arena_make(&model->arena.allocator)};
     fp_site site = {
         .model = model, .x = model->exprs, .graph = model->graph, .walk = &walk, .certain = true};
+    int passes = 1;
 
-    start_from_inputs(&site);
-    infer_nodes(&site);
-    *learned = walk.learned;
-    if (!walk.learned) {
-        report(&site, &walk.findings.misfits, "nodes whose operands do not fit");
-        report(&site, &walk.findings.stale_hints, "stale annotations that were ignored");
-    }
+    if (model->graph->nodes.count > 0 && !model->graph->order)
+        return fp_fail(error, FP_ERR_INVALID_GRAPH, "sort the graph before inferring its shapes");
+    while (run_pass(&site, passes < MAX_PASSES))
+        passes++;
+    report(&site, &walk.findings.misfits, "nodes whose operands do not fit");
+    report(&site, &walk.findings.stale_hints, "stale annotations that were ignored");
 
     fp_status status = fp_arena_status(&walk.scratch);
 
     fp_arena_free(&walk.scratch);
     return status == FP_OK ? fp_arena_status(&model->arena) : status;
-}
-
-fp_status fp_infer(fp_model *model, fp_error *error)
-{
-    bool learned = true;
-
-    if (model->graph->nodes.count > 0 && !model->graph->order)
-        return fp_fail(error, FP_ERR_INVALID_GRAPH, "sort the graph before inferring its shapes");
-    for (int pass = 1; learned; pass++)
-        FP_TRY(run_pass(model, pass < MAX_PASSES, &learned));
-    return FP_OK;
 }

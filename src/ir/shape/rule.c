@@ -229,7 +229,13 @@ void fp_yield(fp_site *s, uint32_t slot, const fp_type *type)
 
     if (!result)
         return;
-    result->type = fp_settle(s, type);
+
+    fp_type finished = *type;
+
+    /* An empty sequence's items have no sizes to learn from. */
+    for (int i = 0; type->container == FP_TENSOR && i < type->rank; i++)
+        finished.dims[i] = fp_finish_size(s, fp_substitute(s->x, &s->model->facts, type->dims[i]));
+    result->type = fp_settle(s, &finished);
     for (int i = 0; i < result->type->rank; i++)
         if (fp_as_int(s->x, result->type->dims[i], &size) && size < 0)
             fp_misfit(s, "axis %d of its result would have size %" PRId64, i, size);

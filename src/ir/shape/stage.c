@@ -54,8 +54,10 @@ static fp_stage node_stage(const fp_site *s, bool *follows_sizes)
     /* Runtimes keep weights quantised, and expand them on every run. */
     if (node->op == FP_OP_DEQUANTIZE || fp_has_effect(s->x, s->graph, node))
         return FP_STAGE_DATA;
-    if (reads_only_a_shape(node->op))
+    if (reads_only_a_shape(node->op)) {
         *follows_sizes = false;
+        return stage;
+    }
     if (stage == FP_STAGE_SIZE && (extent_follows_sizes(s) || bodies_need_a_kernel(node)))
         return FP_STAGE_DATA;
     return stage;

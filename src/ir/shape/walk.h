@@ -1,4 +1,4 @@
-/* One pass of inference over a model: the state that the driver and the rules for bodies share. */
+/* One run of inference over a model: the state that the driver and the rules for bodies share. */
 #ifndef FP_IR_SHAPE_WALK_H
 #define FP_IR_SHAPE_WALK_H
 
@@ -16,6 +16,11 @@ typedef struct {
     fp_finding_list misfits, stale_hints;
 } fp_findings;
 
+typedef struct {
+    const fp_graph *graph; /* that last had a tensor of this size, or NULL */
+    fp_expr simplified;
+} fp_finished_size;
+
 struct fp_walk {
     fp_arena scratch;
     bool may_learn;
@@ -23,7 +28,11 @@ struct fp_walk {
     fp_findings findings;
     const fp_type *shapeless[FP_DTYPE_COUNT]; /* made on first use */
 
-    fp_pool sizes; /* of (graph, expression) pairs: see fp_note_size */
+    /* What fp_note_size was told: expressions in a graph, and the lowest value of each. */
+    fp_pool bounded;
+    FP_VEC(fp_expr) lowest;
+    FP_VEC(fp_expr) doubted; /* in the main graph, these might be negative for all that was known */
+    FP_VEC(fp_finished_size) finished; /* by expression */
 
     /* Tensors whose name an earlier one has, by address, and which holder of it each one is. */
     bool names_counted;
@@ -62,6 +71,13 @@ void fp_feed(fp_site *s, fp_tensor *input, const fp_type *type);
 /* With the facts substituted, and interned. */
 const fp_type *fp_settle(const fp_site *s, const fp_type *type);
 void fp_add_finding(fp_site *s, fp_finding_list *list, const char *format, ...) FP_PRINTF(3);
+
+/* ---- dims.c ---------------------------------------------------------------------------------- */
+
+/* Simplifies a size that a result has, and notes that it is not negative. */
+fp_expr fp_finish_size(fp_site *s, fp_expr size);
+/* Whether a later node showed what an earlier one had to doubt. */
+bool fp_doubt_was_lifted(const fp_site *s);
 
 /* ---- symbols.c ------------------------------------------------------------------------------- */
 

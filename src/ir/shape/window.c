@@ -10,7 +10,7 @@ typedef struct {
 
 static fp_expr entry(fp_site *s, fp_ints list, int index, int64_t fallback)
 {
-    return fp_int(s->x, (size_t)index < list.count ? list.items[index] : fallback);
+    return fp_int(s->x, list.items && (size_t)index < list.count ? list.items[index] : fallback);
 }
 
 static bool list_fits(fp_ints list, int count, int64_t lowest)
@@ -67,6 +67,9 @@ static fp_expr window_count(fp_site *s, fp_expr size, window w)
     fp_expr reach = fp_add(x, size, w.before);
     fp_expr travel = fp_sub(x, fp_add(x, reach, w.after), w.span);
 
+    /* Runtimes refuse a convolution whose kernel does not fit. */
+    if (fp_given(s, 1))
+        fp_note_size(s, travel);
     if (!params->ceil_mode)
         return fp_add(x, fp_floordiv(x, travel, w.stride), FP_ONE);
     /* Rounding up never adds a window that starts in the padding at the end. */
