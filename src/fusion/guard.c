@@ -198,6 +198,21 @@ fp_refusal fp_check_lies_along(const fp_match *m, uint32_t tensor, const fp_type
     return FP_ACCEPT;
 }
 
+fp_refusal fp_check_maps_floats(const fp_match *m, uint32_t tensor)
+{
+    const fp_type *type = fp_tensor_at(m, tensor)->type;
+    const fp_node *root = &m->graph->nodes.items[m->members[0]];
+
+    if (!fp_dtype_is_float(type->dtype))
+        return FP_IGNORE;
+    if (fp_output(m->graph, root, 0)->type->dtype != type->dtype)
+        return FP_REFUSE(CAST, root->outputs[0], "has another dtype than the kernel's input");
+    FP_REQUIRE(fp_check_known_shape(m, tensor));
+    for (uint32_t i = 0; i < m->counts.absorbed; i++)
+        FP_REQUIRE(fp_check_lies_along(m, m->absorbed[i], type, fp_axes_from(0, type->rank)));
+    return FP_ACCEPT;
+}
+
 fp_refusal fp_read_axes(const fp_match *m, const fp_node *node, fp_axes *axes)
 {
     FP_REQUIRE(fp_check_known_shape(m, node->inputs[0]));

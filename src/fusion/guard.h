@@ -68,6 +68,9 @@ fp_refusal fp_check_same_shape(const fp_match *m, uint32_t tensor, const fp_type
 /* That `tensor` broadcasts to `whole` without enlarging it, and varies along `axes` only. */
 fp_refusal fp_check_lies_along(const fp_match *m, uint32_t tensor, const fp_type *whole,
                                fp_axes axes);
+/* That `tensor` is of floats, that the result of the match has its dtype, and that no constant
+ * absorbed so far enlarges it. */
+fp_refusal fp_check_maps_floats(const fp_match *m, uint32_t tensor);
 /* The axes of a reduction, softmax or norm; refuses ones that are not constant, or none. */
 fp_refusal fp_read_axes(const fp_match *m, const fp_node *node, fp_axes *axes);
 

@@ -145,6 +145,20 @@ static fp_status try_fusion(fp_matcher *matcher, const fp_rule *rule, uint32_t i
     return try_node(matcher, rule, &proposal->nodes->node, FP_ACCEPT, rest);
 }
 
+static fp_status try_number(fp_matcher *matcher, const fp_rule *rule, const goal *current)
+{
+    fp_match *m = &matcher->match;
+    fp_match_counts counts = m->counts;
+    fp_refusal flaw = rule->op == FP_RULE_EXACTLY
+                          ? fp_check_exactly(m, current->tensor, rule->number)
+                          : fp_check_roughly(m, current->tensor, rule->number);
+
+    if (flaw.reason != FP_UNRELATED)
+        FP_TRY(solve_flawed(matcher, current->next, flaw));
+    m->counts = counts;
+    return FP_OK;
+}
+
 static fp_status try_rule(fp_matcher *matcher, const fp_rule *rule, const goal *current)
 {
     fp_match *m = &matcher->match;
@@ -154,6 +168,8 @@ static fp_status try_rule(fp_matcher *matcher, const fp_rule *rule, const goal *
 
     if (rule->op == FP_RULE_ALIAS)
         return solve(matcher, &(goal){rule->operands[0], current->tensor, current->next});
+    if (rule->op == FP_RULE_EXACTLY || rule->op == FP_RULE_ROUGHLY)
+        return try_number(matcher, rule, current);
     if (producer == FP_NONE || m->graph->nodes.items[producer].outputs[0] != current->tensor)
         return FP_OK;
     FP_TRY(try_real_node(matcher, rule, producer, current->next));

@@ -5,8 +5,9 @@
  * commutative ops match both ways round (L10). A rule matches a real node, or a fusion that an
  * earlier pattern found: a rule for FP_OP_SOFTMAX also takes a softmax that is spelled out.
  *
- * The matcher refuses cycles and escaping values (L1, L2), and reports swapped operands and
- * foreign operators (L3) as near misses. A guard holds only what is special to its pattern. */
+ * The matcher refuses cycles and escaping values (L1, L2), and reports swapped operands, foreign
+ * operators (L3) and wrong constants as near misses. A guard holds only what is special to its
+ * pattern. */
 #ifndef FP_FUSION_PATTERN_H
 #define FP_FUSION_PATTERN_H
 
@@ -26,12 +27,13 @@ enum {
 };
 
 /* Beside the op kinds, what a rule can ask for. */
-enum { FP_RULE_ALIAS = FP_OP_COUNT, FP_RULE_ACTIVATION };
+enum { FP_RULE_ALIAS = FP_OP_COUNT, FP_RULE_ACTIVATION, FP_RULE_EXACTLY, FP_RULE_ROUGHLY };
 
 typedef struct {
     uint8_t role;
     uint16_t op;
     uint8_t operands[FP_MAX_RULE_OPERANDS];
+    double number;
 } fp_rule;
 
 /* clang-format off */
@@ -41,6 +43,9 @@ typedef struct {
 #define FP_ALIAS(role, other) {role, FP_RULE_ALIAS, {other}}
 /* role = any op with FP_TRAIT_ACTIVATION (operand) */
 #define FP_ACTIVATION(role, operand) {role, FP_RULE_ACTIVATION, {operand}}
+/* `role` is this constant, which the kernel absorbs (L5, L7). See fp_check_roughly. */
+#define FP_EXACTLY(role, number) {role, FP_RULE_EXACTLY, {0}, number}
+#define FP_ROUGHLY(role, number) {role, FP_RULE_ROUGHLY, {0}, number}
 /* clang-format on */
 
 /* The fused node that a guard describes. */
