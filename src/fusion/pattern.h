@@ -19,7 +19,7 @@
 enum {
     FP_ANY = 0, /* an operand that the rule does not look at; so are those after its last */
     FP_ROOT = 1,
-    FP_MAX_ROLES = 40,
+    FP_MAX_ROLES = 64,
     FP_MAX_RULE_OPERANDS = 4,
     FP_MAX_FUSED_OPERANDS = 8,
     FP_MAX_MATCH_NODES = 64,

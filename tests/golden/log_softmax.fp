@@ -1,0 +1,9 @@
+fuseplan 1
+input x: f32[4, 8]
+m = reduce_max(x, [-1])
+d = sub(x, m)
+e = exp(d)
+s = reduce_sum(e, [1])
+l = log(s)
+y = sub(d, l)
+output y

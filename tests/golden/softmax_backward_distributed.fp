@@ -1,0 +1,8 @@
+fuseplan 1
+input x: f32[4, 8]
+input g: f32[4, 8]
+p = mul(g, x)
+s = reduce_sum(p, [-1])
+d = mul(x, s)
+y = sub(p, d)
+output y
