@@ -158,6 +158,64 @@ FP_API fp_status fp_write_formulas(fp_convention convention, fp_format format,
                                    const fp_allocator *allocator, const fp_sink *sink,
                                    fp_error *error);
 
+/* ---- Plans ----------------------------------------------------------------------------------- */
+
+typedef enum fp_selection {
+    FP_SELECT_OPTIMAL = 0, /* the cheapest plan, with a proof or the gap to one */
+    FP_SELECT_GREEDY = 1,  /* the largest saving first */
+    FP_SELECT_ALL = 2,     /* the largest legal group first, whatever it costs */
+    FP_SELECT_NONE = 3
+} fp_selection;
+
+enum {
+    FP_PLAN_ALL_CANDIDATES = 1, /* reports list every candidate that was not chosen */
+    FP_PLAN_NO_MEMO = 2         /* price equal candidates again: for benchmarks */
+};
+
+/* Made and used as fp_cost_options is. A node is named by its name, by the name of one of its
+ * outputs, or as "#ID". */
+typedef struct fp_plan_options {
+    size_t size;
+    const char *target;
+    fp_size_options sizes;
+    fp_sink warnings;
+    const char *const *pins; /* each lists nodes that must be one fusion, with commas between */
+    size_t pin_count;
+    const char *const *bans; /* each is a fused kind, or a node, that is never fused */
+    size_t ban_count;
+    const char *cache; /* a folder that keeps prices between runs, or NULL */
+    fp_selection strategy;
+    uint32_t budget; /* bounds the search for the optimum; 0 for the default */
+    uint64_t flags;  /* FP_PLAN_... */
+} fp_plan_options;
+
+/* The fusions chosen for a model, and why the others were not. */
+typedef struct fp_plan fp_plan;
+
+/* Takes time linear in the graph. Fusions are legal at every size, and priced at the given ones: a
+ * size that is not bound is assumed to be 1 on the first axis of an input, else 128. Fails as
+ * fp_costs_create does; an unknown node or kind is FP_ERR_ARGUMENT too, and nodes that cannot be
+ * pinned together are FP_ERR_ILLEGAL_FUSION. On failure `*plan` is NULL. */
+FP_API fp_status fp_plan_create(const fp_model *model, const fp_plan_options *options,
+                                fp_plan **plan, fp_error *error);
+/* One plan is for one thread at a time. */
+FP_API fp_status fp_plan_write(const fp_plan *plan, fp_format format, const fp_sink *sink,
+                               fp_error *error);
+FP_API void fp_plan_free(fp_plan *plan);
+
+/* The values of one symbolic size, both ends included. */
+typedef struct fp_dim_range {
+    const char *name;
+    uint64_t first, last;
+} fp_dim_range;
+
+/* Plans over a range, and reports the exact sizes at which the fusions change, as text or JSON. It
+ * plans at sizes an eighth apart and bisects between those that differ, so it can miss a change
+ * that is undone within one such step. */
+FP_API fp_status fp_write_sweep(const fp_model *model, const fp_plan_options *options,
+                                const fp_dim_range *range, fp_format format, const fp_sink *sink,
+                                fp_error *error);
+
 /* ---- Comparing ------------------------------------------------------------------------------- */
 
 /* Compares two files, as text or JSON: two models by op type, with unbound sizes assumed as for a

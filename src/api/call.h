@@ -18,6 +18,8 @@ fp_status fp_finish(fp_status status, fp_error *error);
 
 /* Copies a caller's options, which start with their size and may be of another version or NULL. */
 fp_status fp_copy_options(const void *given, void *options, size_t size, fp_error *error);
+fp_status fp_copy_plan_options(const fp_plan_options *given, fp_plan_options *options,
+                               fp_error *error);
 fp_status fp_check_sizes(const fp_size_options *sizes, fp_error *error);
 
 /* Checks the sink, and that the format is `last` or one before it. */

@@ -3,5 +3,7 @@ sources += files(
   'costs.c',
   'diff.c',
   'model.c',
+  'plan.c',
+  'sweep.c',
   'targets.c',
 )

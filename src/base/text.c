@@ -78,3 +78,8 @@ bool fp_same_word(const char *bytes, size_t length, const char *word)
             return false;
     return !word[length];
 }
+
+size_t fp_byte_order_mark(const void *bytes, size_t size)
+{
+    return size >= 3 && memcmp(bytes, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+}

@@ -30,4 +30,7 @@ static inline fp_status fp_text_status(const fp_text *text)
 /* Compares `length` bytes with a string, ignoring ASCII case whatever the locale. */
 bool fp_same_word(const char *bytes, size_t length, const char *word);
 
+/* The length of the UTF-8 byte-order mark that starts the bytes: 3, or 0. */
+size_t fp_byte_order_mark(const void *bytes, size_t size);
+
 #endif

@@ -14,6 +14,7 @@ const option options[OPTION_KINDS] = {
 /* In the order of their enums. */
 static const char *const formats[] = {"text", "json", "csv"};
 static const char *const conventions[] = {"kernel", "onnx"};
+static const char *const strategies[] = {"optimal", "greedy", "all", "none"};
 
 fp_status fail(fp_error *error, fp_status status, const char *format, ...)
 {
@@ -79,12 +80,43 @@ static char *last_equals(char *binding)
     return equals == binding ? NULL : equals;
 }
 
+static fp_status set_range(request *r, char *binding, char *equals, fp_error *error)
+{
+    const char *at = equals + 1, *after_dots = strstr(at, "..") + 2;
+    fp_dim_range range = {binding};
+
+    if (!read_number(&at, &range.first) || at + 2 != after_dots ||
+        !read_number(&after_dots, &range.last) || *after_dots || range.first > range.last)
+        return fail(error, FP_ERR_ARGUMENT,
+                    "--dim cannot be '%s'; a range rises, as in --dim sequence=1..4096", binding);
+    if (r->range.name)
+        return fail(error, FP_ERR_ARGUMENT, "only one --dim can be a range; give '%s' one number",
+                    r->range.name);
+    *equals = '\0';
+    r->range = range;
+    return FP_OK;
+}
+
+static fp_status set_budget(request *r, const char *value, fp_error *error)
+{
+    const char *at = value;
+    uint64_t budget;
+
+    if (!read_number(&at, &budget) || *at || budget == 0 || budget > UINT32_MAX)
+        return fail(error, FP_ERR_ARGUMENT, "--budget cannot be '%s'; give a number from 1 to %u",
+                    value, UINT32_MAX);
+    r->budget = (uint32_t)budget;
+    return FP_OK;
+}
+
 static fp_status add_dim(request *r, char *binding, fp_error *error)
 {
     char *equals = last_equals(binding);
     const char *at = equals ? equals + 1 : "";
     fp_dim_binding dim = {binding};
 
+    if (equals && strstr(at, ".."))
+        return set_range(r, binding, equals, error);
     if (!equals || !read_number(&at, &dim.value) || *at)
         return fail(
             error, FP_ERR_ARGUMENT,
@@ -125,6 +157,19 @@ static fp_status set_option(request *r, option_id id, char *value, fp_error *err
     case OPTION_OUTPUT:
         r->output = strcmp(value, "-") == 0 ? NULL : value;
         break;
+    case OPTION_CACHE:
+        r->cache = value;
+        break;
+    case OPTION_PIN:
+        r->pins.items[r->pins.count++] = value;
+        break;
+    case OPTION_BAN:
+        r->bans.items[r->bans.count++] = value;
+        break;
+    case OPTION_BUDGET:
+        return set_budget(r, value, error);
+    case OPTION_STRATEGY:
+        return choose(id, value, strategies, COUNT_OF(strategies), &r->strategy, error);
     case OPTION_DIM:
         return add_dim(r, value, error);
     case OPTION_SHAPE:
@@ -206,10 +251,13 @@ static bool make_room(request *r, int count, char **arguments)
     for (int i = 0; i < count; i++)
         characters += strlen(arguments[i]);
     r->operands.items = calloc(room, sizeof *r->operands.items);
+    r->pins.items = calloc(room, sizeof *r->pins.items);
+    r->bans.items = calloc(room, sizeof *r->bans.items);
     r->sizes.dims = r->dims = calloc(room, sizeof *r->dims);
     r->sizes.shapes = r->shapes = calloc(room, sizeof *r->shapes);
     r->numbers = calloc(characters, sizeof *r->numbers);
-    return r->operands.items && r->dims && r->shapes && r->numbers;
+    return r->operands.items && r->pins.items && r->bans.items && r->dims && r->shapes &&
+           r->numbers;
 }
 
 fp_status parse_arguments(int count, char **arguments, request *r, fp_error *error)
@@ -238,6 +286,8 @@ fp_status parse_arguments(int count, char **arguments, request *r, fp_error *err
 void free_request(request *r)
 {
     free((void *)r->operands.items);
+    free((void *)r->pins.items);
+    free((void *)r->bans.items);
     free(r->dims);
     free(r->shapes);
     free(r->numbers);

@@ -40,7 +40,11 @@ typedef struct {
     const char *target, *output, *cache;
     fp_format format;
     fp_convention convention;
+    fp_selection strategy;
+    uint32_t budget;
+    word_list pins, bans;
     fp_size_options sizes;
+    fp_dim_range range; /* if it has a name */
 
     /* Room for as many of each as the arguments could hold. */
     fp_dim_binding *dims;

@@ -18,6 +18,53 @@ static fp_cost_options cost_options(const request *r)
     };
 }
 
+static fp_plan_options plan_options(const request *r)
+{
+    return (fp_plan_options){
+        .size = sizeof(fp_plan_options),
+        .target = r->target,
+        .sizes = r->sizes,
+        .warnings = {print_warning},
+        .pins = r->pins.items,
+        .pin_count = r->pins.count,
+        .bans = r->bans.items,
+        .ban_count = r->bans.count,
+        .cache = r->cache,
+        .strategy = r->strategy,
+        .budget = r->budget,
+        .flags = (r->given & TAKES(CANDIDATES) ? FP_PLAN_ALL_CANDIDATES : 0) |
+                 (r->given & TAKES(NO_MEMO) ? FP_PLAN_NO_MEMO : 0),
+    };
+}
+
+static fp_status write_plan(const fp_model *model, const request *r, const fp_sink *sink,
+                            fp_error *error)
+{
+    fp_plan_options settings = plan_options(r);
+    fp_plan *plan;
+
+    if (r->range.name)
+        return fp_write_sweep(model, &settings, &r->range, r->format, sink, error);
+
+    fp_status status = fp_plan_create(model, &settings, &plan, error);
+
+    if (status == FP_OK)
+        status = fp_plan_write(plan, r->format, sink, error);
+    fp_plan_free(plan);
+    return status;
+}
+
+static fp_status run_plan(const request *r, const fp_sink *sink, fp_error *error)
+{
+    fp_model *model;
+    fp_status status = fp_model_open(r->operands.items[0], NULL, &model, error);
+
+    if (status == FP_OK)
+        status = write_plan(model, r, sink, error);
+    fp_model_free(model);
+    return status;
+}
+
 static fp_status run_cost(const request *r, const fp_sink *sink, fp_error *error)
 {
     fp_cost_options settings = cost_options(r);
@@ -58,8 +105,16 @@ static fp_status run_targets(const request *r, const fp_sink *sink, fp_error *er
 
 #define REPORTS (TAKES(FORMAT) | TAKES(OUTPUT))
 #define PRICES (TAKES(TARGET) | TAKES(DIM) | TAKES(SHAPE))
+#define PLANS                                                                                      \
+    (PRICES | TAKES(STRATEGY) | TAKES(PIN) | TAKES(BAN) | TAKES(CACHE) | TAKES(BUDGET) |           \
+     TAKES(NO_MEMO))
 
 const command commands[] = {
+    {"plan", "MODEL", "Chooses the fusions, and shows the cost before and after.",
+     "An unbound size is assumed: 1 on the first axis of an input, else 128.\n"
+     "With a range, as in --dim sequence=1..4096, it shows where the fusions change.\n"
+     "A NODE is a node's name, the name of one of its outputs, or #ID.",
+     1, 1, REPORTS | PLANS | TAKES(CANDIDATES), run_plan},
     {"cost", "MODEL", "Counts FLOPs, bytes moved and memory, node by node.",
      "Sizes that are not bound stay symbolic. Text sums up; JSON and CSV list every node.", 1, 1,
      REPORTS | PRICES | TAKES(COUNT), run_cost},

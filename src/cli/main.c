@@ -32,6 +32,9 @@ static fp_status check_usage(const command *c, const request *r, fp_error *error
         if ((r->given & ~c->takes) >> id & 1)
             return fail(error, FP_ERR_ARGUMENT, "`%s` does not take %s; see `fuseplan %s --help`",
                         c->name, options[id].name, c->name);
+    if (r->range.name && c != &commands[0])
+        return fail(error, FP_ERR_ARGUMENT, "only `%s` takes a range; give '%s' one number",
+                    commands[0].name, r->range.name);
     if (r->operands.count < c->min_operands)
         return fail(error, FP_ERR_ARGUMENT, "an argument is missing; use `fuseplan %s %s`", c->name,
                     c->operands);

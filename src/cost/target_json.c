@@ -284,16 +284,13 @@ static fp_status read_json(fp_arena *arena, const char *json, size_t size, fp_ta
 fp_status fp_target_parse(fp_arena *arena, const char *json, size_t size, const char *origin,
                           const fp_target **target, fp_error *error)
 {
-    static const char byte_order_mark[3] = {'\xEF', '\xBB', '\xBF'};
+    size_t mark = fp_byte_order_mark(json, size);
     fp_target *made = FP_NEW(arena, fp_target, 1);
     XXH128_canonical_t digest;
 
     FP_TRY_ALLOC(made);
-    if (size >= sizeof byte_order_mark &&
-        memcmp(json, byte_order_mark, sizeof byte_order_mark) == 0) {
-        json += sizeof byte_order_mark;
-        size -= sizeof byte_order_mark;
-    }
+    json += mark;
+    size -= mark;
 
     fp_status status = read_json(arena, json, size, made, error);
 

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/text.h"
+
 #define MAGIC(bytes)                                                                               \
     {                                                                                              \
         (bytes), sizeof(bytes) - 1                                                                 \
@@ -68,7 +70,7 @@ static const char *match(fp_blob file, size_t start, const signature *signatures
 static size_t start_of_text(fp_blob file)
 {
     const char *bytes = file.bytes;
-    size_t at = holds_at(file, 0, (fp_blob)MAGIC("\xEF\xBB\xBF")) ? 3 : 0;
+    size_t at = fp_byte_order_mark(bytes, file.size);
 
     while (at < file.size && bytes[at] && strchr(" \t\r\n", bytes[at]))
         at++;

@@ -32,13 +32,6 @@ typedef struct {
     fp_expr peak_bytes; /* a constant, or FP_UNKNOWN */
 } fp_plan_total;
 
-typedef enum {
-    FP_SELECT_OPTIMAL,
-    FP_SELECT_GREEDY,
-    FP_SELECT_ALL,
-    FP_SELECT_NONE,
-} fp_selection;
-
 typedef struct {
     fp_canonical canonical; /* its model's arena holds the plan, and its warnings are the plan's */
     const fp_target *target;

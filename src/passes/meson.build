@@ -6,4 +6,5 @@ sources += files(
   'canonicalise.c',
   'plan.c',
   'sizes.c',
+  'sweep.c',
 )

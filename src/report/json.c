@@ -119,6 +119,14 @@ void fp_json_time(fp_json *json, const char *key, uint64_t picoseconds)
     fp_text_add_nanoseconds(start_item(json, key), picoseconds);
 }
 
+void fp_json_ids(fp_json *json, const char *key, fp_ids ids)
+{
+    fp_json_open(json, key, '[');
+    for (uint32_t i = 0; i < ids.count; i++)
+        fp_json_number(json, NULL, ids.items[i]);
+    fp_json_close(json, ']');
+}
+
 void fp_json_count(fp_json *json, const char *key, fp_speller *speller, fp_expr count)
 {
     uint64_t number;

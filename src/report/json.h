@@ -33,6 +33,7 @@ void fp_json_string(fp_json *json, const char *key, const char *string);
 void fp_json_number(fp_json *json, const char *key, uint64_t number);
 void fp_json_flag(fp_json *json, const char *key, bool flag);
 void fp_json_time(fp_json *json, const char *key, uint64_t picoseconds);
+void fp_json_ids(fp_json *json, const char *key, fp_ids ids);
 /* A number, an expression as a string, or null. */
 void fp_json_count(fp_json *json, const char *key, fp_speller *speller, fp_expr count);
 

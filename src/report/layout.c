@@ -78,23 +78,40 @@ static void measure(const fp_table *table, size_t count, size_t *widths)
     }
 }
 
-/* Ends after a whole word where there is one, so that no number or name is shown in part. */
+static bool is_space(const char *at)
+{
+    return *at == ' ';
+}
+
+static bool starts_term(const char *at)
+{
+    return at[0] == ' ' && (at[1] == '+' || at[1] == '-');
+}
+
+/* The last seam within `length` bytes, or 0. */
+static size_t last_seam(const char *text, size_t length, bool (*is_seam)(const char *at))
+{
+    while (length > 0 && !is_seam(text + length))
+        length--;
+    return length;
+}
+
+/* Ends after a whole term or word where there is one, so that no number is shown in part. */
 static size_t add_start(fp_text *out, const char *cell, size_t room)
 {
-    size_t length = prefix_length(cell, room - 1), whole = length;
+    size_t term = last_seam(cell, prefix_length(cell, room - 4), starts_term);
+    size_t word = last_seam(cell, prefix_length(cell, room - 2), is_space);
+    size_t length = term ? term + 3 : word ? word + 1 : prefix_length(cell, room - 1);
 
-    while (whole > 0 && cell[whole - 1] != ' ' && cell[whole - 1] != '*')
-        whole--;
-    length = whole ? whole : length;
     fp_text_append(out, cell, length);
     fp_text_add(out, "…");
     return width_of(cell, length) + 1;
 }
 
-/* Returns the width taken. Exporters' names differ most at their ends. */
+/* Returns the width taken. */
 static size_t add_fitted(fp_text *out, const char *cell, size_t room, char kind)
 {
-    size_t width = width_of(cell, strlen(cell)), head = room / 4;
+    size_t width = width_of(cell, strlen(cell));
 
     if (width <= room) {
         fp_text_add(out, cell);
@@ -102,9 +119,8 @@ static size_t add_fitted(fp_text *out, const char *cell, size_t room, char kind)
     }
     if (kind == 'e')
         return add_start(out, cell, room);
-    fp_text_append(out, cell, prefix_length(cell, head));
     fp_text_add(out, "…");
-    fp_text_add(out, cell + prefix_length(cell, width - (room - head - 1)));
+    fp_text_add(out, cell + prefix_length(cell, width - room + 1));
     return room;
 }
 
@@ -145,26 +161,13 @@ void fp_table_print(const fp_table *table)
 /* Where the line that starts at `text` ends: at the last `seam` that fits, else at the first. */
 static size_t line_length(const char *text, size_t room, bool (*is_seam)(const char *at))
 {
-    size_t fits = prefix_length(text, room), length = fits;
+    size_t fits = prefix_length(text, room);
+    size_t length = text[fits] ? last_seam(text, fits, is_seam) : fits;
 
-    if (!text[fits])
-        return fits;
-    while (length > 0 && !is_seam(text + length))
-        length--;
     if (length == 0)
         for (length = fits; text[length] && !is_seam(text + length);)
             length++;
     return length;
-}
-
-static bool is_space(const char *at)
-{
-    return *at == ' ';
-}
-
-static bool starts_term(const char *at)
-{
-    return at[0] == ' ' && (at[1] == '+' || at[1] == '-');
 }
 
 void fp_paragraph(fp_stream *stream, const char *format, ...)

@@ -11,7 +11,7 @@ enum { FP_LINE_WIDTH = 100, FP_MAX_COLUMNS = 10 };
  *   r  figures, aligned right
  *   l  text
  *   e  text that loses its end when the table is too wide
- *   m  a name that loses its middle instead
+ *   m  a name that loses its start instead, since exporters' names differ at their ends
  * A column that is empty below its heading is left out. */
 typedef struct {
     fp_stream *stream;

@@ -23,7 +23,7 @@ static void write_json(fp_stream *stream, const target_vec *targets)
 
 static void print_text(fp_stream *stream, const target_vec *targets)
 {
-    fp_table table = {stream, "lrrrl"};
+    fp_table table = {stream, "lrrre"};
 
     fp_paragraph(stream, "Built-in targets");
     FP_ROW(&table, "name", "compute/s", "memory/s", "fused kinds", "description");

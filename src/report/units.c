@@ -84,6 +84,14 @@ fp_figure fp_so_many(uint64_t amount, const char *noun)
     return figure;
 }
 
+fp_figure fp_times(uint64_t amount)
+{
+    fp_figure figure;
+
+    snprintf(figure.text, sizeof figure.text, "×%.26s", fp_in_full(amount).text);
+    return figure;
+}
+
 static fp_figure percentage(const char *sign, uint64_t part, uint64_t whole)
 {
     return fixed_point(sign, rounded_quotient((wide)part * 1000, whole), 1, "%");

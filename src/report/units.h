@@ -21,6 +21,8 @@ fp_figure fp_in_full(uint64_t amount);
 
 /* "1 node", "2,000 nodes". */
 fp_figure fp_so_many(uint64_t amount, const char *noun);
+/* Such as ×12. */
+fp_figure fp_times(uint64_t amount);
 /* A percentage; empty when `whole` is 0. */
 fp_figure fp_share(uint64_t part, uint64_t whole);
 /* A signed percentage; empty when the two are equal. */

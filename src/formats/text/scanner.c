@@ -12,8 +12,7 @@ fp_scanner fp_scanner_over(fp_blob bytes)
 {
     const char *start = bytes.size ? bytes.bytes : "", *end = start + bytes.size;
 
-    if (bytes.size >= 3 && memcmp(start, "\xEF\xBB\xBF", 3) == 0)
-        start += 3;
+    start += fp_byte_order_mark(start, bytes.size);
     return (fp_scanner){.start = start, .at = start, .end = end};
 }
 

@@ -1,0 +1,103 @@
+#include "passes/plan.h"
+
+#include "api/call.h"
+#include "report/plan.h"
+
+static bool has_all_words(const char *const *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!words || !words[i])
+            return false;
+    return count < UINT32_MAX;
+}
+
+fp_status fp_copy_plan_options(const fp_plan_options *given, fp_plan_options *options,
+                               fp_error *error)
+{
+    FP_TRY(fp_copy_options(given, options, sizeof *options, error));
+    FP_TRY(fp_check_sizes(&options->sizes, error));
+    if (!has_all_words(options->pins, options->pin_count) ||
+        !has_all_words(options->bans, options->ban_count))
+        return fp_fail(error, FP_ERR_ARGUMENT, "a pin or a ban is NULL");
+    if ((unsigned)options->strategy > FP_SELECT_NONE)
+        return fp_fail(error, FP_ERR_ARGUMENT, "the options name no fp_selection");
+    if (options->flags & ~(uint64_t)(FP_PLAN_ALL_CANDIDATES | FP_PLAN_NO_MEMO))
+        return fp_fail(error, FP_ERR_ARGUMENT, "the options have an unknown flag");
+    return FP_OK;
+}
+
+static fp_status make_plan(fp_model *fork, const fp_sizes *sizes, const fp_plan_options *options,
+                           fp_plan **result, fp_error *error)
+{
+    fp_plan *plan = FP_NEW(&fork->arena, fp_plan, 1);
+
+    FP_TRY_ALLOC(plan);
+    *plan =
+        (fp_plan){fork, *sizes, .lists_all_candidates = options->flags & FP_PLAN_ALL_CANDIDATES};
+
+    fp_plan_settings settings = {
+        .sizes = &plan->sizes.subst,
+        .strategy = options->strategy,
+        .pins = {options->pins, (uint32_t)options->pin_count},
+        .bans = {options->bans, (uint32_t)options->ban_count},
+        .cache_directory = options->cache,
+        .budget = options->budget,
+        .no_memo = options->flags & FP_PLAN_NO_MEMO,
+    };
+
+    FP_TRY(fp_open_target(&fork->arena, options->target, &settings.target, error));
+    FP_TRY(fp_blame(fork, fp_plan_model(fork, &settings, &plan->fusion, error), error));
+
+    fp_status status = fp_tell_warnings(plan->fusion.canonical.model, &options->warnings);
+
+    if (status == FP_OK)
+        *result = plan;
+    else
+        fp_fusion_plan_free(&plan->fusion);
+    return status;
+}
+
+fp_status fp_plan_create(const fp_model *model, const fp_plan_options *options, fp_plan **plan,
+                         fp_error *error)
+{
+    fp_plan_options own;
+    fp_model *fork;
+    fp_sizes sizes;
+
+    FP_NEED(plan, error);
+    *plan = NULL;
+    FP_NEED(model, error);
+    FP_TRY(fp_copy_plan_options(options, &own, error));
+
+    fp_status status =
+        fp_blame(model, fp_assume_sizes(model, &own.sizes, &fork, &sizes, error), error);
+
+    if (status == FP_OK)
+        status = make_plan(fork, &sizes, &own, plan, error);
+    if (status != FP_OK)
+        fp_model_release(fork);
+    return fp_finish(status, error);
+}
+
+fp_status fp_plan_write(const fp_plan *plan, fp_format format, const fp_sink *sink, fp_error *error)
+{
+    static fp_status (*const reports[])(fp_stream *, const fp_plan *) = {
+        [FP_FORMAT_TEXT] = fp_report_plan_text,
+        [FP_FORMAT_JSON] = fp_report_plan_json,
+        [FP_FORMAT_CSV] = fp_report_plan_csv,
+    };
+    fp_stream stream;
+
+    FP_NEED(plan, error);
+    FP_TRY(fp_start_report(&stream, format, FP_FORMAT_CSV, &plan->model->arena.allocator, sink,
+                           error));
+    return fp_finish_report(&stream, reports[format](&stream, plan), error);
+}
+
+void fp_plan_free(fp_plan *plan)
+{
+    if (!plan)
+        return;
+    fp_fusion_plan_free(&plan->fusion);
+    fp_model_release(plan->model);
+}

@@ -1,0 +1,35 @@
+/* The reports of `fuseplan plan`. */
+#ifndef FP_REPORT_PLAN_H
+#define FP_REPORT_PLAN_H
+
+#include "fusion/plan.h"
+#include "passes/sizes.h"
+#include "report/stream.h"
+
+#define FP_PLAN_FORMAT "fuseplan.plan"
+
+struct fp_plan {
+    fp_model *model; /* the fork that was planned, whose arena holds this and the target */
+    fp_sizes sizes;
+    fp_fusion_plan fusion;
+    bool lists_all_candidates;
+};
+
+static inline const char *fp_selection_name(fp_selection strategy)
+{
+    static const char *const names[] = {"optimal", "greedy", "all", "none"};
+
+    return names[strategy];
+}
+
+static inline bool fp_reports_refusal(const fp_plan *plan, const fp_candidate *candidate)
+{
+    return candidate->refusal.reason != FP_ACCEPTED &&
+           (plan->lists_all_candidates || fp_candidate_is_notable(candidate));
+}
+
+fp_status fp_report_plan_text(fp_stream *stream, const fp_plan *plan);
+fp_status fp_report_plan_json(fp_stream *stream, const fp_plan *plan);
+fp_status fp_report_plan_csv(fp_stream *stream, const fp_plan *plan);
+
+#endif

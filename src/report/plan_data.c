@@ -1,0 +1,200 @@
+/* A plan for programs: JSON and CSV. */
+#include "report/plan.h"
+
+#include "report/csv.h"
+#include "report/json.h"
+
+/* The buffers that every candidate reuses. */
+typedef struct {
+    const fp_fusion_plan *plan;
+    fp_arena *scratch;
+    fp_id_vec nodes, contents;
+    fp_text text;
+} lister;
+
+static lister lister_of(fp_stream *stream, const fp_plan *plan)
+{
+    return (lister){&plan->fusion, &stream->scratch, .text = {.arena = &stream->scratch}};
+}
+
+static const char *message_of(lister *l, const fp_candidate *candidate)
+{
+    fp_text_clear(&l->text);
+    fp_candidate_message(l->plan, candidate, &l->text);
+    return fp_text_string(&l->text);
+}
+
+static void write_price(fp_json *json, const char *key, fp_price price)
+{
+    fp_json_open(json, key, '{');
+    fp_json_price(json, &price);
+    fp_json_close(json, '}');
+}
+
+static fp_status write_members(fp_json *json, lister *l, const fp_candidate *candidate)
+{
+    FP_TRY(fp_candidate_nodes(l->plan, candidate, l->scratch, &l->nodes));
+    fp_json_string(json, "kind", candidate->kind);
+    fp_json_ids(json, "nodes", FP_IDS(l->nodes));
+    fp_json_open(json, "names", '[');
+    for (uint32_t i = 0; i < l->nodes.count; i++)
+        fp_json_string(json, NULL, fp_node_title(l->plan->canonical.source, l->nodes.items[i]));
+    fp_json_close(json, ']');
+    return FP_OK;
+}
+
+static fp_status write_contents(fp_json *json, lister *l, const fp_candidate *fusion)
+{
+    FP_TRY(fp_candidate_contents(l->plan, fusion, l->scratch, &l->contents));
+    fp_json_open(json, "contains", '[');
+    for (uint32_t i = 0; i < l->contents.count; i++) {
+        const fp_candidate *inner = &l->plan->candidates[l->contents.items[i]];
+
+        FP_TRY(fp_candidate_nodes(l->plan, inner, l->scratch, &l->nodes));
+        fp_json_open(json, NULL, '{');
+        fp_json_string(json, "kind", inner->kind);
+        fp_json_ids(json, "nodes", FP_IDS(l->nodes));
+        fp_json_close(json, '}');
+    }
+    fp_json_close(json, ']');
+    return FP_OK;
+}
+
+static fp_status write_candidate(fp_json *json, lister *l, const fp_candidate *candidate)
+{
+    bool is_chosen = candidate->refusal.reason == FP_ACCEPTED;
+
+    fp_json_open(json, NULL, '{');
+    FP_TRY(write_members(json, l, candidate));
+    if (!is_chosen) {
+        fp_json_string(json, "reason", fp_reason_name(candidate->refusal.reason));
+        fp_json_string(json, "message", message_of(l, candidate));
+    }
+    if (candidate->priced) {
+        write_price(json, "parts", fp_candidate_parts(l->plan, candidate));
+        write_price(json, "fused", candidate->fused);
+    }
+    if (is_chosen) {
+        fp_json_string(json, "source", "static");
+        FP_TRY(write_contents(json, l, candidate));
+    }
+    if (candidate->pinned)
+        fp_json_flag(json, "pinned", true);
+    fp_json_close(json, '}');
+    return FP_OK;
+}
+
+static void write_total(fp_json *json, const char *key, const fp_fusion_plan *plan,
+                        const fp_plan_total *total)
+{
+    fp_speller speller = {plan->canonical.model->exprs, &json->stream->scratch};
+
+    fp_json_open(json, key, '{');
+    fp_json_price(json, &total->price);
+    fp_json_number(json, "kernels", total->kernels);
+    fp_json_count(json, "peak_bytes", &speller, total->peak_bytes);
+    fp_json_number(json, "uncounted", total->uncounted);
+    fp_json_close(json, '}');
+}
+
+static void write_search(fp_json *json, const fp_fusion_plan *plan)
+{
+    fp_json_open(json, "search", '{');
+    fp_json_number(json, "candidates", plan->candidate_count);
+    fp_json_number(json, "steps", plan->steps);
+    fp_json_flag(json, "out_of_budget", plan->out_of_budget);
+    fp_json_number(json, "capped_nodes", plan->capped_roots);
+    fp_json_close(json, '}');
+    fp_json_open(json, "memo", '{');
+    fp_json_number(json, "hits", plan->memo_hits);
+    fp_json_number(json, "misses", plan->memo_misses);
+    fp_json_close(json, '}');
+}
+
+fp_status fp_report_plan_json(fp_stream *stream, const fp_plan *plan)
+{
+    const fp_fusion_plan *fusion = &plan->fusion;
+    fp_json json = fp_json_begin(stream, FP_PLAN_FORMAT);
+    lister l = lister_of(stream, plan);
+
+    fp_json_string(&json, "target", fp_target_name(fusion->target));
+    fp_json_string(&json, "strategy", fp_selection_name(fusion->strategy));
+    fp_json_dims(&json, &plan->sizes);
+    fp_json_assumed_dims(&json, &plan->sizes);
+    write_total(&json, "before", fusion, &fusion->before);
+    write_total(&json, "after", fusion, &fusion->after);
+    write_total(&json, "baseline", fusion, &fusion->baseline);
+    fp_json_time(&json, "lower_bound_ns", fusion->lower_bound_ps);
+    if (fusion->constrained)
+        fp_json_time(&json, "unconstrained_ns", fusion->unconstrained_time_ps);
+    fp_json_open_lines(&json, "fusions");
+    for (uint32_t i = 0; i < fusion->fusions.count; i++)
+        FP_TRY(write_candidate(&json, &l, &fusion->candidates[fusion->fusions.items[i]]));
+    fp_json_close(&json, ']');
+    fp_json_open_lines(&json, "rejected");
+    for (uint32_t i = 0; i < fusion->candidate_count; i++)
+        if (fp_reports_refusal(plan, &fusion->candidates[i]))
+            FP_TRY(write_candidate(&json, &l, &fusion->candidates[i]));
+    fp_json_close(&json, ']');
+    write_search(&json, fusion);
+    fp_json_end(&json);
+    return FP_OK;
+}
+
+static void write_price_fields(fp_csv *csv, const fp_price *price)
+{
+    if (!price) {
+        for (int i = 0; i < 3; i++)
+            fp_csv_string(csv, NULL);
+        return;
+    }
+    fp_csv_number(csv, price->flops);
+    fp_csv_number(csv, price->bytes_moved);
+    fp_csv_time(csv, price->time_ps);
+}
+
+static void write_node_field(fp_csv *csv, lister *l, bool as_names)
+{
+    fp_text_clear(&l->text);
+    for (uint32_t i = 0; i < l->nodes.count; i++) {
+        fp_text_add(&l->text, i ? " " : "");
+        if (as_names)
+            fp_text_add(&l->text, fp_node_title(l->plan->canonical.source, l->nodes.items[i]));
+        else
+            fp_text_add_number(&l->text, l->nodes.items[i]);
+    }
+    fp_csv_string(csv, fp_text_string(&l->text));
+}
+
+static fp_status write_row(fp_csv *csv, lister *l, const fp_candidate *candidate)
+{
+    bool is_chosen = candidate->refusal.reason == FP_ACCEPTED;
+    fp_price parts = candidate->priced ? fp_candidate_parts(l->plan, candidate) : (fp_price){0};
+
+    FP_TRY(fp_candidate_nodes(l->plan, candidate, l->scratch, &l->nodes));
+    fp_csv_string(csv, is_chosen ? "fused" : fp_reason_name(candidate->refusal.reason));
+    fp_csv_string(csv, candidate->kind);
+    write_node_field(csv, l, false);
+    write_node_field(csv, l, true);
+    write_price_fields(csv, candidate->priced ? &parts : NULL);
+    write_price_fields(csv, candidate->priced ? &candidate->fused : NULL);
+    fp_csv_string(csv, is_chosen ? NULL : message_of(l, candidate));
+    fp_csv_end_row(csv);
+    return FP_OK;
+}
+
+fp_status fp_report_plan_csv(fp_stream *stream, const fp_plan *plan)
+{
+    const fp_fusion_plan *fusion = &plan->fusion;
+    lister l = lister_of(stream, plan);
+    fp_csv csv = {stream};
+
+    fp_text_add(&stream->text, "decision,kind,nodes,names,parts_flops,parts_bytes,parts_time_ns,"
+                               "fused_flops,fused_bytes,fused_time_ns,message\n");
+    for (uint32_t i = 0; i < fusion->fusions.count; i++)
+        FP_TRY(write_row(&csv, &l, &fusion->candidates[fusion->fusions.items[i]]));
+    for (uint32_t i = 0; i < fusion->candidate_count; i++)
+        if (fp_reports_refusal(plan, &fusion->candidates[i]))
+            FP_TRY(write_row(&csv, &l, &fusion->candidates[i]));
+    return FP_OK;
+}

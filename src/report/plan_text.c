@@ -1,0 +1,273 @@
+/* A plan for a person: one screen, whatever the size of the model. */
+#include "report/plan.h"
+
+#include <string.h>
+
+#include "report/outline.h"
+
+enum { MAX_FUSION_ROWS = 12, MAX_REFUSAL_ROWS = 4, MAX_LISTED_OPS = 24 };
+
+/* Fusions of one kind, with the same ops and the same prices. */
+typedef struct {
+    const fp_candidate *first;
+    uint32_t count;
+    uint64_t parts_ps, fused_ps; /* of them all */
+} fusion_group;
+
+typedef FP_VEC(fusion_group) group_vec;
+
+typedef struct {
+    fp_stream *stream;
+    const fp_plan *plan;
+    const fp_fusion_plan *fusion;
+    fp_id_vec ids;
+} plan_page;
+
+static const fp_node *member(const plan_page *page, const fp_candidate *candidate, uint32_t index)
+{
+    return &page->fusion->canonical.model->graph->nodes.items[candidate->members[index]];
+}
+
+/* ---- Totals ---------------------------------------------------------------------------------- */
+
+static bool runtime_fuses(const fp_fusion_plan *plan)
+{
+    return plan->baseline.kernels != plan->before.kernels ||
+           plan->baseline.price.time_ps != plan->before.price.time_ps;
+}
+
+static void print_heading(const plan_page *page)
+{
+    const fp_fusion_plan *plan = page->fusion;
+    uint64_t before = plan->baseline.price.time_ps, after = plan->after.price.time_ps;
+    fp_text gain = {.arena = &page->stream->scratch};
+
+    if (before != after)
+        fp_text_format(
+            &gain, ", an estimated %s %s%s",
+            fp_factor(before > after ? before : after, before > after ? after : before).text,
+            before > after ? "faster" : "slower",
+            runtime_fuses(plan) ? " than with the runtime's own" : "");
+    fp_paragraph(page->stream, "%s: %s for target %s%s", fp_model_title(page->plan->model),
+                 fp_so_many(plan->fusions.count, "fusion").text, fp_target_name(plan->target),
+                 fp_text_string(&gain));
+    fp_sizes_paragraph(page->stream, &page->plan->sizes);
+    fp_text_add(&page->stream->text, "\n");
+}
+
+static void print_totals(const plan_page *page)
+{
+    const fp_fusion_plan *plan = page->fusion;
+    fp_plan_figures before = fp_figures_of(plan, &plan->before);
+    fp_plan_figures after = fp_figures_of(plan, &plan->after);
+
+    fp_print_plan_figures(page->stream, &before, &after);
+    fp_text_add(&page->stream->text, "\n");
+    if (plan->before.uncounted > 0)
+        fp_paragraph(page->stream, "These totals leave out %s; `fuseplan cost` says why.",
+                     fp_so_many(plan->before.uncounted, "uncounted node").text);
+    if (runtime_fuses(plan))
+        fp_paragraph(page->stream, "With only the runtime's own fusions: %s, in %s.",
+                     fp_in_time(plan->baseline.price.time_ps).text,
+                     fp_so_many(plan->baseline.kernels, "kernel").text);
+}
+
+static void print_optimality(const plan_page *page)
+{
+    const fp_fusion_plan *plan = page->fusion;
+    uint64_t time = plan->after.price.time_ps, free_time = plan->unconstrained_time_ps;
+    uint64_t gap = time > plan->lower_bound_ps ? time - plan->lower_bound_ps : 0;
+    fp_text verdict = {.arena = &page->stream->scratch};
+
+    if (plan->strategy != FP_SELECT_OPTIMAL)
+        fp_text_format(&verdict, "Strategy: %s. ", fp_selection_name(plan->strategy));
+    if (gap > 0)
+        fp_text_format(&verdict, "%sThe optimum may be up to %s (%s) cheaper",
+                       plan->out_of_budget ? "The search ran out of its --budget. " : "",
+                       fp_in_time(gap).text, fp_share(gap, time).text);
+    else
+        fp_text_format(&verdict, "Proven optimal among %s%s",
+                       fp_so_many(plan->candidate_count, "candidate").text,
+                       plan->constrained ? ", given the pins and bans" : "");
+    if (plan->capped_roots > 0)
+        fp_text_format(&verdict, "; at %s, a cap left some generic groups untried",
+                       fp_so_many(plan->capped_roots, "node").text);
+    fp_paragraph(page->stream, "%s.", fp_text_string(&verdict));
+    if (plan->constrained && time == free_time)
+        fp_paragraph(page->stream, "The pins and bans cost nothing.");
+    else if (plan->constrained)
+        fp_paragraph(page->stream, "The pins and bans %s %s: without them the plan takes %s.",
+                     time > free_time ? "cost" : "save",
+                     fp_in_time(time > free_time ? time - free_time : free_time - time).text,
+                     fp_in_time(free_time).text);
+}
+
+/* ---- Fusions --------------------------------------------------------------------------------- */
+
+static fp_status group_fusions(const plan_page *page, group_vec *groups)
+{
+    fp_arena *scratch = &page->stream->scratch;
+    fp_text key = {.arena = scratch};
+    fp_pool keys = {0};
+
+    for (uint32_t i = 0; i < page->fusion->fusions.count; i++) {
+        const fp_candidate *fusion = &page->fusion->candidates[page->fusion->fusions.items[i]];
+        fp_price prices[] = {fp_candidate_parts(page->fusion, fusion), fusion->fused};
+        uint64_t ops = 0;
+
+        /* In any order, since equal layers may be numbered differently. */
+        for (uint32_t m = 0; m < fusion->member_count; m++)
+            ops += fp_hash(&member(page, fusion, m)->op, sizeof(uint16_t));
+        fp_text_clear(&key);
+        fp_text_append(&key, (const char *)prices, sizeof prices);
+        fp_text_append(&key, (const char *)&ops, sizeof ops);
+        fp_text_add(&key, fusion->kind);
+
+        uint32_t id = fp_pool_intern(scratch, &keys, key.bytes, key.length);
+
+        FP_TRY(fp_arena_status(scratch));
+        if (id == groups->count)
+            FP_TRY(FP_PUSH(scratch, groups, ((fusion_group){fusion})));
+        groups->items[id].count++;
+        groups->items[id].parts_ps += prices[0].time_ps;
+        groups->items[id].fused_ps += prices[1].time_ps;
+    }
+    return FP_OK;
+}
+
+/* The named candidate among `contents` that holds a node, or NULL. */
+static const fp_candidate *holder_of(const plan_page *page, fp_ids contents, uint32_t node)
+{
+    for (uint32_t i = 0; i < contents.count; i++) {
+        const fp_candidate *inner = &page->fusion->candidates[contents.items[i]];
+
+        if (fp_find_id((fp_ids){inner->members, inner->member_count}, node) != FP_NONE)
+            return inner;
+    }
+    return NULL;
+}
+
+/* "MatMul Add gelu": its ops in order, a recognised part by its name, and without reshapes. */
+static fp_status list_ops(plan_page *page, const fp_candidate *fusion, fp_text *out)
+{
+    uint32_t *members =
+        fp_arena_copy(out->arena, fusion->members, fusion->member_count, sizeof *members);
+    const fp_node *nodes = page->fusion->canonical.model->graph->nodes.items;
+
+    FP_TRY_ALLOC(members);
+    FP_TRY(fp_candidate_contents(page->fusion, fusion, out->arena, &page->ids));
+    fp_sort_ids(members, fusion->member_count);
+    for (uint32_t i = 0, listed = 0; i < fusion->member_count && listed < MAX_LISTED_OPS; i++) {
+        const fp_candidate *inner = holder_of(page, FP_IDS(page->ids), members[i]);
+        const fp_node *node = &nodes[members[i]];
+
+        /* A part that only starts the fusion's own name, as matmul_bias does, says nothing. */
+        if (inner && strncmp(inner->kind, fusion->kind, strlen(inner->kind)) == 0)
+            inner = NULL;
+        if (inner ? inner->members[0] == members[i] : !fp_op_is(node->op, FP_TRAIT_VIEW))
+            fp_text_format(out, "%s%s", listed++ ? " " : "", inner ? inner->kind : node->label);
+    }
+    return FP_OK;
+}
+
+/* The user's name for a candidate's last node, which `fuseplan explain` takes. */
+static const char *title_of(const plan_page *page, const fp_candidate *candidate)
+{
+    fp_ids originals = fp_list(page->fusion->canonical.originals, candidate->members[0]);
+
+    return originals.count ? fp_node_title(page->fusion->canonical.source, originals.items[0]) : "";
+}
+
+static void add_fusion_row(const plan_page *page, fp_table *table, const fusion_group *group,
+                           const char *kind, const char *ops)
+{
+    fp_arena *scratch = &page->stream->scratch;
+    bool saves = group->parts_ps >= group->fused_ps;
+    uint64_t time = saves ? group->parts_ps - group->fused_ps : group->fused_ps - group->parts_ps;
+
+    FP_ROW(table, fp_arena_format(scratch, "%s%s", saves ? "" : "-", fp_in_time(time).text),
+           fp_times(group->count).text, kind, ops,
+           group->first ? title_of(page, group->first) : "");
+}
+
+static fp_status print_fusions(plan_page *page)
+{
+    fp_arena *scratch = &page->stream->scratch;
+    fp_table table = {page->stream, "rrlem"};
+    fusion_group rest = {0};
+    group_vec groups = {0};
+
+    FP_TRY(group_fusions(page, &groups));
+
+    fp_ranked *ranked = FP_NEW(scratch, fp_ranked, groups.count);
+
+    FP_TRY_ALLOC(ranked);
+    /* Biased, so that a loss ranks below every saving. */
+    for (uint32_t i = 0; i < groups.count; i++)
+        ranked[i] = (fp_ranked){
+            (1ULL << 63) + groups.items[i].parts_ps / 2 - groups.items[i].fused_ps / 2, i};
+    fp_rank(ranked, groups.count);
+    FP_ROW(&table, "saves", "", "kind", "ops", "first at");
+    for (uint32_t i = 0; i < groups.count; i++) {
+        const fusion_group *group = &groups.items[ranked[i].id];
+        fp_text ops = {.arena = scratch};
+
+        if (i < MAX_FUSION_ROWS || groups.count == MAX_FUSION_ROWS + 1) {
+            FP_TRY(list_ops(page, group->first, &ops));
+            add_fusion_row(page, &table, group, group->first->kind, fp_text_string(&ops));
+            continue;
+        }
+        rest.count += group->count;
+        rest.parts_ps += group->parts_ps;
+        rest.fused_ps += group->fused_ps;
+    }
+    if (rest.count > 0)
+        add_fusion_row(page, &table, &rest, "others", "");
+    fp_text_add(&page->stream->text, "\nFusions, by estimated time saved\n");
+    fp_table_print(&table);
+    return FP_OK;
+}
+
+/* ---- Refusals -------------------------------------------------------------------------------- */
+
+static void print_refusals(const plan_page *page)
+{
+    const fp_candidate *first[FP_REASON_COUNT] = {0};
+    fp_ranked reasons[FP_REASON_COUNT];
+    fp_table table = {page->stream, "rleem"};
+
+    for (uint32_t reason = 0; reason < FP_REASON_COUNT; reason++)
+        reasons[reason] = (fp_ranked){0, reason};
+    for (uint32_t i = 0; i < page->fusion->candidate_count; i++) {
+        const fp_candidate *candidate = &page->fusion->candidates[i];
+        fp_reason reason = candidate->refusal.reason;
+
+        if (fp_reports_refusal(page->plan, candidate) && reasons[reason].weight++ == 0)
+            first[reason] = candidate;
+    }
+    fp_rank(reasons, FP_REASON_COUNT);
+    if (reasons[0].weight == 0)
+        return;
+    FP_ROW(&table, "", "reason", "meaning", "such as", "at");
+    for (uint32_t i = 0; i < MAX_REFUSAL_ROWS && reasons[i].weight > 0; i++) {
+        fp_reason reason = reasons[i].id;
+
+        FP_ROW(&table, fp_times(reasons[i].weight).text, fp_reason_name(reason),
+               fp_reason_meaning(reason), first[reason]->kind, title_of(page, first[reason]));
+    }
+    fp_text_add(&page->stream->text, "\nCommonest refusals\n");
+    fp_table_print(&table);
+}
+
+fp_status fp_report_plan_text(fp_stream *stream, const fp_plan *plan)
+{
+    plan_page page = {stream, plan, &plan->fusion};
+
+    print_heading(&page);
+    print_totals(&page);
+    print_optimality(&page);
+    if (plan->fusion.fusions.count > 0)
+        FP_TRY(print_fusions(&page));
+    print_refusals(&page);
+    return FP_OK;
+}
