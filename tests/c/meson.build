@@ -18,6 +18,7 @@ foreach name : [
   'cost_families',
   'cost_samples',
   'expr',
+  'fused_params',
   'golden',
   'graph',
   'memo',
