@@ -34,6 +34,13 @@ static inline uint32_t fp_index_next(const fp_index *index, fp_probe *probe)
     return FP_NONE;
 }
 
+/* Starts to load the slot of a hash that will be looked up soon. */
+static inline void fp_index_prefetch(const fp_index *index, uint32_t hash)
+{
+    if (index->capacity)
+        __builtin_prefetch(&index->slots[hash & (index->capacity - 1)]);
+}
+
 fp_status fp_index_reserve(fp_arena *arena, fp_index *index, size_t count);
 fp_status fp_index_add(fp_arena *arena, fp_index *index, uint32_t hash, uint32_t id);
 

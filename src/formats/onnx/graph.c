@@ -86,9 +86,10 @@ static fp_status define_results(onnx_scope *scope, fp_wire message, uint32_t tag
     for (fp_wire_field node, output; fp_onnx_next(scope->reader, &message, &node);)
         while (node.tag == tag && fp_wire_seek(&node.inner, ONNX_NODE_OUTPUT, &output))
             if (output.value > 0)
-                FP_TRY(fp_onnx_define_value(scope, fp_wire_rest(output.inner), FP_ROLE_RESULT, NULL,
-                                            &id));
-    return fp_onnx_check_bytes(scope->reader);
+                FP_TRY(fp_onnx_add_value(scope, fp_wire_rest(output.inner), FP_ROLE_RESULT, NULL,
+                                         &id));
+    FP_TRY(fp_onnx_check_bytes(scope->reader));
+    return fp_onnx_index_values(scope, scope->next_result);
 }
 
 fp_status fp_onnx_read_nodes(onnx_scope *scope, fp_wire message, uint32_t tag)

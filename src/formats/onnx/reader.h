@@ -125,6 +125,11 @@ bool fp_onnx_may_warn(onnx_reader *reader);
 fp_status fp_onnx_open_scope(onnx_node *node, onnx_scope *scope);
 /* Among the scope's own names; FP_NONE when it is not one. */
 uint32_t fp_onnx_find_value(const onnx_scope *scope, fp_blob name);
+/* A value cannot be found until it is indexed, which is quicker for many at once. */
+fp_status fp_onnx_add_value(onnx_scope *scope, fp_blob name, fp_role role, const fp_type *type,
+                            uint32_t *id);
+fp_status fp_onnx_index_values(onnx_scope *scope, uint32_t first);
+/* Adds and indexes. */
 fp_status fp_onnx_define_value(onnx_scope *scope, fp_blob name, fp_role role, const fp_type *type,
                                uint32_t *id);
 /* Captures the value, through each level, when it belongs to an enclosing graph. One that is

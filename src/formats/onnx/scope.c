@@ -1,4 +1,6 @@
 /* From the names of values to tensors. */
+#include <string.h>
+
 #include "formats/onnx/reader.h"
 
 fp_status fp_onnx_open_scope(onnx_node *node, onnx_scope *scope)
@@ -35,23 +37,63 @@ static uint32_t find_hashed(const onnx_scope *scope, uint32_t hash, fp_blob name
 
 uint32_t fp_onnx_find_value(const onnx_scope *scope, fp_blob name)
 {
+    uint32_t latest = scope->next_result - 1;
+
+    if (name.size == 0)
+        return FP_NONE;
+    /* Most nodes read the result of the one before, and in a large graph the index is not cached.
+     */
+    if (latest != FP_NONE && fp_blob_is(name, scope->graph->tensors.items[latest].name))
+        return latest;
     return find_hashed(scope, fp_hash(name.bytes, name.size), name);
+}
+
+fp_status fp_onnx_add_value(onnx_scope *scope, fp_blob name, fp_role role, const fp_type *type,
+                            uint32_t *id)
+{
+    const char *kept;
+
+    FP_TRY(fp_onnx_keep_name(scope->reader, name, &kept));
+    return fp_add_tensor(scope->reader->model, scope->graph, kept, role, type, id);
+}
+
+static fp_blob name_of(const onnx_scope *scope, uint32_t id)
+{
+    const char *name = scope->graph->tensors.items[id].name;
+
+    return (fp_blob){name, strlen(name)};
+}
+
+fp_status fp_onnx_index_values(onnx_scope *scope, uint32_t first)
+{
+    enum { LOOKAHEAD = 16 };
+    uint32_t end = scope->graph->tensors.count;
+
+    for (uint32_t id = first; id < end; id++) {
+        fp_blob name = name_of(scope, id);
+        uint32_t hash = fp_hash(name.bytes, name.size);
+
+        if (end - id > LOOKAHEAD) {
+            fp_blob later = name_of(scope, id + LOOKAHEAD);
+
+            fp_index_prefetch(&scope->names, fp_hash(later.bytes, later.size));
+        }
+        if (name.size == 0)
+            continue;
+        if (find_hashed(scope, hash, name) != FP_NONE)
+            return fp_fail(scope->reader->error, FP_ERR_INVALID_GRAPH,
+                           "the value '%.*s' is defined twice; give each value a name of its own",
+                           ONNX_SHOW(name));
+        FP_TRY(fp_index_add(&scope->scratch, &scope->names, hash, id));
+    }
+    return FP_OK;
 }
 
 fp_status fp_onnx_define_value(onnx_scope *scope, fp_blob name, fp_role role, const fp_type *type,
                                uint32_t *id)
 {
-    onnx_reader *reader = scope->reader;
-    uint32_t hash = fp_hash(name.bytes, name.size);
-    const char *kept;
-
-    if (name.size > 0 && find_hashed(scope, hash, name) != FP_NONE)
-        return fp_fail(reader->error, FP_ERR_INVALID_GRAPH,
-                       "the value '%.*s' is defined twice; give each value a name of its own",
-                       ONNX_SHOW(name));
-    FP_TRY(fp_onnx_keep_name(reader, name, &kept));
-    FP_TRY(fp_add_tensor(reader->model, scope->graph, kept, role, type, id));
-    return name.size > 0 ? fp_index_add(&scope->scratch, &scope->names, hash, *id) : FP_OK;
+    FP_TRY(fp_onnx_add_value(scope, name, role, type, id));
+    return fp_onnx_index_values(scope, *id);
 }
 
 static bool is_visible(const onnx_scope *scope, fp_blob name)
