@@ -30,6 +30,7 @@ typedef enum {
     FP_SCATTER_MUL,
     FP_SCATTER_MAX,
     FP_SCATTER_MIN,
+    FP_SCATTER_MEAN,
 } fp_scatter_reduction;
 
 #define FP_PARAMS(name, fields)                                                                    \

@@ -168,6 +168,24 @@ fp_status fp_onnx_fix_causal_conv(onnx_node *node)
     return fp_onnx_fix_channels_first(node);
 }
 
+/* The standard operator has no attribute that could change a shape, other than its dilation. */
+fp_status fp_onnx_fix_dilated_conv(onnx_node *node)
+{
+    int64_t dilation = fp_onnx_take_int(node, "dilation", 1);
+
+    if (dilation == 1)
+        return fp_onnx_fix_causal_conv(node);
+    node->op = FP_OP_DILATED_CAUSAL_CONV;
+    node->params.dilation_params.dilation = dilation;
+    return FP_OK;
+}
+
+fp_status fp_onnx_fix_grouped_matmul(onnx_node *node)
+{
+    node->params.matmul_params.trans_b = fp_onnx_take_int(node, "transB", 0) != 0;
+    return FP_OK;
+}
+
 fp_status fp_onnx_fix_gemm(onnx_node *node)
 {
     if (node->operands.count < 3) {

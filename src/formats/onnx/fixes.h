@@ -50,6 +50,8 @@ fp_status fp_onnx_fix_range(onnx_node *node);
 fp_status fp_onnx_fix_dropout_seed(onnx_node *node);
 fp_status fp_onnx_fix_quantized_matmul(onnx_node *node);
 fp_status fp_onnx_fix_causal_conv(onnx_node *node);
+fp_status fp_onnx_fix_dilated_conv(onnx_node *node);
+fp_status fp_onnx_fix_grouped_matmul(onnx_node *node);
 fp_status fp_onnx_fix_gemm(onnx_node *node);
 fp_status fp_onnx_fix_fused_conv(onnx_node *node);
 fp_status fp_onnx_fix_fused_gemm(onnx_node *node);

@@ -157,7 +157,6 @@ static fp_status read_outline(onnx_reader *reader, fp_wire *graph)
                        "the ONNX model is truncated: it ends after %zu bytes, in the middle of a "
                        "field; download or export it again",
                        reader->model->source.size);
-    fp_onnx_read_opsets(whole, ONNX_MODEL_OPSET_IMPORT, &reader->opsets);
     FP_TRY(fp_onnx_check_bytes(reader));
     if (graph_count == 0)
         return fp_fail(reader->error, FP_ERR_FORMAT,
@@ -168,6 +167,8 @@ static fp_status read_outline(onnx_reader *reader, fp_wire *graph)
                        "the file holds %zu graphs, as if one model was appended to another; "
                        "download or export it again",
                        graph_count);
+    fp_onnx_read_opsets(whole, ONNX_MODEL_OPSET_IMPORT, &reader->opsets);
+    FP_TRY(fp_onnx_check_bytes(reader));
     return check_opsets(reader, has_imports);
 }
 

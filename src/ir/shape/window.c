@@ -202,3 +202,14 @@ void fp_shape_causal_conv(fp_site *s)
     result.dims[last] = history;
     fp_yield(s, 1, &result);
 }
+
+void fp_shape_dilated_causal_conv(fp_site *s)
+{
+    int64_t dilation = ((const fp_dilation_params *)s->node->params)->dilation;
+    const fp_type *input = fp_in(s, 0);
+    fp_expr history = fp_scale(s->x, dilation, fp_sub(s->x, fp_dim(fp_in(s, 1), -1), FP_ONE));
+
+    fp_in_rank(s, 0, 3, 3);
+    fp_yield_operand(s, 0, 0);
+    fp_yield_dims(s, 1, input->dtype, fp_dim(input, 0), fp_dim(input, 1), history);
+}
