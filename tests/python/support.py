@@ -53,9 +53,9 @@ def plan_json(model, *args):
     return json.loads(output("plan", model, "--format", "json", *args))
 
 
-def cost_json(model, *args):
+def cost_json(model, *args, **options):
     """Returns the parsed report of `fuseplan cost`."""
-    return json.loads(output("cost", model, "--format", "json", *args))
+    return json.loads(output("cost", model, "--format", "json", *args, **options))
 
 
 def dim_options(dims):

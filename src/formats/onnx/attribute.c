@@ -99,10 +99,12 @@ void fp_onnx_take_if(onnx_node *node, const char *name, int neutral)
         attribute->taken = fp_wire_float(attribute->value.value) == (float)neutral;
 }
 
-fp_status fp_onnx_ints(onnx_node *node, const onnx_attribute *attribute, fp_ints *ints)
+/* As they are on the wire: the attribute's list with this tag, or else its one value. */
+static fp_status read_numbers(onnx_node *node, const onnx_attribute *attribute, uint32_t tag,
+                              fp_ints *numbers)
 {
-    fp_wire_list list = {attribute->message, ONNX_ATTRIBUTE_INTS};
-    bool is_list = attribute->type == ONNX_INTS;
+    fp_wire_list list = {attribute->message, tag};
+    bool is_list = attribute->type == ONNX_INTS || attribute->type == ONNX_FLOATS;
     size_t count = is_list ? fp_wire_list_count(list) : 1;
     int64_t *items = FP_NEW(&node->scratch, int64_t, count);
     uint64_t value = attribute->value.value;
@@ -110,22 +112,27 @@ fp_status fp_onnx_ints(onnx_node *node, const onnx_attribute *attribute, fp_ints
     FP_TRY_ALLOC(items);
     for (size_t i = 0; i < count && (!is_list || fp_wire_list_next(&list, &value)); i++)
         items[i] = (int64_t)value;
-    *ints = (fp_ints){items, count};
+    *numbers = (fp_ints){items, count};
     return FP_OK;
+}
+
+fp_status fp_onnx_ints(onnx_node *node, const onnx_attribute *attribute, fp_ints *ints)
+{
+    return read_numbers(node, attribute, ONNX_ATTRIBUTE_INTS, ints);
 }
 
 fp_status fp_onnx_reals(onnx_node *node, const onnx_attribute *attribute, fp_reals *reals)
 {
-    fp_wire_list list = {attribute->message, ONNX_ATTRIBUTE_FLOATS};
-    bool is_list = attribute->type == ONNX_FLOATS;
-    size_t count = is_list ? fp_wire_list_count(list) : 1;
-    double *items = FP_NEW(&node->scratch, double, count);
-    uint64_t bits = attribute->value.value;
+    fp_ints bits;
+
+    FP_TRY(read_numbers(node, attribute, ONNX_ATTRIBUTE_FLOATS, &bits));
+
+    double *items = FP_NEW(&node->scratch, double, bits.count);
 
     FP_TRY_ALLOC(items);
-    for (size_t i = 0; i < count && (!is_list || fp_wire_list_next(&list, &bits)); i++)
-        items[i] = fp_wire_float(bits);
-    *reals = (fp_reals){items, count};
+    for (size_t i = 0; i < bits.count; i++)
+        items[i] = fp_wire_float((uint64_t)bits.items[i]);
+    *reals = (fp_reals){items, bits.count};
     return FP_OK;
 }
 
