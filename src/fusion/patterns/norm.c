@@ -80,7 +80,7 @@ static fp_refusal sketch_norm(fp_match *m, fp_op op)
 
     FP_REQUIRE(fp_read_norm(m, &rows, &sketch->params.norm_params));
     for (uint32_t slot = 1; slot < sketch->operand_count; slot++)
-        FP_REQUIRE(fp_check_lies_along(m, operands[slot], rows.whole, rows.axes));
+        FP_REQUIRE(fp_check_lies_along(m, sketch->operands[slot], rows.whole, rows.axes));
     return FP_ACCEPT;
 }
 
