@@ -10,27 +10,51 @@ const fp_pattern *const fp_patterns[FP_PATTERN_COUNT] = {
 #undef FP_PATTERN
 };
 
-bool fp_is_kind(const char *word)
+/* The kinds that list their steps start with one of these. */
+static const char *const stems[] = {"conv", "matmul", "bias"};
+static const char *const steps[] = {"pad", "bias", "bn", "residual"};
+
+static bool is_among(const char *word, size_t length, const char *const *names, size_t count)
 {
-    size_t length = strlen(word);
-    bool names_an_op = false;
+    for (size_t i = 0; i < count; i++)
+        if (fp_same_word(word, length, names[i]))
+            return true;
+    return false;
+}
+
+static bool is_step(const char *word, size_t length)
+{
     fp_op op;
 
-    for (const char *at = word; (at = strchr(at, '_'));) {
-        at++;
-        names_an_op |= (fp_op_parse(at, strlen(at), &op) && fp_op_is(op, FP_TRAIT_ACTIVATION)) ||
-                       strcmp(at, "bias") == 0 || strcmp(at, "bn") == 0 ||
-                       strcmp(at, "residual") == 0 || strcmp(at, "pad") == 0;
-    }
-    for (size_t p = 0; p < FP_PATTERN_COUNT; p++) {
-        const char *name = fp_patterns[p]->name;
-        size_t stem = strcspn(name, "_");
+    return is_among(word, length, steps, FP_COUNT_OF(steps)) ||
+           (fp_op_parse(word, length, &op) && fp_op_is(op, FP_TRAIT_ACTIVATION));
+}
 
-        if (fp_same_word(word, length, name) ||
-            (names_an_op && strncmp(word, name, stem) == 0 && word[stem] == '_'))
+/* Whether `rest` is steps, each after an underscore. A step may hold one too: leaky_relu. */
+static bool lists_steps(const char *rest)
+{
+    const char *step = rest + 1;
+
+    for (const char *end = rest; *end;) {
+        end += 1 + strcspn(end + 1, "_");
+        if (!is_step(step, (size_t)(end - step)))
+            continue;
+        if (!*end)
             return true;
+        step = end + 1;
     }
-    return fp_same_word(word, length, FP_GENERIC_KIND);
+    return false;
+}
+
+bool fp_is_kind(const char *word)
+{
+    size_t length = strlen(word), stem = strcspn(word, "_");
+
+    for (size_t p = 0; p < FP_PATTERN_COUNT; p++)
+        if (fp_same_word(word, length, fp_patterns[p]->name))
+            return true;
+    return fp_same_word(word, length, FP_GENERIC_KIND) ||
+           (is_among(word, stem, stems, FP_COUNT_OF(stems)) && lists_steps(word + stem));
 }
 
 void fp_suggest_kinds(fp_suggestion *suggestion)

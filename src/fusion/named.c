@@ -38,12 +38,17 @@ static const char *kind_of(const fp_matcher *matcher)
     return interned ? interned : name;
 }
 
+static bool is_too_small(const fp_matcher *matcher, fp_ids members)
+{
+    return members.count < (matcher->indexed->pattern->matches_one_node ? 1 : 2);
+}
+
 static void note_miss(search *s, fp_ids members, fp_refusal refusal, bool flawed)
 {
     near_miss *miss = &s->miss;
     uint32_t best = miss->candidate.member_count;
 
-    if (members.count < 2 || members.count < best ||
+    if (is_too_small(&s->matcher, members) || members.count < best ||
         (members.count == best && (flawed || !miss->flawed)))
         return;
     memcpy(miss->members, members.items, members.count * sizeof *members.items);
@@ -105,7 +110,7 @@ static fp_fused_node fuse_sketch(fp_model *model, const fp_sketch *sketch, const
                  .label = fp_ops[sketch->op].name,
                  .params = fp_intern_params(model, sketch->op, &sketch->params),
                  .inputs = fp_arena_copy(&model->arena, sketch->operands, count, sizeof(uint32_t)),
-                 .outputs = root->outputs,
+                 .outputs = root->outputs + sketch->result_slot,
                  .operand_count = count,
                  .input_count = count,
                  .output_count = 1,
@@ -166,7 +171,7 @@ static fp_status complete_variant(search *s)
     fp_refusal refusal = matcher->indexed->pattern->guard(m);
     fp_ids members = {m->members, m->counts.members};
 
-    if (refusal.reason == FP_UNRELATED || m->overflowed || members.count < 2)
+    if (refusal.reason == FP_UNRELATED || m->overflowed || is_too_small(matcher, members))
         return FP_OK;
     for (uint32_t i = 0; i < members.count; i++)
         if (members.items[i] > matcher->root)

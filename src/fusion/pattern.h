@@ -56,6 +56,7 @@ typedef struct {
     uint32_t operand_count;
     const fp_type *types[FP_MAX_FUSED_OPERANDS]; /* see fp_fused_node */
     const fp_type *result_type;
+    uint32_t result_slot; /* which output of the root it writes first */
 } fp_sketch;
 
 /* The part of a match that grows; the matcher takes it back when it tries another way. */
@@ -100,6 +101,7 @@ typedef struct {
     /* How many ways the guard has to complete one match, such as with and without a neighbour. It
      * is called once for each, with m->variant counting from 0. 0 means 1. */
     uint8_t variants;
+    bool matches_one_node; /* as when the node has a body; other matches need two members */
 } fp_pattern;
 
 #define FP_RULES(table) .rules = (table), .rule_count = FP_COUNT_OF(table)

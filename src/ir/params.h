@@ -13,6 +13,12 @@ typedef struct {
     size_t count;
 } fp_ints;
 
+/* A list that was not given stands for its default. */
+static inline int64_t fp_int_at(fp_ints list, int64_t index, int64_t fallback)
+{
+    return list.items && (uint64_t)index < list.count ? list.items[index] : fallback;
+}
+
 typedef struct {
     const double *items;
     size_t count;

@@ -18,20 +18,15 @@ static const fp_rule rules[] = {
     FP_ALIAS(INPUT, SOURCE),
 };
 
-static bool is_one(fp_ints list)
-{
-    return list.count == 0 || list.items[0] == 1;
-}
-
 static bool is_plain_depthwise(const fp_match *m, const fp_node *conv)
 {
     const fp_window_params *params = conv->params;
     const fp_type *weights = fp_tensor_at(m, conv->inputs[FP_CONV_WEIGHTS])->type;
 
     return weights->rank == RANK && weights->dims[0] == fp_int(m->x, params->group) &&
-           weights->dims[1] == FP_ONE && is_one(params->strides) && is_one(params->dilations) &&
-           params->auto_pad == FP_PAD_EXPLICIT && params->activation == FP_OP_OPAQUE &&
-           conv->operand_count <= FP_CONV_BIAS + 1;
+           weights->dims[1] == FP_ONE && fp_int_at(params->strides, 0, 1) == 1 &&
+           fp_int_at(params->dilations, 0, 1) == 1 && params->auto_pad == FP_PAD_EXPLICIT &&
+           params->activation == FP_OP_OPAQUE && conv->operand_count <= FP_CONV_BIAS + 1;
 }
 
 static bool is_all(const fp_match *m, uint32_t tensor, double expected)
@@ -51,8 +46,7 @@ static bool keeps_a_prefix(const fp_match *m, const fp_node *slice)
 /* Either the kernel supplies K - 1 zeros before the first position, or the input holds them. */
 static fp_refusal read_history(const fp_match *m, const fp_sketch *conv, bool *padded)
 {
-    fp_ints pads = conv->params.window_params.pads;
-    int64_t before = pads.count ? pads.items[0] : 0;
+    int64_t before = fp_int_at(conv->params.window_params.pads, 0, 0);
     fp_type expected = *fp_tensor_at(m, conv->operands[FP_CONV_INPUT])->type;
     fp_expr taps = fp_dim(fp_tensor_at(m, conv->operands[FP_CONV_WEIGHTS])->type, TIME);
     fp_expr history = fp_sub(m->x, taps, FP_ONE);

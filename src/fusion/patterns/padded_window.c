@@ -6,11 +6,6 @@
 enum { WINDOW = FP_ROOT, PADDED };
 enum { PADS_SLOT = 1, FILL_SLOT, AXES_SLOT };
 
-static int64_t entry(fp_ints list, int index, int64_t fallback)
-{
-    return (size_t)index < list.count ? list.items[index] : fallback;
-}
-
 static fp_refusal read_list(const fp_match *m, uint32_t tensor, int64_t *items, int *count)
 {
     if (fp_tensor_at(m, tensor)->role == FP_ROLE_OVERRIDABLE)
@@ -80,10 +75,10 @@ fp_refusal fp_absorb_pad(fp_match *m, fp_sketch *sketch, const fp_node *pad)
     for (int i = 0; i < 2 * spatial; i++) {
         /* A transposed convolution's pads crop its result, which each padded position lengthens. */
         int64_t effect =
-            sketch->op == FP_OP_CONV_TRANSPOSE ? -entry(params->strides, i % spatial, 1) : 1;
+            sketch->op == FP_OP_CONV_TRANSPOSE ? -fp_int_at(params->strides, i % spatial, 1) : 1;
 
         if (__builtin_mul_overflow(effect, amounts[i], &effect) ||
-            __builtin_add_overflow(entry(params->pads, i, 0), effect, &m->ints[i]) ||
+            __builtin_add_overflow(fp_int_at(params->pads, i, 0), effect, &m->ints[i]) ||
             m->ints[i] < 0)
             return FP_REFUSE(PAD, pad->outputs[0], "would leave its reader with negative pads");
     }
@@ -117,7 +112,7 @@ static fp_refusal guard_pool(fp_match *m)
 
         if (before >= params->kernel_shape.items[axis] || after >= params->kernel_shape.items[axis])
             return FP_REFUSE(PAD, m->values[PADDED], "is padded by a whole kernel or more");
-        if ((before > 0 || after > 0) && entry(params->dilations, (int)axis, 1) != 1)
+        if ((before > 0 || after > 0) && fp_int_at(params->dilations, (int)axis, 1) != 1)
             return FP_REFUSE(PAD, m->values[PADDED], "may be missed whole by a dilated window");
     }
     return FP_ACCEPT;

@@ -108,3 +108,22 @@ void fp_shape_rnn(fp_site *s)
         fp_yield_dims(s, i, input->dtype, batch_first ? batch : directions,
                       batch_first ? directions : batch, hidden);
 }
+
+void fp_shape_recurrence(fp_site *s)
+{
+    enum { INPUT_PROJECTION = 3 };
+    const fp_recurrence_params *params = s->node->params;
+    const fp_type *input = fp_first_operand(s, 3);
+
+    if (!input)
+        return;
+
+    fp_type result = fp_like(input, input->dtype), state = result;
+
+    result.dims[params->time_major_result] = input->dims[params->time_major];
+    result.dims[!params->time_major_result] = input->dims[!params->time_major];
+    fp_yield(s, 0, &result);
+    fp_remove_dim(&state, !params->time_major);
+    fp_append_dim(&state, fp_dim(fp_in(s, INPUT_PROJECTION), -1));
+    fp_yield(s, 1, &state);
+}

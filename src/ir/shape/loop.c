@@ -213,11 +213,6 @@ void fp_shape_loop(fp_site *s)
     }
 }
 
-static int64_t scan_axis(fp_ints axes, uint32_t index)
-{
-    return index < axes.count ? axes.items[index] : 0;
-}
-
 /* Gives the body one step of each scanned operand, and returns the number of steps. */
 static fp_expr feed_steps(fp_site *s, const carried_values *carried)
 {
@@ -226,7 +221,7 @@ static fp_expr feed_steps(fp_site *s, const carried_values *carried)
 
     for (uint32_t i = carried->count; i < carried->body->inputs.count; i++) {
         fp_type step = initial_type(s, carried, i);
-        int axis = fp_axis(s, scan_axis(params->scan_input_axes, i - carried->count), step.rank);
+        int axis = fp_axis(s, fp_int_at(params->scan_input_axes, i - carried->count, 0), step.rank);
 
         if (axis >= 0)
             steps = fp_agree(s, steps, step.dims[axis], "lengths to scan");
@@ -269,7 +264,7 @@ void fp_shape_scan(fp_site *s)
     for (uint32_t i = 0; i < carried.count; i++)
         yield_carried(s, &carried, i);
     for (uint32_t i = carried.count; i < s->node->output_count; i++) {
-        int64_t axis = scan_axis(params->scan_output_axes, i - carried.count);
+        int64_t axis = fp_int_at(params->scan_output_axes, i - carried.count, 0);
         fp_type result = stacked(s, output_type(body, i), axis, steps);
 
         if (params->batched)

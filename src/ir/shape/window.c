@@ -10,7 +10,7 @@ typedef struct {
 
 static fp_expr entry(fp_site *s, fp_ints list, int index, int64_t fallback)
 {
-    return fp_int(s->x, list.items && (size_t)index < list.count ? list.items[index] : fallback);
+    return fp_int(s->x, fp_int_at(list, index, fallback));
 }
 
 static bool list_fits(fp_ints list, int count, int64_t lowest)
