@@ -170,6 +170,8 @@ static void a_wrong_pin_or_ban_says_why(void **state)
     expect_refused("p", NULL, FP_ERR_ARGUMENT, "two nodes");
     expect_refused("p,#6", NULL, FP_ERR_ARGUMENT, "'#6'");
     expect_refused(NULL, "matmul_bais", FP_ERR_ARGUMENT, "did you mean 'matmul_bias'");
+    expect_refused(NULL, "conv_bm_relu", FP_ERR_ARGUMENT, "'conv_bm_relu'");
+    expect_refused(NULL, "conv_bn_", FP_ERR_ARGUMENT, "'conv_bn_'");
 }
 
 static fp_status plan_with(const fp_allocator *allocator, void *target)

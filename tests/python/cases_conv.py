@@ -332,4 +332,14 @@ PADDING = [
     ),
 ]
 
-CASES = CONSTANTS + SHAPES + TRAINING + PADDING
+BANS = [
+    Case(
+        "L32_a_ban_names_one_combination",
+        graph(X, W, "c = Conv(x, w) r = LeakyRelu(c) y = Add(r, x)"),
+        options=("--ban", "conv_leaky_relu_residual"),
+        refused=(("banned", "c r y"),),
+        never=("conv_leaky_relu_residual",),
+    ),
+]
+
+CASES = CONSTANTS + SHAPES + TRAINING + PADDING + BANS

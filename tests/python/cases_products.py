@@ -42,7 +42,21 @@ SIBLINGS = [
     Case(
         "L2_a_sibling_is_the_other_weights",
         graph("float[8,8] x", weight("w", 8, 8), "a = MatMul(x, w) y = MatMul(x, a)", MATRIX),
+        refused=(("operand", "a y"),),
         never=("sibling_matmuls",),
+    ),
+    Case(
+        "L32_a_wide_fan_is_cut_into_runs",
+        graph(
+            "float[3,8] x",
+            ", ".join(weight(f"w{i}", 8, 2 + i) for i in range(19)),
+            " ".join(f"p{i} = MatMul(x, w{i})" for i in range(19)),
+            ", ".join(f"float[3,{2 + i}] p{i}" for i in range(19)),
+        ),
+        fused=tuple(
+            ("sibling_matmuls", " ".join(f"p{i}" for i in run))
+            for run in (range(8), range(8, 16), range(16, 19))
+        ),
     ),
     Case(
         "L9_a_batched_or_transposed_product_is_no_sibling",

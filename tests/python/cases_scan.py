@@ -41,7 +41,9 @@ def loop(trips=4, position="i"):
             bt = Gather <axis = 1> (B, i) ct = Gather <axis = 1> (C, {position})
             {steps({})}
         }}>"""
-    return graph(INPUTS, f"{CONSTANTS}, int64 trips = {{{trips}}}, int64 zero = {{0}}", body, OUTPUTS)
+    return graph(
+        INPUTS, f"{CONSTANTS}, int64 trips = {{{trips}}}, int64 zero = {{0}}", body, OUTPUTS
+    )
 
 
 def fuses(name, text):

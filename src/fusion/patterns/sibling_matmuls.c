@@ -89,6 +89,20 @@ static bool has_epilogue(const fp_match *m, uint32_t node)
                                  fp_op_is(node_at(m, reader)->op, FP_TRAIT_ACTIVATION));
 }
 
+/* The products run side by side, so none can wait for another's result. */
+static fp_refusal check_independent(const fp_match *m)
+{
+    for (uint32_t i = 0; i < m->counts.members; i++) {
+        const fp_node *node = node_at(m, m->members[i]);
+
+        for (uint32_t slot = 0; slot < node->operand_count; slot++)
+            if (fp_find_id((fp_ids){m->kept, m->counts.kept}, node->inputs[slot]) != FP_NONE)
+                return FP_REFUSE(OPERAND, node->inputs[slot],
+                                 "is one sibling's result and another's operand");
+    }
+    return FP_ACCEPT;
+}
+
 static fp_refusal guard(fp_match *m)
 {
     if (m->nested[PRODUCT] || m->nested[RESULT])
@@ -115,7 +129,7 @@ static fp_refusal guard(fp_match *m)
         root_joined |= last == root;
         joined++;
     }
-    return root_joined && joined > 1 ? FP_ACCEPT : FP_IGNORE;
+    return root_joined && joined > 1 ? check_independent(m) : FP_IGNORE;
 }
 
 const fp_pattern fp_pattern_sibling_matmuls = {"sibling_matmuls", FP_RULES(rules), .guard = guard,
