@@ -1,5 +1,7 @@
 """Softmax and the norms, spelled out, and their gradients."""
 
+import re
+
 from legality import Case
 from spelling import graph, near_miss, whole
 
@@ -38,6 +40,13 @@ SUMMED_RMS_NORM = RMS_NORM.replace("v = ReduceMean(q, last)", "t = ReduceSum(q, 
 WIDE_RMS_NORM = (
     "f = Cast<to=1>(x); q = Mul(f, f); v = ReduceMean(q, last); p = Add(v, eps); s = Sqrt(p); "
     "n = Div(f, s); "
+)
+
+# How the dynamo exporter writes torch.var_mean.
+TWO_MEANS = (
+    "c = ReduceMean(x, second); e = Sub(x, c); q = Mul(e, e); v = ReduceMean(q, second); "
+    "t = ReduceSum<keepdims=0>(x, last); u = Unsqueeze(t, last); m = Div(u, eight); "
+    "d = Sub(x, m); p = Add(v, eps); " + DIVISIONS["reciprocal"]
 )
 
 NORMED = "s = Sqrt(p); i = Reciprocal(s); n = Mul(d, i); k = Mul(g, w); kn = Mul(k, n); "
@@ -231,6 +240,13 @@ CASES = [
     near_miss(
         "L12_axes_differ", "layer_norm", "axes", LAYER_NORM.replace("last", "first", 1), **SQUARE
     ),
+    whole("L12_variance_has_its_own_mean", "layer_norm", TWO_MEANS),
+    near_miss(
+        "L12_its_own_mean_is_of_columns",
+        "layer_norm",
+        "axes",
+        TWO_MEANS.replace("second", "first", 1),
+    ),
     whole("L12_1_and_minus_1", "layer_norm", LAYER_NORM.replace("last", "second", 1), **SQUARE),
     *(
         make(
@@ -335,6 +351,16 @@ CASES = [
         "L10_layer_norm_backward",
         "layer_norm_backward",
         CENTRE + VARIANCE + NORMED + LAYER_GRADIENT,
+        **GRADIENT,
+    ),
+    whole(
+        "L7_layer_norm_backward_by_sums",
+        "layer_norm_backward",
+        re.sub(
+            r"(\w+) = ReduceMean(\(.*?\))",
+            r"\1s = ReduceSum\2; \1 = Mul(eighth, \1s)",
+            CENTRE + VARIANCE + NORMED + LAYER_GRADIENT,
+        ),
         **GRADIENT,
     ),
     Case(

@@ -64,12 +64,21 @@ static const fp_rule rules[] = {
     FP_RULE(ACTIVATED, SILU, X),
 };
 
-/* A gate of another shape, as in squeeze-and-excitation, is not even a near miss. */
+/* Squeeze-and-excitation and gated linear units are not even near misses. */
+static bool is_other_gating(const fp_match *m)
+{
+    uint32_t x = m->values[X];
+
+    return !fp_same_shape(fp_role_type(m, GATE_INPUT), fp_role_type(m, X)) ||
+           fp_made_by(m, x, FP_OP_TANH) || fp_made_by(m, x, FP_OP_SLICE) ||
+           fp_made_by(m, x, FP_OP_SPLIT);
+}
+
 static fp_refusal check_gates_itself(const fp_match *m)
 {
     if (m->values[GATE_INPUT] == m->values[X])
         return fp_check_maps_floats(m, m->values[X]);
-    if (fp_has(m, ALPHA) || !fp_same_shape(fp_role_type(m, GATE_INPUT), fp_role_type(m, X)))
+    if (fp_has(m, ALPHA) || is_other_gating(m))
         return FP_IGNORE;
     return FP_REFUSE(OPERAND, m->values[GATE_INPUT], "makes the gate, but is not what it gates");
 }

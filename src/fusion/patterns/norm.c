@@ -11,6 +11,8 @@ enum {
     OFFSET,
     STRETCHED_MEAN,
     SHIFT,
+    UNSCALED,
+    OTHER_MEAN,
 };
 
 /* clang-format off */
@@ -20,12 +22,13 @@ enum {
     FP_RULE(NORM, DIV, SCALED_CENTRED, DEVIATION),                                                 \
     FP_RULE(NORM, MUL, SCALED_CENTRED, INVERSE),                                                   \
     FP_RULE(NORM, MUL, CENTRED, SCALED_INVERSE),                                                   \
-    FP_RULE(SCALED_CENTRED, MUL, CENTRED, SCALE),                                                  \
+    FP_RULE(SCALED_CENTRED, MUL, UNSCALED, SCALE),                                                 \
     FP_RULE(SCALED_INVERSE, MUL, INVERSE, SCALE),                                                  \
     FP_DEVIATION_RULES
 /* clang-format on */
 
-static const fp_rule rms_rules[] = {DIVISION_RULES, FP_ALIAS(CENTRED, X)};
+static const fp_rule rms_rules[] = {DIVISION_RULES, FP_ALIAS(SQUARED, CENTRED),
+                                    FP_ALIAS(CENTRED, X)};
 
 static const fp_rule layer_rules[] = {
     /* Keras writes x * k + (shift - mean * k). */
@@ -36,6 +39,10 @@ static const fp_rule layer_rules[] = {
     FP_RULE(STRETCHED_MEAN, MUL, MEAN, SCALED_INVERSE),
     FP_RULE(CENTRED, SUB, X, MEAN),
     FP_MEAN(MEAN, X),
+    FP_ALIAS(SQUARED, CENTRED),
+    /* A variance that was one op has its own mean. */
+    FP_RULE(SQUARED, SUB, X, OTHER_MEAN),
+    FP_MEAN(OTHER_MEAN, X),
 };
 
 static fp_refusal read_epsilon(fp_match *m, double *epsilon)
@@ -78,7 +85,10 @@ static fp_refusal sketch_norm(fp_match *m, fp_op op)
     fp_sketch *sketch = fp_sketch_node(m, op, operands, FP_COUNT_OF(operands));
     fp_rows rows = {fp_role_type(m, X)};
 
+    if (fp_has(m, UNSCALED) && m->values[UNSCALED] != m->values[CENTRED])
+        return FP_IGNORE;
     FP_REQUIRE(fp_read_norm(m, &rows, &sketch->params.norm_params));
+    FP_REQUIRE(fp_check_statistic(m, OTHER_MEAN, &rows));
     for (uint32_t slot = 1; slot < sketch->operand_count; slot++)
         FP_REQUIRE(fp_check_lies_along(m, sketch->operands[slot], rows.whole, rows.axes));
     return FP_ACCEPT;

@@ -16,7 +16,9 @@ enum {
     HALF,
     MINUS_HALF,
     SQUARES,
-    CENTRED, /* each table says what it is: X in an RMS norm, else X - MEAN */
+    /* Each table has its own rules for these two. In an RMS norm both are X. */
+    SQUARED,
+    CENTRED,
     X,
     VARIANCE,
     MEAN = VARIANCE + FP_MEAN_ROLES,
@@ -36,10 +38,10 @@ enum {
     FP_RULE(PADDED, ADD, VARIANCE, EPSILON),                                                       \
     FP_ALIAS(PADDED, VARIANCE),                                                                    \
     FP_MEAN(VARIANCE, SQUARES),                                                                    \
-    FP_RULE(SQUARES, POW, CENTRED, TWO),                                                           \
-    FP_RULE(SQUARES, MUL, CENTRED, CENTRED),                                                       \
-    FP_RULE(SQUARES, SQR, CENTRED),                                                                \
-    FP_RULE(SQUARES, POWI, CENTRED),                                                               \
+    FP_RULE(SQUARES, POW, SQUARED, TWO),                                                           \
+    FP_RULE(SQUARES, MUL, SQUARED, SQUARED),                                                       \
+    FP_RULE(SQUARES, SQR, SQUARED),                                                                \
+    FP_RULE(SQUARES, POWI, SQUARED),                                                               \
     FP_EXACTLY(ONE, 1),                                                                            \
     FP_EXACTLY(TWO, 2),                                                                            \
     FP_EXACTLY(HALF, 0.5),                                                                         \

@@ -37,6 +37,8 @@ enum {
     ALIGNED_MEAN = SCALED_MEAN + FP_MEAN_ROLES,
 };
 
+_Static_assert(ALIGNED_MEAN + FP_MEAN_ROLES <= FP_MAX_ROLES, "too many roles");
+
 /* clang-format off */
 #define SHARED_RULES                                                                               \
     FP_RULE(RESULT, MUL, BRACKET, INVERSE),                                                        \
@@ -52,6 +54,7 @@ enum {
     FP_RULE(NORMED, MUL, CENTRED, INVERSE),                                                        \
     FP_RULE(NORMED, DIV, CENTRED, DEVIATION),                                                      \
     FP_ALIAS(NORMED, SAVED_NORMED),                                                                \
+    FP_ALIAS(SQUARED, CENTRED),                                                                    \
     FP_ALIAS(INVERSE, SAVED_INVERSE),                                                              \
     FP_DEVIATION_RULES
 /* clang-format on */

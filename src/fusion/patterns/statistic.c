@@ -35,7 +35,7 @@ fp_refusal fp_check_row_length(fp_match *m, uint32_t tensor, const fp_rows *rows
 static fp_refusal check_division(fp_match *m, int role, const fp_rows *rows)
 {
     if (rows->whole->dtype == FP_DTYPE_F16)
-        return FP_REFUSE(NUMERICS, m->values[role + FP_SUMMED],
+        return FP_REFUSE(NUMERICS, m->values[role + FP_SUM],
                          "may overflow, where the kernel's mean does not");
     return fp_check_row_length(m, m->values[role + FP_DIVISOR], rows,
                                m->nodes[role + FP_REDUCED]->op == FP_OP_MUL);
@@ -57,7 +57,7 @@ fp_refusal fp_check_statistic(fp_match *m, int role, fp_rows *rows)
         return FP_ACCEPT;
 
     bool divides = !fp_op_is(m->nodes[role + FP_REDUCED]->op, FP_TRAIT_REDUCE);
-    const fp_node *reduction = m->nodes[role + (divides ? FP_SUMMED : FP_REDUCED)];
+    const fp_node *reduction = m->nodes[(divides ? role + FP_SUM : role) + FP_REDUCED];
     fp_axes axes;
 
     FP_REQUIRE(fp_read_axes(m, reduction, &axes));

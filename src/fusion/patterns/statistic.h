@@ -8,8 +8,8 @@
 enum {
     FP_REDUCED = 1, /* before any reshape that restores the reduced axes */
     FP_STATISTIC_ROLES,
-    FP_SUMMED = FP_STATISTIC_ROLES, /* of a mean that is a sum and a division */
-    FP_DIVISOR,
+    FP_SUM = FP_STATISTIC_ROLES, /* of a mean that is a sum and a division */
+    FP_DIVISOR = FP_SUM + FP_STATISTIC_ROLES,
     FP_MEAN_ROLES,
 };
 
@@ -21,9 +21,9 @@ enum {
 
 #define FP_MEAN(role, operand)                                                                     \
     FP_STATISTIC(role, REDUCE_MEAN, operand),                                                      \
-    FP_RULE(role + FP_REDUCED, DIV, role + FP_SUMMED, role + FP_DIVISOR),                          \
-    FP_RULE(role + FP_REDUCED, MUL, role + FP_SUMMED, role + FP_DIVISOR),                          \
-    FP_RULE(role + FP_SUMMED, REDUCE_SUM, operand)
+    FP_RULE(role + FP_REDUCED, DIV, role + FP_SUM, role + FP_DIVISOR),                             \
+    FP_RULE(role + FP_REDUCED, MUL, role + FP_SUM, role + FP_DIVISOR),                             \
+    FP_STATISTIC(role + FP_SUM, REDUCE_SUM, operand)
 /* clang-format on */
 
 /* What the statistics of one match must agree on. */
