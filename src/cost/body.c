@@ -92,28 +92,28 @@ static fp_expr boundary_bytes(fp_pricer *pricer, const fp_graph *body)
 {
     fp_exprs *x = pricer->model->exprs;
     fp_arena *arena = &pricer->model->arena;
-    fp_running_sum *read = FP_NEW(arena, fp_running_sum, body->tensors.count);
+    fp_expr *read = FP_NEW(arena, fp_expr, body->tensors.count);
     fp_expr bytes = FP_NOUGHT;
-    bool fits = true;
 
     if (!read)
         return FP_UNKNOWN;
+    for (uint32_t t = 0; t < body->tensors.count; t++)
+        read[t] = FP_NOUGHT;
     for (uint32_t i = 0; i < body->nodes.count; i++) {
         const fp_node *node = &body->nodes.items[i];
 
         for (uint32_t slot = 0; slot < node->input_count && !fp_node_is_folded(body, node); slot++)
             if (node->inputs[slot] != FP_NONE)
-                fits &= fp_running_sum_add(x, &read[node->inputs[slot]],
-                                           fp_bytes_read(pricer, body, node, slot));
+                read[node->inputs[slot]] =
+                    fp_add(x, read[node->inputs[slot]], fp_bytes_read(pricer, body, node, slot));
     }
     for (uint32_t t = 0; t < body->tensors.count; t++) {
         const fp_tensor *tensor = &body->tensors.items[t];
-        fp_expr parts = fp_running_sum_value(x, &read[t]);
 
-        if (parts == FP_NOUGHT || (tensor->producer != FP_NONE && tensor->stage == FP_STAGE_DATA))
+        if (read[t] == FP_NOUGHT || (tensor->producer != FP_NONE && tensor->stage == FP_STAGE_DATA))
             continue;
         bytes = fp_add(x, bytes,
-                       fp_min(x, parts, fp_type_bytes(x, fp_pricer_type(pricer, tensor->type))));
+                       fp_min(x, read[t], fp_type_bytes(x, fp_pricer_type(pricer, tensor->type))));
     }
     for (uint32_t i = 0; i < body->outputs.count; i++) {
         const fp_type *type = body->tensors.items[body->outputs.items[i]].type;
@@ -121,7 +121,7 @@ static fp_expr boundary_bytes(fp_pricer *pricer, const fp_graph *body)
         bytes = fp_add(x, bytes, fp_type_bytes(x, fp_pricer_type(pricer, type)));
     }
     fp_arena_release(arena, read, body->tensors.count * sizeof *read);
-    return fits ? bytes : FP_OVERFLOW;
+    return bytes;
 }
 
 static fp_formula group_formula(fp_pricer *pricer, const fp_graph *body)

@@ -1,19 +1,37 @@
 #include "cost/total.h"
 
+static fp_expr symbolic_part(fp_exprs *x, const fp_running_sum *sum)
+{
+    fp_expr part = sum->has_symbolic ? sum->symbolic : FP_NOUGHT;
+
+    for (uint32_t i = 0; i < sum->pending_count; i++)
+        part = fp_add(x, part, fp_scale(x, sum->repeats[i], sum->pending[i]));
+    return part;
+}
+
 bool fp_running_sum_add(fp_exprs *x, fp_running_sum *sum, fp_expr term)
 {
     uint64_t number;
 
     if (fp_as_count(x, term, &number))
         return !__builtin_add_overflow(sum->number, number, &sum->number);
-    sum->symbolic = sum->is_symbolic ? fp_add(x, sum->symbolic, term) : term;
-    sum->is_symbolic = true;
-    return sum->symbolic != FP_OVERFLOW;
+
+    uint32_t seen = fp_find_id((fp_ids){sum->pending, sum->pending_count}, term);
+
+    if (seen != FP_NONE) {
+        sum->repeats[seen]++;
+        return term != FP_OVERFLOW;
+    }
+    if (sum->pending_count == FP_PENDING_TERMS)
+        *sum = (fp_running_sum){sum->number, symbolic_part(x, sum), .has_symbolic = true};
+    sum->pending[sum->pending_count] = term;
+    sum->repeats[sum->pending_count++] = 1;
+    return term != FP_OVERFLOW && sum->symbolic != FP_OVERFLOW;
 }
 
 fp_expr fp_running_sum_value(fp_exprs *x, const fp_running_sum *sum)
 {
-    return fp_add(x, fp_count(x, sum->number), sum->is_symbolic ? sum->symbolic : FP_NOUGHT);
+    return fp_add(x, fp_count(x, sum->number), symbolic_part(x, sum));
 }
 
 static bool is_work(fp_expr count)

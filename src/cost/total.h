@@ -12,11 +12,17 @@ typedef struct {
     uint32_t uncounted; /* infeasible ones too */
 } fp_total;
 
-/* Numbers stay out of the expression, so that a long sum does not intern each step. */
+enum { FP_PENDING_TERMS = 16 };
+
+/* Interning each step of a long sum would fill the arena. So numbers stay out of the expression,
+ * and the few terms that a model's layers repeat are counted before they join it. */
 typedef struct {
     uint64_t number;
-    fp_expr symbolic;
-    bool is_symbolic;
+    fp_expr symbolic; /* once `has_symbolic` */
+    bool has_symbolic;
+    uint32_t pending_count;
+    fp_expr pending[FP_PENDING_TERMS];
+    uint32_t repeats[FP_PENDING_TERMS];
 } fp_running_sum;
 
 /* A total in the making. Zero is the empty one. */
@@ -27,11 +33,11 @@ typedef struct {
     const char *reason;
 } fp_tally;
 
-/* False on overflow. */
+/* False on overflow. That of a symbolic sum may show only in its value, as FP_OVERFLOW. */
 bool fp_running_sum_add(fp_exprs *x, fp_running_sum *sum, fp_expr term);
 fp_expr fp_running_sum_value(fp_exprs *x, const fp_running_sum *sum);
 
-/* False on overflow, which a part of a total that fits never meets. */
+/* The same holds here. A part of a total that fits never overflows. */
 bool fp_tally_add(fp_exprs *x, fp_tally *tally, const fp_cost *cost);
 fp_total fp_tally_total(fp_exprs *x, const fp_tally *tally);
 

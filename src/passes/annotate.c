@@ -40,6 +40,14 @@ static void add_parameters(fp_exprs *x, parameter_sums *sums, const fp_graph *gr
     }
 }
 
+static fp_status fail_total(const fp_graph *graph, uint32_t node, fp_error *error)
+{
+    return fp_fail(error, FP_ERR_OVERFLOW,
+                   "overflow: the total up to node '%s' (%s) does not fit 64 bits; check the "
+                   "model's sizes",
+                   fp_node_title(graph, node), graph->nodes.items[node].label);
+}
+
 static fp_status cost_nodes(fp_model *model, fp_annotation *annotation, fp_error *error)
 {
     const fp_graph *graph = model->graph;
@@ -50,13 +58,16 @@ static fp_status cost_nodes(fp_model *model, fp_annotation *annotation, fp_error
     for (uint32_t n = 0; n < graph->nodes.count; n++) {
         FP_TRY(fp_node_cost(annotation->pricer, graph, n, &costs[n], error));
         if (!fp_tally_add(model->exprs, &tally, &costs[n]))
-            return fp_fail(error, FP_ERR_OVERFLOW,
-                           "overflow: with node '%s' (%s) the total does not fit 64 bits; check "
-                           "the model's sizes",
-                           fp_node_title(graph, n), graph->nodes.items[n].label);
+            return fail_total(graph, n, error);
     }
     annotation->nodes = costs;
     annotation->total = fp_tally_total(model->exprs, &tally);
+
+    const fp_cost *sum = &annotation->total.cost;
+
+    if (sum->flops == FP_OVERFLOW || sum->bytes_moved == FP_OVERFLOW ||
+        sum->overhead_ns == FP_OVERFLOW)
+        return fail_total(graph, graph->nodes.count - 1, error);
     return FP_OK;
 }
 

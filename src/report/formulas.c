@@ -89,7 +89,8 @@ static void print_text(const report *r)
         if (entry->flops)
             print_row(r->stream, entry);
         else
-            fp_text_format(&uncounted, "%s%s", uncounted.length ? ", " : "", fp_ops[entry->op].name);
+            fp_text_format(&uncounted, "%s%s", uncounted.length ? ", " : "",
+                           fp_ops[entry->op].name);
     }
     fp_text_add(&r->stream->text, "\n");
     fp_paragraph(r->stream, "Uncounted: %s.", fp_text_string(&uncounted));
@@ -124,8 +125,9 @@ static void write_csv(const report *r)
     fp_text_add(&r->stream->text, "op,family,sample,flops,bytes,overhead_ns\n");
     for (uint32_t i = 0; i < r->rows.count; i++) {
         const row *entry = &r->rows.items[i];
-        const char *cells[] = {fp_ops[entry->op].name, fp_family_name(entry->op), entry->sample,
-                               entry->flops, entry->bytes, entry->overhead_ns};
+        const char *cells[] = {fp_ops[entry->op].name, fp_family_name(entry->op),
+                               entry->sample,          entry->flops,
+                               entry->bytes,           entry->overhead_ns};
 
         for (size_t c = 0; c < FP_COUNT_OF(cells); c++)
             fp_csv_string(&csv, cells[c]);

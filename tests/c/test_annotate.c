@@ -84,6 +84,25 @@ static void totals_are_partial_or_symbolic(void **state)
     assert_contains(a.nodes[4].reason, "shape");
 }
 
+static void a_running_sum_equals_the_plain_one(void **state)
+{
+    (void)state;
+    load("relu(f32[n])", FP_CONVENTION_KERNEL);
+
+    fp_exprs *x = model->exprs;
+    fp_expr n = fp_symbol_at(x, 0)->expr, plain = FP_NOUGHT;
+    fp_running_sum sum = {0};
+    uint64_t seed = 1;
+
+    for (int i = 0; i < 500; i++) {
+        fp_expr term = fp_add(x, fp_scale(x, random_below(&seed, 2 * FP_PENDING_TERMS), n), FP_ONE);
+
+        plain = fp_add(x, plain, term);
+        assert_true(fp_running_sum_add(x, &sum, term));
+        assert_int_equal(fp_running_sum_value(x, &sum), plain);
+    }
+}
+
 static void a_size_that_binds_below_zero_is_unknown(void **state)
 {
     (void)state;
@@ -112,6 +131,7 @@ static void overflow_names_the_node(void **state)
         "matmul(f32[4194304, 4194304], f32[4194304, 4194304]) @big",
         "exp(f32[4294967296, 4294967296, 2]) @big",
         "a = exp(u8[1073741824, 1073741824]); y = exp(a) @big",
+        "a = exp(u8[n, 1073741824, 1073741824]); y = exp(a) @big",
         "loop(4611686018427387904, _, f32[32]) @big " LOOP_BODY,
         "call(f32[4294967296, 4294967296, 2]) @big " EXP_BODY,
     };
@@ -268,6 +288,7 @@ int main(void)
         cmocka_unit_test(a_linear_layer),
         cmocka_unit_test(a_spelled_out_loss),
         cmocka_unit_test(totals_are_partial_or_symbolic),
+        cmocka_unit_test(a_running_sum_equals_the_plain_one),
         cmocka_unit_test(a_size_that_binds_below_zero_is_unknown),
         cmocka_unit_test(a_free_op_keeps_its_bytes),
         cmocka_unit_test(overflow_names_the_node),
