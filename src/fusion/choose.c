@@ -1,5 +1,4 @@
 /* Offers the candidates to the packer, and writes down what became of them. */
-#include "cost/memory.h"
 #include "fusion/schedule.h"
 #include "fusion/state.h"
 
@@ -176,19 +175,15 @@ static fp_status choose_by_strategy(chooser *c, fp_fusion_plan *plan, choice *ma
 static fp_status measure_peak(const chooser *c, const choice *made, fp_plan_total *total)
 {
     const fp_planner *planner = c->planner;
-    uint32_t *group_of = fp_new_ids(c->scratch, planner->graph->nodes.count);
-    uint32_t *order = fp_new_ids(c->scratch, planner->graph->nodes.count);
+    fp_arena scratch = fp_arena_make(&c->scratch->allocator);
+    fp_schedule schedule;
+    fp_status status = fp_schedule_fusions(planner, FP_IDS(made->chosen), &scratch, &schedule);
 
-    FP_TRY(fp_arena_status(c->scratch));
-    for (uint32_t i = 0; i < made->chosen.count; i++) {
-        const fp_candidate *fusion = &planner->candidates.items[made->chosen.items[i]];
-
-        for (uint32_t m = 0; m < fusion->member_count; m++)
-            group_of[fusion->members[m]] = fusion->members[0];
-    }
-    FP_TRY(fp_schedule_groups(c->scratch, &planner->flow.dag, group_of, order));
-    return fp_peak_bytes(planner->pricing.pricer, planner->graph, (fp_schedule){order, group_of},
-                         &total->peak_bytes);
+    if (status == FP_OK)
+        status =
+            fp_peak_bytes(planner->pricing.pricer, planner->graph, schedule, &total->peak_bytes);
+    fp_arena_free(&scratch);
+    return status;
 }
 
 static fp_status total_of(const chooser *c, const choice *made, const fp_plan_total *before,

@@ -17,6 +17,14 @@ double fp_candidate_saving(const fp_fusion_plan *plan, const fp_candidate *candi
     return parts >= fused ? (double)(parts - fused) : -(double)(fused - parts);
 }
 
+fp_status fp_candidate_results(const fp_fusion_plan *plan, const fp_candidate *candidate,
+                               fp_ids *results)
+{
+    FP_TRY(fp_find_boundary(&plan->planner->flow, fp_members(candidate)));
+    *results = FP_IDS(plan->planner->flow.boundary.outputs);
+    return FP_OK;
+}
+
 bool fp_is_generic(const fp_candidate *candidate)
 {
     return strcmp(candidate->kind, FP_GENERIC_KIND) == 0;

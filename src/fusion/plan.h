@@ -63,6 +63,11 @@ fp_price fp_candidate_parts(const fp_fusion_plan *plan, const fp_candidate *cand
 /* Of a priced candidate, in picoseconds; negative when it loses. For ranking and display. */
 double fp_candidate_saving(const fp_fusion_plan *plan, const fp_candidate *candidate);
 
+/* The tensors that a candidate makes and something else needs. Valid until the next call that takes
+ * this plan. */
+fp_status fp_candidate_results(const fp_fusion_plan *plan, const fp_candidate *candidate,
+                               fp_ids *results);
+
 bool fp_is_generic(const fp_candidate *candidate);
 
 /* Replaces `ids` by the user's nodes that the candidate stands for, ascending. */

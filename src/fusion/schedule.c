@@ -1,5 +1,7 @@
 #include "fusion/schedule.h"
 
+#include "fusion/state.h"
+
 /* A group, or a node that is in none, and how far its producers have been looked at. */
 typedef struct {
     uint32_t unit;
@@ -11,6 +13,8 @@ typedef struct {
     uint32_t *unit_of;
     fp_lists members;
     bool *started;
+    FP_VEC(pending) stack;
+    uint32_t *next_in_order;
 } scheduler;
 
 /* The next unit that this one reads and that has not run, or FP_NONE. */
@@ -28,35 +32,52 @@ static uint32_t next_needed(const scheduler *s, pending *top)
     return FP_NONE;
 }
 
-fp_status fp_schedule_groups(fp_arena *scratch, const fp_dag *dag, const uint32_t *group_of,
-                             uint32_t *order)
+static fp_status run_unit(scheduler *s, fp_arena *arena, uint32_t next)
 {
-    uint32_t count = dag->node_count;
-    scheduler s = {dag, fp_new_ids(scratch, count), .started = FP_NEW(scratch, bool, count)};
-    FP_VEC(pending) stack = {0};
+    while (next != FP_NONE || s->stack.count > 0) {
+        if (next != FP_NONE) {
+            s->started[next] = true;
+            FP_TRY(FP_PUSH(arena, &s->stack, ((pending){next, 0, 0})));
+        }
+        next = next_needed(s, &s->stack.items[s->stack.count - 1]);
+        if (next != FP_NONE)
+            continue;
 
-    FP_TRY_ALLOC(s.unit_of);
-    FP_TRY_ALLOC(s.started);
+        fp_ids members = fp_list(s->members, s->stack.items[--s->stack.count].unit);
+
+        for (uint32_t m = 0; m < members.count; m++)
+            *s->next_in_order++ = members.items[m];
+    }
+    return FP_OK;
+}
+
+fp_status fp_schedule_fusions(const fp_planner *planner, fp_ids fusions, fp_arena *arena,
+                              fp_schedule *schedule)
+{
+    const fp_canonical *canonical = &planner->canonical;
+    uint32_t count = planner->graph->nodes.count;
+    uint32_t *group_of = fp_new_ids(arena, count);
+    scheduler s = {&planner->flow.dag, fp_new_ids(arena, count),
+                   .started = FP_NEW(arena, bool, count),
+                   .next_in_order = fp_new_ids(arena, count)};
+
+    FP_TRY(fp_arena_status(arena));
+    *schedule = (fp_schedule){s.next_in_order, group_of};
+    for (uint32_t i = 0; i < fusions.count; i++) {
+        const fp_candidate *fusion = &planner->candidates.items[fusions.items[i]];
+
+        for (uint32_t m = 0; m < fusion->member_count; m++)
+            group_of[fusion->members[m]] = fusion->members[0];
+    }
     for (uint32_t n = 0; n < count; n++)
         s.unit_of[n] = group_of[n] == FP_NONE ? n : group_of[n];
-    FP_TRY(fp_lists_by_key(scratch, (fp_ids){s.unit_of, count}, count, &s.members));
-    for (uint32_t n = 0; n < count; n++) {
-        uint32_t next = s.unit_of[n] == n && !s.started[n] ? n : FP_NONE;
+    FP_TRY(fp_lists_by_key(arena, (fp_ids){s.unit_of, count}, count, &s.members));
+    for (uint32_t i = 0; i < canonical->source->nodes.count; i++) {
+        uint32_t original = canonical->source->order[i], n = canonical->node_of[original];
 
-        while (next != FP_NONE || stack.count > 0) {
-            if (next != FP_NONE) {
-                s.started[next] = true;
-                FP_TRY(FP_PUSH(scratch, &stack, ((pending){next, 0, 0})));
-            }
-            next = next_needed(&s, &stack.items[stack.count - 1]);
-            if (next != FP_NONE)
-                continue;
-
-            fp_ids members = fp_list(s.members, stack.items[--stack.count].unit);
-
-            for (uint32_t m = 0; m < members.count; m++)
-                *order++ = members.items[m];
-        }
+        if (n != FP_NONE && canonical->survivor[n] == original && s.unit_of[n] == n &&
+            !s.started[n])
+            FP_TRY(run_unit(&s, arena, n));
     }
     return FP_OK;
 }

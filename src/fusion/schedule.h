@@ -1,12 +1,14 @@
 #ifndef FP_FUSION_SCHEDULE_H
 #define FP_FUSION_SCHEDULE_H
 
-#include "fusion/packing.h"
+#include "cost/memory.h"
+#include "fusion/plan.h"
 
-/* Fills `order` with every node, topologically, with the members of each group together.
- * `group_of` gives each node's group as the id of its highest member, or FP_NONE. A group runs at
- * that member's turn, or earlier if something needs it. The groups must not form a cycle. */
-fp_status fp_schedule_groups(fp_arena *scratch, const fp_dag *dag, const uint32_t *group_of,
-                             uint32_t *order);
+/* Orders every canonical node, with the members of each of these candidates together and ascending.
+ * It is the user's order where possible: a group runs at its root's turn, or earlier if something
+ * needs it. A group goes by the id of its root. The candidates must be disjoint and make no cycle.
+ */
+fp_status fp_schedule_fusions(const fp_planner *planner, fp_ids fusions, fp_arena *arena,
+                              fp_schedule *schedule);
 
 #endif

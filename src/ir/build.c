@@ -171,6 +171,7 @@ fp_status fp_add_node(fp_model *model, fp_graph *graph, const fp_node_spec *spec
         .operand_count = spec->operands.count,
         .input_count = spec->operands.count + spec->captured.count,
         .output_count = spec->outputs.count,
+        .origin = FP_NONE,
         .op = (uint16_t)spec->op,
         .in_place = spec->in_place,
     };

@@ -14,6 +14,8 @@ typedef struct {
     fp_lists originals;      /* by canonical node, ascending. An original is in one list at most. */
     const uint32_t *node_of; /* by original node; FP_NONE when it vanished */
     const uint8_t *fate;     /* by original node: an fp_fate */
+    const uint32_t *survivor; /* by canonical node: the original whose results it has */
+    const uint32_t *same_as;  /* by original tensor: the equal one that replaces it, or FP_NONE */
 } fp_canonical;
 
 typedef enum {
@@ -22,5 +24,11 @@ typedef enum {
     FP_FATE_NO_OP,  /* it returns its operand unchanged */
     FP_FATE_DEAD,   /* no output needs it */
 } fp_fate;
+
+/* Of a canonical tensor: no kernel has to make it. */
+static inline bool fp_is_folded(const fp_tensor *tensor)
+{
+    return tensor->producer == FP_NONE && tensor->stage != FP_STAGE_DATA;
+}
 
 #endif

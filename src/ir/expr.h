@@ -98,6 +98,24 @@ fp_expr fp_constant_term(fp_exprs *x, fp_expr e);
 bool fp_proves_le(fp_exprs *x, fp_expr a, fp_expr b);
 bool fp_proves_lt(fp_exprs *x, fp_expr a, fp_expr b);
 
+/* The last step in computing an expression from its symbols. */
+typedef struct {
+    enum {
+        FP_STEP_LEAF, /* a constant or a symbol */
+        FP_STEP_ADD,
+        FP_STEP_MUL,
+        FP_STEP_FLOORDIV,
+        FP_STEP_MIN,
+        FP_STEP_MAX,
+        FP_STEP_BROADCAST,
+    } op;
+    fp_expr a, b;
+} fp_expr_step;
+
+/* Of a known expression. Sums and products are halved, so that following the steps stays shallow.
+ */
+fp_expr_step fp_last_step(fp_exprs *x, fp_expr e);
+
 /* ---- Substitution ---------------------------------------------------------------------------- */
 
 /* Replaces atoms by expressions: bound sizes, and equalities that a graph proves. It lives in the

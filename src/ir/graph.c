@@ -99,8 +99,10 @@ fp_status fp_graph_sort(fp_arena *arena, fp_graph *graph, fp_error *error)
     for (uint32_t n = 0; n < graph->nodes.count; n++) {
         const fp_node *node = &graph->nodes.items[n];
 
+        /* A body that has its order may be shared with another model. */
         for (uint32_t i = 0; i < fp_body_count(node); i++)
-            FP_TRY(fp_graph_sort(arena, node->extra->bodies[i], error));
+            if (!node->extra->bodies[i]->order)
+                FP_TRY(fp_graph_sort(arena, node->extra->bodies[i], error));
     }
     return FP_OK;
 }

@@ -8,6 +8,7 @@ sources += files(
   'expr/parse.c',
   'expr/polynomial.c',
   'expr/print.c',
+  'expr/step.c',
   'expr/substitute.c',
   'expr/summary.c',
   'expr/symbol.c',

@@ -11,11 +11,6 @@ static bool follows_from_input_sizes(const fp_exprs *x, const fp_expr *sizes, ui
     return true;
 }
 
-static bool is_folded(const fp_tensor *tensor)
-{
-    return tensor->producer == FP_NONE && tensor->stage != FP_STAGE_DATA;
-}
-
 /* A size that depends on data keeps its nodes: they are what orders its readers after that data. */
 static bool folds(const fp_draft *draft, const fp_node *node)
 {
@@ -36,7 +31,7 @@ static bool folds(const fp_draft *draft, const fp_node *node)
     }
     for (uint32_t i = 0; i < node->input_count; i++)
         if (node->inputs[i] != FP_NONE)
-            inputs_folded &= is_folded(&draft->graph->tensors.items[node->inputs[i]]);
+            inputs_folded &= fp_is_folded(&draft->graph->tensors.items[node->inputs[i]]);
     return node->output_count > 0 && (values_known || inputs_folded);
 }
 
@@ -132,7 +127,7 @@ static fp_status start_draft(fp_draft *draft)
     FP_TRY(FP_VEC_DETACH(draft->scratch, &draft->graph->nodes));
     FP_TRY(FP_VEC_DETACH(arena, &draft->graph->tensors));
     FP_TRY(FP_VEC_DETACH(arena, &draft->graph->outputs));
-    draft->same_as = fp_new_ids(draft->scratch, source->tensors.count);
+    draft->same_as = fp_new_ids(arena, source->tensors.count);
     draft->heir = fp_new_ids(draft->scratch, source->nodes.count);
     draft->is_read = FP_NEW(draft->scratch, bool, source->tensors.count);
     draft->fate = FP_NEW(arena, uint8_t, source->nodes.count);
@@ -149,7 +144,7 @@ static fp_status simplify(fp_draft *draft, fp_canonical *canonical)
     FP_TRY(start_draft(draft));
     survey(draft);
     for (uint32_t t = 0; t < source->tensors.count && !draft->mutates; t++)
-        if (is_folded(&source->tensors.items[t]))
+        if (fp_is_folded(&source->tensors.items[t]))
             FP_TRY(fp_merge_value(draft, t));
     for (uint32_t i = 0; i < source->nodes.count; i++)
         FP_TRY(simplify_node(draft, source->order[i]));

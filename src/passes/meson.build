@@ -5,6 +5,11 @@ sources += files(
   'canonical/order.c',
   'canonicalise.c',
   'plan.c',
+  'rewrite.c',
+  'rewrite/copy.c',
+  'rewrite/emit.c',
+  'rewrite/sizes.c',
+  'rewrite/values.c',
   'sizes.c',
   'sweep.c',
 )

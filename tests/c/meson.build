@@ -26,6 +26,7 @@ foreach name : [
   'packing',
   'packing_families',
   'planner',
+  'rewrite',
   'target',
   'shape_facts',
   'shape_limits',

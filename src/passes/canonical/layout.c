@@ -12,19 +12,25 @@ static bool is_dense(const fp_type *type)
     return fp_has_shape(type) && !type->has_strides;
 }
 
-/* The node that makes `tensor`, if it is of that kind and its shapes are known. */
+/* Whether a view or transpose is all known ahead. A shape computed from data has to stay an edge.
+ */
+static bool is_settled(const fp_draft *draft, const fp_node *node)
+{
+    const fp_tensor *shape = fp_input(draft->graph, node, 1);
+
+    return fp_output(draft->graph, node, 0) && (!shape || fp_is_folded(shape)) &&
+           is_dense(fp_draft_type(draft, node->inputs[0])) &&
+           is_dense(fp_draft_type(draft, node->outputs[0]));
+}
+
+/* The node that makes `tensor`, if it is of that kind and settled. */
 static uint32_t made_by(const fp_draft *draft, uint32_t tensor, fp_op op)
 {
     uint32_t id = draft->graph->tensors.items[tensor].producer;
 
     if (id == FP_NONE || draft->graph->nodes.items[id].op != op)
         return FP_NONE;
-
-    uint32_t operand = draft->graph->nodes.items[id].inputs[0];
-
-    return is_dense(fp_draft_type(draft, tensor)) && is_dense(fp_draft_type(draft, operand))
-               ? id
-               : FP_NONE;
+    return is_settled(draft, &draft->graph->nodes.items[id]) ? id : FP_NONE;
 }
 
 static fp_status respell(fp_draft *draft, uint32_t id, fp_op op, const void *params,
@@ -150,26 +156,14 @@ static fp_status add_shape_literal(fp_draft *draft, const fp_type *shape, uint32
     return fp_arena_status(&draft->model->arena);
 }
 
-static bool has_data_dependent_size(const fp_exprs *x, const fp_type *type)
-{
-    for (int i = 0; i < type->rank; i++)
-        if (fp_depends_on_data(x, type->dims[i]))
-            return true;
-    return false;
-}
-
 static fp_status spell_view(fp_draft *draft, uint32_t id)
 {
     const fp_node *node = &draft->graph->nodes.items[id];
     const fp_type *result = fp_draft_type(draft, node->outputs[0]);
-    const fp_tensor *shape = fp_input(draft->graph, node, 1);
     uint32_t operands[2] = {node->inputs[0]};
     uint32_t inner = made_by(draft, operands[0], FP_OP_RESHAPE);
     bool done = false;
 
-    /* The node that computes such a shape has to stay a predecessor. */
-    if (shape && shape->producer != FP_NONE && has_data_dependent_size(draft->model->exprs, result))
-        return FP_OK;
     if (inner != FP_NONE)
         operands[0] = bypass(draft, id, inner);
     FP_TRY(unfold_transpose(draft, id, operands[0], &done));
@@ -186,9 +180,7 @@ fp_status fp_compose_layout(fp_draft *draft, uint32_t id)
     bool is_view = fp_op_is(node->op, FP_TRAIT_VIEW);
     int perm[FP_MAX_RANK];
 
-    if ((!is_view && node->op != FP_OP_TRANSPOSE) || !fp_output(draft->graph, node, 0) ||
-        !is_dense(fp_draft_type(draft, node->inputs[0])) ||
-        !is_dense(fp_draft_type(draft, node->outputs[0])))
+    if ((!is_view && node->op != FP_OP_TRANSPOSE) || !is_settled(draft, node))
         return FP_OK;
     if (is_view)
         return spell_view(draft, id);

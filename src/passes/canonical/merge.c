@@ -66,8 +66,12 @@ static bool can_replace(const fp_node *kept, const fp_node *other)
 fp_status fp_merge_node(fp_draft *draft, uint32_t id, bool *merged)
 {
     const fp_node *nodes = draft->graph->nodes.items, *node = &nodes[id];
+    const fp_tensor *result = fp_output(draft->graph, node, 0);
 
-    if (fp_op_is(node->op, FP_TRAIT_BODY | FP_TRAIT_UNMODELLED))
+    /* Giving a merged value its old name takes an Identity, which old opsets have for tensors only.
+     */
+    if (fp_op_is(node->op, FP_TRAIT_BODY | FP_TRAIT_UNMODELLED) ||
+        (result && (result->type->container != FP_TENSOR || result->type->optional)))
         return FP_OK;
 
     fp_probe probe = {.hash = hash_node(node)};

@@ -180,7 +180,16 @@ fp_status fp_order_nodes(fp_draft *draft, fp_canonical *canonical)
     FP_TRY_ALLOC(node_of);
     FP_TRY(number_live_nodes(draft, node_of, &count));
     FP_TRY(move_nodes(draft, node_of, count));
+
+    uint32_t *survivor = fp_new_ids(arena, count);
+
+    FP_TRY_ALLOC(survivor);
+    for (uint32_t n = 0; n < source_count; n++)
+        if (node_of[n] != FP_NONE)
+            survivor[node_of[n]] = n;
     FP_TRY(settle_heirs(draft, node_of));
+    canonical->survivor = survivor;
+    canonical->same_as = draft->same_as;
     canonical->node_of = node_of;
     canonical->fate = draft->fate;
     return fp_lists_by_key(arena, (fp_ids){node_of, source_count}, count, &canonical->originals);

@@ -1,0 +1,17 @@
+/* Makes a new graph from a graph and its plan, with one node for each fusion.
+ *
+ * The result computes the same at every size. Its inputs and outputs keep their names and order,
+ * and nodes that it copies say which (fp_node.origin), so that a writer can keep their bytes. */
+#ifndef FP_PASSES_REWRITE_H
+#define FP_PASSES_REWRITE_H
+
+#include "fusion/plan.h"
+
+/* The domain of the calls that stand for fusions. Each body holds the fusion's original nodes. */
+#define FP_FUSED_DOMAIN "fuseplan"
+
+/* The new model is sorted and has its types. It keeps the plan's source alive; the caller releases
+ * it. */
+fp_status fp_rewrite(const fp_fusion_plan *plan, fp_model **rewritten, fp_error *error);
+
+#endif

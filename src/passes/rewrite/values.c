@@ -1,0 +1,184 @@
+/* Finds or makes the value of one of the user's tensors.
+ *
+ * Constants and sizes are made when first needed, so unused ones go. The user's own arithmetic on
+ * sizes is kept wherever the tensors that it reads still exist. */
+#include "passes/rewrite/rewriter.h"
+
+static fp_status remember(fp_rewriter *r, fp_scope *scope, uint32_t *table, uint32_t original,
+                          uint32_t id)
+{
+    table[original] = id;
+    return scope == &r->body ? FP_PUSH(r->scratch, &scope->touched, original) : FP_OK;
+}
+
+static fp_status add_like(fp_rewriter *r, fp_scope *scope, uint32_t original, fp_role role,
+                          uint32_t *id)
+{
+    fp_tensor like = r->source->tensors.items[original];
+
+    FP_TRY(fp_add_tensor(r->model, scope->graph, "", role, NULL, id));
+    like.role = (uint8_t)role;
+    like.producer = FP_NONE;
+    /* Inference gives a body's input its type, and a weight has to state its own. */
+    if (scope == &r->body && role == FP_ROLE_INPUT)
+        like.declared = NULL;
+    else if (role == FP_ROLE_WEIGHT)
+        like.declared = like.type;
+    scope->graph->tensors.items[*id] = like;
+    return FP_OK;
+}
+
+fp_status fp_declare(fp_rewriter *r, fp_scope *scope, uint32_t original, fp_role role, uint32_t *id)
+{
+    bool name_is_taken = scope->made[original] != FP_NONE;
+
+    FP_TRY(add_like(r, scope, original, role, id));
+    /* A view that was copied ahead of its turn gives its name back. */
+    if (name_is_taken) {
+        const char *name = fp_fresh_name(r, "view");
+
+        FP_TRY_ALLOC(name);
+        scope->graph->tensors.items[scope->made[original]].name = name;
+        scope->graph->tensors.items[scope->made[original]].declared = NULL;
+    }
+    return remember(r, scope, scope->made, original, *id);
+}
+
+static bool is_folded(const fp_rewriter *r, uint32_t original)
+{
+    return fp_is_folded(&r->canonical->tensors.items[original]);
+}
+
+static bool has_numbers(const fp_rewriter *r, const fp_tensor *tensor)
+{
+    const fp_values *values = tensor->values;
+    fp_dtype dtype = tensor->type->dtype;
+    int64_t number;
+
+    if (!values || values->count == 0 || !fp_has_shape(tensor->type))
+        return false;
+    if (fp_dtype_is_float(dtype))
+        return values->reals && fp_dtype_bits(dtype) >= 16;
+    for (uint32_t i = 0; i < values->count; i++)
+        if (!values->ints || !fp_as_int(r->x, values->ints[i], &number))
+            return false;
+    return fp_dtype_is_whole(dtype) && fp_dtype_bits(dtype) >= 8;
+}
+
+/* The first operand that has yet to be made, or FP_NONE. `lost` when one cannot be. */
+static uint32_t missing_operand(const fp_rewriter *r, const fp_node *node, bool *lost)
+{
+    uint32_t missing = FP_NONE;
+
+    for (uint32_t i = node->input_count; i-- > 0;) {
+        uint32_t operand = node->inputs[i] == FP_NONE ? FP_NONE : fp_merged(r, node->inputs[i]);
+
+        if (operand == FP_NONE || r->main.made[operand] != FP_NONE)
+            continue;
+        missing = operand;
+        *lost |= !is_folded(r, operand);
+    }
+    return missing;
+}
+
+static fp_status fold_into_weight(fp_rewriter *r, uint32_t original)
+{
+    uint32_t id;
+
+    FP_TRY(fp_declare(r, &r->main, original, FP_ROLE_WEIGHT, &id));
+
+    fp_tensor *weight = &r->main.graph->tensors.items[id];
+
+    weight->stage = FP_STAGE_CONSTANT;
+    /* Not every runtime takes a stored tensor as an output. */
+    if (r->is_output[original])
+        weight->name = fp_fresh_name(r, "folded");
+    return weight->name ? FP_OK : FP_ERR_NOMEM;
+}
+
+/* Makes a constant or a size, unless `*first` has to be made before it. */
+static fp_status make_folded(fp_rewriter *r, uint32_t original, uint32_t *first)
+{
+    const fp_tensor *tensor = &r->source->tensors.items[original];
+    bool lost = false;
+    uint32_t id;
+
+    if (tensor->role != FP_ROLE_RESULT)
+        return fp_declare(r, &r->main, original, tensor->role, &id);
+
+    const fp_node *node = &r->source->nodes.items[tensor->producer];
+    uint32_t missing = missing_operand(r, node, &lost);
+
+    if (has_numbers(r, tensor) && node->op != FP_OP_CONSTANT && (node->output_count == 1 || lost))
+        return fold_into_weight(r, original);
+    if (lost && tensor->values && (tensor->values->ints || tensor->values->count == 0))
+        return fp_emit_sizes(r, tensor->type, tensor->values->ints, tensor->values->count,
+                             &r->main.made[original]);
+    if (lost)
+        return fp_fail(r->error, FP_ERR_UNSUPPORTED,
+                       "cannot recompute '%s' without '%s', which is fused away; --ban that node",
+                       tensor->name, r->source->tensors.items[missing].name);
+    *first = missing;
+    return missing == FP_NONE ? fp_copy_original(r, &r->main, tensor->producer, (fp_ids){0})
+                              : FP_OK;
+}
+
+static fp_status need_in_main(fp_rewriter *r, uint32_t original, uint32_t *id)
+{
+    uint32_t bottom = r->stack.count;
+
+    if (r->main.made[original] == FP_NONE && !is_folded(r, original))
+        return fp_fail(r->error, FP_ERR_INTERNAL, "'%s' is needed before its kernel has run",
+                       r->source->tensors.items[original].name);
+    FP_TRY(FP_PUSH(r->scratch, &r->stack, original));
+    while (r->stack.count > bottom) {
+        uint32_t top = r->stack.items[r->stack.count - 1], first = FP_NONE;
+
+        if (r->main.made[top] != FP_NONE)
+            r->stack.count--;
+        else
+            FP_TRY(make_folded(r, top, &first));
+        if (first != FP_NONE)
+            FP_TRY(FP_PUSH(r->scratch, &r->stack, first));
+    }
+    *id = r->main.made[original];
+    return FP_OK;
+}
+
+fp_status fp_need(fp_rewriter *r, fp_scope *scope, uint32_t original, uint32_t *id)
+{
+    uint32_t argument;
+
+    *id = FP_NONE;
+    if (original == FP_NONE)
+        return FP_OK;
+    original = fp_merged(r, original);
+    *id = scope->made[original];
+    if (*id != FP_NONE)
+        return FP_OK;
+    if (scope == &r->main)
+        return need_in_main(r, original, id);
+    if (r->source->tensors.items[original].role == FP_ROLE_LITERAL)
+        return fp_declare(r, scope, original, FP_ROLE_LITERAL, id);
+    FP_TRY(need_in_main(r, original, &argument));
+    FP_TRY(FP_PUSH(r->scratch, &scope->arguments, argument));
+    return fp_declare(r, scope, original, FP_ROLE_INPUT, id);
+}
+
+fp_status fp_need_by_name(fp_rewriter *r, fp_scope *scope, uint32_t original, uint32_t *id)
+{
+    uint32_t value;
+
+    FP_TRY(fp_need(r, scope, original, &value));
+    *id = scope->graph->tensors.items[value].name == r->source->tensors.items[original].name
+              ? value
+              : scope->aliases[original];
+    if (*id != FP_NONE)
+        return FP_OK;
+    FP_TRY(add_like(r, scope, original, FP_ROLE_RESULT, id));
+    FP_TRY(remember(r, scope, scope->aliases, original, *id));
+
+    fp_node_spec identity = {FP_OP_IDENTITY, .operands = {&value, 1}, .outputs = {id, 1}};
+
+    return fp_add_node(r->model, scope->graph, &identity, r->error);
+}
