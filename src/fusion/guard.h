@@ -33,6 +33,10 @@ const fp_node *fp_made_by(const fp_match *m, uint32_t tensor, fp_op op);
 
 /* Takes in a node that the rules did not; it must come before the root. */
 void fp_include(fp_match *m, uint32_t node);
+static inline void fp_include_node(fp_match *m, const fp_node *real)
+{
+    fp_include(m, (uint32_t)(real - m->graph->nodes.items));
+}
 /* Marks a constant as part of the kernel. */
 void fp_absorb(fp_match *m, uint32_t tensor);
 /* Lets an inner value be needed outside: the kernel writes it too (L1). */

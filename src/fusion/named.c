@@ -130,6 +130,7 @@ static fp_status make_proposal(const fp_match *m, const fp_node *root, const fp_
     fp_proposal proposal = {
         .nodes = fp_arena_copy(arena, nodes, m->sketch_count, sizeof *nodes),
         .node_count = m->sketch_count,
+        .folded = m->sketch_count > 1 ? m->folded : 0,
         .absorbed = {fp_arena_copy(arena, m->absorbed, m->counts.absorbed, sizeof(uint32_t)),
                      m->counts.absorbed},
     };
@@ -276,7 +277,8 @@ fp_status fp_match_patterns(fp_planner *planner)
     FP_TRY_ALLOC(planner->first_named);
     s->matcher = (fp_matcher){
         .planner = planner,
-        .match = {planner->canonical.model, planner->x, planner->graph, &planner->flow},
+        .match = {planner->canonical.model, planner->x, planner->graph, &planner->flow,
+                  planner->canonical.source},
         .on_match = on_match,
     };
     for (size_t role = 0; role < FP_MAX_ROLES; role++)

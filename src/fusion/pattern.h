@@ -21,7 +21,7 @@ enum {
     FP_ROOT = 1,
     FP_MAX_ROLES = 64,
     FP_MAX_RULE_OPERANDS = 4,
-    FP_MAX_FUSED_OPERANDS = 8,
+    FP_MAX_FUSED_OPERANDS = 9,
     FP_MAX_MATCH_NODES = 64,
     FP_MAX_MATCH_VALUES = 24,
 };
@@ -68,7 +68,8 @@ typedef struct {
     fp_model *model;
     fp_exprs *x;
     const fp_graph *graph;
-    const fp_flow *flow; /* for its DAG and its use counts */
+    const fp_flow *flow;    /* for its DAG and its use counts */
+    const fp_graph *source; /* the user's graph, where folded tensors still have producers */
 
     uint32_t values[FP_MAX_ROLES]; /* by role: a tensor, or FP_NONE when this spelling lacks it */
     const fp_node *nodes[FP_MAX_ROLES]; /* by role: the real or fused node of its rule, or NULL */
@@ -87,6 +88,7 @@ typedef struct {
     const char *kind; /* else the pattern's name, with the op in place of "activation" */
     fp_sketch sketches[2];
     uint32_t sketch_count;
+    double folded;   /* see fp_proposal */
     double reals[4]; /* storage for a list in a sketch's params */
     int64_t ints[4 * FP_MAX_RANK];
 } fp_match;

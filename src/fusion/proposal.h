@@ -18,6 +18,9 @@ typedef struct fp_proposal {
      * two it is a rewrite: they run one after the other. */
     const fp_fused_node *nodes;
     uint32_t node_count;
+    /* In a rewrite, the second node reads the first's result, which goes by the root's name, and a
+     * new constant of this value, which goes by that of an absorbed one. */
+    double folded;
     fp_ids absorbed; /* constants that became part of the kernel, and move no bytes */
 } fp_proposal;
 

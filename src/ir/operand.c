@@ -129,6 +129,14 @@ bool fp_permutation(const fp_graph *graph, const fp_node *node, int perm[FP_MAX_
     return seen == fp_axes_from(0, rank);
 }
 
+uint32_t fp_mask_slot(fp_op op, uint32_t index)
+{
+    /* ONNX's Attention has its cache and lengths after the first mask. */
+    if (op == FP_OP_FLASH_ATTN)
+        return index == 0 ? 3 : 6 + index;
+    return (op == FP_OP_PAGED_ATTN ? 5 : 4) + index;
+}
+
 bool fp_dropout_is_off(const fp_exprs *x, const fp_graph *graph, const fp_node *node)
 {
     const fp_tensor *training = fp_input(graph, node, 2);

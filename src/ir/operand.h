@@ -44,6 +44,11 @@ bool fp_reduced_axes(const fp_exprs *x, const fp_graph *graph, const fp_node *no
 /* A transpose's permutation, with the default spelled out. False when it is not a valid one. */
 bool fp_permutation(const fp_graph *graph, const fp_node *node, int perm[FP_MAX_RANK]);
 
+enum { FP_MAX_ATTENTION_MASKS = 3 };
+
+/* The operand of FLASH_ATTN, its backwards or PAGED_ATTN that holds a mask. */
+uint32_t fp_mask_slot(fp_op op, uint32_t index);
+
 /* Provably in inference mode (L17). */
 bool fp_dropout_is_off(const fp_exprs *x, const fp_graph *graph, const fp_node *node);
 

@@ -1,6 +1,7 @@
 #include "cost/families/attention.h"
 
 #include "cost/families/family.h"
+#include "ir/operand.h"
 
 enum { QUERY, KEY, VALUE };
 
@@ -27,10 +28,19 @@ static fp_expr optional_elements(fp_exprs *x, const fp_node_view *n, uint32_t sl
     return fp_view_has(n, slot) ? fp_input_elements(x, n, slot) : FP_NOUGHT;
 }
 
+static int mask_count(const fp_node_view *n)
+{
+    int count = 0;
+
+    for (uint32_t i = 0; i < FP_MAX_ATTENTION_MASKS; i++)
+        count += fp_view_has(n, fp_mask_slot(n->op, i));
+    return count;
+}
+
 /* ---- Layouts --------------------------------------------------------------------------------- */
 
 /* Operands are [..., positions, width]; those of rank 3 may keep their heads in the width. */
-static fp_attention_work plain(fp_exprs *x, const fp_node_view *n, uint32_t mask)
+static fp_attention_work plain(fp_exprs *x, const fp_node_view *n)
 {
     const fp_attention_params *params = params_of(n);
     bool packed = fp_view_input(n, QUERY)->rank == 3 && params->q_num_heads > 0;
@@ -42,7 +52,7 @@ static fp_attention_work plain(fp_exprs *x, const fp_node_view *n, uint32_t mask
         .keys = fp_input_dim(n, VALUE, -2),
         .widths = fp_add(x, per_head(x, fp_input_dim(n, QUERY, -1), heads),
                          per_head(x, fp_input_dim(n, VALUE, -1), value_heads)),
-        .masks = fp_view_has(n, mask),
+        .masks = mask_count(n),
         .projection = FP_NOUGHT,
     };
 }
@@ -127,7 +137,7 @@ fp_expr fp_filled_length(fp_exprs *x, const fp_node_view *n)
 
 fp_attention_work fp_attention_work_of(fp_exprs *x, const fp_node_view *n)
 {
-    enum { MASK = 3, PAST_KEY = 4, BACKWARD_MASK = 4, PACKED_KEY_CACHE = 3 };
+    enum { PAST_KEY = 4, PACKED_KEY_CACHE = 3 };
     fp_attention_work work;
 
     switch (n->op) {
@@ -142,19 +152,19 @@ fp_attention_work fp_attention_work_of(fp_exprs *x, const fp_node_view *n)
         work.keys = paged_keys(x, n, PACKED_KEY_CACHE);
         return work;
     case FP_OP_PAGED_ATTN:
-        work = plain(x, n, FP_NONE);
+        work = plain(x, n);
         work.keys = paged_keys(x, n, KEY);
         return work;
     case FP_OP_FLASH_DECODING:
-        work = plain(x, n, FP_NONE);
+        work = plain(x, n);
         work.keys = fp_filled_length(x, n);
         return work;
     case FP_OP_FLASH_ATTN:
-        work = plain(x, n, MASK);
+        work = plain(x, n);
         work.keys = fp_add(x, work.keys, cached(n, PAST_KEY));
         return work;
     default:
-        return plain(x, n, BACKWARD_MASK);
+        return plain(x, n);
     }
 }
 
