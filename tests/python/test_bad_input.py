@@ -24,7 +24,8 @@ def refusal(path, command="cost"):
     assert (result.returncode, result.stdout) == (1, "")
     (line,) = result.stderr.splitlines()
     _, name, message = line.partition(f"{path}: ")
-    assert name and "; " in message, line
+    assert name, line
+    assert "; " in message
     return message
 
 

@@ -80,11 +80,10 @@ def test_every_standard_operator_has_a_row_from_its_first_opset():
         (13, 's = Constant<value_floats = [1.0, 1.0, 2.0, 2.0]>()  y = Resize(x, "", s)'),
         (13, 'y = Constant<value_strings = ["a", "b", "c"]>()  z = Constant<value_string = "">()'),
         (18, "y = GlobalLpPool(x)"),
-        (18, "r = Constant<value = float[1, 5] {0, 0, 0, 2, 2}>()"
-             "y = MaxRoiPool<pooled_shape = [2, 3]>(x, r)"),
+        (18, "r = RandomUniform<shape = [1, 5]>()  y = MaxRoiPool<pooled_shape = [2, 3]>(x, r)"),
         (18, "f = Flatten<axis = 2>(x)  y = Multinomial<sample_size = 5>(f)"),
     ],
-)  # fmt: skip
+)
 def test_old_and_rare_spellings(model_file, opset, nodes):
     outputs = "y, z" if re.search(r"\bz\b", nodes) else "y"
     text = f"g (float[1, 3, 4, 6] x) => ({outputs}) {{ {nodes} }}"
@@ -273,7 +272,8 @@ def cast_to_shape(initializer):
 @pytest.mark.parametrize("raw", [False, True])
 @pytest.mark.parametrize(
     "dtype",
-    "FLOAT DOUBLE FLOAT16 BFLOAT16 INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64".split(),
+    ["FLOAT", "DOUBLE", "FLOAT16", "BFLOAT16"]
+    + [f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)],
 )
 def test_small_tensors_in_each_encoding(model_file, dtype, raw):
     code = TensorProto.DataType.Value(dtype)
