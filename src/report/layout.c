@@ -119,9 +119,15 @@ static size_t add_fitted(fp_text *out, const char *cell, size_t room, char kind)
     }
     if (kind == 'e')
         return add_start(out, cell, room);
+
+    const char *end = cell + prefix_length(cell, width - room + 1), *slash = strchr(end, '/');
+
+    /* Whole parts of a path read best, unless that leaves little. */
+    if (slash && 2 * strlen(slash) > strlen(end))
+        end = slash;
     fp_text_add(out, "…");
-    fp_text_add(out, cell + prefix_length(cell, width - room + 1));
-    return room;
+    fp_text_add(out, end);
+    return width_of(end, strlen(end)) + 1;
 }
 
 static void print_row(const fp_table *table, const char *const *cells, const size_t *widths)

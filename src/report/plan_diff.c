@@ -168,14 +168,13 @@ static fp_status start_sweep(fp_sweep_report *report, const fp_outline *plan)
 
     FP_TRY(other_sizes(report, plan, &others));
     if (report->format == FP_FORMAT_TEXT) {
+        fp_figure flips = fp_so_many(report->flips, "size");
+
         fp_paragraph(report->stream,
-                     "%s: for target %s, the plan changes %s as %s goes from %" PRIu64
-                     " to %" PRIu64,
-                     plan->title, plan->target,
-                     report->flips == 0   ? "nowhere"
-                     : report->flips == 1 ? "once"
-                                          : fp_so_many(report->flips, "time").text,
-                     range->name, range->first, range->last);
+                     "%s: for target %s and %s=%" PRIu64 "..%" PRIu64 ", the plan %s%s",
+                     plan->title, plan->target, range->name, range->first, range->last,
+                     report->flips ? "changes at " : "is the same throughout",
+                     report->flips ? flips.text : "");
         fp_sizes_paragraph(report->stream, &others);
         return FP_OK;
     }

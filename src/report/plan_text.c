@@ -5,7 +5,7 @@
 
 #include "report/outline.h"
 
-enum { MAX_FUSION_ROWS = 12, MAX_REFUSAL_ROWS = 4, MAX_LISTED_OPS = 24 };
+enum { MAX_FUSION_ROWS = 12, MAX_REFUSAL_ROWS = 4, MAX_LISTED_OPS = 48 };
 
 /* Fusions of one kind, with the same ops and the same prices. */
 typedef struct {
@@ -147,35 +147,56 @@ static const fp_candidate *holder_of(const plan_page *page, fp_ids contents, uin
     return NULL;
 }
 
-/* "MatMul Add gelu": its ops in order, a recognised part by its name, and without reshapes. */
+/* What a member is called in its fusion's list of ops; NULL to leave it out. */
+static const char *word_for(const plan_page *page, const fp_candidate *fusion, uint32_t id)
+{
+    const fp_node *node = &page->fusion->canonical.model->graph->nodes.items[id];
+    const fp_candidate *inner = holder_of(page, FP_IDS(page->ids), id);
+
+    /* A part that only starts the fusion's own name, as matmul_bias does, says nothing. */
+    if (inner && strncmp(inner->kind, fusion->kind, strlen(inner->kind)) != 0)
+        return inner->members[0] == id ? inner->kind : NULL;
+    return fp_op_is(node->op, FP_TRAIT_VIEW) ? NULL : node->label;
+}
+
+/* "MatMul Add×2 gelu": its ops in order, a recognised part by its name, and without reshapes. */
 static fp_status list_ops(plan_page *page, const fp_candidate *fusion, fp_text *out)
 {
-    uint32_t *members =
-        fp_arena_copy(out->arena, fusion->members, fusion->member_count, sizeof *members);
-    const fp_node *nodes = page->fusion->canonical.model->graph->nodes.items;
+    uint32_t count = fusion->member_count, word_count = 0;
+    uint32_t *members = fp_arena_copy(out->arena, fusion->members, count, sizeof *members);
+    const char *words[MAX_LISTED_OPS];
 
     FP_TRY_ALLOC(members);
     FP_TRY(fp_candidate_contents(page->fusion, fusion, out->arena, &page->ids));
-    fp_sort_ids(members, fusion->member_count);
-    for (uint32_t i = 0, listed = 0; i < fusion->member_count && listed < MAX_LISTED_OPS; i++) {
-        const fp_candidate *inner = holder_of(page, FP_IDS(page->ids), members[i]);
-        const fp_node *node = &nodes[members[i]];
-
-        /* A part that only starts the fusion's own name, as matmul_bias does, says nothing. */
-        if (inner && strncmp(inner->kind, fusion->kind, strlen(inner->kind)) == 0)
-            inner = NULL;
-        if (inner ? inner->members[0] == members[i] : !fp_op_is(node->op, FP_TRAIT_VIEW))
-            fp_text_format(out, "%s%s", listed++ ? " " : "", inner ? inner->kind : node->label);
+    fp_sort_ids(members, count);
+    for (uint32_t i = 0; i < count && word_count < MAX_LISTED_OPS; i++) {
+        words[word_count] = word_for(page, fusion, members[i]);
+        word_count += words[word_count] != NULL;
     }
+    for (uint32_t i = 0, run; i < word_count; i += run) {
+        for (run = 1; i + run < word_count && strcmp(words[i + run], words[i]) == 0;)
+            run++;
+        fp_text_format(out, "%s%s", i ? " " : "", words[i]);
+        if (run > 1)
+            fp_text_add(out, fp_times(run).text);
+    }
+    fp_text_add(out, word_count == MAX_LISTED_OPS ? " …" : "");
     return FP_OK;
 }
 
-/* The user's name for a candidate's last node, which `fuseplan explain` takes. */
-static const char *title_of(const plan_page *page, const fp_candidate *candidate)
+/* The user's node for a candidate's result; FP_NONE if it stands for none. */
+static uint32_t last_node(const plan_page *page, const fp_candidate *candidate)
 {
     fp_ids originals = fp_list(page->fusion->canonical.originals, candidate->members[0]);
 
-    return originals.count ? fp_node_title(page->fusion->canonical.source, originals.items[0]) : "";
+    return originals.count ? originals.items[0] : FP_NONE;
+}
+
+static const char *title_of(const plan_page *page, const fp_candidate *candidate)
+{
+    uint32_t node = candidate ? last_node(page, candidate) : FP_NONE;
+
+    return node == FP_NONE ? "" : fp_node_title(page->fusion->canonical.source, node);
 }
 
 static void add_fusion_row(const plan_page *page, fp_table *table, const fusion_group *group,
@@ -186,8 +207,7 @@ static void add_fusion_row(const plan_page *page, fp_table *table, const fusion_
     uint64_t time = saves ? group->parts_ps - group->fused_ps : group->fused_ps - group->parts_ps;
 
     FP_ROW(table, fp_arena_format(scratch, "%s%s", saves ? "" : "-", fp_in_time(time).text),
-           fp_times(group->count).text, kind, ops,
-           group->first ? title_of(page, group->first) : "");
+           fp_times(group->count).text, kind, ops, title_of(page, group->first));
 }
 
 static fp_status print_fusions(plan_page *page)
@@ -230,11 +250,20 @@ static fp_status print_fusions(plan_page *page)
 
 /* ---- Refusals -------------------------------------------------------------------------------- */
 
+static const char *example_of(const plan_page *page, const fp_candidate *candidate)
+{
+    uint32_t node = last_node(page, candidate);
+
+    return node == FP_NONE
+               ? candidate->kind
+               : fp_arena_format(&page->stream->scratch, "%s at #%u", candidate->kind, node);
+}
+
 static void print_refusals(const plan_page *page)
 {
     const fp_candidate *first[FP_REASON_COUNT] = {0};
     fp_ranked reasons[FP_REASON_COUNT];
-    fp_table table = {page->stream, "rleem"};
+    fp_table table = {page->stream, "rlll"};
 
     for (uint32_t reason = 0; reason < FP_REASON_COUNT; reason++)
         reasons[reason] = (fp_ranked){0, reason};
@@ -248,12 +277,12 @@ static void print_refusals(const plan_page *page)
     fp_rank(reasons, FP_REASON_COUNT);
     if (reasons[0].weight == 0)
         return;
-    FP_ROW(&table, "", "reason", "meaning", "such as", "at");
+    FP_ROW(&table, "", "reason", "meaning", "such as");
     for (uint32_t i = 0; i < MAX_REFUSAL_ROWS && reasons[i].weight > 0; i++) {
         fp_reason reason = reasons[i].id;
 
         FP_ROW(&table, fp_times(reasons[i].weight).text, fp_reason_name(reason),
-               fp_reason_meaning(reason), first[reason]->kind, title_of(page, first[reason]));
+               fp_reason_meaning(reason), example_of(page, first[reason]));
     }
     fp_text_add(&page->stream->text, "\nCommonest refusals\n");
     fp_table_print(&table);

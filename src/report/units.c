@@ -94,7 +94,9 @@ fp_figure fp_times(uint64_t amount)
 
 static fp_figure percentage(const char *sign, uint64_t part, uint64_t whole)
 {
-    return fixed_point(sign, rounded_quotient((wide)part * 1000, whole), 1, "%");
+    uint64_t tenths = rounded_quotient((wide)part * 1000, whole);
+
+    return tenths == 0 && part > 0 ? (fp_figure){"~0%"} : fixed_point(sign, tenths, 1, "%");
 }
 
 fp_figure fp_share(uint64_t part, uint64_t whole)

@@ -92,6 +92,18 @@ static void bare_literals_take_an_operands_dtype(void **state)
                    "e = pow(i, f32(0.5))\nf = squeeze(h, [0])\ng = and(c, bool(true))\n");
 }
 
+static void bare_literals_follow_inferred_dtypes(void **state)
+{
+    (void)state;
+    expect_printed(
+        "input x: f32[4]; input c: bool[]\n"
+        "y = if(c) { a = mul(h, 0.5); output a } { output h }\n"
+        "h = cast(x, to=f16); s = shape(x); n = add(s, 1); z = sub(2, y)",
+        "input x: f32[4]\ninput c: bool[]\n"
+        "y = if(c) {\n    a = mul(h, f16(0.5))\n    output a\n} else {\n    output h\n}\n"
+        "h = cast(x, to=f16)\ns = shape(x)\nn = add(s, i64(1))\nz = sub(f16(2.0), y)\n");
+}
+
 static void values_that_share_a_name_get_their_own(void **state)
 {
     fp_model *model = parse_model("input x; input c; a = neg(x); b = neg(a)\n"
@@ -227,6 +239,7 @@ int main(void)
         cmocka_unit_test(the_version_1_sample_prints_back),
         cmocka_unit_test(hand_written_text_is_tidied),
         cmocka_unit_test(bare_literals_take_an_operands_dtype),
+        cmocka_unit_test(bare_literals_follow_inferred_dtypes),
         cmocka_unit_test(values_that_share_a_name_get_their_own),
         cmocka_unit_test(reals_read_back_exactly),
         cmocka_unit_test(sizes_read_back_as_the_same_expression),
