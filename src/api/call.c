@@ -85,12 +85,16 @@ fp_status fp_blame(const fp_model *model, fp_status status, fp_error *error)
     return status;
 }
 
-/* The oldest first. A chain of forks is as long as the pipeline. */
-static void tell(const fp_model *model, const fp_sink *sink, fp_pool *told, fp_text *line)
+/* The oldest first; a chain of forks is as long as the pipeline. Inferring a fork again finds what
+ * was found before, in other words, so only the last inference is heard. */
+static void tell(const fp_model *model, bool superseded, const fp_sink *sink, fp_pool *told,
+                 fp_text *line)
 {
+    uint32_t end = superseded && model->inferred ? model->earlier_warnings : model->warnings.count;
+
     if (model->parent)
-        tell(model->parent, sink, told, line);
-    for (uint32_t i = 0; i < model->warnings.count; i++) {
+        tell(model->parent, superseded || model->inferred, sink, told, line);
+    for (uint32_t i = 0; i < end; i++) {
         const char *warning = model->warnings.items[i];
         uint32_t count = told->blobs.count;
 
@@ -110,7 +114,7 @@ fp_status fp_tell_warnings(const fp_model *model, const fp_sink *sink)
     fp_arena scratch = fp_arena_make(&model->arena.allocator);
 
     if (sink->write)
-        tell(model, sink, &(fp_pool){0}, &(fp_text){.arena = &scratch});
+        tell(model, false, sink, &(fp_pool){0}, &(fp_text){.arena = &scratch});
 
     fp_status status = fp_arena_status(&scratch);
 

@@ -15,6 +15,7 @@ fp_status fp_copy_plan_options(const fp_plan_options *given, fp_plan_options *op
                                fp_error *error)
 {
     FP_TRY(fp_copy_options(given, options, sizeof *options, error));
+    options->size = sizeof *options;
     FP_TRY(fp_check_sizes(&options->sizes, error));
     if (!has_all_words(options->pins, options->pin_count) ||
         !has_all_words(options->bans, options->ban_count))

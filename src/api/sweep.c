@@ -68,6 +68,7 @@ static fp_status sweep(sweeper *s, fp_sweep_report *report)
     fp_dim_binding *dims = FP_NEW(scratch, fp_dim_binding, sizes->dim_count + 1);
     uint32_t symbol = fp_find_symbol(s->model->exprs, report->range.name);
     fp_size_vec starts = {0};
+    fp_outline last;
 
     FP_TRY_ALLOC(dims);
     for (size_t i = 0; i < sizes->dim_count; i++)
@@ -77,6 +78,8 @@ static fp_status sweep(sweeper *s, fp_sweep_report *report)
     s->swept = &dims[sizes->dim_count++];
     s->swept->name = report->range.name;
     sizes->dims = dims;
+    FP_TRY(outline_at(s, report->range.last, scratch, &last));
+    report->at_last = last.sizes;
     FP_TRY(fp_find_flips(report->range.first, report->range.last, decide, s, scratch, &starts));
     report->flips = starts.count - 1;
     return report_stretches(s, report, &starts);

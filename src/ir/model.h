@@ -16,6 +16,9 @@ struct fp_model {
 
     fp_subst facts; /* equalities between sizes that hold whenever the model runs */
     FP_VEC(const char *) warnings;
+    /* Once fp_infer has run on this very model: how many warnings there were before it did. */
+    bool inferred;
+    uint32_t earlier_warnings;
 
     fp_pool types;
     fp_pool interned; /* params, and the lists and strings in them */

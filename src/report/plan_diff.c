@@ -154,9 +154,13 @@ static fp_status other_sizes(const fp_sweep_report *report, const fp_outline *pl
                              fp_sizes *others)
 {
     *others = (fp_sizes){0};
-    for (uint32_t i = 0; i < plan->sizes.dims.count; i++)
-        if (strcmp(plan->sizes.dims.items[i].name, report->range.name) != 0)
-            FP_TRY(FP_PUSH(&report->stream->scratch, &others->dims, plan->sizes.dims.items[i]));
+    for (uint32_t i = 0; i < plan->sizes.dims.count && i < report->at_last.dims.count; i++) {
+        fp_bound_dim dim = plan->sizes.dims.items[i];
+
+        if (dim.value == report->at_last.dims.items[i].value &&
+            strcmp(dim.name, report->range.name) != 0)
+            FP_TRY(FP_PUSH(&report->stream->scratch, &others->dims, dim));
+    }
     return FP_OK;
 }
 

@@ -14,6 +14,7 @@ typedef struct {
     fp_format format;
     fp_dim_range range;
     uint32_t flips;
+    fp_sizes at_last; /* to tell which other sizes move with the range */
     fp_json json;
 } fp_sweep_report;
 

@@ -95,3 +95,10 @@ def test_a_sweep_without_flips_says_so(tmp_path):
     text = output(save_text(tmp_path, LINEAR), "--dim", "sequence=4..64")
     assert "the plan is the same" in " ".join(text.split())
     assert "assumed batch=1" in text
+
+
+def test_a_size_that_follows_the_range_is_not_called_fixed(tmp_path):
+    model = save_text(
+        tmp_path, "input a: f32[m, k]; input b: f32[j, 4]; y = matmul(a, b); output y"
+    )
+    assert plan_json(model, "--dim", "k=2..9")["dims"] == {"m": 1}

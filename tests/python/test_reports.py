@@ -152,7 +152,9 @@ def test_the_memo_and_the_cache_change_no_plan(tmp_path):
 @pytest.mark.parametrize("command", ["cost", "plan"])
 def test_names_stay_text(tmp_path, command):
     spelled = r'"=1+1,\"\x1b[2J\x0a\xff\xc2\x9b\xe2\x80\xaeé"'
-    model = save_text(tmp_path, LINEAR.replace("@fc", f"@{spelled}").replace("@bias", f"@{spelled}"))
+    model = save_text(
+        tmp_path, LINEAR.replace("@fc", f"@{spelled}").replace("@bias", f"@{spelled}")
+    )
     reports = {}
     for form in ("text", "json", "csv"):
         assert run(command, model, "--format", form, "-o", tmp_path / form).returncode == 0

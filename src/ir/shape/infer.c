@@ -150,6 +150,9 @@ fp_status fp_infer(fp_model *model, fp_error *error)
 
     if (model->graph->nodes.count > 0 && !model->graph->order)
         return fp_fail(error, FP_ERR_INVALID_GRAPH, "sort the graph before inferring its shapes");
+    if (!model->inferred)
+        model->earlier_warnings = model->warnings.count;
+    model->inferred = true;
     while (run_pass(&site, passes < MAX_PASSES))
         passes++;
     report(&site, &walk.findings.misfits, "nodes whose operands do not fit");
