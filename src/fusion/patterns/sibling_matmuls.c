@@ -6,8 +6,9 @@ enum { RESULT = FP_ROOT, PRODUCT };
 /* A longer list of siblings is cut into runs of this many, so that a wide fan takes linear time. */
 enum { MAX_SIBLINGS = 8 };
 
-/* A sibling that could take an activation or a residual may save more by itself. */
-enum { ALL_SIBLINGS, THOSE_WITHOUT_EPILOGUE, VARIANT_COUNT };
+/* A bias may cost less in the kernel that follows it, and a sibling that could take an activation
+ * or a residual may save more by itself. */
+enum { WITH_BIASES, WITHOUT_BIASES, THOSE_WITHOUT_EPILOGUE, VARIANT_COUNT };
 
 static const fp_rule rules[] = {
     FP_RULE(RESULT, ADD, PRODUCT),
@@ -113,10 +114,12 @@ static fp_refusal guard(fp_match *m)
     bool root_joined = false;
 
     for (uint32_t i = 0; siblings.count > 1 && i < siblings.count; i++) {
-        if (!can_join(m, node_at(m, siblings.items[i])))
+        uint32_t product = siblings.items[i];
+
+        if (!can_join(m, node_at(m, product)))
             continue;
 
-        uint32_t last = last_step(m, siblings.items[i]);
+        uint32_t last = m->variant == WITHOUT_BIASES ? product : last_step(m, product);
 
         if (m->variant == THOSE_WITHOUT_EPILOGUE && has_epilogue(m, last))
             continue;
@@ -124,7 +127,7 @@ static fp_refusal guard(fp_match *m)
         if (last > root)
             return FP_IGNORE;
         fp_include(m, last);
-        fp_include(m, siblings.items[i]);
+        fp_include(m, product);
         fp_keep(m, node_at(m, last)->outputs[0]);
         root_joined |= last == root;
         joined++;
