@@ -10,7 +10,8 @@ static const char *const pad_mode_words[] = {"constant", "reflect", "edge", "wra
 static const char *const loss_reduction_words[] = {"mean", "sum", "none", NULL};
 static const char *const rnn_direction_words[] = {"forward", "reverse", "bidirectional", NULL};
 static const char *const shift_direction_words[] = {"left", "right", NULL};
-static const char *const scatter_reduction_words[] = {"none", "add", "mul", "max", "min", "mean", NULL};
+static const char *const scatter_reduction_words[] = {"none", "add",  "mul", "max",
+                                                      "min",  "mean", NULL};
 
 #define FIELD(owner, field, kind)                                                                  \
     .name = #field, .type = FP_FIELD_##kind, .offset = offsetof(fp_##owner##_params, field)
