@@ -32,8 +32,8 @@ SIBLINGS = [
         "L2_a_sibling_needs_the_other_result",
         graph(
             "float[8,8] x",
-            weight("w", 8, 8),
-            "a = MatMul(x, w) t = Softmax(a) y = MatMul(x, t)",
+            f"{weight('w', 8, 8)}, int64 axis = {{0}}",
+            "a = MatMul(x, w) t = CumSum(a, axis) y = MatMul(x, t)",
             MATRIX,
         ),
         refused=(("cycle", "a y"),),
