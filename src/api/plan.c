@@ -1,7 +1,10 @@
 #include "passes/plan.h"
 
+#include <string.h>
+
 #include "api/call.h"
-#include "report/plan.h"
+#include "ir/lookup.h"
+#include "report/explain.h"
 
 static bool has_all_words(const char *const *words, size_t count)
 {
@@ -93,6 +96,36 @@ fp_status fp_plan_write(const fp_plan *plan, fp_format format, const fp_sink *si
     FP_TRY(fp_start_report(&stream, format, FP_FORMAT_CSV, &plan->model->arena.allocator, sink,
                            error));
     return fp_finish_report(&stream, reports[format](&stream, plan), error);
+}
+
+static fp_status explain(fp_stream *stream, const fp_plan *plan, const char *const names[2],
+                         fp_format format, fp_error *error)
+{
+    uint32_t nodes[2], count = names[1] ? 2 : 1;
+    fp_explanation explanation;
+
+    for (uint32_t i = 0; i < count; i++)
+        FP_TRY(fp_resolve_node(plan->fusion.canonical.source, names[i], strlen(names[i]), &nodes[i],
+                               error));
+    FP_TRY(
+        fp_explain(&plan->fusion, (fp_ids){nodes, count}, &stream->scratch, &explanation, error));
+    return format == FP_FORMAT_JSON ? fp_report_explanation_json(stream, plan, &explanation)
+                                    : fp_report_explanation_text(stream, plan, &explanation);
+}
+
+fp_status fp_plan_explain(const fp_plan *plan, const char *node, const char *other,
+                          fp_format format, const fp_sink *sink, fp_error *error)
+{
+    fp_stream stream;
+
+    FP_NEED(plan, error);
+    FP_NEED(node, error);
+    FP_TRY(fp_start_report(&stream, format, FP_FORMAT_JSON, &plan->model->arena.allocator, sink,
+                           error));
+
+    fp_status status = explain(&stream, plan, (const char *[]){node, other}, format, error);
+
+    return fp_finish_report(&stream, fp_blame(plan->model, status, error), error);
 }
 
 void fp_plan_free(fp_plan *plan)

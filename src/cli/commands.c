@@ -48,12 +48,16 @@ static fp_status write_plan(const fp_model *model, const request *r, const fp_si
 
     fp_status status = fp_plan_create(model, &settings, &plan, error);
 
-    if (status == FP_OK)
+    if (status == FP_OK && r->operands.count > 1)
+        status = fp_plan_explain(plan, r->operands.items[1], r->operands.items[2], r->format, sink,
+                                 error);
+    else if (status == FP_OK)
         status = fp_plan_write(plan, r->format, sink, error);
     fp_plan_free(plan);
     return status;
 }
 
+/* With nodes after the model, it explains them. */
 static fp_status run_plan(const request *r, const fp_sink *sink, fp_error *error)
 {
     fp_model *model;
@@ -118,6 +122,10 @@ const command commands[] = {
     {"cost", "MODEL", "Counts FLOPs, bytes moved and memory, node by node.",
      "Sizes that are not bound stay symbolic. Text sums up; JSON and CSV list every node.", 1, 1,
      REPORTS | PRICES | TAKES(COUNT), run_cost},
+    {"explain", "MODEL NODE [NODE]", "Says why a node, or a pair, is or is not fused.",
+     "A NODE is a node's name, the name of one of its outputs, or #ID, its position from 0.\n"
+     "The report is text or JSON.",
+     2, 3, REPORTS | PLANS, run_plan},
     {"diff", "A B", "Compares the costs of two models, or two saved plans.",
      "Models are compared by op type, with sizes assumed as for `plan`.\n"
      "Save a plan with `fuseplan plan MODEL -o A.json`. The report is text or JSON.",

@@ -1,5 +1,7 @@
 #include "fusion/explain.h"
 
+#include <string.h>
+
 #include "fusion/state.h"
 
 enum { MAX_BETWEEN = 64, MAX_NEIGHBOURS = 2 };
@@ -57,17 +59,27 @@ static bool is_more_telling(const explainer *e, const fp_candidate *a, const fp_
     return fp_candidate_saving(e->plan, a) > fp_candidate_saving(e->plan, b);
 }
 
+static bool says_the_same(const fp_candidate *a, const fp_candidate *b)
+{
+    return a->refusal.reason == b->refusal.reason && strcmp(a->kind, b->kind) == 0;
+}
+
+/* Of the planner's candidates, only the most telling of each kind and reason is listed. */
 static void add_alternative(explainer *e, const fp_candidate *candidate, bool offered)
 {
     fp_alternative *list = e->out->alternatives;
-    uint32_t at = e->out->alternative_count;
+    uint32_t count = e->out->alternative_count, at = offered ? 0 : count;
 
-    if (at == FP_MAX_ALTERNATIVES) {
-        e->out->unlisted++;
-        if (!is_more_telling(e, candidate, &list[--at].candidate))
-            return;
-    } else {
+    while (at < count && !says_the_same(candidate, &list[at].candidate))
+        at++;
+    if (at == FP_MAX_ALTERNATIVES)
+        at--;
+    if (at == count) {
         e->out->alternative_count++;
+    } else {
+        e->out->unlisted++;
+        if (!is_more_telling(e, candidate, &list[at].candidate))
+            return;
     }
     for (; at > 0 && is_more_telling(e, candidate, &list[at - 1].candidate); at--)
         list[at] = list[at - 1];
@@ -157,7 +169,7 @@ static fp_status weigh(explainer *e, fp_alternative *alternative, fp_error *erro
 {
     const fp_candidate *candidate = &alternative->candidate;
 
-    if (!candidate->priced || candidate->refusal.reason == FP_REJECT_BANNED)
+    if (!fp_could_gain(alternative))
         return FP_OK;
     for (uint32_t m = candidate->member_count; m-- > 0;) {
         uint32_t rival = e->plan->chosen_of[candidate->members[m]];

@@ -20,12 +20,20 @@ typedef struct {
 typedef struct {
     fp_candidate candidate;
     bool offered; /* false for a set that was put together to answer the question */
-    /* Of one that could run: the chosen fusions that it would displace, and the time of the best
+    /* Of one that could gain: the chosen fusions that it would displace, and the time of the best
      * plan that has it. */
     fp_id_vec rivals;
     bool forceable;
     uint64_t forced_time_ps;
 } fp_alternative;
+
+/* Whether it is legal, allowed and faster than its parts. */
+static inline bool fp_could_gain(const fp_alternative *alternative)
+{
+    fp_reason reason = alternative->candidate.refusal.reason;
+
+    return reason == FP_ACCEPTED || reason == FP_REJECT_OVERLAP || reason == FP_REJECT_STRATEGY;
+}
 
 typedef struct {
     fp_standing nodes[2];

@@ -86,6 +86,8 @@ void fp_candidate_message(const fp_fusion_plan *plan, const fp_candidate *candid
         add_nanoseconds(out, candidate->fused.time_ps);
         fp_text_add(out, ", and its parts take ");
         add_nanoseconds(out, fp_candidate_parts(plan, candidate).time_ps);
+    } else if (candidate->refusal.reason == FP_ACCEPTED) {
+        fp_text_add(out, "it is legal, and faster than its parts");
     } else {
         fp_describe_refusal(plan->planner, candidate->refusal, out);
     }

@@ -1,7 +1,8 @@
-/* A plan for programs: JSON and CSV. */
+/* A plan and its explanations for programs: JSON and CSV. */
 #include "report/plan.h"
 
 #include "report/csv.h"
+#include "report/explain.h"
 #include "report/json.h"
 
 /* The buffers that every candidate reuses. */
@@ -60,20 +61,31 @@ static fp_status write_contents(fp_json *json, lister *l, const fp_candidate *fu
     return FP_OK;
 }
 
-static fp_status write_candidate(fp_json *json, lister *l, const fp_candidate *candidate)
+static void write_refusal(fp_json *json, lister *l, const char *reason,
+                          const fp_candidate *candidate)
+{
+    fp_json_string(json, "reason", reason);
+    fp_json_string(json, "message", message_of(l, candidate));
+}
+
+static void write_prices(fp_json *json, const lister *l, const fp_candidate *candidate)
+{
+    if (!candidate->priced)
+        return;
+    write_price(json, "parts", fp_candidate_parts(l->plan, candidate));
+    write_price(json, "fused", candidate->fused);
+}
+
+static fp_status write_candidate(fp_json *json, lister *l, const char *key,
+                                 const fp_candidate *candidate)
 {
     bool is_chosen = candidate->refusal.reason == FP_ACCEPTED;
 
-    fp_json_open(json, NULL, '{');
+    fp_json_open(json, key, '{');
     FP_TRY(write_members(json, l, candidate));
-    if (!is_chosen) {
-        fp_json_string(json, "reason", fp_reason_name(candidate->refusal.reason));
-        fp_json_string(json, "message", message_of(l, candidate));
-    }
-    if (candidate->priced) {
-        write_price(json, "parts", fp_candidate_parts(l->plan, candidate));
-        write_price(json, "fused", candidate->fused);
-    }
+    if (!is_chosen)
+        write_refusal(json, l, fp_reason_name(candidate->refusal.reason), candidate);
+    write_prices(json, l, candidate);
     if (is_chosen) {
         fp_json_string(json, "source", "static");
         FP_TRY(write_contents(json, l, candidate));
@@ -129,14 +141,77 @@ fp_status fp_report_plan_json(fp_stream *stream, const fp_plan *plan)
         fp_json_time(&json, "unconstrained_ns", fusion->unconstrained_time_ps);
     fp_json_open_lines(&json, "fusions");
     for (uint32_t i = 0; i < fusion->fusions.count; i++)
-        FP_TRY(write_candidate(&json, &l, &fusion->candidates[fusion->fusions.items[i]]));
+        FP_TRY(write_candidate(&json, &l, NULL, &fusion->candidates[fusion->fusions.items[i]]));
     fp_json_close(&json, ']');
     fp_json_open_lines(&json, "rejected");
     for (uint32_t i = 0; i < fusion->candidate_count; i++)
         if (fp_reports_refusal(plan, &fusion->candidates[i]))
-            FP_TRY(write_candidate(&json, &l, &fusion->candidates[i]));
+            FP_TRY(write_candidate(&json, &l, NULL, &fusion->candidates[i]));
     fp_json_close(&json, ']');
     write_search(&json, fusion);
+    fp_json_end(&json);
+    return FP_OK;
+}
+
+static fp_status write_standing(fp_json *json, lister *l, const fp_standing *standing)
+{
+    static const char *const fates[] = {[FP_FATE_KEPT] = "unfused",
+                                        [FP_FATE_FOLDED] = "folded",
+                                        [FP_FATE_NO_OP] = "no_op",
+                                        [FP_FATE_DEAD] = "dead"};
+    const fp_graph *source = l->plan->canonical.source;
+
+    fp_json_open(json, NULL, '{');
+    fp_json_number(json, "id", standing->node);
+    fp_json_string(json, "name", fp_node_title(source, standing->node));
+    fp_json_string(json, "op", source->nodes.items[standing->node].label);
+    fp_json_string(json, "status", standing->fusion ? "fused" : fates[standing->fate]);
+    if (standing->why_uncounted)
+        fp_json_string(json, "uncounted", standing->why_uncounted);
+    else
+        write_price(json, "cost", standing->price);
+    if (standing->fusion)
+        FP_TRY(write_candidate(json, l, "fusion", standing->fusion));
+    fp_json_close(json, '}');
+    return FP_OK;
+}
+
+static fp_status write_alternative(fp_json *json, lister *l, const fp_alternative *alternative)
+{
+    fp_json_open(json, NULL, '{');
+    FP_TRY(write_members(json, l, &alternative->candidate));
+    write_refusal(json, l, fp_alternative_verdict(alternative), &alternative->candidate);
+    write_prices(json, l, &alternative->candidate);
+    fp_json_open(json, "rivals", '[');
+    for (uint32_t i = 0; i < alternative->rivals.count; i++)
+        FP_TRY(write_candidate(json, l, NULL, &l->plan->candidates[alternative->rivals.items[i]]));
+    fp_json_close(json, ']');
+    if (alternative->forceable)
+        fp_json_time(json, "forced_ns", alternative->forced_time_ps);
+    fp_json_close(json, '}');
+    return FP_OK;
+}
+
+fp_status fp_report_explanation_json(fp_stream *stream, const fp_plan *plan,
+                                     const fp_explanation *explanation)
+{
+    fp_json json = fp_json_begin(stream, "fuseplan.explanation");
+    lister l = lister_of(stream, plan);
+
+    fp_json_string(&json, "target", fp_target_name(plan->fusion.target));
+    fp_json_dims(&json, &plan->sizes);
+    fp_json_assumed_dims(&json, &plan->sizes);
+    fp_json_time(&json, "plan_ns", plan->fusion.after.price.time_ps);
+    fp_json_open_lines(&json, "nodes");
+    for (uint32_t i = 0; i < explanation->node_count; i++)
+        FP_TRY(write_standing(&json, &l, &explanation->nodes[i]));
+    fp_json_close(&json, ']');
+    if (explanation->node_count == 2)
+        fp_json_flag(&json, "together", explanation->together);
+    fp_json_open_lines(&json, "alternatives");
+    for (uint32_t i = 0; i < explanation->alternative_count; i++)
+        FP_TRY(write_alternative(&json, &l, &explanation->alternatives[i]));
+    fp_json_close(&json, ']');
     fp_json_end(&json);
     return FP_OK;
 }

@@ -1,0 +1,206 @@
+/* The answer of `fuseplan explain`, for a person. */
+#include "report/explain.h"
+
+#include <string.h>
+
+#include "report/page.h"
+
+enum { MAX_NAMES = 8, MAX_RIVALS = 3 };
+
+typedef struct {
+    fp_stream *stream;
+    const fp_fusion_plan *plan;
+    fp_id_vec ids;
+} page;
+
+static const char *title_of(const page *p, uint32_t original)
+{
+    return fp_node_title(p->plan->canonical.source, original);
+}
+
+static const char *root_title(const page *p, const fp_candidate *candidate)
+{
+    return title_of(p, p->plan->canonical.survivor[candidate->members[0]]);
+}
+
+/* The length of the "/encoder/layer.0/" that exporters put before all of these names. */
+static size_t shared_path(const page *p)
+{
+    const char *first = title_of(p, p->ids.items[0]);
+    size_t length = strlen(first);
+
+    for (uint32_t i = 1; i < p->ids.count; i++)
+        while (length > 0 && strncmp(first, title_of(p, p->ids.items[i]), length) != 0)
+            length--;
+    while (length > 0 && first[length - 1] != '/')
+        length--;
+    return length > 1 ? length : 0;
+}
+
+static fp_status add_names(page *p, const fp_candidate *candidate, fp_text *out)
+{
+    FP_TRY(fp_candidate_nodes(p->plan, candidate, &p->stream->scratch, &p->ids));
+
+    size_t path = shared_path(p);
+
+    fp_text_append(out, title_of(p, p->ids.items[0]), path);
+    fp_text_add(out, path ? "{" : "");
+    for (uint32_t i = 0; i < p->ids.count; i++) {
+        bool skipped = p->ids.count > MAX_NAMES && i >= MAX_NAMES - 2 && i + 1 < p->ids.count;
+
+        if (!skipped)
+            fp_text_format(out, "%s%s", i ? ", " : "", title_of(p, p->ids.items[i]) + path);
+        else if (i == MAX_NAMES - 2)
+            fp_text_format(out, ", %u more", p->ids.count - MAX_NAMES + 1);
+    }
+    fp_text_add(out, path ? "}" : "");
+    return FP_OK;
+}
+
+static void add_prices(const page *p, const fp_candidate *candidate, fp_text *out)
+{
+    uint64_t parts = fp_candidate_parts(p->plan, candidate).time_ps;
+    uint64_t fused = candidate->fused.time_ps;
+
+    fp_text_format(out, "%s fused against %s apart, which %s %s", fp_in_time(fused).text,
+                   fp_in_time(parts).text, fused > parts ? "loses" : "saves",
+                   fp_in_time(fused > parts ? fused - parts : parts - fused).text);
+}
+
+static fp_status print_fusion(page *p, const fp_candidate *fusion)
+{
+    fp_text line = {.arena = &p->stream->scratch};
+    fp_id_vec contents = {0};
+    fp_price parts = fp_candidate_parts(p->plan, fusion);
+
+    FP_TRY(add_names(p, fusion, &line));
+    fp_paragraph(p->stream, "  Nodes: %s", fp_text_string(&line));
+    fp_text_clear(&line);
+    FP_TRY(fp_candidate_contents(p->plan, fusion, &p->stream->scratch, &contents));
+    for (uint32_t i = 0; i < contents.count && i < MAX_NAMES; i++)
+        fp_text_format(&line, "%s%s", i ? ", " : "", p->plan->candidates[contents.items[i]].kind);
+    if (contents.count > 0)
+        fp_paragraph(p->stream, "  Holds: %s%s", fp_text_string(&line),
+                     contents.count > MAX_NAMES ? " and more" : "");
+    fp_text_clear(&line);
+    add_prices(p, fusion, &line);
+    fp_paragraph(p->stream, "  Estimate: %s. It moves %s instead of %s.", fp_text_string(&line),
+                 fp_in_bytes(fusion->fused.bytes_moved).text, fp_in_bytes(parts.bytes_moved).text);
+    return FP_OK;
+}
+
+static fp_status print_standing(page *p, const fp_standing *standing)
+{
+    static const char *const vanished[] = {
+        [FP_FATE_FOLDED] = "follows from weights and sizes alone",
+        [FP_FATE_NO_OP] = "returns its operand unchanged",
+        [FP_FATE_DEAD] = "is needed by no output",
+    };
+    const char *who = fp_arena_format(&p->stream->scratch, "%s (#%u, %s)",
+                                      title_of(p, standing->node), standing->node,
+                                      p->plan->canonical.source->nodes.items[standing->node].label);
+
+    FP_TRY_ALLOC(who);
+    if (standing->fate != FP_FATE_KEPT)
+        fp_paragraph(p->stream, "%s %s, so it costs nothing and has nothing to fuse.", who,
+                     vanished[standing->fate]);
+    else if (standing->fusion)
+        fp_paragraph(p->stream, "%s is in a %s%s fusion.", who,
+                     standing->fusion->pinned ? "pinned " : "", standing->fusion->kind);
+    else if (standing->why_uncounted)
+        fp_paragraph(p->stream, "%s is not fused, and is uncounted: %s.", who,
+                     standing->why_uncounted);
+    else if (standing->price.time_ps == 0)
+        fp_paragraph(p->stream,
+                     "%s is not fused. It launches no kernel, so there is nothing to save.", who);
+    else
+        fp_paragraph(p->stream, "%s is not fused. Alone it takes an estimated %s.", who,
+                     fp_in_time(standing->price.time_ps).text);
+    return standing->fusion ? print_fusion(p, standing->fusion) : FP_OK;
+}
+
+static void add_rivals(const page *p, const fp_alternative *alternative, fp_text *out)
+{
+    for (uint32_t i = 0; i < alternative->rivals.count && i < MAX_RIVALS; i++) {
+        const fp_candidate *rival = &p->plan->candidates[alternative->rivals.items[i]];
+        double saving = fp_candidate_saving(p->plan, rival);
+
+        fp_text_format(out, "%s the %s%s at %s, which %s %s", i ? ", and" : " It overlaps",
+                       rival->pinned ? "pinned " : "", rival->kind, root_title(p, rival),
+                       saving < 0 ? "loses" : "saves",
+                       fp_in_time((uint64_t)(saving < 0 ? -saving : saving)).text);
+    }
+    if (alternative->rivals.count > MAX_RIVALS)
+        fp_text_format(out, ", and %u more", alternative->rivals.count - MAX_RIVALS);
+    fp_text_add(out, alternative->rivals.count ? "." : "");
+}
+
+static void add_margin(const page *p, const fp_alternative *alternative, fp_text *out)
+{
+    uint64_t now = p->plan->after.price.time_ps, forced = alternative->forced_time_ps;
+
+    if (!alternative->forceable)
+        fp_text_add(out, " No plan has both it and the pins.");
+    else if (forced == now)
+        fp_text_add(out, " The best plan with it takes the same time.");
+    else
+        fp_text_format(out, " The best plan with it is %s %s.",
+                       fp_in_time(forced > now ? forced - now : now - forced).text,
+                       forced > now ? "slower" : "faster");
+}
+
+static fp_status print_alternative(page *p, const fp_alternative *alternative)
+{
+    const fp_candidate *candidate = &alternative->candidate;
+    fp_reason reason = candidate->refusal.reason;
+    fp_text line = {.arena = &p->stream->scratch};
+
+    FP_TRY(add_names(p, candidate, &line));
+    fp_paragraph(p->stream, "  %s of %s", candidate->kind, fp_text_string(&line));
+    fp_text_clear(&line);
+    fp_text_format(&line, "%s: ", fp_alternative_verdict(alternative));
+    if (!candidate->priced || reason == FP_REJECT_BANNED) {
+        fp_candidate_message(p->plan, candidate, &line);
+        fp_text_add(&line, ".");
+    } else {
+        add_prices(p, candidate, &line);
+        fp_text_add(&line, ".");
+    }
+    if (fp_could_gain(alternative)) {
+        add_rivals(p, alternative, &line);
+        add_margin(p, alternative, &line);
+        fp_text_add(&line, alternative->offered
+                               ? ""
+                               : " The planner does not try such a group; --pin forces it.");
+    }
+    fp_paragraph(p->stream, "    %s", fp_text_string(&line));
+    return FP_OK;
+}
+
+fp_status fp_report_explanation_text(fp_stream *stream, const fp_plan *plan,
+                                     const fp_explanation *explanation)
+{
+    page p = {stream, &plan->fusion};
+    const fp_standing *nodes = explanation->nodes;
+
+    if (explanation->node_count == 2)
+        fp_paragraph(stream, "%s and %s are %s.", title_of(&p, nodes[0].node),
+                     title_of(&p, nodes[1].node),
+                     !explanation->together ? "not fused together"
+                     : nodes[0].fusion      ? "fused together"
+                                            : "merged into one node");
+    for (uint32_t i = 0; i < (explanation->together ? 1 : explanation->node_count); i++)
+        FP_TRY(print_standing(&p, &nodes[i]));
+    if (explanation->alternative_count > 0)
+        fp_text_add(&stream->text, explanation->node_count == 1 && nodes[0].fusion
+                                       ? "\nAlso considered\n"
+                                       : "\nWhy not\n");
+    for (uint32_t i = 0; i < explanation->alternative_count; i++)
+        FP_TRY(print_alternative(&p, &explanation->alternatives[i]));
+    if (explanation->unlisted > 0)
+        fp_paragraph(stream, "  And %u more: see `fuseplan plan --candidates --format json`.",
+                     explanation->unlisted);
+    fp_text_add(&stream->text, plan->sizes.dims.count ? "\n" : "");
+    fp_sizes_paragraph(stream, &plan->sizes);
+    return FP_OK;
+}

@@ -1,0 +1,21 @@
+/* The reports of `fuseplan explain`. */
+#ifndef FP_REPORT_EXPLAIN_H
+#define FP_REPORT_EXPLAIN_H
+
+#include "fusion/explain.h"
+#include "report/plan.h"
+
+/* A reason's name. A set that was put together for the question, and would gain, has none. */
+static inline const char *fp_alternative_verdict(const fp_alternative *alternative)
+{
+    fp_reason reason = alternative->candidate.refusal.reason;
+
+    return reason == FP_ACCEPTED ? "not_offered" : fp_reason_name(reason);
+}
+
+fp_status fp_report_explanation_text(fp_stream *stream, const fp_plan *plan,
+                                     const fp_explanation *explanation);
+fp_status fp_report_explanation_json(fp_stream *stream, const fp_plan *plan,
+                                     const fp_explanation *explanation);
+
+#endif
