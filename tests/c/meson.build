@@ -13,6 +13,7 @@ test_support = static_library('test_support', support_sources,
 foreach name : [
   'annotate',
   'api',
+  'attention',
   'base',
   'bindings',
   'canonical',

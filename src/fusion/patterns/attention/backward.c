@@ -64,10 +64,7 @@ static fp_refusal read_gradient(fp_match *m, fp_product *product)
         FP_REQUIRE(fp_read_scale(m, scale, scale->inputs[0] != m->values[PRODUCT], &factor));
     product->alpha *= factor;
     if (product->sides[FP_LEFT].tensor != m->values[FACTOR])
-        *product = (fp_product){{fp_transposed(product->sides[FP_RIGHT]),
-                                 fp_transposed(product->sides[FP_LEFT]),
-                                 fp_transposed(product->sides[FP_RESULT])},
-                                product->alpha};
+        *product = fp_mirrored(product);
     return FP_ACCEPT;
 }
 
@@ -176,8 +173,9 @@ static fp_refusal guard_alone(fp_match *m)
     if (m->flow->tensors[m->values[FP_SOFTMAX]].uses > (of_values ? 1U : 2U) ||
         read_gradient(m, &gradient).reason != FP_ACCEPTED)
         return FP_IGNORE;
-    /* Otherwise it is the forward pass. */
-    if (of_values && !m->nodes[FACTOR] && fp_is_as_stored(m, &gradient.sides[FP_LEFT]))
+    /* Only p^T g is taken for a gradient: the other orders occur in forward passes. */
+    if (of_values && (m->nodes[PRODUCT]->inputs[0] != m->values[FACTOR] ||
+                      (!m->nodes[FACTOR] && fp_is_as_stored(m, &gradient.sides[FP_LEFT]))))
         return FP_IGNORE;
     FP_REQUIRE(read_forward(m, &block, operands));
     FP_REQUIRE(of_values ? sketch_of_values(m, &block, &gradient, operands)

@@ -7,6 +7,7 @@ enum {
     MERGED,
     UNFOLDED,
     CONTEXT,
+    FLIPPED, /* the weights transposed, for values that have their positions last */
     /* The softmax's result, after up to three casts and reshapes. */
     WEIGHTS,
     WEIGHTS_BUT_ONE,
@@ -26,7 +27,9 @@ static const fp_rule rules[] = {
     FP_ALIAS(UNFOLDED, CONTEXT),
     FP_RULE(UNFOLDED, RESHAPE, CONTEXT),
     FP_RULE(CONTEXT, MATMUL, WEIGHTS),
+    FP_RULE(CONTEXT, MATMUL, FP_ANY, FLIPPED),
     FP_RULE(CONTEXT, EINSUM, WEIGHTS),
+    FP_RULE(FLIPPED, TRANSPOSE, WEIGHTS),
     FP_ALIAS(WEIGHTS, FP_GUARDED),
     FP_RULE(WEIGHTS, RESHAPE, WEIGHTS_BUT_ONE),
     FP_RULE(WEIGHTS, CAST, WEIGHTS_BUT_ONE),
@@ -57,8 +60,27 @@ static bool is_reshaped_next(const fp_match *m)
            fp_has_shape(fp_output(m->graph, &m->graph->nodes.items[readers.items[0]], 0)->type);
 }
 
+/* The product of the weights, on the left, and the values. */
+static fp_refusal read_context(const fp_match *m, fp_product *context)
+{
+    fp_matrices *weights = &context->sides[FP_LEFT];
+    int perm[FP_MAX_RANK];
+
+    FP_REQUIRE(fp_read_product(m, m->nodes[CONTEXT], FP_LEFT, context));
+    if (!fp_has(m, FLIPPED))
+        return FP_ACCEPT;
+    if (!fp_permutation(m->graph, m->nodes[FLIPPED], perm))
+        return FP_IGNORE;
+    *context = fp_mirrored(context);
+    weights->tensor = m->values[WEIGHTS];
+    for (int i = 0; i < weights->shape.rank; i++)
+        if (weights->axes[i] >= 0)
+            weights->axes[i] = perm[weights->axes[i]];
+    return FP_ACCEPT;
+}
+
 /* The kernel rounds the weights once, to the dtype of the values (L15). */
-static fp_refusal check_weights(const fp_match *m, const fp_product *context)
+static fp_refusal check_weights(const fp_match *m, const fp_matrices *weights)
 {
     fp_dtype last = fp_role_type(m, WEIGHTS)->dtype;
 
@@ -70,9 +92,12 @@ static fp_refusal check_weights(const fp_match *m, const fp_product *context)
         else if (!fp_dtype_is_float(last) || (before != last && before != FP_DTYPE_F32))
             return FP_REFUSE(CAST, m->values[role], "is cast where the kernel does not round");
     }
-    if (!fp_is_as_stored(m, &context->sides[FP_LEFT]))
-        return FP_REFUSE(ATTENTION, m->values[WEIGHTS],
-                         "is transposed or repeated before it meets the values");
+    /* Transposed, they make the gradient of the values. */
+    if (weights->axes[weights->shape.rank - 1] != fp_role_type(m, WEIGHTS)->rank - 1)
+        return FP_IGNORE;
+    if (!fp_is_as_stored(m, weights))
+        return FP_REFUSE(ATTENTION, weights->tensor,
+                         "is repeated to meet a larger batch of values");
     return FP_ACCEPT;
 }
 
@@ -88,15 +113,14 @@ static fp_refusal trace_keys_and_values(fp_match *m, unsigned takes, attention *
 
 static fp_refusal read_attention(fp_match *m, attention *found)
 {
-    const fp_node *context = m->nodes[CONTEXT];
     fp_heads *operands = found->operands;
     unsigned takes = m->variant == BARE ? FP_TAKE_NO_NODE : 0;
 
-    if (m->nested[CONTEXT] || !fp_is_product(context) || is_reshaped_next(m))
+    if (m->nested[CONTEXT] || !fp_is_product(m->nodes[CONTEXT]) || is_reshaped_next(m))
         return FP_IGNORE;
     FP_REQUIRE(fp_read_block(m, &found->block));
-    FP_REQUIRE(fp_read_product(m, context, FP_LEFT, &found->context));
-    FP_REQUIRE(check_weights(m, &found->context));
+    FP_REQUIRE(read_context(m, &found->context));
+    FP_REQUIRE(check_weights(m, &found->context.sides[FP_LEFT]));
     if (found->context.alpha != 1)
         return FP_REFUSE(ATTENTION, m->values[CONTEXT], "is scaled after the softmax");
     FP_REQUIRE(fp_trace_heads(m, &found->block.product.sides[FP_LEFT], &found->block.frame,

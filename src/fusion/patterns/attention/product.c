@@ -117,6 +117,19 @@ static bool arrange_sides(const fp_match *m, const labelling sides[FP_SIDE_COUNT
     return true;
 }
 
+/* An einsum may name the keys before the queries. */
+static bool arrange_einsum(const fp_match *m, const labelling sides[FP_SIDE_COUNT], fp_side anchor,
+                           fp_product *product)
+{
+    const labelling swapped[FP_SIDE_COUNT] = {sides[FP_RIGHT], sides[FP_LEFT], sides[FP_RESULT]};
+
+    if (arrange_sides(m, sides, anchor, product))
+        return true;
+    *product = (fp_product){
+        {product->sides[FP_RIGHT], product->sides[FP_LEFT], product->sides[FP_RESULT]}, 1};
+    return anchor == FP_RESULT && arrange_sides(m, swapped, anchor, product);
+}
+
 fp_refusal fp_read_product(const fp_match *m, const fp_node *node, fp_side scores,
                            fp_product *product)
 {
@@ -134,7 +147,8 @@ fp_refusal fp_read_product(const fp_match *m, const fp_node *node, fp_side score
     }
     product->alpha = is_einsum ? 1 : ((const fp_matmul_params *)node->params)->alpha;
     if (!label_sides(equation_of(node), sides) ||
-        !arrange_sides(m, sides, is_einsum ? scores : FP_RESULT, product))
+        !(is_einsum ? arrange_einsum(m, sides, scores, product)
+                    : arrange_sides(m, sides, FP_RESULT, product)))
         return FP_REFUSE(ATTENTION, node->outputs[0], "is not a batch of matrix products");
     /* An einsum may broadcast the axis that it sums over. */
     if (is_einsum &&
@@ -153,6 +167,14 @@ fp_matrices fp_transposed(fp_matrices matrices)
         swapped.shape.dims[last - i] = matrices.shape.dims[last - 1 + i];
     }
     return swapped;
+}
+
+fp_product fp_mirrored(const fp_product *product)
+{
+    return (fp_product){{fp_transposed(product->sides[FP_RIGHT]),
+                         fp_transposed(product->sides[FP_LEFT]),
+                         fp_transposed(product->sides[FP_RESULT])},
+                        product->alpha};
 }
 
 bool fp_is_as_stored(const fp_match *m, const fp_matrices *matrices)

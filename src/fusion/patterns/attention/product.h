@@ -29,6 +29,8 @@ fp_refusal fp_read_product(const fp_match *m, const fp_node *node, fp_side score
                            fp_product *product);
 
 fp_matrices fp_transposed(fp_matrices matrices);
+/* The same product as (b^T a^T)^T. */
+fp_product fp_mirrored(const fp_product *product);
 /* Neither transposed nor broadcast. */
 bool fp_is_as_stored(const fp_match *m, const fp_matrices *matrices);
 
