@@ -18,6 +18,14 @@ void fp_text_add_quoted(fp_text *out, const char *string);
  * `*at` on the fault, when it does not close on its line or has a bad escape or a NUL. */
 bool fp_unquote(const char **at, const char *end, fp_text *out);
 
+/* The length of the space, tab or no-break space at `at`, or 0. Pasted text has all three. */
+static inline size_t fp_blank_length(const char *at, const char *end)
+{
+    if (end - at >= 2 && at[0] == '\xC2' && at[1] == '\xA0')
+        return 2;
+    return at < end && (*at == ' ' || *at == '\t');
+}
+
 static inline bool fp_is_digit(int c)
 {
     return c >= '0' && c <= '9';

@@ -118,7 +118,7 @@ static void print_totals(cost_page *page)
 
 static fp_table start_table(cost_page *page, bool of_nodes)
 {
-    static const char *const columns[2][2] = {{"mrrrrr", "mrrree"}, {"mmrrrr", "mmrree"}};
+    static const char *const columns[2][2] = {{"rmrrrrr", "rmrrree"}, {"rmmrrrr", "rmmrree"}};
     const char *sizes = fp_dims_phrase(page->stream, &page->assumed, true);
     fp_table table = {page->stream, columns[of_nodes][*sizes != '\0']};
 
@@ -126,20 +126,25 @@ static fp_table start_table(cost_page *page, bool of_nodes)
     fp_paragraph(page->stream, "%s, by share of the %s%s%s",
                  of_nodes ? "Costliest nodes" : "Op types",
                  has_times(page) ? "estimated time" : "FLOPs", *sizes ? " at " : "", sizes);
-    FP_ROW(&table, of_nodes ? "node" : "op", of_nodes ? "op" : "nodes", "share", "time", "FLOPs",
-           "bytes");
+    FP_ROW(&table, "id", of_nodes ? "node" : "op", of_nodes ? "op" : "nodes", "share", "time",
+           "FLOPs", "bytes");
     return table;
 }
 
-static void add_row(cost_page *page, fp_table *table, const char *first, const char *second,
-                    const fp_cost *cost, uint64_t weight)
+/* `node` is FP_NONE in a row for an op type. */
+static void add_row(cost_page *page, fp_table *table, uint32_t node, const char *first,
+                    const char *second, const fp_cost *cost, uint64_t weight)
 {
     uint64_t whole = fp_cost_weight(page->model->exprs, &page->numeric.total.cost);
-    bool timed = cost->timed && page->costs->annotation.total.cost.timed;
+    bool is_numeric = page->costs->annotation.total.cost.timed;
+    /* A node's name and two expressions do not fit one line. */
+    bool shows_bytes = is_numeric || node == FP_NONE;
 
-    FP_ROW(table, first, second, fp_share(weight, whole).text,
-           timed ? fp_in_time(cost->time_ps).text : "", amount(page, cost->flops, fp_in_flops),
-           amount(page, cost->bytes_moved, fp_in_bytes));
+    FP_ROW(table, node == FP_NONE ? "" : fp_arena_format(&page->stream->scratch, "#%u", node),
+           first, second, fp_share(weight, whole).text,
+           is_numeric && cost->timed ? fp_in_time(cost->time_ps).text : "",
+           amount(page, cost->flops, fp_in_flops),
+           shows_bytes ? amount(page, cost->bytes_moved, fp_in_bytes) : "");
 }
 
 static fp_status print_op_types(cost_page *page)
@@ -171,7 +176,7 @@ static fp_status print_op_types(cost_page *page)
         fp_total total = fp_tally_total(x, &exact.items[ranked[i].id]);
 
         if (i < MAX_OP_ROWS || count == MAX_OP_ROWS + 1) {
-            add_row(page, &table, labels.blobs.items[ranked[i].id].bytes,
+            add_row(page, &table, FP_NONE, labels.blobs.items[ranked[i].id].bytes,
                     fp_in_full(total.nodes).text, &total.cost, ranked[i].weight);
         } else {
             other_nodes += total.nodes;
@@ -179,7 +184,7 @@ static fp_status print_op_types(cost_page *page)
         }
     }
     if (other_nodes > 0)
-        add_row(page, &table, fp_so_many(count - MAX_OP_ROWS, "other").text,
+        add_row(page, &table, FP_NONE, fp_so_many(count - MAX_OP_ROWS, "other").text,
                 fp_in_full(other_nodes).text, &(fp_cost){0}, other_weight);
     fp_table_print(&table);
     return FP_OK;
@@ -204,8 +209,9 @@ static void print_costliest(cost_page *page)
     fp_table table = start_table(page, true);
 
     for (uint32_t i = 0; i < count; i++)
-        add_row(page, &table, fp_node_title(graph, top[i].id), graph->nodes.items[top[i].id].label,
-                &page->costs->annotation.nodes[top[i].id], top[i].weight);
+        add_row(page, &table, top[i].id, fp_node_title(graph, top[i].id),
+                graph->nodes.items[top[i].id].label, &page->costs->annotation.nodes[top[i].id],
+                top[i].weight);
     fp_table_print(&table);
     if (count == MAX_NODE_ROWS)
         fp_paragraph(page->stream, "  (--format csv or json lists every node)");

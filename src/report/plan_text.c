@@ -128,6 +128,7 @@ static fp_status group_fusions(const plan_page *page, group_vec *groups)
         FP_TRY(fp_arena_status(scratch));
         if (id == groups->count)
             FP_TRY(FP_PUSH(scratch, groups, ((fusion_group){fusion})));
+        FP_TRY_ALLOC(groups->items);
         groups->items[id].count++;
         groups->items[id].parts_ps += prices[0].time_ps;
         groups->items[id].fused_ps += prices[1].time_ps;

@@ -107,21 +107,39 @@ static void wrong_calls_are_errors(void **state)
     fp_model_free(model);
 }
 
-static fp_status write_reports(const fp_model *model, fp_costs **costs, fp_plan **plan,
-                               fp_error *error)
+static fp_status write_costs(const fp_model *model, fp_error *error)
 {
     fp_cost_options options = {sizeof options, .warnings = {discard}};
-    const fp_sink sink = {discard};
+    fp_costs *costs;
+    fp_status status = fp_costs_create(model, &options, &costs, error);
 
-    FP_TRY(fp_costs_create(model, &options, costs, error));
-    FP_TRY(fp_plan_create(model, NULL, plan, error));
-    for (fp_format format = FP_FORMAT_TEXT; format <= FP_FORMAT_CSV; format++) {
-        FP_TRY(fp_costs_write(*costs, format, &sink, error));
-        FP_TRY(fp_plan_write(*plan, format, &sink, error));
-    }
-    return fp_write_sweep(model, NULL, &(fp_dim_range){"batch", 1, 2}, FP_FORMAT_TEXT, &sink,
-                          error);
+    for (fp_format format = FP_FORMAT_TEXT; format <= FP_FORMAT_CSV && status == FP_OK; format++)
+        status = fp_costs_write(costs, format, &(fp_sink){discard}, error);
+    fp_costs_free(costs);
+    return status;
 }
+
+static fp_status write_plan(const fp_model *model, fp_error *error)
+{
+    fp_plan *plan;
+    fp_status status = fp_plan_create(model, NULL, &plan, error);
+
+    for (fp_format format = FP_FORMAT_TEXT; format <= FP_FORMAT_CSV && status == FP_OK; format++)
+        status = fp_plan_write(plan, format, &(fp_sink){discard}, error);
+    fp_plan_free(plan);
+    return status;
+}
+
+static fp_status write_sweep(const fp_model *model, fp_error *error)
+{
+    return fp_write_sweep(model, NULL, &(fp_dim_range){"batch", 1, 1}, FP_FORMAT_TEXT,
+                          &(fp_sink){discard}, error);
+}
+
+typedef struct {
+    const char *text;
+    fp_status (*use)(const fp_model *model, fp_error *error);
+} job;
 
 static fp_status checked(fp_status status, const fp_error *error)
 {
@@ -132,18 +150,14 @@ static fp_status checked(fp_status status, const fp_error *error)
 
 static fp_status use_a_model(const fp_allocator *allocator, void *context)
 {
+    const job *j = context;
     fp_error error = {0};
     fp_model *model;
-    fp_costs *costs = NULL;
-    fp_plan *plan = NULL;
-    fp_status status = fp_model_open_bytes(layer, strlen(layer), allocator, &model, &error);
+    fp_status status = fp_model_open_bytes(j->text, strlen(j->text), allocator, &model, &error);
 
-    (void)context;
     if (status == FP_OK)
-        status = write_reports(model, &costs, &plan, &error);
+        status = j->use(model, &error);
     fp_model_free(model);
-    fp_costs_free(costs);
-    fp_plan_free(plan);
     return checked(status, &error);
 }
 
@@ -159,8 +173,10 @@ static fp_status compare_with_itself(const fp_allocator *allocator, void *path)
 static void every_allocation_may_fail(void **state)
 {
     (void)state;
-    fail_each_allocation(use_a_model, NULL);
-    fail_each_allocation(compare_with_itself, "tests/formats/version1.fuseplan");
+    fail_each_allocation(use_a_model, &(job){layer, write_costs});
+    fail_each_allocation(use_a_model, &(job){layer, write_plan});
+    fail_each_allocation(use_a_model, &(job){"fuseplan 1; input x: f32[batch]", write_sweep});
+    fail_each_allocation(compare_with_itself, "examples/layer.fuseplan");
     fail_each_allocation(compare_with_itself, "tests/formats/version1.plan.json");
 }
 

@@ -51,7 +51,7 @@ static void the_version_1_sample_prints_back(void **state)
     assert_string_equal(printed(model), sample());
     assert_true(fc->alpha == 0.1F && fc->beta == 0.1 && fc->activation == FP_OP_LEAKY_RELU);
     assert_string_equal(nodes[1].name, "a \"mean\"\x1b");
-    assert_true(nodes[3].in_place && fp_runs_after(&nodes[3]).items[0] == 1);
+    assert_true(nodes[3].in_place && fp_find_id(fp_runs_after(&nodes[3]), 1) == 0);
     assert_string_equal(nodes[9].label, "Print");
     assert_true(fp_known_element(model->exprs, tensor_named(model, "odd"), 1, &tiny));
     assert_true(tiny == ldexp(1, -24));
@@ -69,7 +69,7 @@ static void hand_written_text_is_tidied(void **state)
     expect_printed("\xEF\xBB\xBF# a comment\r\n\r\nfuseplan 1 \r\n"
                    "output y\r\n"
                    "y = RELU ( t , ) after @first # read before it is defined\r\n"
-                   "t = add(größe,\r\n\t1.5) @first; input größe: F32[ 2 * n, ]\r\n"
+                   "t = add(größe,\r\n\t1.5) @first; input\u00a0größe: F32[ 2 * n\u00a0, ]\r\n"
                    "weight ones: u8[2] = 1; weight grid: bool[2, 1] = [[true], [0]]\r\n"
                    "input = neg(y)",
                    "input größe: f32[2*n]\n"

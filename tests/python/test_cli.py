@@ -1,10 +1,10 @@
 """Arguments, streams, exit statuses and output files."""
 
 import json
-import os
 import re
 import resource
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -152,13 +152,13 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     report.write_text("old")
     result = run("cost", EXAMPLE, "-o", report, preexec_fn=limit_file_size)
     assert f"{report}: cannot write" in error_of(result, 1)
-    assert (os.listdir(tmp_path), report.read_text()) == (["cost.json"], "old")
+    assert (list(tmp_path.iterdir()), report.read_text()) == ([report], "old")
     assert "cannot write" in error_of(run("cost", EXAMPLE, "-o", tmp_path / "no/a.txt"), 1)
 
 
 @pytest.mark.parametrize("words", [["--help"], ["cost", EXAMPLE]])
 def test_a_full_standard_output_is_noticed(words):
-    with open("/dev/full", "w") as full:
+    with Path("/dev/full").open("w") as full:
         result = run(*words, stdout=full)
     assert result.returncode == 1
     assert "standard output: cannot write" in result.stderr

@@ -1,5 +1,6 @@
 """Small models in the text IR, for the tests of the command line and its reports."""
 
+from itertools import pairwise
 from pathlib import Path
 
 LINEAR = """
@@ -22,7 +23,7 @@ def save_text(directory, text, name="model.fuseplan"):
 def layers(widths):
     """A stack of linear layers with a relu each; layer i maps widths[i] to widths[i + 1]."""
     lines = [f"input h0: f32[batch, {widths[0]}]"]
-    for i, (fan_in, fan_out) in enumerate(zip(widths, widths[1:], strict=False)):
+    for i, (fan_in, fan_out) in enumerate(pairwise(widths)):
         lines += [
             f"weight w{i}: f32[{fan_in}, {fan_out}]; weight b{i}: f32[{fan_out}]",
             f"p{i} = matmul(h{i}, w{i}); s{i} = add(p{i}, b{i}); h{i + 1} = relu(s{i})",

@@ -30,7 +30,9 @@ int fp_scan_peek(fp_scanner *s)
             in_comment = false;
         } else if (*s->at == '#') {
             in_comment = true;
-        } else if (!in_comment && *s->at != ' ' && *s->at != '\t') {
+        } else if (fp_blank_length(s->at, s->end)) {
+            s->at += fp_blank_length(s->at, s->end) - 1;
+        } else if (!in_comment) {
             return (unsigned char)*s->at;
         }
     }
@@ -73,9 +75,10 @@ bool fp_scan_next_item(fp_scanner *s, char close, size_t items_read)
     return (items_read == 0 || fp_scan_accept(s, ',')) && fp_scan_peek(s) != close;
 }
 
-static bool continues_word(char c)
+static bool continues_word(const char *at, const char *end)
 {
-    return fp_is_letter((unsigned char)c) || fp_is_digit(c) || c == '.' || c == '/';
+    return at < end && !fp_blank_length(at, end) &&
+           (fp_is_letter((unsigned char)*at) || fp_is_digit(*at) || *at == '.' || *at == '/');
 }
 
 static bool starts_word(int c)
@@ -88,7 +91,7 @@ fp_blob fp_scan_word(fp_scanner *s)
     const char *start = fp_scan_position(s);
 
     if (starts_word(fp_scan_peek(s)))
-        while (s->at < s->end && continues_word(*s->at))
+        while (continues_word(s->at, s->end))
             s->at++;
     return (fp_blob){start, (size_t)(s->at - start)};
 }
@@ -145,7 +148,7 @@ bool fp_needs_quotes(const char *name)
     size_t size = strlen(name);
 
     for (size_t i = 0, length; i < size; i += length)
-        if (!continues_word(name[i]) || (length = fp_printable_length(name + i)) == 0)
+        if (!continues_word(name + i, name + size) || (length = fp_printable_length(name + i)) == 0)
             return true;
     return !starts_word((unsigned char)*name) || fp_is_literal_word(name);
 }
@@ -156,7 +159,7 @@ static size_t number_length(fp_scanner *s, double *value)
     const char *at = fp_scan_position(s);
     size_t length = fp_real_parse(at, (size_t)(s->end - at), value);
 
-    return at + length < s->end && continues_word(at[length]) ? 0 : length;
+    return continues_word(at + length, s->end) ? 0 : length;
 }
 
 bool fp_scan_at_number(fp_scanner *s)
@@ -184,7 +187,7 @@ fp_status fp_scan_int(fp_scanner *s, int64_t *value)
         if (__builtin_mul_overflow(*value, 10, value) ||
             __builtin_add_overflow(*value, sign * (*at - '0'), value))
             return fp_scan_fail(s, start, FP_ERR_FORMAT, "this integer does not fit i64");
-    if (at == first || (at < s->end && continues_word(*at)))
+    if (at == first || continues_word(at, s->end))
         return fp_scan_expected(s, "an integer");
     s->at = at;
     return FP_OK;
@@ -281,8 +284,8 @@ void fp_scan_complain(fp_scanner *s, const char *what)
     } else if (next < ' ') {
         fp_error_set(s->error, FP_ERR_FORMAT, "expected %s, found the byte 0x%02x", what, next);
     } else {
-        while ((continues_word(*s->at) || next == '-') && s->at + token.size < s->end &&
-               continues_word(s->at[token.size]))
+        while ((continues_word(s->at, s->end) || next == '-') &&
+               continues_word(s->at + token.size, s->end))
             token.size++;
         fp_error_set(s->error, FP_ERR_FORMAT, "expected %s, found '%.*s'", what, FP_WORD(token));
     }

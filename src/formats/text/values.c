@@ -60,7 +60,7 @@ static bool whole_bits(const fp_exprs *x, fp_dtype dtype, fp_expr number, uint64
 {
     unsigned width = dtype == FP_DTYPE_BOOL ? 1 : fp_dtype_bits(dtype);
     bool is_signed = fp_dtype_class_of(dtype) == FP_CLASS_SIGNED;
-    uint64_t highest = UINT64_MAX >> (64 - width + is_signed);
+    uint64_t highest = UINT64_MAX >> (64 - width) >> is_signed;
     int64_t value;
 
     if (fp_as_count(x, number, bits))

@@ -20,8 +20,8 @@ static fp_status parse_sum(parser *p, fp_expr *result);
 
 static int peek(parser *p)
 {
-    while (p->at < p->end && (*p->at == ' ' || *p->at == '\t'))
-        p->at++;
+    while (fp_blank_length(p->at, p->end))
+        p->at += fp_blank_length(p->at, p->end);
     return p->at < p->end ? (unsigned char)*p->at : '\0';
 }
 
@@ -77,7 +77,8 @@ static fp_status parse_name(parser *p, fp_expr *result)
         if (!fp_unquote(&p->at, p->end, &p->name))
             return fp_fail(p->error, FP_ERR_FORMAT, "this quoted name has a bad escape, or no end");
     } else {
-        while (p->at < p->end && (fp_is_letter((unsigned char)*p->at) || fp_is_digit(*p->at)))
+        while (p->at < p->end && (fp_is_letter((unsigned char)*p->at) || fp_is_digit(*p->at)) &&
+               !fp_blank_length(p->at, p->end))
             p->at++;
         fp_text_append(&p->name, start, (size_t)(p->at - start));
     }
