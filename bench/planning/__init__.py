@@ -1,0 +1,1 @@
+"""How long `fuseplan plan` takes, how much memory it needs, and how good its plans are."""
