@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #if defined(__has_feature)
 #if __has_feature(address_sanitizer)
@@ -20,20 +22,37 @@ enum { OWN_BLOCK_SIZE = 1 };
 enum { OWN_BLOCK_SIZE = 8192 };
 #endif
 
-enum { SHARED_BLOCK_SIZE = 65536 };
+/* Small allocations share blocks, which grow with the arena so that a large one gets huge pages. */
+enum { LEAST_SHARED_SIZE = 1 << 16, MOST_SHARED_SIZE = 1 << 25, HUGE_PAGE_SIZE = 1 << 21 };
 
 struct fp_block {
     fp_block *previous, *next;
     alignas(max_align_t) char bytes[];
 };
 
+/* On a large graph, faulting pages in and translating addresses cost as much as the work itself. */
+static void ask_for_huge_pages(char *block, size_t size)
+{
+#ifdef MADV_HUGEPAGE
+    size_t before = (uintptr_t)block % (size_t)sysconf(_SC_PAGESIZE);
+
+    madvise(block - before, before + size, MADV_HUGEPAGE);
+#else
+    (void)block, (void)size;
+#endif
+}
+
 static void *system_resize(void *context, void *block, size_t size)
 {
     (void)context;
-    if (size)
-        return realloc(block, size);
-    free(block);
-    return NULL;
+    if (size == 0) {
+        free(block);
+        return NULL;
+    }
+    block = realloc(block, size);
+    if (block && size >= HUGE_PAGE_SIZE)
+        ask_for_huge_pages(block, size);
+    return block;
 }
 
 fp_arena fp_arena_make(const fp_allocator *allocator)
@@ -95,12 +114,14 @@ static void *take(fp_arena *arena, size_t size, size_t alignment)
     size_t padding = -(uintptr_t)arena->next & (alignment - 1);
 
     if (padding + size > arena->room) {
-        char *bytes = resize_block(arena, NULL, SHARED_BLOCK_SIZE);
+        size_t room = LEAST_SHARED_SIZE + arena->shared_size / 2;
+        char *bytes = resize_block(arena, NULL, room);
 
         if (!bytes)
             return NULL;
         arena->next = bytes;
-        arena->room = SHARED_BLOCK_SIZE;
+        arena->room = room;
+        arena->shared_size += room < MOST_SHARED_SIZE ? room : 0;
         padding = 0;
     }
 

@@ -16,6 +16,7 @@ typedef struct {
     fp_block *blocks;
     char *next;
     size_t room;
+    size_t shared_size; /* of the blocks that small allocations have shared so far */
     /* Stays set once an allocation has failed. Code that cannot return a status, such as size
      * arithmetic, yields "unknown" instead, and its pass ends with fp_arena_status. */
     bool failed;

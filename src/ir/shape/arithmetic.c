@@ -372,8 +372,22 @@ static fp_element mapped_element(fp_site *s, const fp_cursor *position, const vo
     return a;
 }
 
+/* Any unknown float may be NaN, so no other operand can settle the result. */
+static bool is_float_of_unknown(const fp_site *s)
+{
+    const fp_tensor *result = fp_output(s->graph, s->node, 0);
+
+    if (!result || !fp_dtype_is_float(result->type->dtype) || s->node->op == FP_OP_WHERE ||
+        s->node->op == FP_OP_CAST_LIKE)
+        return false;
+    for (uint32_t i = 0; i < s->node->operand_count; i++)
+        if (fp_given(s, i) && !fp_values_of(fp_input(s->graph, s->node, i)))
+            return true;
+    return false;
+}
+
 void fp_follow_map(fp_site *s)
 {
-    if (fp_op_is(s->node->op, FP_TRAIT_MAP))
+    if (fp_op_is(s->node->op, FP_TRAIT_MAP) && !is_float_of_unknown(s))
         fp_follow(s, 0, mapped_element, NULL);
 }
