@@ -48,7 +48,8 @@ fp_status fp_candidate_nodes(const fp_fusion_plan *plan, const fp_candidate *can
  * of a matmul_bias_relu, is not. */
 static bool is_own_thing(const fp_candidate *inner, const fp_candidate *outer)
 {
-    if (!inner->proposal || inner->proposal->node_count != 1)
+    if (!inner->proposal || inner->proposal->node_count != 1 ||
+        (outer->proposal && inner->member_count == outer->member_count))
         return false;
 
     fp_op op = inner->proposal->nodes->node.op;

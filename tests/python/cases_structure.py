@@ -84,7 +84,8 @@ CASES = [
     ),
     Case(
         "L9_a_vector_times_a_matrix",
-        "g (float[3] x, float[3,4] w, float[4] b) => (float[4] y) { p = MatMul(x, w)  y = Add(p, b) }",
+        """g (float[3] x, float[3,4] w, float[4] b) => (float[4] y) {
+            p = MatMul(x, w)  y = Add(p, b) }""",
         fused=[("matmul_bias", "p y")],
     ),
     Case(
@@ -95,7 +96,8 @@ CASES = [
     ),
     Case(
         "L9_a_matrix_times_a_vector_has_no_columns",
-        "g (float[4,3] x, float[3] w, float[4] b) => (float[4] y) { p = MatMul(x, w)  y = Add(p, b) }",
+        """g (float[4,3] x, float[3] w, float[4] b) => (float[4] y) {
+            p = MatMul(x, w)  y = Add(p, b) }""",
         fused=[("matmul_residual", "p y")],
         never=["matmul_bias"],
     ),

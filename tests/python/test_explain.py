@@ -3,9 +3,11 @@
 import json
 
 import pytest
+
 from support import output, plan_json, run
 
-LINEAR = """g (float[64,128] x, float[128,256] w, float[256] b, float[64,256] r) => (float[64,256] y) {
+LINEAR = """g (float[64,128] x, float[128,256] w, float[256] b, float[64,256] r)
+    => (float[64,256] y) {
     p = MatMul(x, w)  q = Add(p, b)  e = Exp(r)  m = Mul(q, e)  y = Abs(m) }"""
 
 NORM_WITHOUT_KEEPDIMS = """g (float[4,4] x) => (float[4,4] y) <float eps = {1e-5}> {

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+
 from support import REPOSITORY
 
 FOLDERS = sorted(path for path in (REPOSITORY / "src").iterdir() if path.is_dir())

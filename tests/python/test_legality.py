@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
+
 from support import output, plan_json, save_model
 
 CASES = [

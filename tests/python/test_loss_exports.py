@@ -3,8 +3,9 @@
 import onnx
 import pytest
 import torch
-from support import plan_json
 from torch.nn import functional
+
+from support import plan_json
 
 LOSSES = {
     "nll_loss": lambda logits, labels: functional.nll_loss(logits.log_softmax(1), labels),
@@ -48,6 +49,10 @@ def test_the_loss_is_one_kernel(spelling, exporter, tmp_path):
     )
     plan = plan_json(path, "--dim", "batch=32")
     ops = [node.op_type for node in onnx.load(path).graph.node]
+    if (spelling, exporter) == ("index_by_arange", "torchscript"):
+        # This indexes the flattened table, where a negative label reads the row before (L24).
+        assert "softmax_cross_entropy" not in [fusion["kind"] for fusion in plan["fusions"]]
+        return
     # TorchScript makes one node of LogSoftmax and NLLLoss by itself.
     expected = [] if "SoftmaxCrossEntropyLoss" in ops else ["softmax_cross_entropy"]
     assert [fusion["kind"] for fusion in plan["fusions"]] == expected, ops

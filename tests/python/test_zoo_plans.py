@@ -2,12 +2,15 @@
 
 import onnx
 import pytest
+
 from support import EXAMPLE, output, plan_json
 
 
 def check_plan(plan):
     fused = [node for fusion in plan["fusions"] for node in fusion["nodes"]]
-    savings = [fusion["parts"]["time_ns"] - fusion["fused"]["time_ns"] for fusion in plan["fusions"]]
+    savings = [
+        fusion["parts"]["time_ns"] - fusion["fused"]["time_ns"] for fusion in plan["fusions"]
+    ]
 
     assert len(fused) == len(set(fused))
     assert savings

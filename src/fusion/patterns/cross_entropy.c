@@ -4,8 +4,9 @@
 
 enum {
     LOSS = FP_ROOT,
-    TOTAL, /* of losses, or of log-probabilities that are negated afterwards */
-    PICKED_SUM,
+    TOTAL, /* of the losses */
+    PICKED_SUM_VIEW,
+    PICKED_SUM, /* of log-probabilities, negated afterwards */
     EACH_VIEW,
     EACH, /* one loss for each row */
     PICKED_VIEW,
@@ -18,14 +19,19 @@ enum {
     CHANCES,
     LOGITS,
     LABELS,
+    PAIRS, /* logs[arange(rows), labels] */
+    ROWS_VIEW,
+    ROWS,
 };
 
 static const fp_rule rules[] = {
     FP_ALIAS(LOSS, EACH),
     FP_ALIAS(LOSS, TOTAL),
-    FP_RULE(LOSS, NEG, PICKED_SUM),
+    FP_RULE(LOSS, NEG, PICKED_SUM_VIEW),
     FP_RULE(TOTAL, REDUCE_MEAN, EACH_VIEW),
     FP_RULE(TOTAL, REDUCE_SUM, EACH_VIEW),
+    FP_ALIAS(PICKED_SUM_VIEW, PICKED_SUM),
+    FP_RULE(PICKED_SUM_VIEW, RESHAPE, PICKED_SUM),
     FP_RULE(PICKED_SUM, REDUCE_MEAN, PICKED_VIEW),
     FP_RULE(PICKED_SUM, REDUCE_SUM, PICKED_VIEW),
     FP_ALIAS(EACH_VIEW, EACH),
@@ -36,6 +42,7 @@ static const fp_rule rules[] = {
     FP_RULE(PICKED_VIEW, RESHAPE, PICKED),
     FP_RULE(PICKED, GATHER, LOGS_VIEW, LABELS),
     FP_RULE(PICKED, GATHER_ND, LOGS_VIEW, LABELS),
+    FP_RULE(PICKED, GATHER_ND, LOGS_VIEW, PAIRS),
     FP_RULE(PICKED, LOG, CHANCE_VIEW),
     FP_ALIAS(CHANCE_VIEW, CHANCE),
     FP_RULE(CHANCE_VIEW, RESHAPE, CHANCE),
@@ -47,6 +54,9 @@ static const fp_rule rules[] = {
     FP_ALIAS(CHANCES_VIEW, CHANCES),
     FP_RULE(CHANCES_VIEW, RESHAPE, CHANCES),
     FP_RULE(CHANCES, SOFTMAX, LOGITS),
+    FP_RULE(PAIRS, CONCAT, ROWS_VIEW, LABELS),
+    FP_RULE(ROWS_VIEW, RESHAPE, ROWS),
+    FP_RULE(ROWS, RANGE, FP_ANY),
 };
 
 static const fp_node *picking_node(const fp_match *m)
@@ -54,6 +64,19 @@ static const fp_node *picking_node(const fp_match *m)
     if (fp_has(m, CHANCE))
         return m->nodes[CHANCE];
     return m->nodes[fp_has(m, PICKED) ? PICKED : EACH];
+}
+
+/* Whether the index pairs each row's number with its label. */
+static bool pairs_rows_with_labels(const fp_match *m, const fp_type *table)
+{
+    const fp_node *range = m->nodes[ROWS];
+    fp_type column = fp_tensor_type(table->dtype, 2, (fp_expr[]){table->dims[0], FP_ONE});
+    int64_t start, step;
+
+    return table->rank == 2 && fp_dim(fp_role_type(m, PAIRS), 1) == FP_SMALL(2) &&
+           fp_same_shape(fp_role_type(m, ROWS_VIEW), &column) &&
+           fp_known_int(m->x, fp_input(m->graph, range, 0), &start) && start == 0 &&
+           fp_known_int(m->x, fp_input(m->graph, range, 2), &step) && step == 1;
 }
 
 /* The axis that the node takes one class from in every row, or -1. */
@@ -64,9 +87,12 @@ static int class_axis(const fp_match *m, const fp_node *pick)
 
     if (pick->op == FP_OP_NLL_LOSS)
         return table->rank >= 2 ? 1 : -1;
+    if (fp_has(m, PAIRS) && !pairs_rows_with_labels(m, table))
+        return -1;
     if (pick->op == FP_OP_GATHER)
         axis = fp_resolve_axis(((const fp_axis_params *)pick->params)->axis, table->rank);
-    else if (((const fp_gather_nd_params *)pick->params)->batch_dims != axis)
+    else if (((const fp_gather_nd_params *)pick->params)->batch_dims !=
+             (fp_has(m, PAIRS) ? 0 : axis))
         return -1;
     for (int i = 0; i < table->rank; i++)
         if (labels->rank != table->rank || labels->dims[i] != (i == axis ? FP_ONE : table->dims[i]))
