@@ -110,6 +110,8 @@ fp_figure fp_change(uint64_t before, uint64_t after)
         return (fp_figure){""};
     if (before == 0)
         return (fp_figure){"new"};
+    if (after / 3 >= before)
+        return fp_factor(after, before);
     return after > before ? percentage("+", after - before, before)
                           : percentage("-", before - after, before);
 }

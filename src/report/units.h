@@ -25,7 +25,7 @@ fp_figure fp_so_many(uint64_t amount, const char *noun);
 fp_figure fp_times(uint64_t amount);
 /* A percentage; empty when `whole` is 0. */
 fp_figure fp_share(uint64_t part, uint64_t whole);
-/* A signed percentage; empty when the two are equal. */
+/* A signed percentage, or from 3× up a factor; empty when the two are equal. */
 fp_figure fp_change(uint64_t before, uint64_t after);
 /* Such as 1.25×. */
 fp_figure fp_factor(uint64_t numerator, uint64_t denominator);

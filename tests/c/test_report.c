@@ -16,6 +16,7 @@ static void figures_have_three_digits(void **state)
     assert_string_equal(fp_in_full(1234567).text, "1,234,567");
     assert_string_equal(fp_so_many(1, "node").text, "1 node");
     assert_string_equal(fp_change(200, 50).text, "-75.0%");
+    assert_string_equal(fp_change(2, 7).text, "3.50×");
     assert_string_equal(fp_change(1000000, 1000001).text, "~0%");
     assert_string_equal(fp_share(UINT64_MAX / 2, UINT64_MAX).text, "50.0%");
     assert_string_equal(fp_factor(21, 20).text, "1.05×");
