@@ -37,7 +37,8 @@ typedef enum fp_status {
     FP_ERR_UNSUPPORTED = 9,   /* valid, but not something that this version handles */
     FP_ERR_EXTERNAL_DATA = 10,
     FP_ERR_ILLEGAL_FUSION = 11, /* pinned nodes cannot be one fusion */
-    FP_ERR_INTERNAL = 12
+    FP_ERR_INTERNAL = 12,
+    FP_ERR_TOO_LARGE = 13 /* an ONNX model of 2 GiB or more cannot be one piece */
 } fp_status;
 
 /* Owned by the caller, so that reporting a failure never allocates. */
@@ -66,6 +67,13 @@ typedef struct fp_sink {
     int (*write)(void *context, const char *bytes, size_t size);
     void *context;
 } fp_sink;
+
+typedef fp_status fp_producer(void *context, const fp_sink *sink, fp_error *error);
+
+/* Calls `produce` with a sink for a file, which appears whole or not at all: after any failure, or
+ * a kill, an old file at `path` is as it was. A pipe or a device is written as it is. */
+FP_API fp_status fp_write_file(const char *path, fp_producer *produce, void *context,
+                               fp_error *error);
 
 /* Reports are UTF-8, and the same input gives the same bytes. Asking a report for a format that it
  * lacks is FP_ERR_ARGUMENT. */
@@ -205,6 +213,8 @@ FP_API fp_status fp_plan_write(const fp_plan *plan, fp_format format, const fp_s
  * node is FP_ERR_ARGUMENT. Takes time linear in the graph. */
 FP_API fp_status fp_plan_explain(const fp_plan *plan, const char *node, const char *other,
                                  fp_format format, const fp_sink *sink, fp_error *error);
+/* One line: the fusions, and the kernels and time before and after. */
+FP_API fp_status fp_plan_write_summary(const fp_plan *plan, const fp_sink *sink, fp_error *error);
 FP_API void fp_plan_free(fp_plan *plan);
 
 /* The values of one symbolic size, both ends included. */
@@ -219,6 +229,38 @@ typedef struct fp_dim_range {
 FP_API fp_status fp_write_sweep(const fp_model *model, const fp_plan_options *options,
                                 const fp_dim_range *range, fp_format format, const fp_sink *sink,
                                 fp_error *error);
+
+/* ---- Fusing ---------------------------------------------------------------------------------- */
+
+/* Makes a new model with one node for each fusion, which computes the same at every size. On
+ * failure `*fused` is NULL. */
+FP_API fp_status fp_plan_apply(const fp_plan *plan, fp_model **fused, fp_error *error);
+
+typedef enum fp_model_format {
+    FP_MODEL_ONNX = 0, /* only of a model that came from ONNX: else FP_ERR_UNSUPPORTED */
+    FP_MODEL_TEXT =
+        1 /* the text IR, which leaves out the values of large weights, with a warning */
+} fp_model_format;
+
+/* Made and used as fp_cost_options is. */
+typedef struct fp_write_options {
+    size_t size;
+    fp_model_format format;
+    /* A folder other than the model's from which external data may be read, or NULL. Files that
+     * are not beside the model, as for a model from memory, are looked for there. */
+    const char *weight_folder;
+    fp_sink warnings;
+} fp_write_options;
+
+/* Writes a model in one piece, external weights included. FP_ERR_TOO_LARGE, and a weight file that
+ * is missing or out of bounds (FP_ERR_EXTERNAL_DATA), are found before the first byte. */
+FP_API fp_status fp_model_write(const fp_model *model, const fp_write_options *options,
+                                const fp_sink *sink, fp_error *error);
+
+/* Saves a model as fp_write_file does, also over the file that it came from. If it has external
+ * weights, or takes 2 GiB or more, the weights go to a data file beside it. */
+FP_API fp_status fp_model_save(const fp_model *model, const fp_write_options *options,
+                               const char *path, fp_error *error);
 
 /* ---- Comparing ------------------------------------------------------------------------------- */
 

@@ -2,6 +2,7 @@ sources += files(
   'call.c',
   'costs.c',
   'diff.c',
+  'fuse.c',
   'model.c',
   'plan.c',
   'sweep.c',

@@ -3,6 +3,7 @@ sources += files(
   'error.c',
   'file.c',
   'index.c',
+  'outlet.c',
   'quote.c',
   'suggest.c',
   'lists.c',

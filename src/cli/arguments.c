@@ -13,6 +13,7 @@ const option options[OPTION_KINDS] = {
 
 /* In the order of their enums. */
 static const char *const formats[] = {"text", "json", "csv"};
+static const char *const model_formats[] = {"onnx", "text"};
 static const char *const conventions[] = {"kernel", "onnx"};
 static const char *const strategies[] = {"optimal", "greedy", "all", "none"};
 
@@ -50,7 +51,7 @@ static fp_status choose(option_id id, const char *word, const char *const *words
         return fail(error, FP_ERR_ARGUMENT, "%s cannot be '%s'; did you mean '%s'?",
                     options[id].name, word, nearest);
     return fail(error, FP_ERR_ARGUMENT, "%s cannot be '%s'; use %s", options[id].name, word,
-                options[id].value);
+                words == model_formats ? "onnx|text" : options[id].value);
 }
 
 /* Reads digits that make a size, which is at most INT64_MAX, and the blanks around them. */
@@ -177,7 +178,11 @@ static fp_status set_option(request *r, option_id id, char *value, fp_error *err
     case OPTION_COUNT:
         return choose(id, value, conventions, COUNT_OF(conventions), &r->convention, error);
     case OPTION_FORMAT:
-        return choose(id, value, formats, COUNT_OF(formats), &r->format, error);
+        r->format_name = value;
+        break;
+    case OPTION_WEIGHTS:
+        r->weights = value;
+        break;
     default:
         break;
     }
@@ -231,7 +236,7 @@ static fp_status format_from_extension(request *r, fp_error *error)
     static const char *const misleading[] = {"html", "htm", "dot", "svg", "onnx"};
     const char *dot = r->output ? strrchr(r->output, '.') : NULL;
 
-    if (!dot || r->given & TAKES(FORMAT))
+    if (!dot)
         return FP_OK;
     if (find_word(dot + 1, misleading, COUNT_OF(misleading)) >= 0)
         return fail(error, FP_ERR_ARGUMENT,
@@ -242,6 +247,30 @@ static fp_status format_from_extension(request *r, fp_error *error)
 
     r->format = found < 0 ? FP_FORMAT_TEXT : (fp_format)found;
     return FP_OK;
+}
+
+static fp_status model_format_from_extension(request *r, fp_error *error)
+{
+    static const char *const of_text[] = {"fp", "fuseplan", "txt"};
+    const char *dot = r->output ? strrchr(r->output, '.') : NULL;
+
+    if (dot && find_word(dot + 1, of_text, COUNT_OF(of_text)) >= 0)
+        r->model_format = FP_MODEL_TEXT;
+    else if (dot && find_word(dot + 1, formats, COUNT_OF(formats)) >= 0)
+        return fail(error, FP_ERR_ARGUMENT,
+                    "%s: no model is written as %s; end the name with .onnx or .fp", r->output,
+                    dot);
+    return FP_OK;
+}
+
+fp_status choose_format(const command *c, request *r, fp_error *error)
+{
+    if (!r->format_name)
+        return (c->writes_model ? model_format_from_extension : format_from_extension)(r, error);
+    if (c->writes_model)
+        return choose(OPTION_FORMAT, r->format_name, model_formats, COUNT_OF(model_formats),
+                      &r->model_format, error);
+    return choose(OPTION_FORMAT, r->format_name, formats, COUNT_OF(formats), &r->format, error);
 }
 
 static bool make_room(request *r, int count, char **arguments)
@@ -280,7 +309,7 @@ fp_status parse_arguments(int count, char **arguments, request *r, fp_error *err
             return error->status;
         }
     }
-    return format_from_extension(r, error);
+    return FP_OK;
 }
 
 void free_request(request *r)

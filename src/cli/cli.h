@@ -37,8 +37,9 @@ typedef struct {
 typedef struct {
     word_list operands;
     unsigned given; /* a bit for each option */
-    const char *target, *output, *cache;
+    const char *target, *output, *cache, *weights, *format_name;
     fp_format format;
+    fp_model_format model_format;
     fp_convention convention;
     fp_selection strategy;
     uint32_t budget;
@@ -58,6 +59,7 @@ typedef struct {
     size_t min_operands, max_operands;
     unsigned takes;
     fp_status (*run)(const request *r, const fp_sink *sink, fp_error *error);
+    bool writes_model; /* and not a report; it then writes the output file itself */
 } command;
 
 /* ---- commands.c ------------------------------------------------------------------------------ */
@@ -70,6 +72,8 @@ extern const command commands[];
 /* Splits the arguments in place. Free the request also after a failure. */
 fp_status parse_arguments(int count, char **arguments, request *r, fp_error *error);
 void free_request(request *r);
+/* From --format, or else from the name of the output file. */
+fp_status choose_format(const command *c, request *r, fp_error *error);
 
 /* Fills `error` with one printable line, and returns `status`. */
 fp_status fail(fp_error *error, fp_status status, const char *format, ...)
@@ -82,18 +86,9 @@ void print_help(const command *c, FILE *out);
 
 /* ---- output.c -------------------------------------------------------------------------------- */
 
-/* Standard output, or a file that appears whole or not at all. */
-typedef struct {
-    const char *path; /* as the user gave it, or NULL */
-    FILE *file;
-    char *destination, *temporary;
-    int cause; /* the errno of the first failure */
-} output;
-
-/* Nothing is opened until the first write. */
-fp_sink output_sink(output *out);
-/* Puts the file in place if `status` is FP_OK, and returns the first failure. */
-fp_status finish_output(output *out, fp_status status, fp_error *error);
+fp_sink stream_sink(FILE *stream);
+/* Flushes, and returns a failure to write, or else `status`. */
+fp_status finish_stdout(fp_status status, fp_error *error);
 bool is_same_file(const char *a, const char *b);
 
 #endif

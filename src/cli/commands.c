@@ -69,6 +69,45 @@ static fp_status run_plan(const request *r, const fp_sink *sink, fp_error *error
     return status;
 }
 
+static fp_status write_fused(const fp_plan *plan, const request *r, const fp_sink *sink,
+                             fp_error *error)
+{
+    fp_write_options settings = {sizeof settings, r->model_format, r->weights, {print_warning}};
+    fp_sink summary = stream_sink(stderr);
+    fp_model *fused;
+    fp_status status = fp_plan_apply(plan, &fused, error);
+
+    if (status == FP_OK)
+        status = r->output ? fp_model_save(fused, &settings, r->output, error)
+                           : finish_stdout(fp_model_write(fused, &settings, sink, error), error);
+    /* The model is written, whether or not anyone can be told. */
+    if (status == FP_OK)
+        (void)fp_plan_write_summary(plan, &summary, NULL);
+    fp_model_free(fused);
+    return status;
+}
+
+static fp_status run_fuse(const request *r, const fp_sink *sink, fp_error *error)
+{
+    if (!(r->given & TAKES(OUTPUT)))
+        return fail(
+            error, FP_ERR_ARGUMENT,
+            "`fuse` needs somewhere to write; add -o OUT.onnx, or -o - for standard output");
+
+    fp_plan_options settings = plan_options(r);
+    fp_model *model;
+    fp_plan *plan = NULL;
+    fp_status status = fp_model_open(r->operands.items[0], NULL, &model, error);
+
+    if (status == FP_OK)
+        status = fp_plan_create(model, &settings, &plan, error);
+    if (status == FP_OK)
+        status = write_fused(plan, r, sink, error);
+    fp_plan_free(plan);
+    fp_model_free(model);
+    return status;
+}
+
 static fp_status run_cost(const request *r, const fp_sink *sink, fp_error *error)
 {
     fp_cost_options settings = cost_options(r);
@@ -126,6 +165,10 @@ const command commands[] = {
      "A NODE is a node's name, the name of one of its outputs, or #ID, its position from 0.\n"
      "The report is text or JSON.",
      2, 3, REPORTS | PLANS, run_plan},
+    {"fuse", "MODEL -o OUT", "Writes the fused model.",
+     "Sizes guide the costs as for `plan`, and the result still runs at any size.\n"
+     "OUT is ONNX, or the text IR if it ends in .fp. It may be MODEL itself.",
+     1, 1, REPORTS | PLANS | TAKES(WEIGHTS), run_fuse, .writes_model = true},
     {"diff", "A B", "Compares the costs of two models, or two saved plans.",
      "Models are compared by op type, with sizes assumed as for `plan`.\n"
      "Save a plan with `fuseplan plan MODEL -o A.json`. The report is text or JSON.",

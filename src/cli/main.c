@@ -1,5 +1,6 @@
 #include "cli.h"
 
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -42,7 +43,7 @@ static fp_status check_usage(const command *c, const request *r, fp_error *error
         return fail(error, FP_ERR_ARGUMENT, "'%s' is one argument too many; use `fuseplan %s%s%s`",
                     r->operands.items[c->max_operands], c->name, *c->operands ? " " : "",
                     c->operands);
-    for (size_t i = 0; r->output && i < r->operands.count; i++)
+    for (size_t i = 0; r->output && !c->writes_model && i < r->operands.count; i++)
         if (is_same_file(r->output, r->operands.items[i]))
             return fail(error, FP_ERR_ARGUMENT,
                         "%s: the report would overwrite its input; choose another name", r->output);
@@ -55,7 +56,19 @@ static fp_status print_about(const command *c, bool wants_help, fp_error *error)
         print_help(c, stdout);
     else
         printf("fuseplan %s\n", fp_version());
-    return finish_output(&(output){.file = stdout}, FP_OK, error);
+    return finish_stdout(FP_OK, error);
+}
+
+typedef struct {
+    const command *c;
+    const request *r;
+} job;
+
+static fp_status run_job(void *context, const fp_sink *sink, fp_error *error)
+{
+    const job *j = context;
+
+    return j->c->run(j->r, sink, error);
 }
 
 static fp_status run(request r, fp_error *error)
@@ -73,13 +86,14 @@ static fp_status run(request r, fp_error *error)
     else if (r.operands.count > 0 && check_bare_model(&r, error) != FP_OK)
         return error->status;
     c = c ? c : &commands[0];
-    if (check_usage(c, &r, error) != FP_OK)
+    if (choose_format(c, &r, error) != FP_OK || check_usage(c, &r, error) != FP_OK)
         return error->status;
+    if (r.output && !c->writes_model)
+        return fp_write_file(r.output, run_job, &(job){c, &r}, error);
 
-    output out = {.path = r.output};
-    fp_sink sink = output_sink(&out);
+    fp_sink sink = stream_sink(stdout);
 
-    return finish_output(&out, c->run(&r, &sink, error), error);
+    return finish_stdout(c->run(&r, &sink, error), error);
 }
 
 int main(int argc, char **argv)
@@ -91,6 +105,8 @@ int main(int argc, char **argv)
         print_help(NULL, stderr);
         return EXIT_USAGE;
     }
+    /* A limit on the size of files is then an error like a full disk. */
+    signal(SIGXFSZ, SIG_IGN);
 
     fp_status status = parse_arguments(argc - 1, argv + 1, &r, &error);
 

@@ -167,7 +167,8 @@ static fp_cost call_cost(fp_pricer *pricer, const fp_graph *graph, const fp_node
 {
     const fp_call_params *params = node->params;
 
-    if (pricer->options.convention == FP_CONVENTION_ONNX || strcmp(params->domain, "fuseplan") != 0)
+    if (pricer->options.convention == FP_CONVENTION_ONNX ||
+        strcmp(params->domain, FP_FUSED_DOMAIN) != 0)
         return run_once(pricer, node->extra->bodies[0]);
 
     fp_formula formula = fused_formula(pricer, graph, node);

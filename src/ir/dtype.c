@@ -76,6 +76,35 @@ double fp_dtype_round(fp_dtype dtype, double value)
     return dtype == FP_DTYPE_F16 ? round_to_format(value, 11, 16) : value;
 }
 
+/* Of a value that a half holds exactly. */
+static uint64_t half_bits(double value)
+{
+    uint64_t sign = signbit(value) ? 0x8000 : 0;
+    int exponent;
+    double fraction = frexp(fabs(value), &exponent);
+
+    if (!isfinite(value))
+        return sign | (isnan(value) ? 0x7E00 : 0x7C00);
+    if (value == 0 || exponent < -13)
+        return sign | (uint64_t)ldexp(fabs(value), 24);
+    return sign | (((uint64_t)(exponent + 13) << 10) + (uint64_t)ldexp(fraction, 11));
+}
+
+uint64_t fp_dtype_encode(fp_dtype dtype, double value)
+{
+    uint64_t bits;
+    uint32_t single_bits;
+
+    value = fp_dtype_round(dtype, value);
+    memcpy(&bits, &value, sizeof bits);
+    if (dtype == FP_DTYPE_F64)
+        return bits;
+    if (dtype == FP_DTYPE_F16)
+        return half_bits(value);
+    memcpy(&single_bits, &(float){(float)value}, sizeof single_bits);
+    return dtype == FP_DTYPE_BF16 ? single_bits >> 16 : single_bits;
+}
+
 static uint64_t load_bits(const uint8_t *data, uint64_t index, unsigned bits)
 {
     uint64_t value = 0;

@@ -34,6 +34,9 @@ bool fp_dtype_parse(const char *name, size_t length, fp_dtype *dtype);
  */
 double fp_dtype_round(fp_dtype dtype, double value);
 
+/* The bits of that nearest value, in a float dtype of 16 bits or more. */
+uint64_t fp_dtype_encode(fp_dtype dtype, double value);
+
 /* Element `index` of packed little-endian data. False for a dtype that is not decoded: for
  * fp_dtype_load_int, all but integers and bool; for fp_dtype_load_real, all but those and floats of
  * 16 bits or more. */

@@ -80,7 +80,7 @@ typedef struct {
     const uint32_t *outputs;    /* FP_NONE where one is omitted */
     const fp_node_extra *extra; /* or NULL */
     uint32_t operand_count, input_count, output_count;
-    /* In a rewritten graph: the node of the source's main graph that it copies. Else FP_NONE. */
+    /* The node of an ONNX file's main graph that it is, or that it copies. Else FP_NONE. */
     uint32_t origin;
     uint16_t op;   /* fp_op */
     bool in_place; /* overwrites its first operand */

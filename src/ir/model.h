@@ -26,6 +26,7 @@ struct fp_model {
     /* The bytes that payloads point into, and how to let go of them. */
     fp_blob source;
     void (*release_source)(fp_blob source);
+    bool is_onnx;
 
     fp_model *parent;
     atomic_uint references;

@@ -5,6 +5,10 @@
 #include "ir/dtype.h"
 #include "ir/op.h"
 
+/* The domain of the calls that stand for fusions. Each body holds the fusion's original nodes. */
+#define FP_FUSED_DOMAIN "fuseplan"
+enum { FP_FUSED_DOMAIN_VERSION = 1 };
+
 /* An integer that was not given. */
 #define FP_UNSET INT64_MIN
 

@@ -7,9 +7,6 @@
 
 #include "fusion/plan.h"
 
-/* The domain of the calls that stand for fusions. Each body holds the fusion's original nodes. */
-#define FP_FUSED_DOMAIN "fuseplan"
-
 /* The new model is sorted and has its types. It keeps the plan's source alive; the caller releases
  * it. */
 fp_status fp_rewrite(const fp_fusion_plan *plan, fp_model **rewritten, fp_error *error);

@@ -28,6 +28,7 @@ static inline bool fp_reports_refusal(const fp_plan *plan, const fp_candidate *c
            (plan->lists_all_candidates || fp_candidate_is_notable(candidate));
 }
 
+void fp_report_plan_summary(fp_text *out, const fp_plan *plan);
 fp_status fp_report_plan_text(fp_stream *stream, const fp_plan *plan);
 fp_status fp_report_plan_json(fp_stream *stream, const fp_plan *plan);
 fp_status fp_report_plan_csv(fp_stream *stream, const fp_plan *plan);

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/quote.h"
 #include "report/outline.h"
 
 enum { MAX_FUSION_ROWS = 12, MAX_REFUSAL_ROWS = 4, MAX_LISTED_OPS = 48 };
@@ -300,4 +301,17 @@ fp_status fp_report_plan_text(fp_stream *stream, const fp_plan *plan)
         FP_TRY(print_fusions(&page));
     print_refusals(&page);
     return FP_OK;
+}
+
+void fp_report_plan_summary(fp_text *out, const fp_plan *plan)
+{
+    const fp_fusion_plan *fusion = &plan->fusion;
+
+    fp_text_format(out, "%s for ", fp_so_many(fusion->fusions.count, "fusion").text);
+    fp_text_add_printable(out, fp_target_name(fusion->target));
+    fp_text_format(out, ": %s → %s, an estimated %s → %s", fp_in_full(fusion->before.kernels).text,
+                   fp_so_many(fusion->after.kernels, "kernel").text,
+                   fp_in_time(fusion->before.price.time_ps).text,
+                   fp_in_time(fusion->after.price.time_ps).text);
+    fp_text_add(out, "\n");
 }

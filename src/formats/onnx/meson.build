@@ -14,3 +14,5 @@ sources += files(
   'types.c',
   'wire.c',
 )
+
+subdir('write')

@@ -1,4 +1,4 @@
-/* Reading ONNX models. */
+/* Reading and writing ONNX models. */
 #ifndef FP_FORMATS_ONNX_ONNX_H
 #define FP_FORMATS_ONNX_ONNX_H
 
@@ -12,5 +12,14 @@ bool fp_looks_like_onnx(fp_blob bytes);
 /* Builds model->graph from model->source: one node for each ONNX node, in the file's order, and not
  * yet sorted. */
 fp_status fp_onnx_read(fp_model *model, fp_error *error);
+
+typedef struct {
+    const char *path;          /* replaced whole, with its data file, or not at all */
+    const fp_sink *sink;       /* when there is no path */
+    const char *weight_folder; /* see fp_weight_folders */
+} fp_onnx_destination;
+
+/* Writes a model that was read from ONNX, or rewritten from one. */
+fp_status fp_onnx_write(const fp_model *model, const fp_onnx_destination *to, fp_error *error);
 
 #endif

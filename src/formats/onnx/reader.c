@@ -48,13 +48,18 @@ fp_dtype fp_onnx_dtype(uint64_t data_type)
     return data_type < FP_DTYPE_COUNT ? (fp_dtype)data_type : FP_DTYPE_UNKNOWN;
 }
 
+fp_status fp_onnx_check_fault(const fp_wire_fault *fault, fp_blob source, fp_error *error)
+{
+    if (!fault->at)
+        return FP_OK;
+    return fp_fail(error, FP_ERR_FORMAT,
+                   "the ONNX model is damaged near byte %td; download or export it again",
+                   fault->at - (const uint8_t *)source.bytes);
+}
+
 fp_status fp_onnx_check_bytes(const onnx_reader *reader)
 {
-    if (!reader->fault.at)
-        return FP_OK;
-    return fp_fail(reader->error, FP_ERR_FORMAT,
-                   "the ONNX model is damaged near byte %td; download or export it again",
-                   reader->fault.at - (const uint8_t *)reader->model->source.bytes);
+    return fp_onnx_check_fault(&reader->fault, reader->model->source, reader->error);
 }
 
 /* Evicts what lies between the last place and this one, in either order. */
@@ -207,6 +212,9 @@ fp_status fp_onnx_read(fp_model *model, fp_error *error)
     fp_status status = read_model(&reader);
 
     fp_arena_free(&reader.scratch);
+    model->is_onnx = true;
+    for (uint32_t n = 0; n < model->graph->nodes.count; n++)
+        model->graph->nodes.items[n].origin = n;
     if (model->release_source == fp_file_unmap)
         fp_file_evict(model->source);
     FP_TRY(fp_arena_status(&model->arena));

@@ -112,6 +112,7 @@ void fp_onnx_read_opsets(fp_wire message, uint32_t tag, onnx_opsets *opsets);
 fp_dtype fp_onnx_dtype(uint64_t data_type);
 /* Fails once any bytes have proved unreadable. */
 fp_status fp_onnx_check_bytes(const onnx_reader *reader);
+fp_status fp_onnx_check_fault(const fp_wire_fault *fault, fp_blob source, fp_error *error);
 /* fp_wire_next, for messages that may hold weights: it lets go of the pages that it has passed. */
 bool fp_onnx_next(onnx_reader *reader, fp_wire *message, fp_wire_field *field);
 /* A copy that lives as long as the model. */
@@ -177,6 +178,13 @@ typedef struct {
     fp_payload payload;
 } onnx_tensor;
 
+/* Where an external tensor says that it lies. A number that is not given is 0. */
+typedef struct {
+    fp_blob location;
+    uint64_t offset, length;
+} onnx_extent;
+
+onnx_extent fp_onnx_read_extent(fp_wire tensor);
 fp_status fp_onnx_read_tensor(onnx_reader *reader, fp_wire message, onnx_tensor *tensor);
 fp_status fp_onnx_read_sparse_tensor(onnx_reader *reader, fp_wire message, onnx_tensor *tensor);
 /* Sets the payload of a tensor that has its type, from the repeated number `tag` of a message. */

@@ -120,6 +120,24 @@ static uint64_t parse_offset(fp_blob text)
     return value;
 }
 
+onnx_extent fp_onnx_read_extent(fp_wire tensor)
+{
+    onnx_extent extent = {{"", 0}};
+
+    for (fp_wire_field entry; fp_wire_seek(&tensor, ONNX_TENSOR_EXTERNAL_DATA, &entry);) {
+        fp_blob key = fp_wire_string(entry.inner, ONNX_ENTRY_KEY);
+        fp_blob value = fp_wire_string(entry.inner, ONNX_ENTRY_VALUE);
+
+        if (fp_blob_is(key, "location"))
+            extent.location = value;
+        else if (fp_blob_is(key, "offset"))
+            extent.offset = parse_offset(value);
+        else if (fp_blob_is(key, "length"))
+            extent.length = parse_offset(value);
+    }
+    return extent;
+}
+
 /* Planning needs no weight file, but a shape may depend on a small tensor in one. */
 static fp_status fetch_external(onnx_reader *reader, onnx_tensor *tensor)
 {
@@ -141,18 +159,10 @@ static fp_status fetch_external(onnx_reader *reader, onnx_tensor *tensor)
 static fp_status locate_external(onnx_reader *reader, fp_wire message, onnx_tensor *tensor)
 {
     fp_model *model = reader->model;
-    fp_payload *payload = &tensor->payload;
+    onnx_extent extent = fp_onnx_read_extent(message);
 
-    payload->location = "";
-    for (fp_wire_field entry; fp_wire_seek(&message, ONNX_TENSOR_EXTERNAL_DATA, &entry);) {
-        fp_blob key = fp_wire_string(entry.inner, ONNX_ENTRY_KEY);
-        fp_blob value = fp_wire_string(entry.inner, ONNX_ENTRY_VALUE);
-
-        if (fp_blob_is(key, "location"))
-            payload->location = fp_intern_string(model, value.bytes, value.size);
-        else if (fp_blob_is(key, "offset"))
-            payload->offset = parse_offset(value);
-    }
+    tensor->payload.location = fp_intern_string(model, extent.location.bytes, extent.location.size);
+    tensor->payload.offset = extent.offset;
     FP_TRY(fp_arena_status(&model->arena));
     /* A model from memory or from a pipe has no folder. */
     if (element_count(reader, &tensor->type) > FP_MAX_VALUES ||

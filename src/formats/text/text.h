@@ -23,6 +23,9 @@ typedef enum {
  * weight with more than FP_MAX_TEXT_VALUES elements, only the type is written. */
 fp_status fp_text_write(const fp_model *model, fp_text_style style, fp_text *out);
 
+/* How many stored tensors that writes without their values. */
+fp_status fp_text_count_omitted(const fp_model *model, fp_arena *scratch, uint32_t *count);
+
 enum { FP_MAX_TEXT_VALUES = 4096 };
 
 #endif

@@ -265,3 +265,29 @@ fp_status fp_text_write(const fp_model *model, fp_text_style style, fp_text *out
     fp_arena_free(&scratch);
     return status;
 }
+
+static uint32_t count_omitted(fp_printer *p, const fp_graph *graph)
+{
+    uint32_t count = 0;
+
+    for (uint32_t t = 0; t < graph->tensors.count; t++) {
+        const fp_tensor *tensor = &graph->tensors.items[t];
+        bool is_stored = tensor->role == FP_ROLE_WEIGHT || tensor->role == FP_ROLE_OVERRIDABLE ||
+                         tensor->role == FP_ROLE_LITERAL;
+
+        count += is_stored && tensor->payload && !fp_can_print_values(p, tensor);
+    }
+    for (uint32_t n = 0; n < graph->nodes.count; n++)
+        for (uint32_t i = 0; i < fp_body_count(&graph->nodes.items[n]); i++)
+            count += count_omitted(p, graph->nodes.items[n].extra->bodies[i]);
+    return count;
+}
+
+fp_status fp_text_count_omitted(const fp_model *model, fp_arena *scratch, uint32_t *count)
+{
+    fp_printer p;
+
+    FP_TRY(fp_printer_start(&p, model, scratch, NULL));
+    *count = count_omitted(&p, model->graph);
+    return FP_OK;
+}

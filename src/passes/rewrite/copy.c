@@ -36,7 +36,8 @@ static fp_status copy_node(fp_rewriter *r, fp_scope *scope, const fp_node *like,
     for (uint32_t i = 0; i < fp_body_count(like); i++)
         spec.bodies[i] = like->extra->bodies[i];
     FP_TRY(fp_add_node(r->model, scope->graph, &spec, r->error));
-    scope->graph->nodes.items[scope->graph->nodes.count - 1].origin = origin;
+    scope->graph->nodes.items[scope->graph->nodes.count - 1].origin =
+        origin == FP_NONE ? FP_NONE : like->origin;
     return FP_OK;
 }
 

@@ -1,0 +1,11 @@
+sources += files(
+  'copy.c',
+  'draft.c',
+  'export.c',
+  'function.c',
+  'graph.c',
+  'model.c',
+  'node.c',
+  'save.c',
+  'weights.c',
+)

@@ -1,0 +1,218 @@
+/* Puts a model and its data file in place.
+ *
+ * Two files cannot be replaced at once. So the data goes under a name that nothing uses, the model
+ * that names it replaces the old one, and only then does the old data go. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "formats/onnx/onnx.h"
+#include "formats/onnx/write/writer.h"
+
+/* Protobuf's limit. */
+#define LARGEST_MODEL ((uint64_t)INT32_MAX)
+
+/* Starts each of our data files, so that one of anyone else's is never removed. */
+static const char data_signature[] = "fuseplan weights 1\n";
+
+static fp_blob mapped_source(const onnx_writer *w)
+{
+    return w->loaded->release_source == fp_file_unmap ? w->loaded->source : (fp_blob){0};
+}
+
+static fp_status start(onnx_writer *w, const fp_model *model, const char *weight_folder)
+{
+    for (w->loaded = w->model = model; w->loaded->parent;)
+        w->loaded = w->loaded->parent;
+    w->folders =
+        (fp_weight_folders){mapped_source(w).bytes ? w->loaded->name : NULL, weight_folder};
+    if (w->loaded->is_onnx)
+        return FP_OK;
+    return fp_fail(w->error, FP_ERR_UNSUPPORTED,
+                   "only a model that was read from ONNX can be written as ONNX; write the text IR "
+                   "instead, as with -o OUT.fp");
+}
+
+static fp_status check_size(const onnx_writer *w, const char *advice)
+{
+    if (fp_draft_size(&w->file) <= LARGEST_MODEL)
+        return FP_OK;
+    return fp_fail(w->error, FP_ERR_TOO_LARGE,
+                   "too_large: the model takes %" PRIu64 " bytes, and ONNX allows less than 2 GiB "
+                   "in one piece; %s",
+                   fp_draft_size(&w->file), advice);
+}
+
+static fp_status write_draft(const onnx_writer *w, const onnx_draft *draft, fp_outlet *out)
+{
+    return fp_draft_write(draft, &w->folders, mapped_source(w), out, w->error);
+}
+
+static fp_status check_one_piece(const onnx_writer *w)
+{
+    return check_size(w, "save it to a regular file, so that its weights can go beside it");
+}
+
+static fp_status write_to_sink(onnx_writer *w, const fp_sink *sink)
+{
+    fp_outlet out = {sink};
+
+    FP_TRY(fp_onnx_draft_model(w));
+    FP_TRY(check_one_piece(w));
+    return fp_outlet_close(&out, write_draft(w, &w->file, &out), w->error);
+}
+
+static fp_status save_one_file(const onnx_writer *w, const char *path)
+{
+    fp_outlet out;
+
+    FP_TRY(check_one_piece(w));
+    fp_outlet_open(&out, path, FP_REPLACE_FILE);
+
+    fp_status status = write_draft(w, &w->file, &out);
+
+    if (status == FP_OK)
+        fp_outlet_commit(&out);
+    return fp_outlet_close(&out, status, w->error);
+}
+
+/* The model replaces a link, and not its target, which lies apart from the data. */
+static fp_status save_two_files(const onnx_writer *w, const char *path, const char *data_path)
+{
+    fp_outlet model, data;
+
+    fp_outlet_open(&model, path, FP_REPLACE_NAME);
+    fp_outlet_open(&data, data_path, FP_REPLACE_NAME);
+
+    fp_status status = write_draft(w, &w->file, &model);
+
+    if (status == FP_OK)
+        status = write_draft(w, &w->data, &data);
+    if (status == FP_OK)
+        fp_outlet_sync(&model);
+    if (status == FP_OK && !model.cause) {
+        fp_outlet_commit(&data);
+        if (!data.cause)
+            fp_outlet_commit(&model);
+        if (model.cause)
+            unlink(data_path);
+    }
+    return fp_outlet_close(&model, fp_outlet_close(&data, status, w->error), w->error);
+}
+
+/* OUT.data, or else OUT.1.data and so on. NULL when out of memory. */
+static const char *unused_data_path(fp_arena *arena, const char *path)
+{
+    const char *data_path = fp_arena_format(arena, "%s.data", path);
+    struct stat facts;
+
+    for (unsigned number = 1; data_path && lstat(data_path, &facts) == 0; number++)
+        data_path = fp_arena_format(arena, "%s.%u.data", path, number);
+    return data_path;
+}
+
+static fp_status save_with_data(const onnx_writer *first, const char *path)
+{
+    const char *data_path = unused_data_path(first->arena, path);
+
+    FP_TRY_ALLOC(data_path);
+
+    onnx_writer w = {first->model,
+                     first->loaded,
+                     first->folders,
+                     data_path + fp_folder_length(data_path),
+                     first->arena,
+                     first->error,
+                     .data = {{first->arena}}};
+
+    fp_text_add(&w.data.own, data_signature);
+    FP_TRY(fp_onnx_draft_model(&w));
+    FP_TRY(check_size(&w, "export it with its weights as initializers in raw_data"));
+    return save_two_files(&w, path, data_path);
+}
+
+static bool is_same_file(const struct stat *facts, const char *path)
+{
+    struct stat other;
+
+    return path && stat(path, &other) == 0 && other.st_dev == facts->st_dev &&
+           other.st_ino == facts->st_ino;
+}
+
+static bool has_signature(const char *model_path, const char *location)
+{
+    char start[sizeof data_signature - 1];
+    fp_payload payload = {.size = sizeof start, .location = location};
+
+    return fp_external_read(model_path, &payload, start, NULL) == FP_OK &&
+           memcmp(start, data_signature, sizeof start) == 0;
+}
+
+/* Whether unused_data_path could have chosen this name. */
+static bool is_data_name(const char *location, const char *model_name)
+{
+    size_t length = strlen(model_name);
+
+    if (strncmp(location, model_name, length) != 0 || location[length] != '.')
+        return false;
+
+    const char *rest = location + length;
+    size_t digits = strspn(rest + 1, "0123456789");
+
+    return strcmp(rest + (digits ? digits + 1 : 0), ".data") == 0;
+}
+
+/* The data file that was written for the model now at `path`, if nothing else is known to need it.
+ * Else NULL. */
+static const char *own_data_path(const onnx_writer *w, const char *path)
+{
+    size_t folder = fp_folder_length(path);
+    struct stat old;
+    fp_file file;
+
+    if (lstat(path, &old) != 0 || !S_ISREG(old.st_mode) || old.st_nlink > 1 ||
+        fp_file_open(w->arena, path, &file, NULL) != FP_OK)
+        return NULL;
+
+    fp_blob first = fp_onnx_first_location(fp_wire_over(file.contents, &(fp_wire_fault){0}));
+    const char *location = fp_arena_string(w->arena, first.bytes, first.size);
+
+    if (file.release)
+        file.release(file.contents);
+    if (!location || !is_data_name(location, path + folder) || !has_signature(path, location))
+        return NULL;
+    /* The input may be a copy of the old model. */
+    if (fp_onnx_pool_has(&w->locations, (fp_blob){location, strlen(location)}) &&
+        !is_same_file(&old, w->folders.model_path))
+        return NULL;
+    return fp_arena_format(w->arena, "%.*s%s", (int)folder, path, location);
+}
+
+static fp_status save(onnx_writer *w, const char *path)
+{
+    FP_TRY(fp_onnx_draft_model(w));
+
+    const char *stale = own_data_path(w, path);
+    bool wants_data = w->has_external_weights || fp_draft_size(&w->file) > LARGEST_MODEL;
+
+    FP_TRY(fp_arena_status(w->arena));
+    FP_TRY(wants_data && !fp_is_stream(path) ? save_with_data(w, path) : save_one_file(w, path));
+    if (stale)
+        unlink(stale);
+    return FP_OK;
+}
+
+fp_status fp_onnx_write(const fp_model *model, const fp_onnx_destination *to, fp_error *error)
+{
+    fp_arena arena = fp_arena_make(&model->arena.allocator);
+    onnx_writer w = {.arena = &arena, .error = error};
+    fp_status status = start(&w, model, to->weight_folder);
+
+    if (status == FP_OK)
+        status = to->path ? save(&w, to->path) : write_to_sink(&w, to->sink);
+    fp_arena_free(&arena);
+    return status;
+}
