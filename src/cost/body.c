@@ -124,7 +124,7 @@ static fp_expr boundary_bytes(fp_pricer *pricer, const fp_graph *body)
     return bytes;
 }
 
-static fp_formula group_formula(fp_pricer *pricer, const fp_graph *body)
+static fp_formula group_formula(fp_pricer *pricer, const fp_graph *body, fp_workload *work)
 {
     fp_formula group = fp_free_formula();
 
@@ -136,6 +136,11 @@ static fp_formula group_formula(fp_pricer *pricer, const fp_graph *body)
         group.flops = fp_add(pricer->model->exprs, group.flops, member.flops);
         if (member.overhead_ns > group.overhead_ns)
             group.overhead_ns = member.overhead_ns;
+        if (!fp_node_is_folded(body, &body->nodes.items[i])) {
+            fp_workload part = fp_node_workload(pricer, body, &body->nodes.items[i]);
+
+            fp_workload_join(work, &part);
+        }
     }
     group.bytes_moved = boundary_bytes(pricer, body);
     return group.bytes_moved == FP_UNKNOWN ? fp_uncounted(uncounted_body) : group;
@@ -153,13 +158,15 @@ static bool is_op_kind(const char *function, const fp_node *call, fp_op *op)
            !fp_find_field(*op, activation, sizeof activation - 1);
 }
 
-static fp_formula fused_formula(fp_pricer *pricer, const fp_graph *graph, const fp_node *node)
+static fp_formula fused_formula(fp_pricer *pricer, const fp_graph *graph, const fp_node *node,
+                                fp_workload *work)
 {
     fp_node_view view = fp_view_of(pricer, graph, node);
 
     if (!is_op_kind(((const fp_call_params *)node->params)->function, node, &view.op))
-        return group_formula(pricer, node->extra->bodies[0]);
+        return group_formula(pricer, node->extra->bodies[0], work);
     view.params = NULL;
+    *work = fp_view_workload(pricer, &view);
     return fp_view_formula(pricer, &view);
 }
 
@@ -171,10 +178,12 @@ static fp_cost call_cost(fp_pricer *pricer, const fp_graph *graph, const fp_node
         strcmp(params->domain, FP_FUSED_DOMAIN) != 0)
         return run_once(pricer, node->extra->bodies[0]);
 
-    fp_formula formula = fused_formula(pricer, graph, node);
+    fp_workload work = {0};
+    fp_formula formula = fused_formula(pricer, graph, node, &work);
 
+    work.kind = params->function;
     return fp_launch_cost(pricer, fp_target_kernel(pricer->options.target, params->function),
-                          &formula);
+                          &formula, work);
 }
 
 fp_cost fp_cost_of_bodies(fp_pricer *pricer, const fp_graph *graph, const fp_node *node)

@@ -17,6 +17,7 @@ sources += files(
   'target_load.c',
   'total.c',
   'traffic.c',
+  'workload.c',
 )
 
 subdir('targets')

@@ -151,17 +151,23 @@ static bool is_missing(const fp_exprs *x, fp_expr count)
     return count == FP_UNKNOWN || is_negative(x, count);
 }
 
+/* A view without params gets the defaults, which `storage` then holds. */
+static fp_node_view with_params(const fp_node_view *view, fp_any_params *storage)
+{
+    fp_node_view complete = *view;
+
+    if (!view->params && fp_ops[view->op].schema->field_count > 0) {
+        *storage = fp_default_params(view->op);
+        complete.params = storage;
+    }
+    return complete;
+}
+
 fp_formula fp_view_formula(fp_pricer *pricer, const fp_node_view *view)
 {
     const fp_exprs *x = pricer->model->exprs;
-    fp_node_view complete = *view;
     fp_any_params defaults;
-
-    if (!view->params && fp_ops[view->op].schema->field_count > 0) {
-        defaults = fp_default_params(view->op);
-        complete.params = &defaults;
-    }
-
+    fp_node_view complete = with_params(view, &defaults);
     fp_formula formula = look_up(pricer, &complete);
 
     if (formula.status != FP_COUNTED)
@@ -219,9 +225,25 @@ fp_formula fp_node_formula(fp_pricer *pricer, const fp_graph *graph, const fp_no
     return fp_view_formula(pricer, &view);
 }
 
+fp_workload fp_view_workload(fp_pricer *pricer, const fp_node_view *view)
+{
+    fp_any_params defaults;
+    fp_node_view complete = with_params(view, &defaults);
+
+    return fp_workload_of(pricer->model->exprs, &complete);
+}
+
+fp_workload fp_node_workload(fp_pricer *pricer, const fp_graph *graph, const fp_node *node)
+{
+    fp_node_view view = fp_view_of(pricer, graph, node);
+
+    return fp_view_workload(pricer, &view);
+}
+
 /* ---- Costs and prices ------------------------------------------------------------------------ */
 
-fp_cost fp_launch_cost(const fp_pricer *pricer, const fp_kernel *kernel, const fp_formula *formula)
+fp_cost fp_launch_cost(const fp_pricer *pricer, const fp_kernel *kernel, const fp_formula *formula,
+                       fp_workload work)
 {
     fp_exprs *x = pricer->model->exprs;
     fp_cost cost = {formula->flops, .status = formula->status, .reason = formula->reason};
@@ -229,11 +251,10 @@ fp_cost fp_launch_cost(const fp_pricer *pricer, const fp_kernel *kernel, const f
     if (formula->status != FP_COUNTED || !counts_kernels(pricer))
         return cost;
 
-    fp_price price = {.overhead_ns = formula->overhead_ns};
-    bool concrete = fp_as_count(x, formula->flops, &price.flops) &&
-                    fp_as_count(x, formula->bytes_moved, &price.bytes_moved);
+    fp_price price;
+    bool concrete = fp_workload_count(x, &work, formula);
 
-    cost.timed = fp_target_time(pricer->options.target, kernel, &price) && concrete;
+    cost.timed = fp_target_time(pricer->options.target, kernel, &work, &price) && concrete;
     cost.time_ps = cost.timed ? price.time_ps : 0;
     cost.bytes_moved = formula->bytes_moved;
     cost.overhead_ns = fp_count(x, price.overhead_ns);
@@ -246,7 +267,7 @@ static fp_cost cost_from(fp_pricer *pricer, const fp_graph *graph, const fp_node
     if (costs_its_bodies(pricer, graph, node))
         return fp_cost_of_bodies(pricer, graph, node);
 
-    fp_cost cost = fp_launch_cost(pricer, NULL, formula);
+    fp_cost cost = fp_launch_cost(pricer, NULL, formula, fp_node_workload(pricer, graph, node));
 
     if (cost.status == FP_COUNTED && counts_kernels(pricer) &&
         fp_target_is_free(pricer->options.target, node->op)) {

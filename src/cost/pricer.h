@@ -37,6 +37,10 @@ fp_formula fp_view_formula(fp_pricer *pricer, const fp_node_view *view);
 /* Whether that formula comes from a function that a framework bound. */
 bool fp_view_is_custom(const fp_pricer *pricer, const fp_node_view *view);
 
+/* What the time of a kernel, or of a node without bodies, depends on besides its counts. */
+fp_workload fp_view_workload(fp_pricer *pricer, const fp_node_view *view);
+fp_workload fp_node_workload(fp_pricer *pricer, const fp_graph *graph, const fp_node *node);
+
 /* The bytes that a node reads of one input: none of a literal or of an operand that only describes
  * the work, and of one that it gathers from or slices, the part read. */
 fp_expr fp_bytes_read(fp_pricer *pricer, const fp_graph *graph, const fp_node *node, uint32_t slot);

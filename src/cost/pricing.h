@@ -20,7 +20,8 @@ struct fp_pricer {
 fp_node_view fp_view_of(fp_pricer *pricer, const fp_graph *graph, const fp_node *node);
 
 /* The cost of one launch of the formula. `kernel` is NULL for an unfused node. */
-fp_cost fp_launch_cost(const fp_pricer *pricer, const fp_kernel *kernel, const fp_formula *formula);
+fp_cost fp_launch_cost(const fp_pricer *pricer, const fp_kernel *kernel, const fp_formula *formula,
+                       fp_workload work);
 
 /* As fp_node_cost, but a count that is too large is FP_OVERFLOW. */
 fp_cost fp_cost_of(fp_pricer *pricer, const fp_graph *graph, const fp_node *node);

@@ -73,8 +73,11 @@ static wide picoseconds(uint64_t count, uint64_t rate, uint64_t efficiency)
     return (work + speed - 1) / speed;
 }
 
-bool fp_target_time(const fp_target *target, const fp_kernel *kernel, fp_price *price)
+bool fp_target_time(const fp_target *target, const fp_kernel *kernel, const fp_workload *work,
+                    fp_price *price)
 {
+    *price = (fp_price){work->flops, work->bytes_moved, work->overhead_ns};
+
     uint64_t efficiency = kernel ? fp_scaled_rate(kernel->efficiency) : FP_RATE_SCALE;
     wide compute = picoseconds(price->flops, target->flops_rate, efficiency);
     wide memory = picoseconds(price->bytes_moved, target->bytes_rate, efficiency);

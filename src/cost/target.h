@@ -2,7 +2,7 @@
 #ifndef FP_COST_TARGET_H
 #define FP_COST_TARGET_H
 
-#include "cost/estimate.h"
+#include "cost/workload.h"
 
 typedef struct fp_target fp_target;
 
@@ -51,9 +51,10 @@ const fp_kernel *fp_target_kernel(const fp_target *target, const char *kind);
 /* Whether this movement op takes no time there, as a transpose does in PyTorch. */
 bool fp_target_is_free(const fp_target *target, fp_op op);
 
-/* Sets price->time_ps from its counts, rounded up once. `kernel` is NULL for an unfused node; its
- * own overhead, if it has one, replaces price->overhead_ns. False on overflow. */
-bool fp_target_time(const fp_target *target, const fp_kernel *kernel, fp_price *price);
+/* The price of one launch; every static time comes from here. `kernel` is NULL for an unfused
+ * node; its own overhead, if it has one, replaces the workload's. False on overflow. */
+bool fp_target_time(const fp_target *target, const fp_kernel *kernel, const fp_workload *work,
+                    fp_price *price);
 
 /* 16 bytes that change whenever a price might: the target's content, and the cost model's version.
  */

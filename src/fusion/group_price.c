@@ -55,13 +55,15 @@ static fp_status boundary_bytes(fp_pricing *pricing, const fp_flow *flow, fp_ids
     return FP_OK;
 }
 
-static fp_formula sum_of_members(fp_pricing *pricing, fp_ids members)
+static fp_formula sum_of_members(fp_pricing *pricing, fp_ids members, fp_workload *work)
 {
     fp_formula sum = {.flops = FP_NOUGHT};
 
     for (uint32_t m = 0; m < members.count; m++) {
-        const fp_price *price = &fp_signature_of(pricing, members.items[m])->price;
+        const fp_signature *member = fp_signature_of(pricing, members.items[m]);
+        const fp_price *price = &member->price;
 
+        fp_workload_join(work, &member->work);
         sum.flops = fp_add(pricing->x, sum.flops, fp_count(pricing->x, price->flops));
         if (price->overhead_ns > sum.overhead_ns)
             sum.overhead_ns = (uint32_t)price->overhead_ns;
@@ -80,7 +82,8 @@ static fp_operand_view view_of(fp_pricing *pricing, uint32_t id, const fp_type *
                              tensor->role == FP_ROLE_LITERAL};
 }
 
-static fp_formula formula_of(fp_pricing *pricing, const fp_fused_node *fused, bool *custom)
+static fp_formula formula_of(fp_pricing *pricing, const fp_fused_node *fused, fp_workload *work,
+                             bool *custom)
 {
     const fp_node *node = &fused->node;
     fp_operand_view inputs[FP_MAX_FUSED_OPERANDS];
@@ -90,22 +93,23 @@ static fp_formula formula_of(fp_pricing *pricing, const fp_fused_node *fused, bo
 
     for (uint32_t i = 0; i < node->input_count; i++)
         inputs[i] = view_of(pricing, node->inputs[i], fused->types ? fused->types[i] : NULL);
+    *work = fp_view_workload(pricing->pricer, &view);
     *custom = fp_view_is_custom(pricing->pricer, &view);
     return fp_view_formula(pricing->pricer, &view);
 }
 
 static void add_kernel(fp_pricing *pricing, const fp_kernel *kernel, fp_formula formula,
-                       fp_memo_record *record)
+                       fp_workload *work, fp_memo_record *record)
 {
-    fp_price price = {.overhead_ns = formula.overhead_ns};
+    fp_price price;
 
+    work->kind = kernel->kind;
     if (formula.status != FP_COUNTED)
         record->status = formula.status;
     else if (formula.flops == FP_UNKNOWN || formula.bytes_moved == FP_UNKNOWN)
         record->status = FP_UNCOUNTED;
-    else if (!fp_as_count(pricing->x, formula.flops, &price.flops) ||
-             !fp_as_count(pricing->x, formula.bytes_moved, &price.bytes_moved) ||
-             !fp_target_time(pricing->target, kernel, &price) ||
+    else if (!fp_workload_count(pricing->x, work, &formula) ||
+             !fp_target_time(pricing->target, kernel, work, &price) ||
              !fp_price_add(&record->fused, &price))
         record->status = FP_INFEASIBLE;
 }
@@ -114,24 +118,26 @@ static fp_status work_out(fp_pricing *pricing, const fp_flow *flow, const fp_ker
                           const fp_proposal *proposal, fp_memo_record *record)
 {
     uint32_t node_count = proposal ? proposal->node_count : 0;
+    fp_workload work = {0};
     bool custom = false;
 
     *record = (fp_memo_record){.status = FP_COUNTED};
     if (node_count > 1) {
         for (uint32_t i = 0; i < node_count; i++)
-            add_kernel(pricing, kernel, formula_of(pricing, &proposal->nodes[i], &custom), record);
+            add_kernel(pricing, kernel, formula_of(pricing, &proposal->nodes[i], &work, &custom),
+                       &work, record);
         return FP_OK;
     }
 
-    fp_formula formula = node_count ? formula_of(pricing, proposal->nodes, &custom)
-                                    : sum_of_members(pricing, flow->boundary.members);
+    fp_formula formula = node_count ? formula_of(pricing, proposal->nodes, &work, &custom)
+                                    : sum_of_members(pricing, flow->boundary.members, &work);
 
     /* The boundary knows what a formula cannot: that two operands are one tensor, and which inner
      * values are written. */
     if (!custom)
         FP_TRY(boundary_bytes(pricing, flow, proposal ? proposal->absorbed : (fp_ids){0},
                               &formula.bytes_moved));
-    add_kernel(pricing, kernel, formula, record);
+    add_kernel(pricing, kernel, formula, &work, record);
     return FP_OK;
 }
 

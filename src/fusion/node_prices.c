@@ -64,6 +64,7 @@ static fp_status add_signature(fp_pricing *pricing, uint32_t id, fp_error *error
     const fp_graph *graph = pricing->graph;
     const fp_node *node = &graph->nodes.items[id];
     fp_signature signature = {
+        .work = fp_node_workload(pricing->pricer, graph, node),
         .dtypes = computing_dtypes(graph, node),
         .row = row_length(pricing, node),
     };
@@ -79,6 +80,9 @@ static fp_status add_signature(fp_pricing *pricing, uint32_t id, fp_error *error
         signature.price = (fp_price){0};
         signature.why_uncounted = cost.reason ? cost.reason : "a size is not bound";
     }
+    signature.work.flops = signature.price.flops;
+    signature.work.bytes_moved = signature.price.bytes_moved;
+    signature.work.overhead_ns = signature.price.overhead_ns;
     FP_TRY(fp_digest_node(pricing, node, &signature.digest));
     return FP_PUSH(pricing->arena, &pricing->signatures, signature);
 }

@@ -10,6 +10,7 @@
 /* What nodes of the same op, params and types share. */
 typedef struct {
     fp_price price;
+    fp_workload work;
     bool counted;
     const char *why_uncounted;
     uint64_t dtypes; /* bit i: it computes in fp_dtype i */

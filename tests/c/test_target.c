@@ -28,7 +28,10 @@ static const fp_target *parse(fp_arena *arena, const char *json)
 
 static uint64_t time_of(const fp_target *target, const fp_kernel *kernel, fp_price price)
 {
-    assert_true(fp_target_time(target, kernel, &price));
+    fp_workload work = {
+        .flops = price.flops, .bytes_moved = price.bytes_moved, .overhead_ns = price.overhead_ns};
+
+    assert_true(fp_target_time(target, kernel, &work, &price));
     return price.time_ps;
 }
 
@@ -89,7 +92,7 @@ static void times_are_exact_and_rounded_up_once(void **state)
     (void)state;
     fp_arena arena = fp_arena_make(NULL);
     const fp_target *cpu = load(&arena, "cpu"), *thirds = parse(&arena, RATES "}");
-    fp_price huge = {.bytes_moved = UINT64_MAX};
+    fp_workload huge = {.bytes_moved = UINT64_MAX};
 
     assert_int_equal(time_of(cpu, NULL, (fp_price){4210688, 230400, 100}), 42206880);
     assert_int_equal(time_of(cpu, NULL, (fp_price){104080, 32068, 50}), 3256800);
@@ -98,7 +101,7 @@ static void times_are_exact_and_rounded_up_once(void **state)
     assert_int_equal(time_of(cpu, NULL, (fp_price){(1ULL << 60) + 1}), 10 * ((1ULL << 60) + 1));
     assert_int_equal(time_of(thirds, NULL, (fp_price){.flops = 1}), 334);
     assert_int_equal(time_of(thirds, NULL, (fp_price){.bytes_moved = 3}), 30000);
-    assert_false(fp_target_time(cpu, NULL, &huge));
+    assert_false(fp_target_time(cpu, NULL, &huge, &(fp_price){0}));
     fp_arena_free(&arena);
 }
 
