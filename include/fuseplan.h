@@ -2,7 +2,10 @@
  *
  * The library never prints, exits or aborts. A call that can fail returns an fp_status and, when
  * `error` is not NULL, describes the failure there. Separate models can be used from separate
- * threads. */
+ * threads. Ops, dtypes, types and params are strings, spelled as in the text IR.
+ *
+ * A struct that starts with `size` can gain fields in later versions. Zero it, then set `size` to
+ * its sizeof. */
 #ifndef FUSEPLAN_H
 #define FUSEPLAN_H
 
@@ -19,7 +22,7 @@
 extern "C" {
 #endif
 
-/* Such as "0.1.0". */
+/* Of the library that is loaded, such as "0.1.0". */
 FP_API const char *fp_version(void);
 
 /* ---- Errors ---------------------------------------------------------------------------------- */
@@ -81,7 +84,8 @@ typedef enum fp_format { FP_FORMAT_TEXT = 0, FP_FORMAT_JSON = 1, FP_FORMAT_CSV =
 
 /* ---- Models ---------------------------------------------------------------------------------- */
 
-/* A graph with its shapes inferred. No call changes it. Whatever is made from a model uses its
+/* A graph with its shapes inferred. No call changes it, so threads may share it, if its allocator
+ * is thread-safe. Whatever is made from a model uses its
  * allocator and keeps it alive, so handles can be freed in any order; freeing NULL does nothing. */
 typedef struct fp_model fp_model;
 
@@ -98,9 +102,76 @@ FP_API fp_status fp_model_open_bytes(const void *bytes, size_t size, const fp_al
 
 FP_API void fp_model_free(fp_model *model);
 
+/* ---- Building a model ------------------------------------------------------------------------ */
+
+/* Collects values, nodes and outputs, in any order. Each call takes time linear in its arguments,
+ * and copies them, apart from `bytes`. A call that fails adds nothing, and the builder can go on;
+ * but after FP_ERR_NOMEM it can only be freed. One builder is for one thread at a time. */
+typedef struct fp_builder fp_builder;
+
+/* A builder numbers its values from 0. */
+typedef uint32_t fp_value;
+#define FP_NO_VALUE UINT32_MAX /* an omitted operand or result */
+
+typedef enum fp_value_kind {
+    FP_VALUE_RESULT = 0, /* of the one node that lists it among its results */
+    FP_VALUE_INPUT = 1,
+    FP_VALUE_WEIGHT = 2, /* constant while the model runs */
+    FP_VALUE_LITERAL = 3 /* an attribute in operand position, such as axes: it moves no bytes */
+} fp_value_kind;
+
+typedef struct fp_value_spec {
+    size_t size;
+    fp_value_kind kind;
+    const char *name; /* unique, or NULL; a literal has none */
+    /* Such as "f32[batch, 8]" or "f16[4, n] strides[1, 4]". A name in it is a symbolic size. It may
+     * be NULL for an input or a result; of a result, it fills what inference cannot. */
+    const char *type;
+    /* The elements, of which a literal has one form or the other, and a weight at most one. */
+    const char *values; /* such as "0.5" or "[batch, -1]" */
+    const void *bytes;  /* dense and little-endian; borrowed as by fp_model_open_bytes */
+    size_t byte_count;
+} fp_value_spec;
+
+#define FP_IN_PLACE 1U /* the node overwrites its first operand */
+
+typedef struct fp_op_spec {
+    size_t size;
+    uint64_t id;        /* the framework's own: any number that no other node has */
+    const char *op;     /* such as "matmul"; "opaque" for one that fuseplan does not know */
+    const char *params; /* such as "axis=-1, epsilon=1e-6"; NULL for the defaults */
+    const fp_value *operands;
+    size_t operand_count;
+    const fp_value *results;
+    size_t result_count;
+    const uint64_t *after; /* the ids of nodes that must run first although no value links them */
+    size_t after_count;
+    const char *name;  /* for reports, pins and bans; NULL: its first result's */
+    const char *label; /* what reports call the op; or NULL */
+    uint64_t flags;    /* FP_IN_PLACE, or 0 */
+} fp_op_spec;
+
+/* On failure `*builder` is NULL. */
+FP_API fp_status fp_builder_create(const fp_allocator *allocator, fp_builder **builder,
+                                   fp_error *error);
+/* A string that does not parse is FP_ERR_FORMAT, and a name that is taken FP_ERR_INVALID_GRAPH. On
+ * failure `*value` is FP_NO_VALUE. */
+FP_API fp_status fp_builder_add_value(fp_builder *builder, const fp_value_spec *spec,
+                                      fp_value *value, fp_error *error);
+/* Adds a node. A string that does not parse is FP_ERR_FORMAT. An id or a result that is taken, or a
+ * wrong number of operands, is FP_ERR_INVALID_GRAPH; an op with a body is FP_ERR_UNSUPPORTED. */
+FP_API fp_status fp_builder_add_op(fp_builder *builder, const fp_op_spec *spec, fp_error *error);
+FP_API fp_status fp_builder_add_output(fp_builder *builder, fp_value value, fp_error *error);
+/* Sorts and verifies the graph and infers its shapes, in linear time. A cycle, or a value or a node
+ * that is used and never made, is FP_ERR_INVALID_GRAPH. On failure `*model` is NULL; after a
+ * success the builder can only be freed. */
+FP_API fp_status fp_builder_finish(fp_builder *builder, fp_model **model, fp_error *error);
+FP_API void fp_builder_free(fp_builder *builder);
+
 /* ---- Targets --------------------------------------------------------------------------------- */
 
-/* A target is named by a built-in name or by the path of a JSON file. */
+/* A target is given as a built-in name, as the path of a JSON file, or as JSON text, which starts
+ * with `{`. */
 
 /* Lists the built-in targets, as text or JSON. */
 FP_API fp_status fp_write_targets(fp_format format, const fp_allocator *allocator,
@@ -133,6 +204,80 @@ typedef struct fp_size_options {
     size_t shape_count;
 } fp_size_options;
 
+/* ---- A framework's own costs and kinds ------------------------------------------------------- */
+
+#define FP_SIZE_VARIES (-1) /* a size or a rank that is symbolic or unknown */
+
+typedef struct fp_tensor_info {
+    const char *dtype; /* such as "f32"; NULL when the operand or result is omitted */
+    int64_t rank;
+    const int64_t *dims;
+    const int64_t *strides; /* in elements; NULL when it is dense and row-major */
+    const double *constant; /* for a guard, if every element is one known number; else NULL */
+} fp_tensor_info;
+
+/* One kernel as a callback sees it. Nothing in it outlasts the call. */
+typedef struct fp_kernel_info {
+    size_t size;
+    const char *kind;
+    const char *params; /* those that differ from their defaults, such as "trans_b=true" */
+    const fp_tensor_info *operands;
+    size_t operand_count;
+    const fp_tensor_info *results;
+    size_t result_count;
+} fp_kernel_info;
+
+typedef struct fp_estimate {
+    uint64_t flops, bytes, overhead_ns;
+} fp_estimate;
+
+/* Callbacks return NULL, or else why the kernel cannot run this case, in words that are copied.
+ * They run in the calling thread, and must be pure, since answers are remembered. */
+
+/* `estimate` arrives as fuseplan's own, or zero if it has none. Every size is a number: while one
+ * is symbolic, which only fp_costs_create allows, the node is uncounted and this is not called. */
+typedef const char *fp_cost_callback(void *context, const fp_kernel_info *kernel,
+                                     fp_estimate *estimate);
+/* A fusion has to be legal at every size, so a guard sees FP_SIZE_VARIES for each symbolic one. */
+typedef const char *fp_guard_callback(void *context, const fp_kernel_info *kernel);
+
+/* A call copies what it needs of a registry, which can then change or be freed; each `context` must
+ * last as long as the plans made with it. Threads may share a registry that none of them changes.
+ * A call that fails adds nothing. */
+typedef struct fp_registry fp_registry;
+
+/* On failure `*registry` is NULL. */
+FP_API fp_status fp_registry_create(const fp_allocator *allocator, fp_registry **registry,
+                                    fp_error *error);
+/* Adds a fused kind, which is planned on the targets that list `name` among their kernels.
+ * `pattern` is a small graph in the text IR: its inputs and weights are the kernel's operands, and
+ * its outputs the results. `guard` may be NULL. Text that is no pattern fails as a model does, or
+ * with FP_ERR_ARGUMENT, as does a name that an op or a kind has. */
+FP_API fp_status fp_registry_add_kind(fp_registry *registry, const char *name, const char *pattern,
+                                      fp_guard_callback *guard, void *context, fp_error *error);
+/* Prices `kind`, an op or a kind that was added, on the targets of that `backend` and for kernels
+ * whose first operand has that `dtype`. NULL for either means any. A dtype's own function wins,
+ * then a backend's own, then the latest. A kind that has none is priced as the group of its
+ * members. An unknown kind or dtype is FP_ERR_ARGUMENT. */
+FP_API fp_status fp_registry_bind_cost(fp_registry *registry, const char *kind, const char *backend,
+                                       const char *dtype, fp_cost_callback *function, void *context,
+                                       fp_error *error);
+FP_API void fp_registry_free(fp_registry *registry);
+
+/* ---- Passes ---------------------------------------------------------------------------------- */
+
+/* Watches the passes: "shapes", "sizes", "canonicalise", "annotate", "enumerate", "select", and in
+ * fp_plan_apply "rewrite". Later versions may have others. The contexts must last as long as a plan
+ * made with them. */
+typedef struct fp_pass_options {
+    size_t size;
+    /* Called after each pass, unless NULL. "shapes" ran when the model was made. */
+    void (*timed)(void *context, const char *pass, uint64_t nanoseconds);
+    void *context;
+    const char *dump_after; /* passes with commas between, or "all"; or NULL */
+    fp_sink dump;           /* takes the graph after each of those, in the text IR */
+} fp_pass_options;
+
 /* ---- Costs ----------------------------------------------------------------------------------- */
 
 typedef enum fp_convention {
@@ -140,14 +285,16 @@ typedef enum fp_convention {
     FP_CONVENTION_ONNX = 1    /* operations alone, as each ONNX operator defines them */
 } fp_convention;
 
-/* Zero it, then set `size`: zero is every field's default, and so is a NULL pointer to options.
- * A call keeps no pointer into its options. */
+/* Zero is every field's default, and so is a NULL pointer to options. A call keeps no pointer into
+ * its options. */
 typedef struct fp_cost_options {
     size_t size;        /* sizeof(fp_cost_options), so that later versions can add fields */
     const char *target; /* NULL: "cpu" */
     fp_size_options sizes;
     fp_sink warnings; /* one call for each, without a line end; its result is ignored */
     fp_convention convention;
+    const fp_registry *registry; /* its cost functions count in FP_CONVENTION_KERNEL */
+    const fp_pass_options *passes;
 } fp_cost_options;
 
 /* The cost of each node of a model. */
@@ -195,6 +342,9 @@ typedef struct fp_plan_options {
     fp_selection strategy;
     uint32_t budget; /* bounds the search for the optimum; 0 for the default */
     uint64_t flags;  /* FP_PLAN_... */
+    const fp_registry
+        *registry; /* if it has a kind, or a function for the target, `cache` is not used */
+    const fp_pass_options *passes;
 } fp_plan_options;
 
 /* The fusions chosen for a model, and why the others were not. */
@@ -216,6 +366,48 @@ FP_API fp_status fp_plan_explain(const fp_plan *plan, const char *node, const ch
 /* One line: the fusions, and the kernels and time before and after. */
 FP_API fp_status fp_plan_write_summary(const fp_plan *plan, const fp_sink *sink, fp_error *error);
 FP_API void fp_plan_free(fp_plan *plan);
+
+typedef struct fp_totals {
+    fp_estimate estimate;
+    double time_ns;
+    uint64_t kernels;
+    uint64_t uncounted;  /* the nodes that have no cost, and are left out */
+    uint64_t peak_bytes; /* 0 when it is not known */
+} fp_totals;
+
+typedef struct fp_plan_summary {
+    size_t size;
+    fp_totals before;   /* with nothing fused */
+    fp_totals baseline; /* with what the target's runtime fuses by itself */
+    fp_totals after;
+    double lower_bound_ns; /* equals after.time_ns when the plan is proven the cheapest */
+    size_t fusion_count;
+} fp_plan_summary;
+
+/* Its strings and lists last as long as the plan. */
+typedef struct fp_fusion {
+    size_t size;
+    const char *kind; /* such as "matmul_bias_relu", "generic", or one of a registry */
+    /* In the model's order. They are the ids that the builder was given, or else positions. */
+    const uint64_t *nodes;
+    size_t node_count;
+    /* Of a model from a builder: the values whose elements it reads, and those it makes that are
+     * needed outside. A registry's kind has its pattern's order, with FP_NO_VALUE for a result that
+     * is not needed. */
+    const fp_value *operands;
+    size_t operand_count;
+    const fp_value *results;
+    size_t result_count;
+    fp_estimate parts, fused;
+    double parts_ns, fused_ns;
+} fp_fusion;
+
+/* Both fill a struct whose `size` is set. Fusions are numbered from 0, in a topological order of
+ * their last nodes; an index past the last is FP_ERR_ARGUMENT. */
+FP_API fp_status fp_plan_get_summary(const fp_plan *plan, fp_plan_summary *summary,
+                                     fp_error *error);
+FP_API fp_status fp_plan_get_fusion(const fp_plan *plan, size_t index, fp_fusion *fusion,
+                                    fp_error *error);
 
 /* The values of one symbolic size, both ends included. */
 typedef struct fp_dim_range {

@@ -44,6 +44,18 @@ fp_status fp_copy_options(const void *given, void *options, size_t size, fp_erro
     return FP_OK;
 }
 
+fp_status fp_copy_result(const void *own, size_t size, void *result, fp_error *error)
+{
+    size_t room = *(const size_t *)result;
+
+    if (room < sizeof room)
+        return fp_fail(error, FP_ERR_ARGUMENT, "set the `size` of the result to its sizeof");
+    memset(result, 0, room);
+    memcpy(result, own, room < size ? room : size);
+    *(size_t *)result = room;
+    return FP_OK;
+}
+
 fp_status fp_check_sizes(const fp_size_options *sizes, fp_error *error)
 {
     bool whole = (sizes->dims || !sizes->dim_count) && (sizes->shapes || !sizes->shape_count);
@@ -75,6 +87,8 @@ fp_status fp_finish_report(fp_stream *stream, fp_status status, fp_error *error)
 fp_status fp_open_target(fp_arena *arena, const char *name, const fp_target **target,
                          fp_error *error)
 {
+    if (name && name[strspn(name, " \t\r\n")] == '{')
+        return fp_target_parse(arena, name, strlen(name), "the target", target, error);
     return fp_target_load(arena, name ? name : FP_DEFAULT_TARGET, target, error);
 }
 

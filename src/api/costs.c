@@ -1,44 +1,45 @@
 #include "api/call.h"
+#include "api/registry.h"
 #include "report/cost.h"
 #include "report/formulas.h"
 
-typedef fp_status size_binder(const fp_model *model, const fp_size_options *given, fp_model **fork,
-                              fp_sizes *sizes, fp_error *error);
-
-static fp_status annotate(fp_model *fork, const fp_sizes *sizes, const fp_cost_options *options,
-                          fp_costs **result, fp_error *error)
+static fp_status annotate(fp_run *run, const fp_cost_options *options, fp_costs **result,
+                          fp_error *error)
 {
+    fp_model *fork = run->fork;
     fp_costs *costs = FP_NEW(&fork->arena, fp_costs, 1);
 
     FP_TRY_ALLOC(costs);
-    *costs = (fp_costs){fork, *sizes, {.convention = options->convention}};
+    *costs = (fp_costs){fork, run->sizes, {.convention = options->convention}};
     costs->pricing.sizes = &costs->sizes.subst;
     FP_TRY(fp_open_target(&fork->arena, options->target, &costs->pricing.target, error));
+    FP_TRY(
+        fp_adopt_costs(options->registry, costs->pricing.target, fork, &costs->pricing.bindings));
     FP_TRY(fp_blame(fork, fp_annotate(fork, &costs->pricing, &costs->annotation, error), error));
-    FP_TRY(fp_arena_status(&fork->arena));
+    FP_TRY(fp_end_pass(&run->passes,
+                       (fp_pass_result){FP_PASS_ANNOTATE, fork, costs->annotation.nodes}, error));
     FP_TRY(fp_tell_warnings(fork, &options->warnings));
     *result = costs;
     return FP_OK;
 }
 
-static fp_status create(const fp_model *model, const fp_cost_options *given, size_binder *bind,
+static fp_status create(const fp_model *model, const fp_cost_options *given, fp_size_binder *bind,
                         fp_costs **costs, fp_error *error)
 {
     fp_cost_options options;
-    fp_model *fork;
-    fp_sizes sizes;
+    fp_run run;
 
     FP_TRY(fp_copy_options(given, &options, sizeof options, error));
     FP_TRY(fp_check_sizes(&options.sizes, error));
     if ((unsigned)options.convention > FP_CONVENTION_ONNX)
         return fp_fail(error, FP_ERR_ARGUMENT, "the options name no fp_convention");
 
-    fp_status status = fp_blame(model, bind(model, &options.sizes, &fork, &sizes, error), error);
+    fp_status status = fp_start_passes(model, options.passes, &options.sizes, bind, &run, error);
 
     if (status == FP_OK)
-        status = annotate(fork, &sizes, &options, costs, error);
+        status = annotate(&run, &options, costs, error);
     if (status != FP_OK)
-        fp_model_release(fork);
+        fp_model_release(run.fork);
     return fp_finish(status, error);
 }
 

@@ -13,7 +13,21 @@ fp_status fp_plan_apply(const fp_plan *plan, fp_model **fused, fp_error *error)
     FP_NEED(fused, error);
     *fused = NULL;
     FP_NEED(plan, error);
-    return fp_finish(fp_blame(plan->model, fp_rewrite(&plan->fusion, fused, error), error), error);
+
+    fp_pass_manager passes = plan->passes;
+    fp_model *made = NULL;
+
+    fp_begin_pass(&passes);
+
+    fp_status status = fp_rewrite(&plan->fusion, &made, error);
+
+    if (status == FP_OK)
+        status = fp_end_pass(&passes, (fp_pass_result){FP_PASS_REWRITE, made}, error);
+    if (status == FP_OK)
+        *fused = made;
+    else
+        fp_model_release(made);
+    return fp_finish(fp_blame(plan->model, status, error), error);
 }
 
 fp_status fp_plan_write_summary(const fp_plan *plan, const fp_sink *sink, fp_error *error)

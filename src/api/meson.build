@@ -1,10 +1,15 @@
 sources += files(
+  'builder.c',
   'call.c',
+  'callbacks.c',
   'costs.c',
   'diff.c',
   'fuse.c',
+  'fusions.c',
   'model.c',
   'plan.c',
+  'registry.c',
   'sweep.c',
   'targets.c',
+  'watch.c',
 )

@@ -1,11 +1,16 @@
 #include "api/call.h"
+#include "base/clock.h"
 #include "formats/load.h"
 #include "ir/shape/infer.h"
 
 fp_status fp_finish_model(fp_model *loaded, fp_status status, fp_model **model, fp_error *error)
 {
-    if (status == FP_OK)
+    uint64_t started_ns = fp_clock_ns();
+
+    if (status == FP_OK) {
         status = fp_blame(loaded, fp_infer(loaded, error), error);
+        loaded->inference_ns = fp_clock_ns() - started_ns;
+    }
     if (status != FP_OK)
         fp_model_release(loaded);
     *model = status == FP_OK ? loaded : NULL;

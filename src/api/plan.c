@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "api/call.h"
+#include "api/registry.h"
 #include "ir/lookup.h"
 #include "report/explain.h"
 
@@ -30,14 +31,15 @@ fp_status fp_copy_plan_options(const fp_plan_options *given, fp_plan_options *op
     return FP_OK;
 }
 
-static fp_status make_plan(fp_model *fork, const fp_sizes *sizes, const fp_plan_options *options,
+static fp_status make_plan(const fp_model *model, const fp_run *run, const fp_plan_options *options,
                            fp_plan **result, fp_error *error)
 {
+    fp_model *fork = run->fork;
     fp_plan *plan = FP_NEW(&fork->arena, fp_plan, 1);
 
     FP_TRY_ALLOC(plan);
-    *plan =
-        (fp_plan){fork, *sizes, .lists_all_candidates = options->flags & FP_PLAN_ALL_CANDIDATES};
+    *plan = (fp_plan){fork, run->sizes, .source = model, .passes = run->passes,
+                      .lists_all_candidates = options->flags & FP_PLAN_ALL_CANDIDATES};
 
     fp_plan_settings settings = {
         .sizes = &plan->sizes.subst,
@@ -50,9 +52,15 @@ static fp_status make_plan(fp_model *fork, const fp_sizes *sizes, const fp_plan_
     };
 
     FP_TRY(fp_open_target(&fork->arena, options->target, &settings.target, error));
-    FP_TRY(fp_blame(fork, fp_plan_model(fork, &settings, &plan->fusion, error), error));
+    FP_TRY(fp_adopt_costs(options->registry, settings.target, fork, &settings.bindings));
+    FP_TRY(fp_adopt_kinds(options->registry, settings.target, fork, &settings.kinds));
+    FP_TRY(
+        fp_blame(fork, fp_plan_model(&plan->passes, fork, &settings, &plan->fusion, error), error));
+    plan->described = FP_NEW(&fork->arena, const fp_fusion *, plan->fusion.fusions.count);
 
-    fp_status status = fp_tell_warnings(plan->fusion.canonical.model, &options->warnings);
+    fp_status status = plan->described
+                           ? fp_tell_warnings(plan->fusion.canonical.model, &options->warnings)
+                           : FP_ERR_NOMEM;
 
     if (status == FP_OK)
         *result = plan;
@@ -65,21 +73,19 @@ fp_status fp_plan_create(const fp_model *model, const fp_plan_options *options, 
                          fp_error *error)
 {
     fp_plan_options own;
-    fp_model *fork;
-    fp_sizes sizes;
+    fp_run run;
 
     FP_NEED(plan, error);
     *plan = NULL;
     FP_NEED(model, error);
     FP_TRY(fp_copy_plan_options(options, &own, error));
 
-    fp_status status =
-        fp_blame(model, fp_assume_sizes(model, &own.sizes, &fork, &sizes, error), error);
+    fp_status status = fp_start_passes(model, own.passes, &own.sizes, fp_assume_sizes, &run, error);
 
     if (status == FP_OK)
-        status = make_plan(fork, &sizes, &own, plan, error);
+        status = make_plan(model, &run, &own, plan, error);
     if (status != FP_OK)
-        fp_model_release(fork);
+        fp_model_release(run.fork);
     return fp_finish(status, error);
 }
 

@@ -158,6 +158,12 @@ static fp_status set_option(request *r, option_id id, char *value, fp_error *err
     case OPTION_OUTPUT:
         r->output = strcmp(value, "-") == 0 ? NULL : value;
         break;
+    case OPTION_DUMP_AFTER:
+        if (r->passes.dump_after)
+            return fail(error, FP_ERR_ARGUMENT,
+                        "give --dump-after once, with commas between passes");
+        r->passes.dump_after = value;
+        break;
     case OPTION_CACHE:
         r->cache = value;
         break;
@@ -220,6 +226,8 @@ static fp_status read_option(request *r, char ***next, fp_error *error)
     if (find_option(word, &id, error) != FP_OK)
         return error->status;
     r->given |= 1U << id;
+    if (id == OPTION_TIME_PASSES)
+        r->passes.timed = print_pass_time;
     if (!options[id].value)
         return value ? fail(error, FP_ERR_ARGUMENT, "%s takes no value", word) : FP_OK;
     if (!value && **next && strncmp(**next, "--", 2) != 0)
@@ -293,7 +301,7 @@ fp_status parse_arguments(int count, char **arguments, request *r, fp_error *err
 {
     bool options_ended = false;
 
-    *r = (request){0};
+    *r = (request){.passes = {sizeof r->passes, .dump = stream_sink(stderr)}};
     if (!make_room(r, count, arguments))
         return fail(error, FP_ERR_NOMEM, "out of memory");
     for (char **next = arguments; *next;) {

@@ -45,6 +45,7 @@ typedef struct {
     uint32_t budget;
     word_list pins, bans;
     fp_size_options sizes;
+    fp_pass_options passes;
     fp_dim_range range; /* if it has a name */
 
     /* Room for as many of each as the arguments could hold. */
@@ -87,6 +88,8 @@ void print_help(const command *c, FILE *out);
 /* ---- output.c -------------------------------------------------------------------------------- */
 
 fp_sink stream_sink(FILE *stream);
+/* For fp_pass_options.timed. */
+void print_pass_time(void *context, const char *pass, uint64_t nanoseconds);
 /* Flushes, and returns a failure to write, or else `status`. */
 fp_status finish_stdout(fp_status status, fp_error *error);
 bool is_same_file(const char *a, const char *b);

@@ -14,6 +14,7 @@ static fp_cost_options cost_options(const request *r)
         .target = r->target,
         .sizes = r->sizes,
         .warnings = {print_warning},
+        .passes = &r->passes,
         .convention = r->convention,
     };
 }
@@ -25,6 +26,7 @@ static fp_plan_options plan_options(const request *r)
         .target = r->target,
         .sizes = r->sizes,
         .warnings = {print_warning},
+        .passes = &r->passes,
         .pins = r->pins.items,
         .pin_count = r->pins.count,
         .bans = r->bans.items,
@@ -148,9 +150,10 @@ static fp_status run_targets(const request *r, const fp_sink *sink, fp_error *er
 
 #define REPORTS (TAKES(FORMAT) | TAKES(OUTPUT))
 #define PRICES (TAKES(TARGET) | TAKES(DIM) | TAKES(SHAPE))
+#define PASSES (TAKES(TIME_PASSES) | TAKES(DUMP_AFTER))
 #define PLANS                                                                                      \
     (PRICES | TAKES(STRATEGY) | TAKES(PIN) | TAKES(BAN) | TAKES(CACHE) | TAKES(BUDGET) |           \
-     TAKES(NO_MEMO))
+     TAKES(NO_MEMO) | PASSES)
 
 const command commands[] = {
     {"plan", "MODEL", "Chooses the fusions, and shows the cost before and after.",
@@ -160,7 +163,7 @@ const command commands[] = {
      1, 1, REPORTS | PLANS | TAKES(CANDIDATES), run_plan},
     {"cost", "MODEL", "Counts FLOPs, bytes moved and memory, node by node.",
      "Sizes that are not bound stay symbolic. Text sums up; JSON and CSV list every node.", 1, 1,
-     REPORTS | PRICES | TAKES(COUNT), run_cost},
+     REPORTS | PRICES | PASSES | TAKES(COUNT), run_cost},
     {"explain", "MODEL NODE [NODE]", "Says why a node, or a pair, is or is not fused.",
      "A NODE is a node's name, the name of one of its outputs, or #ID, its position from 0.\n"
      "The report is text or JSON.",

@@ -14,6 +14,13 @@ fp_sink stream_sink(FILE *stream)
     return (fp_sink){write_to_stream, stream};
 }
 
+void print_pass_time(void *context, const char *pass, uint64_t nanoseconds)
+{
+    (void)context;
+    /* As a comment, so that a dump beside it still reads back. */
+    fprintf(stderr, "# %-12s %10.3f ms\n", pass, (double)nanoseconds / 1e6);
+}
+
 fp_status finish_stdout(fp_status status, fp_error *error)
 {
     if (fflush(stdout) == 0 && !ferror(stdout))

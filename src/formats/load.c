@@ -24,10 +24,8 @@ static fp_status read_binary(fp_model *model, fp_error *error)
                    "the model to ONNX");
 }
 
-static fp_status load_source(fp_model *model, fp_error *error)
+static fp_status load_as(fp_model *model, bool is_text, fp_error *error)
 {
-    bool is_text = fp_looks_like_text_ir(model->source);
-
     /* The text reader's messages name the file themselves, with a line and a column. */
     if (is_text)
         FP_TRY(fp_text_read(model, model->source, error));
@@ -54,11 +52,21 @@ fp_status fp_load_file(fp_model *model, const char *path, fp_error *error)
     model->name = name;
     model->source = file.contents;
     model->release_source = file.release;
-    return load_source(model, error);
+    return load_as(model, fp_looks_like_text_ir(model->source), error);
 }
 
 fp_status fp_load_bytes(fp_model *model, fp_blob bytes, fp_error *error)
 {
     model->source = bytes;
-    return load_source(model, error);
+    return load_as(model, fp_looks_like_text_ir(model->source), error);
+}
+
+fp_status fp_load_text(fp_model *model, fp_blob text, fp_error *error)
+{
+    model->source = text;
+
+    fp_status status = load_as(model, true, error);
+
+    model->source = (fp_blob){0};
+    return status;
 }

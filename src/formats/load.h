@@ -12,5 +12,7 @@ fp_status fp_load_file(fp_model *model, const char *path, fp_error *error);
 
 /* Borrows `bytes`, which must live as long as the model. External data is not read. */
 fp_status fp_load_bytes(fp_model *model, fp_blob bytes, fp_error *error);
+/* Of the text IR alone, to which the model keeps no pointer. */
+fp_status fp_load_text(fp_model *model, fp_blob text, fp_error *error);
 
 #endif

@@ -8,15 +8,14 @@
 static fp_status read_ban(fp_planner *planner, const char *word, fp_error *error)
 {
     const fp_graph *source = planner->canonical.source;
+    fp_suggestion suggestion = fp_suggest_for(word, strlen(word));
 
-    if (fp_is_kind(word))
+    if (fp_is_kind(word) || fp_is_custom_kind(planner, word, &suggestion))
         return FP_PUSH(planner->arena, &planner->banned_kinds, word);
 
     uint32_t original = fp_find_node(source, word, strlen(word));
 
     if (original == FP_NONE) {
-        fp_suggestion suggestion = fp_suggest_for(word, strlen(word));
-
         fp_suggest_kinds(&suggestion);
         fp_suggest_nodes(&suggestion, source);
         return fp_fail(error, FP_ERR_ARGUMENT, "cannot ban '%s': it is no fused kind and no node%s",

@@ -1,6 +1,6 @@
 /* The price of several nodes run as one kernel. */
+#include "fusion/custom/kind.h"
 #include "fusion/key.h"
-#include "fusion/pattern.h"
 
 static fp_expr whole_bytes(fp_pricing *pricing, uint32_t tensor)
 {
@@ -98,6 +98,22 @@ static fp_formula formula_of(fp_pricing *pricing, const fp_fused_node *fused, fp
     return fp_view_formula(pricing->pricer, &view);
 }
 
+/* A result that nothing outside needs is omitted, since the kernel does not write it. */
+static fp_formula custom_formula(fp_pricing *pricing, const fp_flow *flow,
+                                 const fp_custom_match *match, fp_formula as_group)
+{
+    fp_operand_view inputs[FP_MAX_ROLES], outputs[FP_MAX_ROLES] = {0};
+    fp_node_view view = {FP_OP_CALL,          NULL, inputs, outputs, match->operands.count,
+                         match->results.count};
+
+    for (uint32_t i = 0; i < view.input_count; i++)
+        inputs[i] = view_of(pricing, match->operands.items[i], NULL);
+    for (uint32_t i = 0; i < view.output_count; i++)
+        if (fp_leaves(flow, match->results.items[i]))
+            outputs[i] = view_of(pricing, match->results.items[i], NULL);
+    return match->kind->cost(match->kind->context, pricing->x, &view, as_group);
+}
+
 static void add_kernel(fp_pricing *pricing, const fp_kernel *kernel, fp_formula formula,
                        fp_workload *work, fp_memo_record *record)
 {
@@ -137,6 +153,8 @@ static fp_status work_out(fp_pricing *pricing, const fp_flow *flow, const fp_ker
     if (!custom)
         FP_TRY(boundary_bytes(pricing, flow, proposal ? proposal->absorbed : (fp_ids){0},
                               &formula.bytes_moved));
+    if (proposal && proposal->custom && proposal->custom->kind->cost)
+        formula = custom_formula(pricing, flow, proposal->custom, formula);
     add_kernel(pricing, kernel, formula, &work, record);
     return FP_OK;
 }

@@ -1,6 +1,7 @@
 /* Turns the matches of every pattern into candidates, and the best near misses into refusals. */
 #include <string.h>
 
+#include "fusion/custom/kind.h"
 #include "fusion/matcher.h"
 
 typedef struct {
@@ -10,8 +11,9 @@ typedef struct {
 } near_miss;
 
 typedef struct {
-    fp_matcher matcher; /* first, so that on_match can get back here */
-    fp_indexed_pattern patterns[FP_PATTERN_COUNT];
+    fp_matcher matcher;           /* first, so that on_match can get back here */
+    fp_indexed_pattern *patterns; /* the built-in ones, then the framework's */
+    size_t pattern_count;
     near_miss miss;   /* at this root */
     uint32_t largest; /* the most members of a match at this root */
 } search;
@@ -128,6 +130,7 @@ static fp_status make_proposal(const fp_match *m, const fp_node *root, const fp_
         nodes[i] = fuse_sketch(m->model, &m->sketches[i], root);
 
     fp_proposal proposal = {
+        .custom = m->custom,
         .nodes = fp_arena_copy(arena, nodes, m->sketch_count, sizeof *nodes),
         .node_count = m->sketch_count,
         .folded = m->sketch_count > 1 ? m->folded : 0,
@@ -213,6 +216,8 @@ static fp_status on_match(fp_matcher *matcher)
     }
     for (m->variant = 0; m->variant == 0 || m->variant < variants; m->variant++) {
         m->kind = NULL;
+        m->pattern = matcher->indexed->pattern;
+        m->custom = NULL;
         m->sketch_count = 0;
         FP_TRY(complete_variant(s));
         m->counts = counts;
@@ -240,7 +245,7 @@ static fp_status search_root(search *s, uint32_t root)
 
     s->matcher.root = root;
     s->miss.candidate.member_count = s->largest = 0;
-    for (size_t p = 0; p < FP_PATTERN_COUNT; p++) {
+    for (size_t p = 0; p < s->pattern_count; p++) {
         if (!may_start(planner, &s->patterns[p], root))
             continue;
         /* A pattern sees the fusions of earlier patterns here, not its own. */
@@ -267,6 +272,22 @@ static void remove_dropped_misses(fp_planner *planner)
     planner->candidates.count = kept;
 }
 
+static fp_status index_patterns(search *s, fp_planner *planner)
+{
+    s->pattern_count = (size_t)FP_PATTERN_COUNT + planner->kinds.count;
+    s->patterns = FP_NEW(planner->arena, fp_indexed_pattern, s->pattern_count);
+    FP_TRY_ALLOC(s->patterns);
+    for (size_t p = 0; p < s->pattern_count; p++) {
+        const fp_pattern *pattern = p < FP_PATTERN_COUNT
+                                        ? fp_patterns[p]
+                                        : &planner->kinds.items[p - FP_PATTERN_COUNT].pattern;
+
+        fp_index_pattern(pattern, &s->patterns[p]);
+        s->patterns[p].kernel = fp_target_kernel(planner->target, pattern->name);
+    }
+    return FP_OK;
+}
+
 fp_status fp_match_patterns(fp_planner *planner)
 {
     search *s = FP_NEW(planner->arena, search, 1);
@@ -283,10 +304,7 @@ fp_status fp_match_patterns(fp_planner *planner)
     };
     for (size_t role = 0; role < FP_MAX_ROLES; role++)
         s->matcher.match.values[role] = FP_NONE;
-    for (size_t p = 0; p < FP_PATTERN_COUNT; p++) {
-        fp_index_pattern(fp_patterns[p], &s->patterns[p]);
-        s->patterns[p].kernel = fp_target_kernel(planner->target, fp_patterns[p]->name);
-    }
+    FP_TRY(index_patterns(s, planner));
     for (uint32_t root = 0; root < planner->graph->nodes.count; root++)
         FP_TRY(search_root(s, root));
     remove_dropped_misses(planner);

@@ -64,6 +64,8 @@ typedef struct {
     uint32_t members, absorbed, kept;
 } fp_match_counts;
 
+typedef struct fp_pattern fp_pattern;
+
 typedef struct {
     fp_model *model;
     fp_exprs *x;
@@ -82,10 +84,12 @@ typedef struct {
     fp_match_counts counts;
     bool overflowed;
 
+    const fp_pattern *pattern;
     uint8_t variant;
 
     /* Set by the guard. */
     const char *kind; /* else the pattern's name, with the op in place of "activation" */
+    const fp_custom_match *custom;
     fp_sketch sketches[2];
     uint32_t sketch_count;
     double folded;   /* see fp_proposal */
@@ -93,7 +97,7 @@ typedef struct {
     int64_t ints[4 * FP_MAX_RANK];
 } fp_match;
 
-typedef struct {
+struct fp_pattern {
     const char *name; /* of its kernel in a target */
     /* Those of one role stand together, in the order to try them. Patterns may share a table. */
     const fp_rule *rules;
@@ -104,7 +108,7 @@ typedef struct {
      * is called once for each, with m->variant counting from 0. 0 means 1. */
     uint8_t variants;
     bool matches_one_node; /* as when the node has a body; other matches need two members */
-} fp_pattern;
+};
 
 #define FP_RULES(table) .rules = (table), .rule_count = FP_COUNT_OF(table)
 

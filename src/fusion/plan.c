@@ -5,6 +5,18 @@
 
 #include "fusion/state.h"
 
+fp_cost fp_planned_cost(const fp_fusion_plan *plan, uint32_t node)
+{
+    const fp_signature *signature = fp_signature_of(&plan->planner->pricing, node);
+    fp_exprs *x = plan->planner->x;
+    fp_price price = signature->price;
+
+    if (!signature->counted)
+        return (fp_cost){.status = FP_UNCOUNTED, .reason = signature->why_uncounted};
+    return (fp_cost){fp_count(x, price.flops), fp_count(x, price.bytes_moved),
+                     fp_count(x, price.overhead_ns), .time_ps = price.time_ps, .timed = true};
+}
+
 fp_price fp_candidate_parts(const fp_fusion_plan *plan, const fp_candidate *candidate)
 {
     return fp_parts_price(plan->planner, fp_members(candidate));
@@ -22,6 +34,14 @@ fp_status fp_candidate_results(const fp_fusion_plan *plan, const fp_candidate *c
 {
     FP_TRY(fp_find_boundary(&plan->planner->flow, fp_members(candidate)));
     *results = FP_IDS(plan->planner->flow.boundary.outputs);
+    return FP_OK;
+}
+
+fp_status fp_candidate_operands(const fp_fusion_plan *plan, const fp_candidate *candidate,
+                                fp_ids *operands)
+{
+    FP_TRY(fp_find_boundary(&plan->planner->flow, fp_members(candidate)));
+    *operands = FP_IDS(plan->planner->flow.boundary.inputs);
     return FP_OK;
 }
 

@@ -57,6 +57,9 @@ typedef struct {
     fp_planner *planner; /* for fusion/ alone */
 } fp_fusion_plan;
 
+/* Of a canonical node, on its own. */
+fp_cost fp_planned_cost(const fp_fusion_plan *plan, uint32_t node);
+
 /* The sum of the members' prices. */
 fp_price fp_candidate_parts(const fp_fusion_plan *plan, const fp_candidate *candidate);
 
@@ -67,6 +70,9 @@ double fp_candidate_saving(const fp_fusion_plan *plan, const fp_candidate *candi
  * this plan. */
 fp_status fp_candidate_results(const fp_fusion_plan *plan, const fp_candidate *candidate,
                                fp_ids *results);
+/* The same for the outside tensors that it reads, by first use. */
+fp_status fp_candidate_operands(const fp_fusion_plan *plan, const fp_candidate *candidate,
+                                fp_ids *operands);
 
 bool fp_is_generic(const fp_candidate *candidate);
 

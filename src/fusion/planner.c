@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "fusion/pattern.h"
+#include "fusion/custom/kind.h"
 #include "fusion/state.h"
 
 static bool is_kernel_name(const char *kind)
@@ -13,17 +13,25 @@ static bool is_kernel_name(const char *kind)
     return strcmp(kind, FP_GENERIC_KIND) == 0;
 }
 
+bool fp_is_custom_kind(const fp_planner *planner, const char *word, fp_suggestion *suggestion)
+{
+    for (uint32_t i = 0; i < planner->kinds.count; i++) {
+        if (fp_same_word(word, strlen(word), planner->kinds.items[i].pattern.name))
+            return true;
+        fp_suggest(suggestion, planner->kinds.items[i].pattern.name);
+    }
+    return false;
+}
+
 /* A warning, not an error, since the target may have been written for a later version. */
 static void warn_of_unknown_kernels(const fp_planner *planner)
 {
     for (uint32_t i = 0; i < fp_target_kernel_count(planner->target); i++) {
         const char *kind = fp_target_kernel_at(planner->target, i)->kind;
-
-        if (is_kernel_name(kind))
-            continue;
-
         fp_suggestion suggestion = fp_suggest_for(kind, strlen(kind));
 
+        if (is_kernel_name(kind) || fp_is_custom_kind(planner, kind, &suggestion))
+            continue;
         fp_suggest_kinds(&suggestion);
         fp_model_warn(planner->canonical.model,
                       "target '%s' has a kernel '%s' that no fusion uses%s",
@@ -46,7 +54,7 @@ static fp_status add_up_nodes(const fp_planner *planner, fp_plan_total *total, f
     return FP_OK;
 }
 
-static fp_status annotate(fp_planner *planner, const fp_plan_settings *settings, fp_error *error)
+static fp_status price_nodes(fp_planner *planner, const fp_plan_settings *settings, fp_error *error)
 {
     if (settings->sizes)
         planner->sizes = *settings->sizes;
@@ -60,11 +68,36 @@ static fp_status annotate(fp_planner *planner, const fp_plan_settings *settings,
     return FP_OK;
 }
 
-static fp_status find_candidates(fp_planner *planner, const char *cache, fp_error *error)
+fp_status fp_annotate_nodes(fp_fusion_plan *plan, const fp_plan_settings *settings, fp_error *error)
 {
+    fp_model *model = plan->canonical.model;
+    fp_planner *planner = FP_NEW(&model->arena, fp_planner, 1);
+
+    FP_TRY_ALLOC(planner);
+    *planner = (fp_planner){plan->canonical, &model->arena,    model->exprs,
+                            model->graph,    settings->target, settings->bindings != NULL,
+                            settings->budget};
+    planner->kinds = settings->kinds;
+    plan->target = settings->target;
+    plan->strategy = settings->strategy;
+    plan->planner = planner;
+    warn_of_unknown_kernels(planner);
+    FP_TRY(fp_read_constraints(planner, settings, error));
+    FP_TRY(price_nodes(planner, settings, error));
+    return add_up_nodes(planner, &plan->before, error);
+}
+
+fp_status fp_enumerate_candidates(fp_fusion_plan *plan, const fp_plan_settings *settings,
+                                  fp_error *error)
+{
+    fp_planner *planner = plan->planner;
     fp_memo *memo = &planner->pricing.memo;
+    /* No key can hold a framework's own functions, so their prices do not outlast the run. */
+    bool may_cache = !settings->bindings && settings->kinds.count == 0 && !settings->no_memo;
+    const char *cache = may_cache ? settings->cache_directory : NULL;
     const char *warnings[2] = {NULL, NULL};
 
+    FP_TRY(fp_flow_init(&planner->flow, planner->arena, planner->graph));
     if (cache)
         FP_TRY(fp_memo_load(memo, cache, FP_VERSION, &warnings[0]));
     FP_TRY(fp_match_patterns(planner));
@@ -75,31 +108,17 @@ static fp_status find_candidates(fp_planner *planner, const char *cache, fp_erro
     for (size_t i = 0; i < FP_COUNT_OF(warnings); i++)
         if (warnings[i])
             fp_model_warn(planner->canonical.model, "%s", warnings[i]);
+    plan->candidates = planner->candidates.items;
+    plan->candidate_count = planner->candidates.count;
+    plan->capped_roots = planner->capped_roots;
     return FP_OK;
 }
 
-fp_status fp_plan_fusions(const fp_canonical *canonical, const fp_plan_settings *settings,
-                          fp_fusion_plan *plan, fp_error *error)
+fp_status fp_select_fusions(fp_fusion_plan *plan, const fp_plan_settings *settings, fp_error *error)
 {
-    fp_model *model = canonical->model;
-    fp_planner *planner = FP_NEW(&model->arena, fp_planner, 1);
-    /* No key can hold a framework's own cost function, so its prices do not outlast the run. */
-    bool may_cache = !settings->bindings && !settings->no_memo;
-
-    FP_TRY_ALLOC(planner);
-    *planner = (fp_planner){*canonical,      &model->arena,    model->exprs,
-                            model->graph,    settings->target, settings->bindings != NULL,
-                            settings->budget};
-    *plan = (fp_fusion_plan){*canonical, settings->target, settings->strategy, .planner = planner};
-    warn_of_unknown_kernels(planner);
-    FP_TRY(fp_read_constraints(planner, settings, error));
-    FP_TRY(annotate(planner, settings, error));
-    FP_TRY(add_up_nodes(planner, &plan->before, error));
-    FP_TRY(fp_flow_init(&planner->flow, planner->arena, planner->graph));
-    FP_TRY(find_candidates(planner, may_cache ? settings->cache_directory : NULL, error));
-    FP_TRY(fp_choose_fusions(planner, plan, error));
-    plan->capped_roots = planner->capped_roots;
-    plan->memo_hits = planner->pricing.memo.hits;
-    plan->memo_misses = planner->pricing.memo.misses;
-    return fp_arena_status(planner->arena);
+    (void)settings;
+    FP_TRY(fp_choose_fusions(plan->planner, plan, error));
+    plan->memo_hits = plan->planner->pricing.memo.hits;
+    plan->memo_misses = plan->planner->pricing.memo.misses;
+    return FP_OK;
 }

@@ -4,11 +4,17 @@
 
 #include "cost/pricer.h"
 #include "fusion/plan.h"
+#include "fusion/proposal.h"
 
 typedef struct {
     const char *const *items;
     uint32_t count;
 } fp_words;
+
+typedef struct {
+    const fp_custom_kind *items;
+    uint32_t count;
+} fp_custom_kinds;
 
 typedef struct {
     const fp_target *target;
@@ -18,12 +24,20 @@ typedef struct {
     fp_words pins;               /* each lists nodes, with commas between */
     fp_words bans;               /* each is a kind or a node */
     const char *cache_directory; /* or NULL */
-    uint32_t budget;             /* 0 for the default */
+    fp_custom_kinds kinds;
+    uint32_t budget; /* 0 for the default */
     bool no_memo;
 } fp_plan_settings;
 
-/* Fills everything but the price of the constraints. All memory is the canonical model's. */
-fp_status fp_plan_fusions(const fp_canonical *canonical, const fp_plan_settings *settings,
-                          fp_fusion_plan *plan, fp_error *error);
+/* The planner's passes, in their order. The plan starts with its canonical graph alone, whose model
+ * holds all its memory, and ends with everything but the price of the constraints. */
+typedef fp_status fp_planner_pass(fp_fusion_plan *plan, const fp_plan_settings *settings,
+                                  fp_error *error);
+
+/* Prices each node. */
+fp_planner_pass fp_annotate_nodes;
+/* Finds the candidates, and prices them. */
+fp_planner_pass fp_enumerate_candidates;
+fp_planner_pass fp_select_fusions;
 
 #endif

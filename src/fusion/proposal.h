@@ -13,7 +13,12 @@ typedef struct {
     const fp_type *const *types;
 } fp_fused_node;
 
+/* See fusion/custom/kind.h. */
+typedef struct fp_custom_kind fp_custom_kind;
+typedef struct fp_custom_match fp_custom_match;
+
 typedef struct fp_proposal {
+    const fp_custom_match *custom; /* of a kind that a framework registered; else NULL */
     /* With none, the kind has no op of its own and is priced as the group of its members. With
      * two it is a rewrite: they run one after the other. */
     const fp_fused_node *nodes;

@@ -2,6 +2,7 @@
 #ifndef FP_FUSION_STATE_H
 #define FP_FUSION_STATE_H
 
+#include "base/suggest.h"
 #include "fusion/planner.h"
 #include "fusion/pricing.h"
 
@@ -15,6 +16,7 @@ struct fp_planner {
     const fp_target *target;
     bool has_bindings;
     uint32_t budget;
+    fp_custom_kinds kinds;
     fp_subst sizes;
     fp_flow flow;
     fp_pricing pricing;
@@ -68,6 +70,11 @@ fp_price fp_parts_price(const fp_planner *planner, fp_ids members);
 /* 'a', 'b' and 'c'; of many nodes, the first few. */
 void fp_describe_nodes(const fp_planner *planner, fp_ids members, fp_text *out);
 void fp_describe_refusal(const fp_planner *planner, fp_refusal refusal, fp_text *out);
+
+/* ---- planner.c ------------------------------------------------------------------------------- */
+
+/* Whether the framework registered a kind of that name. Offers their names to `suggestion`. */
+bool fp_is_custom_kind(const fp_planner *planner, const char *word, fp_suggestion *suggestion);
 
 /* ---- The steps, in their order --------------------------------------------------------------- */
 

@@ -25,6 +25,8 @@ typedef struct fp_exprs fp_exprs;
 /* NULL when out of memory. A fork knows every id of `parent`, which must outlive it. */
 fp_exprs *fp_exprs_create(fp_arena *arena);
 fp_exprs *fp_exprs_fork(fp_arena *arena, const fp_exprs *parent);
+/* The one that it lives in, and marks when it runs out of memory. */
+fp_arena *fp_exprs_arena(const fp_exprs *x);
 
 static inline bool fp_is_known(fp_expr e)
 {

@@ -14,11 +14,17 @@ struct fp_model {
     fp_graph *graph;
     const char *name; /* the file as the user gave it, or "" */
 
+    /* Of a model that a framework built, and not of its forks: that framework's id for each node.
+     */
+    bool is_built;
+    const uint64_t *node_ids;
+
     fp_subst facts; /* equalities between sizes that hold whenever the model runs */
     FP_VEC(const char *) warnings;
     /* Once fp_infer has run on this very model: how many warnings there were before it did. */
     bool inferred;
     uint32_t earlier_warnings;
+    uint64_t inference_ns; /* of a model that the caller holds: how long its shapes took */
 
     fp_pool types;
     fp_pool interned; /* params, and the lists and strings in them */

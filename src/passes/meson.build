@@ -4,6 +4,7 @@ sources += files(
   'canonical/merge.c',
   'canonical/order.c',
   'canonicalise.c',
+  'manager.c',
   'plan.c',
   'rewrite.c',
   'rewrite/copy.c',

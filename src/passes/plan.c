@@ -1,50 +1,54 @@
 #include "passes/plan.h"
 
-#include "ir/verify.h"
 #include "passes/canonicalise.h"
 
-/* Debug builds check the graph between passes. */
-static fp_status verify_after(const char *pass, const fp_model *model, fp_error *error)
+static const struct {
+    fp_pass pass;
+    fp_planner_pass *run;
+} pipeline[] = {
+    {FP_PASS_ANNOTATE, fp_annotate_nodes},
+    {FP_PASS_ENUMERATE, fp_enumerate_candidates},
+    {FP_PASS_SELECT, fp_select_fusions},
+};
+
+static fp_status plan_once(fp_pass_manager *passes, const fp_model *model,
+                           const fp_plan_settings *settings, fp_fusion_plan *plan, fp_error *error)
 {
-    fp_status status = FP_DEBUG ? fp_verify(model, error) : FP_OK;
+    *plan = (fp_fusion_plan){0};
+    fp_begin_pass(passes);
+    FP_TRY(fp_canonicalise(model, &plan->canonical));
 
-    if (status == FP_ERR_INVALID_GRAPH)
-        fp_error_prefix(error, "after %s", pass);
-    return status;
-}
+    const fp_model *canonical = plan->canonical.model;
+    fp_status status =
+        fp_end_pass(passes, (fp_pass_result){FP_PASS_CANONICALISE, canonical}, error);
 
-static fp_status plan_once(const fp_model *model, const fp_plan_settings *settings,
-                           fp_fusion_plan *plan, fp_error *error)
-{
-    fp_canonical canonical;
-
-    FP_TRY(fp_canonicalise(model, &canonical));
-
-    fp_status status = verify_after("canonicalise", canonical.model, error);
-
-    if (status == FP_OK)
-        status = fp_plan_fusions(&canonical, settings, plan, error);
+    for (size_t i = 0; i < FP_COUNT_OF(pipeline) && status == FP_OK; i++) {
+        status = pipeline[i].run(plan, settings, error);
+        if (status == FP_OK)
+            status = fp_end_pass(
+                passes, (fp_pass_result){pipeline[i].pass, canonical, .plan = plan}, error);
+    }
     if (status != FP_OK)
-        fp_model_release(canonical.model);
+        fp_fusion_plan_free(plan);
     return status;
 }
 
-fp_status fp_plan_model(const fp_model *model, const fp_plan_settings *settings,
-                        fp_fusion_plan *plan, fp_error *error)
+fp_status fp_plan_model(fp_pass_manager *passes, const fp_model *model,
+                        const fp_plan_settings *settings, fp_fusion_plan *plan, fp_error *error)
 {
     if (settings->pins.count == 0 && settings->bans.count == 0)
-        return plan_once(model, settings, plan, error);
+        return plan_once(passes, model, settings, plan, error);
 
     fp_plan_settings unconstrained = *settings;
 
     unconstrained.pins = unconstrained.bans = (fp_words){0};
     unconstrained.cache_directory = NULL;
-    FP_TRY(plan_once(model, &unconstrained, plan, error));
+    FP_TRY(plan_once(&(fp_pass_manager){0}, model, &unconstrained, plan, error));
 
     uint64_t free_time_ps = plan->after.price.time_ps;
 
     fp_fusion_plan_free(plan);
-    FP_TRY(plan_once(model, settings, plan, error));
+    FP_TRY(plan_once(passes, model, settings, plan, error));
     plan->constrained = true;
     plan->unconstrained_time_ps = free_time_ps;
     return FP_OK;

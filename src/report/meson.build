@@ -3,6 +3,7 @@ sources += files(
   'cost_diff.c',
   'cost_text.c',
   'csv.c',
+  'dump.c',
   'explain.c',
   'formulas.c',
   'json.c',

@@ -3,6 +3,7 @@
 #define FP_REPORT_PLAN_H
 
 #include "fusion/plan.h"
+#include "passes/manager.h"
 #include "passes/sizes.h"
 #include "report/stream.h"
 
@@ -13,6 +14,9 @@ struct fp_plan {
     fp_sizes sizes;
     fp_fusion_plan fusion;
     bool lists_all_candidates;
+    const fp_model *source;      /* the caller's */
+    fp_pass_manager passes;      /* for the rewrite */
+    const fp_fusion **described; /* by chosen fusion: NULL until the caller asks for it */
 };
 
 static inline const char *fp_selection_name(fp_selection strategy)

@@ -16,7 +16,8 @@ void try_plan(test_plan *made, const char *text, const char *target, fp_plan_set
     for (uint32_t i = 0; i < fp_symbol_count(model->exprs); i++)
         fp_subst_equate(model->exprs, &sizes, fp_symbol_at(model->exprs, i)->expr, FP_SMALL(16));
     settings.sizes = &sizes;
-    made->status = fp_plan_model(model, &settings, &made->plan, &made->error);
+    made->status =
+        fp_plan_model(&(fp_pass_manager){0}, model, &settings, &made->plan, &made->error);
     fp_model_release(model);
 }
 

@@ -196,7 +196,8 @@ static fp_status plan_with(const fp_allocator *allocator, void *target)
     if (status == FP_OK)
         status = fp_infer(model, NULL);
     if (status == FP_OK)
-        status = fp_plan_model(model, &(fp_plan_settings){target, .pins = {&pin, 1}}, &plan, NULL);
+        status = fp_plan_model(&(fp_pass_manager){0}, model,
+                               &(fp_plan_settings){target, .pins = {&pin, 1}}, &plan, NULL);
     if (status == FP_OK)
         fp_fusion_plan_free(&plan);
     fp_model_release(model);

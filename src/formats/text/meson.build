@@ -1,5 +1,6 @@
 sources += files(
   'fields.c',
+  'fragment.c',
   'literal.c',
   'read.c',
   'real.c',

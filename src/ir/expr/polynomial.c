@@ -14,6 +14,11 @@ fp_exprs *fp_exprs_create(fp_arena *arena)
     return x;
 }
 
+fp_arena *fp_exprs_arena(const fp_exprs *x)
+{
+    return x->arena;
+}
+
 fp_exprs *fp_exprs_fork(fp_arena *arena, const fp_exprs *parent)
 {
     fp_exprs *x = fp_arena_copy(arena, parent, 1, sizeof *parent);
