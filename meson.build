@@ -19,23 +19,39 @@ add_project_arguments(
   language: 'c',
 )
 
-dependencies = [
-  dependency('igraph', version: '>= 0.10', include_type: 'system'),
+igraph = dependency('igraph', version: '>= 0.10', include_type: 'system')
+other_dependencies = [
   dependency('libxxhash'),
   dependency('jansson'),
   dependency('threads'),
   cc.find_library('m', required: false),
 ]
+dependencies = [igraph] + other_dependencies
 public_includes = include_directories('include')
 private_includes = include_directories('include', 'src')
 
 subdir('include')
 subdir('src')
 
+# The shared igraph loads LAPACK and a dozen other libraries, which takes longer than planning a
+# model. The tool links the few routines that it needs from the archive, where that works.
+igraph_archive = cc.find_library('igraph', static: true, required: false)
+archive_dependencies = [igraph.partial_dependency(compile_args: true, includes: true), igraph_archive]
+archive_dependencies += other_dependencies
+archive_links = igraph_archive.found() and cc.links('''
+  #include <igraph.h>
+  int main(void)
+  {
+      return igraph_create(0, 0, 0, 0) + igraph_is_dag(0, 0) + igraph_topological_sorting(0, 0, 0) +
+             igraph_connected_components(0, 0, 0, 0, 0);
+  }
+''', dependencies: archive_dependencies, name: 'igraph\'s archive')
+
 # Declared here so that it builds as <builddir>/fuseplan. It sees the public header alone.
 executable('fuseplan', cli_sources,
   include_directories: public_includes,
-  link_with: libfuseplan.get_static_lib(),
+  objects: libfuseplan.get_shared_lib().extract_all_objects(recursive: false),
+  dependencies: archive_links ? archive_dependencies : dependencies,
   install: true,
 )
 

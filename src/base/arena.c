@@ -104,26 +104,30 @@ static char *resize_block(fp_arena *arena, fp_block *old, size_t size)
     return block->bytes;
 }
 
-static void *take(fp_arena *arena, size_t size, size_t alignment)
+static void *take_from_new_block(fp_arena *arena, size_t size)
 {
-    if (size == 0)
-        size = 1;
     if (size >= OWN_BLOCK_SIZE)
         return resize_block(arena, NULL, size);
 
+    size_t room = LEAST_SHARED_SIZE + arena->shared_size / 2;
+    char *bytes = resize_block(arena, NULL, room);
+
+    if (!bytes)
+        return NULL;
+    arena->next = bytes + size;
+    arena->room = room - size;
+    arena->shared_size += room < MOST_SHARED_SIZE ? room : 0;
+    return bytes;
+}
+
+static inline void *take(fp_arena *arena, size_t size, size_t alignment)
+{
     size_t padding = -(uintptr_t)arena->next & (alignment - 1);
 
-    if (padding + size > arena->room) {
-        size_t room = LEAST_SHARED_SIZE + arena->shared_size / 2;
-        char *bytes = resize_block(arena, NULL, room);
-
-        if (!bytes)
-            return NULL;
-        arena->next = bytes;
-        arena->room = room;
-        arena->shared_size += room < MOST_SHARED_SIZE ? room : 0;
-        padding = 0;
-    }
+    if (size == 0)
+        size = 1;
+    if (size >= OWN_BLOCK_SIZE || padding + size > arena->room)
+        return take_from_new_block(arena, size);
 
     char *start = arena->next + padding;
 
@@ -132,7 +136,7 @@ static void *take(fp_arena *arena, size_t size, size_t alignment)
     return start;
 }
 
-static void *take_items(fp_arena *arena, size_t count, size_t size)
+static inline void *take_items(fp_arena *arena, size_t count, size_t size)
 {
     /* A type's alignment divides its size. */
     size_t bits = size | alignof(max_align_t);

@@ -80,6 +80,11 @@ fp_status choose_format(const command *c, request *r, fp_error *error);
 fp_status fail(fp_error *error, fp_status status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* ---- heap.c ---------------------------------------------------------------------------------- */
+
+/* Tunes the C library's allocator for one short run. Call it before anything allocates. */
+void prepare_heap(void);
+
 /* ---- help.c ---------------------------------------------------------------------------------- */
 
 /* Of one command, or with NULL of them all. */

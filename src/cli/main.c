@@ -101,6 +101,7 @@ int main(int argc, char **argv)
     fp_error error = {0};
     request r;
 
+    prepare_heap();
     if (argc < 2) {
         print_help(NULL, stderr);
         return EXIT_USAGE;

@@ -1,6 +1,7 @@
 cli_sources = files(
   'arguments.c',
   'commands.c',
+  'heap.c',
   'help.c',
   'main.c',
   'output.c',
