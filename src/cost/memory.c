@@ -109,19 +109,22 @@ static fp_expr highest_total(const liveness *l, wide *change)
 {
     fp_exprs *x = fp_pricer_model(l->pricer)->exprs;
     wide alive = 0, peak = 0;
+    const fp_type *sized = NULL; /* neighbours mostly share a type, and so its bytes */
+    uint64_t bytes = 0;
 
     for (uint32_t t = 0; t < l->graph->tensors.count; t++) {
         const fp_tensor *tensor = &l->graph->tensors.items[t];
         const buffer *memory = &l->buffers[t];
-        uint64_t bytes;
 
         if (!memory->exists || !is_activation(tensor))
             continue;
+        if (tensor->type != sized) {
+            fp_expr size = fp_type_bytes(x, fp_pricer_type(l->pricer, tensor->type));
 
-        fp_expr size = fp_type_bytes(x, fp_pricer_type(l->pricer, tensor->type));
-
-        if (!fp_as_count(x, size, &bytes))
-            return size == FP_OVERFLOW ? FP_OVERFLOW : FP_UNKNOWN;
+            if (!fp_as_count(x, size, &bytes))
+                return size == FP_OVERFLOW ? FP_OVERFLOW : FP_UNKNOWN;
+            sized = tensor->type;
+        }
         change[memory->life.first] += bytes;
         change[memory->life.last + 1] -= bytes;
     }

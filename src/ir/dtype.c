@@ -139,10 +139,25 @@ static double half_to_double(uint64_t bits)
     return bits >> 15 ? -magnitude : magnitude;
 }
 
+static double single_to_double(uint32_t bits)
+{
+    float single;
+
+    memcpy(&single, &bits, sizeof single);
+    return single;
+}
+
 bool fp_dtype_load_real(fp_dtype dtype, const void *data, uint64_t index, double *value)
 {
     int64_t whole;
 
+    if (dtype == FP_DTYPE_F32) {
+        const uint8_t *bytes = (const uint8_t *)data + 4 * index;
+
+        *value =
+            single_to_double(bytes[0] | bytes[1] << 8 | bytes[2] << 16 | (uint32_t)bytes[3] << 24);
+        return true;
+    }
     if (fp_dtype_load_int(dtype, data, index, &whole)) {
         *value = (double)whole;
         return true;
@@ -157,11 +172,7 @@ bool fp_dtype_load_real(fp_dtype dtype, const void *data, uint64_t index, double
     } else if (dtype == FP_DTYPE_F16) {
         *value = half_to_double(bits);
     } else {
-        uint32_t single_bits = (uint32_t)(dtype == FP_DTYPE_BF16 ? bits << 16 : bits);
-        float single;
-
-        memcpy(&single, &single_bits, sizeof single);
-        *value = single;
+        *value = single_to_double((uint32_t)bits << 16);
     }
     return true;
 }

@@ -131,7 +131,7 @@ static fp_status start_draft(fp_draft *draft)
     draft->heir = fp_new_ids(draft->scratch, source->nodes.count);
     draft->is_read = FP_NEW(draft->scratch, bool, source->tensors.count);
     draft->fate = FP_NEW(arena, uint8_t, source->nodes.count);
-    FP_TRY(fp_index_reserve(draft->scratch, &draft->nodes_seen, source->nodes.count));
+    draft->anchored = fp_new_ids(draft->scratch, source->tensors.count);
     FP_TRY(fp_arena_status(draft->scratch));
     return fp_arena_status(arena);
 }

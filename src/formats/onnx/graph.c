@@ -11,7 +11,7 @@ static fp_status read_initializer(onnx_scope *scope, const fp_wire_field *field)
         FP_TRY(fp_onnx_read_tensor(reader, field->inner, &tensor));
     else
         FP_TRY(fp_onnx_read_sparse_tensor(reader, field->inner, &tensor));
-    FP_TRY(fp_onnx_define_value(scope, tensor.name, FP_ROLE_WEIGHT, &tensor.type, &id));
+    FP_TRY(fp_onnx_add_value(scope, tensor.name, FP_ROLE_WEIGHT, &tensor.type, &id));
     return fp_set_payload(reader->model, &scope->graph->tensors.items[id], tensor.payload);
 }
 
@@ -166,6 +166,7 @@ fp_status fp_onnx_read_graph(onnx_scope *scope, fp_wire message)
 {
     onnx_reader *reader = scope->reader;
     graph_outline outline = read_outline(reader, message);
+    uint32_t first_stored = scope->graph->tensors.count;
     fp_wire_field field;
 
     FP_TRY(fp_onnx_check_bytes(reader));
@@ -173,6 +174,7 @@ fp_status fp_onnx_read_graph(onnx_scope *scope, fp_wire message)
     while (fp_onnx_next(reader, &outline.initializers.fields, &field))
         if (stretch_of(&outline, field.tag) == &outline.initializers)
             FP_TRY(read_initializer(scope, &field));
+    FP_TRY(fp_onnx_index_values(scope, first_stored));
     if (scope->nesting == 0)
         FP_TRY(fp_onnx_declare_sizes(reader, outline.inputs.fields));
     while (fp_wire_seek(&outline.inputs.fields, ONNX_GRAPH_INPUT, &field))

@@ -100,6 +100,7 @@ struct onnx_scope {
     onnx_node *owner;      /* of a subgraph, which sees the names around that node; else NULL */
     const onnx_call *call; /* or NULL outside functions */
     fp_ids arguments;      /* of a function body: the call's operands, one for each input */
+    uint32_t next_stored;  /* the tensor after the last weight that a node read */
     uint32_t next_result;  /* the tensor that the next named output of a node is */
 };
 

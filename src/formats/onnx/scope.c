@@ -67,17 +67,20 @@ static fp_blob name_of(const onnx_scope *scope, uint32_t id)
 fp_status fp_onnx_index_values(onnx_scope *scope, uint32_t first)
 {
     enum { LOOKAHEAD = 16 };
-    uint32_t end = scope->graph->tensors.count;
+    uint32_t end = scope->graph->tensors.count, hashed = first;
+    uint32_t hashes[LOOKAHEAD];
 
     for (uint32_t id = first; id < end; id++) {
-        fp_blob name = name_of(scope, id);
-        uint32_t hash = fp_hash(name.bytes, name.size);
+        for (; hashed < end && hashed - id < LOOKAHEAD; hashed++) {
+            fp_blob later = name_of(scope, hashed);
 
-        if (end - id > LOOKAHEAD) {
-            fp_blob later = name_of(scope, id + LOOKAHEAD);
-
-            fp_index_prefetch(&scope->names, fp_hash(later.bytes, later.size));
+            hashes[hashed % LOOKAHEAD] = fp_hash(later.bytes, later.size);
+            fp_index_prefetch(&scope->names, hashes[hashed % LOOKAHEAD]);
         }
+
+        fp_blob name = name_of(scope, id);
+        uint32_t hash = hashes[id % LOOKAHEAD];
+
         if (name.size == 0)
             continue;
         if (find_hashed(scope, hash, name) != FP_NONE)
@@ -139,7 +142,17 @@ static fp_status capture(onnx_scope *scope, fp_blob name, uint32_t *id)
 
 fp_status fp_onnx_use_value(onnx_scope *scope, fp_blob name, uint32_t *id)
 {
-    *id = fp_onnx_find_value(scope, name);
+    const fp_tensor *tensors = scope->graph->tensors.items;
+    uint32_t guess = scope->next_stored;
+
+    /* Weights tend to be stored in the order of their use. */
+    if (guess < scope->graph->tensors.count && name.size > 0 &&
+        fp_blob_is(name, tensors[guess].name))
+        *id = guess;
+    else
+        *id = fp_onnx_find_value(scope, name);
+    if (*id != FP_NONE && tensors[*id].role == FP_ROLE_WEIGHT)
+        scope->next_stored = *id + 1;
     if (*id < scope->arguments.count && scope->arguments.items[*id] == FP_NONE) {
         *id = FP_NONE;
         return FP_OK;

@@ -62,7 +62,7 @@ static bool read_number(fp_wire *wire, uint32_t tag, uint64_t *value)
     }
 }
 
-bool fp_wire_next(fp_wire *message, fp_wire_field *field)
+bool fp_wire_next_of_any_size(fp_wire *message, fp_wire_field *field)
 {
     uint64_t tag, value;
 
@@ -169,5 +169,8 @@ bool fp_blobs_equal(fp_blob a, fp_blob b)
 
 bool fp_blob_is(fp_blob blob, const char *string)
 {
+    /* The first bytes settle most comparisons. */
+    if (blob.size > 0 && *(const char *)blob.bytes != *string)
+        return false;
     return fp_blobs_equal(blob, (fp_blob){string, strlen(string)});
 }

@@ -41,8 +41,23 @@ static inline fp_blob fp_wire_rest(fp_wire wire)
     return (fp_blob){wire.at, (size_t)(wire.end - wire.at)};
 }
 
+bool fp_wire_next_of_any_size(fp_wire *message, fp_wire_field *field);
+
 /* False at the end of the message, and at a fault. */
-bool fp_wire_next(fp_wire *message, fp_wire_field *field);
+static inline bool fp_wire_next(fp_wire *message, fp_wire_field *field)
+{
+    const uint8_t *at = message->at;
+    ptrdiff_t room = message->end - at;
+
+    /* Nearly every field is a name or a small message, whose tag and length are a byte each. */
+    if (room < 2 || (at[0] & 0x87) != FP_WIRE_BYTES || at[0] >> 3 == 0 || at[1] >= 0x80 ||
+        at[1] > room - 2)
+        return room > 0 && fp_wire_next_of_any_size(message, field);
+    message->at = at + 2 + at[1];
+    *field = (fp_wire_field){at[0], at[1], {at + 2, message->at, message->fault}};
+    return true;
+}
+
 /* Skips to the next field with this tag. */
 bool fp_wire_seek(fp_wire *message, uint32_t tag, fp_wire_field *field);
 /* The last field with this tag, which is the one that counts. Without one, `field` is empty. */

@@ -18,6 +18,7 @@ typedef struct {
     /* Some node mutates a value, so two tensors that are equal now may not stay so. */
     bool mutates;
 
+    uint32_t *anchored; /* by source tensor: the first node seen that has it as its anchor */
     fp_index nodes_seen, values_seen;
     fp_pool shapes; /* of the literals that reshapes were given */
 } fp_draft;

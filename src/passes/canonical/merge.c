@@ -63,9 +63,34 @@ static bool can_replace(const fp_node *kept, const fp_node *other)
     return true;
 }
 
-fp_status fp_merge_node(fp_draft *draft, uint32_t id, bool *merged)
+static bool merge_into(fp_draft *draft, uint32_t id, uint32_t seen)
 {
     const fp_node *nodes = draft->graph->nodes.items, *node = &nodes[id];
+
+    if (!can_replace(&nodes[seen], node))
+        return false;
+    for (uint32_t i = 0; i < node->output_count; i++)
+        if (node->outputs[i] != FP_NONE)
+            draft->same_as[node->outputs[i]] = fp_draft_resolve(draft, nodes[seen].outputs[i]);
+    draft->heir[id] = seen;
+    return true;
+}
+
+/* The highest of its operands that the source has, or FP_NONE. */
+static uint32_t anchor_of(const fp_draft *draft, const fp_node *node)
+{
+    uint32_t anchor = FP_NONE;
+
+    for (uint32_t i = 0; i < node->input_count; i++)
+        if (node->inputs[i] < draft->source->tensors.count &&
+            (anchor == FP_NONE || node->inputs[i] > anchor))
+            anchor = node->inputs[i];
+    return anchor;
+}
+
+fp_status fp_merge_node(fp_draft *draft, uint32_t id, bool *merged)
+{
+    const fp_node *node = &draft->graph->nodes.items[id];
     const fp_tensor *result = fp_output(draft->graph, node, 0);
 
     /* Giving a merged value its old name takes an Identity, which old opsets have for tensors only.
@@ -74,17 +99,18 @@ fp_status fp_merge_node(fp_draft *draft, uint32_t id, bool *merged)
         (result && (result->type->container != FP_TENSOR || result->type->optional)))
         return FP_OK;
 
-    fp_probe probe = {.hash = hash_node(node)};
+    /* Equal nodes have one anchor, and most anchors have one node, which then needs no hashing. */
+    uint32_t anchor = anchor_of(draft, node);
 
-    for (uint32_t seen; (seen = fp_index_next(&draft->nodes_seen, &probe)) != FP_NONE;) {
-        if (!can_replace(&nodes[seen], node))
-            continue;
-        for (uint32_t i = 0; i < node->output_count; i++)
-            if (node->outputs[i] != FP_NONE)
-                draft->same_as[node->outputs[i]] = fp_draft_resolve(draft, nodes[seen].outputs[i]);
-        draft->heir[id] = seen;
-        *merged = true;
+    if (anchor != FP_NONE && draft->anchored[anchor] == FP_NONE) {
+        draft->anchored[anchor] = id;
         return FP_OK;
     }
-    return fp_index_add(draft->scratch, &draft->nodes_seen, probe.hash, id);
+    *merged = anchor != FP_NONE && merge_into(draft, id, draft->anchored[anchor]);
+
+    fp_probe probe = {.hash = hash_node(node)};
+
+    for (uint32_t seen; !*merged && (seen = fp_index_next(&draft->nodes_seen, &probe)) != FP_NONE;)
+        *merged = merge_into(draft, id, seen);
+    return *merged ? FP_OK : fp_index_add(draft->scratch, &draft->nodes_seen, probe.hash, id);
 }
