@@ -48,6 +48,10 @@ typedef struct {
          ? FP_OK                                                                                   \
          : FP_ERR_NOMEM)
 
+/* Gives a large vector's memory back early. It must not be used again. */
+#define FP_VEC_RELEASE(arena, vec)                                                                 \
+    fp_arena_release(arena, (vec)->items, (vec)->capacity * sizeof(*(vec)->items))
+
 fp_status fp_vec_grow(fp_arena *arena, void *items_address, uint32_t *capacity, size_t wanted,
                       size_t item_size);
 fp_status fp_vec_extend(fp_arena *arena, void *items_address, uint32_t *count, uint32_t *capacity,

@@ -98,8 +98,8 @@ static fp_status pack(const chooser *c, fp_pack_method method, offer_filter filt
         packing.chosen.items[i] = offered.items[packing.chosen.items[i]];
     *made = (choice){packing.chosen, packing.bound - packing.saving, packing.steps,
                      packing.out_of_budget};
-    fp_arena_release(c->scratch, offers.items, offers.capacity * sizeof *offers.items);
-    fp_arena_release(c->scratch, offered.items, offered.capacity * sizeof *offered.items);
+    FP_VEC_RELEASE(c->scratch, &offers);
+    FP_VEC_RELEASE(c->scratch, &offered);
     return FP_OK;
 }
 

@@ -152,13 +152,16 @@ fp_status fp_find_boundary(fp_flow *flow, fp_ids members)
 }
 
 /* Queues the outside producers of `node` that some member could reach. */
-static fp_status queue_producers(fp_flow *flow, uint32_t node, uint32_t lowest, uint32_t *member)
+static fp_status queue_producers(fp_flow *flow, uint32_t node, uint32_t lowest, uint32_t steps,
+                                 uint32_t *member)
 {
     fp_ids producers = fp_list(flow->dag.producers, node);
 
     for (uint32_t i = producers.count; i-- > 0 && producers.items[i] >= lowest;) {
         uint32_t producer = producers.items[i];
 
+        if (flow->stack.count > steps)
+            break;
         if (fp_is_member(flow, producer)) {
             *member = producer;
         } else if (flow->nodes[producer].search_stamp != flow->stamp) {
@@ -182,12 +185,12 @@ fp_status fp_check_convex(fp_flow *flow, uint32_t steps, fp_refusal *refusal)
         lowest = members.items[m] < lowest ? members.items[m] : lowest;
     flow->stack.count = 0;
     for (uint32_t m = 0; m < members.count; m++)
-        FP_TRY(queue_producers(flow, members.items[m], lowest, &reached));
+        FP_TRY(queue_producers(flow, members.items[m], lowest, steps, &reached));
     for (uint32_t next = 0; next < flow->stack.count; next++) {
         const fp_node *outsider = &flow->graph->nodes.items[flow->stack.items[next]];
 
         reached = FP_NONE;
-        FP_TRY(queue_producers(flow, flow->stack.items[next], lowest, &reached));
+        FP_TRY(queue_producers(flow, flow->stack.items[next], lowest, steps, &reached));
         if (reached != FP_NONE) {
             *refusal = FP_REFUSE(CYCLE, outsider->output_count ? outsider->outputs[0] : FP_NONE,
                                  "is computed outside the group, from one of its members and for "

@@ -6,20 +6,25 @@
 #include <xxhash.h>
 
 /* A failed allocation marks the arena, which `finish` reports. */
-static void put(fp_pricing *pricing, uint64_t word)
+static inline void put(fp_pricing *pricing, uint64_t word)
 {
     (void)FP_PUSH(pricing->arena, &pricing->words, word);
 }
 
 static void put_bytes(fp_pricing *pricing, const void *bytes, size_t size)
 {
-    put(pricing, size);
-    for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
-        uint64_t word = 0;
+    size_t count = (size + sizeof(uint64_t) - 1) / sizeof(uint64_t);
 
-        memcpy(&word, (const char *)bytes + at, size - at < sizeof word ? size - at : sizeof word);
-        put(pricing, word);
-    }
+    put(pricing, size);
+    if (count == 0 ||
+        FP_RESERVE(pricing->arena, &pricing->words, pricing->words.count + count) != FP_OK)
+        return;
+
+    uint64_t *words = pricing->words.items + pricing->words.count;
+
+    words[count - 1] = 0;
+    memcpy(words, bytes, size);
+    pricing->words.count += (uint32_t)count;
 }
 
 static void put_string(fp_pricing *pricing, const char *string)
@@ -84,10 +89,16 @@ static void put_tensor(fp_pricing *pricing, uint32_t id, const fp_type *seen_as)
     }
 
     const fp_tensor *tensor = &pricing->graph->tensors.items[id];
-    const fp_type *type = fp_pricer_type(pricing->pricer, seen_as ? seen_as : tensor->type);
+    const fp_type *type = seen_as ? seen_as : tensor->type;
     uint64_t nature = tensor->stage << 2 | (tensor->role == FP_ROLE_OVERRIDABLE) << 1 |
                       (tensor->role == FP_ROLE_LITERAL);
 
+    if (!pricing->keys_must_last) {
+        put(pricing, (uintptr_t)type);
+        put(pricing, nature);
+        return;
+    }
+    type = fp_pricer_type(pricing->pricer, type);
     put(pricing, (uint64_t)(type->rank + 1) << 24 | type->dtype << 16 | nature << 8 |
                      type->container << 1 | type->has_strides);
     for (int i = 0; i < type->rank; i++) {
@@ -97,13 +108,23 @@ static void put_tensor(fp_pricing *pricing, uint32_t id, const fp_type *seen_as)
     }
 }
 
-static void put_node(fp_pricing *pricing, const fp_node *node, const fp_type *const *types)
+static void put_op(fp_pricing *pricing, const fp_node *node)
 {
     const fp_schema *schema = fp_ops[node->op].schema;
 
+    if (!pricing->keys_must_last) {
+        put(pricing, node->op);
+        put(pricing, (uintptr_t)node->params);
+        return;
+    }
     put_string(pricing, fp_ops[node->op].name);
     for (size_t i = 0; i < schema->field_count; i++)
         put_field(pricing, &schema->fields[i], node->params);
+}
+
+static void put_node(fp_pricing *pricing, const fp_node *node, const fp_type *const *types)
+{
+    put_op(pricing, node);
     put(pricing, (uint64_t)node->input_count << 32 | node->output_count);
     for (uint32_t i = 0; i < node->input_count; i++)
         put_tensor(pricing, node->inputs[i], types ? types[i] : NULL);
@@ -130,9 +151,12 @@ static uint64_t wire(const fp_flow *flow, uint32_t tensor)
         return flow->tensors[tensor].note;
 
     const fp_node *node = &flow->graph->nodes.items[producer];
+    /* Results nearly always have consecutive ids, which spares a search through a wide Split. */
+    uint32_t slot = tensor - node->outputs[0];
 
-    return (uint64_t)(flow->nodes[producer].position + 1) << 32 |
-           fp_find_id((fp_ids){node->outputs, node->output_count}, tensor);
+    if (slot >= node->output_count || node->outputs[slot] != tensor)
+        slot = fp_find_id((fp_ids){node->outputs, node->output_count}, tensor);
+    return (uint64_t)(flow->nodes[producer].position + 1) << 32 | slot;
 }
 
 static void put_proposal(fp_pricing *pricing, const fp_flow *flow, const fp_proposal *proposal)
@@ -144,21 +168,33 @@ static void put_proposal(fp_pricing *pricing, const fp_flow *flow, const fp_prop
         put(pricing, fp_find_id(FP_IDS(flow->boundary.inputs), proposal->absorbed.items[i]));
 }
 
+static void put_signature(fp_pricing *pricing, uint32_t signature)
+{
+    if (!pricing->keys_must_last) {
+        put(pricing, signature);
+        return;
+    }
+    put(pricing, pricing->digests.items[signature].low);
+    put(pricing, pricing->digests.items[signature].high);
+}
+
 fp_status fp_digest_group(fp_pricing *pricing, const fp_flow *flow, const fp_kernel *kernel,
                           const fp_proposal *proposal, fp_memo_key *digest)
 {
     const fp_boundary *boundary = &flow->boundary;
 
     pricing->words.count = 0;
-    put_bytes(pricing, fp_target_digest(pricing->target), sizeof(fp_memo_key));
-    put_string(pricing, kernel->kind);
+    if (pricing->keys_must_last) {
+        put_bytes(pricing, fp_target_digest(pricing->target), sizeof(fp_memo_key));
+        put_string(pricing, kernel->kind);
+    } else {
+        put(pricing, (uintptr_t)kernel);
+    }
     put(pricing, (uint64_t)boundary->members.count << 32 | boundary->outputs.count);
     for (uint32_t m = 0; m < boundary->members.count; m++) {
         const fp_node *node = &flow->graph->nodes.items[boundary->members.items[m]];
-        fp_memo_key member = fp_signature_of(pricing, boundary->members.items[m])->digest;
 
-        put(pricing, member.low);
-        put(pricing, member.high);
+        put_signature(pricing, pricing->signature_of[boundary->members.items[m]]);
         for (uint32_t i = 0; i < node->input_count; i++)
             put(pricing, wire(flow, node->inputs[i]));
     }

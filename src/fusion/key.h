@@ -1,5 +1,6 @@
-/* Memo keys: XXH3-128 over 64-bit words that hold no name, id or address, so that equal layers have
- * equal keys, in this run and the next. */
+/* Memo keys: XXH3-128 over 64-bit words that hold no name or node id, so that equal layers have
+ * equal keys. A key that must last into the next run spells everything out; any other takes the
+ * address of what is interned, which is several times quicker. */
 #ifndef FP_FUSION_KEY_H
 #define FP_FUSION_KEY_H
 

@@ -1,8 +1,6 @@
 /* A backtracking search. It recurses over a pattern's roles, never over the graph. */
 #include "fusion/matcher.h"
 
-#include <string.h>
-
 #include "fusion/guard.h"
 
 /* Keeps the time for one pattern at one node constant, whatever the graph. */
@@ -15,37 +13,9 @@ typedef struct goal {
     const struct goal *next;
 } goal;
 
-static uint8_t root_role(const fp_pattern *pattern)
-{
-    return pattern->root ? pattern->root : FP_ROOT;
-}
-
 static bool rule_takes(const fp_rule *rule, fp_op op)
 {
     return rule->op == op || (rule->op == FP_RULE_ACTIVATION && fp_op_is(op, FP_TRAIT_ACTIVATION));
-}
-
-static void mark_starts(fp_indexed_pattern *indexed, uint8_t role)
-{
-    const fp_rule *rules = indexed->pattern->rules + indexed->first_rule[role];
-
-    for (uint32_t i = 0; i < indexed->rule_count[role]; i++) {
-        if (rules[i].op == FP_RULE_ALIAS)
-            mark_starts(indexed, rules[i].operands[0]);
-        for (int op = 0; op < FP_OP_COUNT; op++)
-            indexed->starts_at[op] |= rule_takes(&rules[i], (fp_op)op);
-    }
-}
-
-void fp_index_pattern(const fp_pattern *pattern, fp_indexed_pattern *indexed)
-{
-    *indexed = (fp_indexed_pattern){.pattern = pattern};
-    for (size_t i = pattern->rule_count; i-- > 0;) {
-        indexed->first_rule[pattern->rules[i].role] = (uint8_t)i;
-        indexed->rule_count[pattern->rules[i].role]++;
-    }
-    mark_starts(indexed, root_role(pattern));
-    indexed->starts_at[FP_OP_OPAQUE] = true;
 }
 
 static fp_status solve(fp_matcher *matcher, const goal *goals);
@@ -68,17 +38,30 @@ static fp_status solve_flawed(fp_matcher *matcher, const goal *goals, fp_refusal
 static fp_status solve_operands(fp_matcher *matcher, const fp_rule *rule, const fp_node *node,
                                 bool swapped, fp_refusal flaw, const goal *rest)
 {
+    const fp_indexed_pattern *indexed = matcher->indexed;
+    fp_role_set bound = matcher->bound;
     goal goals[FP_MAX_RULE_OPERANDS];
+    uint32_t count = 0;
 
-    for (uint32_t i = FP_MAX_RULE_OPERANDS; i-- > 0;) {
+    for (uint32_t i = 0; i < FP_MAX_RULE_OPERANDS; i++) {
+        uint8_t role = rule->operands[i];
         uint32_t slot = swapped ? i ^ 1 : i;
 
-        if (rule->operands[i] == FP_ANY)
+        if (role == FP_ANY)
             continue;
-        if (!fp_input(matcher->match.graph, node, slot))
+
+        const fp_tensor *operand = fp_input(matcher->match.graph, node, slot);
+
+        /* Any value makes a near miss of a role that is bound by the time its turn comes. */
+        if (!operand || !(fp_may_play(&matcher->index, indexed, role, operand) ||
+                          (indexed->aliases[role] & bound)))
             return FP_OK;
-        goals[i] = (goal){rule->operands[i], node->inputs[slot], rest};
-        rest = &goals[i];
+        bound |= indexed->reaches[role];
+        goals[count++] = (goal){role, node->inputs[slot]};
+    }
+    while (count-- > 0) {
+        goals[count].next = rest;
+        rest = &goals[count];
     }
     return solve_flawed(matcher, rest, flaw);
 }
@@ -102,25 +85,13 @@ static fp_status try_node(fp_matcher *matcher, const fp_rule *rule, const fp_nod
     return solve_operands(matcher, rule, node, true, flaw, rest);
 }
 
-static bool is_foreign_twin(const fp_node *node, const fp_rule *rule)
-{
-    if (node->op != FP_OP_OPAQUE || rule->op == FP_RULE_ALIAS)
-        return false;
-
-    const fp_opaque_params *params = node->params;
-    fp_op op;
-
-    return *params->domain && fp_op_parse(params->type, strlen(params->type), &op) &&
-           rule_takes(rule, op);
-}
-
 static fp_status try_real_node(fp_matcher *matcher, const fp_rule *rule, uint32_t id,
                                const goal *rest)
 {
     const fp_node *node = &matcher->match.graph->nodes.items[id];
     fp_refusal flaw = FP_ACCEPT;
 
-    if (is_foreign_twin(node, rule))
+    if (node->op == FP_OP_OPAQUE && rule->op != FP_OP_OPAQUE && rule_takes(rule, fp_twin_of(node)))
         flaw = FP_REFUSE(DOMAIN, node->outputs[0],
                          "comes from another domain's operator, which only shares the name");
     else if (!rule_takes(rule, node->op))
@@ -202,18 +173,19 @@ static fp_status solve(fp_matcher *matcher, const goal *goals)
                             FP_REFUSE(OPERAND, goals->tensor,
                                       "stands where the pattern reads an earlier operand again"));
     *value = goals->tensor;
+    matcher->bound ^= UINT64_C(1) << goals->role;
     if (indexed->rule_count[goals->role] == 0)
         FP_TRY(solve(matcher, goals->next));
     for (uint32_t i = 0; i < indexed->rule_count[goals->role]; i++)
         FP_TRY(try_rule(matcher, &rules[i], goals));
     *value = FP_NONE;
+    matcher->bound ^= UINT64_C(1) << goals->role;
     return FP_OK;
 }
 
 fp_status fp_run_matcher(fp_matcher *matcher)
 {
-    goal first = {root_role(matcher->indexed->pattern),
-                  fp_result_of(matcher->planner, matcher->root), NULL};
+    goal first = {matcher->indexed->root, fp_result_of(matcher->planner, matcher->root), NULL};
 
     matcher->steps_left = MAX_STEPS;
     matcher->activation = FP_OP_OPAQUE;

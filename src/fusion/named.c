@@ -11,21 +11,19 @@ typedef struct {
 } near_miss;
 
 typedef struct {
-    fp_matcher matcher;           /* first, so that on_match can get back here */
-    fp_indexed_pattern *patterns; /* the built-in ones, then the framework's */
-    size_t pattern_count;
-    near_miss miss;   /* at this root */
-    uint32_t largest; /* the most members of a match at this root */
+    fp_matcher matcher; /* first, so that on_match can get back here */
+    near_miss miss;     /* at this root */
+    uint32_t largest;   /* the most members of a match at this root */
 } search;
 
 static const char *kind_of(const fp_matcher *matcher)
 {
     static const char placeholder[] = "activation";
     const char *name = matcher->match.kind ? matcher->match.kind : matcher->indexed->pattern->name;
-    const char *slot = strstr(name, placeholder);
+    const char *slot = matcher->activation == FP_OP_OPAQUE ? NULL : strstr(name, placeholder);
     char kind[96];
 
-    if (!slot || matcher->activation == FP_OP_OPAQUE)
+    if (!slot)
         return name;
 
     size_t stem = (size_t)(slot - name), length = strlen(fp_ops[matcher->activation].name);
@@ -198,6 +196,8 @@ static fp_status complete_variant(search *s)
     if (members.count > s->largest)
         s->largest = members.count;
     FP_TRY(make_proposal(m, &planner->graph->nodes.items[matcher->root], &candidate.proposal));
+    if (candidate.proposal->node_count == 1)
+        fp_index_fusion(&matcher->index, matcher->root, candidate.proposal->nodes->node.op);
     FP_TRY(fp_assess(planner, matcher->indexed->kernel, &candidate));
     return add_named(planner, candidate);
 }
@@ -225,32 +225,19 @@ static fp_status on_match(fp_matcher *matcher)
     return FP_OK;
 }
 
-/* Whether the pattern could start at the root's op, or at a fusion already found there. */
-static bool may_start(const fp_planner *planner, const fp_indexed_pattern *indexed, uint32_t root)
-{
-    if (indexed->starts_at[planner->graph->nodes.items[root].op])
-        return true;
-    for (uint32_t i = planner->first_named[root]; i < planner->candidates.count; i++) {
-        const fp_proposal *proposal = planner->candidates.items[i].proposal;
-
-        if (proposal->node_count == 1 && indexed->starts_at[proposal->nodes->node.op])
-            return true;
-    }
-    return false;
-}
-
 static fp_status search_root(search *s, uint32_t root)
 {
     fp_planner *planner = s->matcher.planner;
+    const fp_pattern_index *index = &s->matcher.index;
 
     s->matcher.root = root;
     s->miss.candidate.member_count = s->largest = 0;
-    for (size_t p = 0; p < s->pattern_count; p++) {
-        if (!may_start(planner, &s->patterns[p], root))
+    for (size_t p = 0; p < index->pattern_count; p++) {
+        if (!(index->starts_at[p] & index->ops_at[root]))
             continue;
         /* A pattern sees the fusions of earlier patterns here, not its own. */
         planner->first_named[root + 1] = planner->candidates.count;
-        s->matcher.indexed = &s->patterns[p];
+        s->matcher.indexed = &index->patterns[p];
         FP_TRY(fp_run_matcher(&s->matcher));
     }
     if (s->miss.candidate.member_count > s->largest)
@@ -272,22 +259,6 @@ static void remove_dropped_misses(fp_planner *planner)
     planner->candidates.count = kept;
 }
 
-static fp_status index_patterns(search *s, fp_planner *planner)
-{
-    s->pattern_count = (size_t)FP_PATTERN_COUNT + planner->kinds.count;
-    s->patterns = FP_NEW(planner->arena, fp_indexed_pattern, s->pattern_count);
-    FP_TRY_ALLOC(s->patterns);
-    for (size_t p = 0; p < s->pattern_count; p++) {
-        const fp_pattern *pattern = p < FP_PATTERN_COUNT
-                                        ? fp_patterns[p]
-                                        : &planner->kinds.items[p - FP_PATTERN_COUNT].pattern;
-
-        fp_index_pattern(pattern, &s->patterns[p]);
-        s->patterns[p].kernel = fp_target_kernel(planner->target, pattern->name);
-    }
-    return FP_OK;
-}
-
 fp_status fp_match_patterns(fp_planner *planner)
 {
     search *s = FP_NEW(planner->arena, search, 1);
@@ -296,17 +267,17 @@ fp_status fp_match_patterns(fp_planner *planner)
         FP_NEW(planner->arena, uint32_t, (size_t)planner->graph->nodes.count + 1);
     FP_TRY_ALLOC(s);
     FP_TRY_ALLOC(planner->first_named);
-    s->matcher = (fp_matcher){
-        .planner = planner,
-        .match = {planner->canonical.model, planner->x, planner->graph, &planner->flow,
-                  planner->canonical.source},
-        .on_match = on_match,
-    };
+    s->matcher.planner = planner;
+    s->matcher.match = (fp_match){planner->canonical.model, planner->x, planner->graph,
+                                  &planner->flow, planner->canonical.source};
+    s->matcher.on_match = on_match;
     for (size_t role = 0; role < FP_MAX_ROLES; role++)
         s->matcher.match.values[role] = FP_NONE;
-    FP_TRY(index_patterns(s, planner));
+    FP_TRY(fp_index_patterns(&s->matcher.index, planner));
     for (uint32_t root = 0; root < planner->graph->nodes.count; root++)
         FP_TRY(search_root(s, root));
     remove_dropped_misses(planner);
+    fp_arena_release(planner->arena, s->matcher.index.ops_at,
+                     planner->graph->nodes.count * sizeof(fp_op_set));
     return FP_OK;
 }

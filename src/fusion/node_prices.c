@@ -83,8 +83,28 @@ static fp_status add_signature(fp_pricing *pricing, uint32_t id, fp_error *error
     signature.work.flops = signature.price.flops;
     signature.work.bytes_moved = signature.price.bytes_moved;
     signature.work.overhead_ns = signature.price.overhead_ns;
-    FP_TRY(fp_digest_node(pricing, node, &signature.digest));
+    if (pricing->keys_must_last) {
+        fp_memo_key digest;
+
+        FP_TRY(fp_digest_node(pricing, node, &digest));
+        FP_TRY(FP_PUSH(pricing->arena, &pricing->digests, digest));
+    }
     return FP_PUSH(pricing->arena, &pricing->signatures, signature);
+}
+
+static fp_status assign_signatures(fp_pricing *pricing, fp_arena *scratch, fp_error *error)
+{
+    fp_pool keys = {0};
+
+    for (uint32_t n = 0; n < pricing->graph->nodes.count; n++) {
+        FP_TRY(describe_node(pricing, n));
+        pricing->signature_of[n] = fp_pool_intern(scratch, &keys, pricing->words.items,
+                                                  pricing->words.count * sizeof(uint64_t));
+        FP_TRY(fp_arena_status(scratch));
+        if (pricing->signature_of[n] == pricing->signatures.count)
+            FP_TRY(add_signature(pricing, n, error));
+    }
+    return fp_arena_status(pricing->arena);
 }
 
 fp_status fp_price_nodes(fp_pricing *pricing, fp_model *model, const fp_pricer_options *options,
@@ -97,14 +117,10 @@ fp_status fp_price_nodes(fp_pricing *pricing, fp_model *model, const fp_pricer_o
     pricing->pricer = fp_pricer_create(model, options);
     pricing->signature_of = fp_new_ids(pricing->arena, model->graph->nodes.count);
     FP_TRY(fp_arena_status(pricing->arena));
-    for (uint32_t n = 0; n < model->graph->nodes.count; n++) {
-        FP_TRY(describe_node(pricing, n));
-        pricing->signature_of[n] =
-            fp_pool_intern(pricing->arena, &pricing->signature_keys, pricing->words.items,
-                           pricing->words.count * sizeof(uint64_t));
-        FP_TRY(fp_arena_status(pricing->arena));
-        if (pricing->signature_of[n] == pricing->signatures.count)
-            FP_TRY(add_signature(pricing, n, error));
-    }
-    return FP_OK;
+
+    fp_arena scratch = fp_arena_make(&pricing->arena->allocator);
+    fp_status status = assign_signatures(pricing, &scratch, error);
+
+    fp_arena_free(&scratch);
+    return status;
 }

@@ -54,6 +54,14 @@ static fp_status add_up_nodes(const fp_planner *planner, fp_plan_total *total, f
     return FP_OK;
 }
 
+static const char *cache_to_use(const fp_plan_settings *settings)
+{
+    /* No key can hold a framework's own functions, so their prices do not outlast the run. */
+    bool may_cache = !settings->bindings && settings->kinds.count == 0 && !settings->no_memo;
+
+    return may_cache ? settings->cache_directory : NULL;
+}
+
 static fp_status price_nodes(fp_planner *planner, const fp_plan_settings *settings, fp_error *error)
 {
     if (settings->sizes)
@@ -62,6 +70,7 @@ static fp_status price_nodes(fp_planner *planner, const fp_plan_settings *settin
 
     fp_pricer_options options = {settings->target, settings->bindings, &planner->sizes};
 
+    planner->pricing.keys_must_last = cache_to_use(settings) != NULL;
     FP_TRY(fp_price_nodes(&planner->pricing, planner->canonical.model, &options, error));
     planner->pricing.memo =
         fp_memo_make(planner->arena, settings->no_memo ? 0 : FP_MEMO_DEFAULT_LIMIT);
@@ -92,9 +101,7 @@ fp_status fp_enumerate_candidates(fp_fusion_plan *plan, const fp_plan_settings *
 {
     fp_planner *planner = plan->planner;
     fp_memo *memo = &planner->pricing.memo;
-    /* No key can hold a framework's own functions, so their prices do not outlast the run. */
-    bool may_cache = !settings->bindings && settings->kinds.count == 0 && !settings->no_memo;
-    const char *cache = may_cache ? settings->cache_directory : NULL;
+    const char *cache = cache_to_use(settings);
     const char *warnings[2] = {NULL, NULL};
 
     FP_TRY(fp_flow_init(&planner->flow, planner->arena, planner->graph));

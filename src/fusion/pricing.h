@@ -15,7 +15,6 @@ typedef struct {
     const char *why_uncounted;
     uint64_t dtypes; /* bit i: it computes in fp_dtype i */
     uint64_t row;    /* the length of the rows that it reduces, or 0 */
-    fp_memo_key digest;
 } fp_signature;
 
 typedef struct {
@@ -25,14 +24,16 @@ typedef struct {
     const fp_target *target;
     fp_pricer *pricer;
     fp_memo memo;
-    fp_pool signature_keys;
+    bool keys_must_last; /* beyond this run, for the cache */
     FP_VEC(fp_signature) signatures;
-    uint32_t *signature_of; /* by node */
-    FP_VEC(uint64_t) words; /* the key being built */
+    FP_VEC(fp_memo_key) digests; /* by signature, if the keys must last */
+    uint32_t *signature_of;      /* by node */
+    FP_VEC(uint64_t) words;      /* the key being built */
     FP_VEC(fp_expr) reads;
 } fp_pricing;
 
-/* Prices every node of the model's graph. The other fields of `pricing` start as zero. */
+/* Prices every node of the model's graph. All fields of `pricing` but keys_must_last start as zero.
+ */
 fp_status fp_price_nodes(fp_pricing *pricing, fp_model *model, const fp_pricer_options *options,
                          fp_error *error);
 

@@ -6,7 +6,7 @@
 #include "base/quote.h"
 #include "report/outline.h"
 
-enum { MAX_FUSION_ROWS = 12, MAX_REFUSAL_ROWS = 4, MAX_LISTED_OPS = 48 };
+enum { MAX_FUSION_ROWS = 12, MAX_REFUSAL_ROWS = 4, MAX_LISTED_OPS = 48, MAX_SEEN_OPS = 256 };
 
 /* Fusions of one kind, with the same ops and the same prices. */
 typedef struct {
@@ -171,7 +171,7 @@ static fp_status list_ops(plan_page *page, const fp_candidate *fusion, fp_text *
     FP_TRY_ALLOC(members);
     FP_TRY(fp_candidate_contents(page->fusion, fusion, out->arena, &page->ids));
     fp_sort_ids(members, count);
-    for (uint32_t i = 0; i < count && word_count < MAX_LISTED_OPS; i++) {
+    for (uint32_t i = 0; i < count && i < MAX_SEEN_OPS && word_count < MAX_LISTED_OPS; i++) {
         words[word_count] = word_for(page, fusion, members[i]);
         word_count += words[word_count] != NULL;
     }
@@ -182,7 +182,7 @@ static fp_status list_ops(plan_page *page, const fp_candidate *fusion, fp_text *
         if (run > 1)
             fp_text_add(out, fp_times(run).text);
     }
-    fp_text_add(out, word_count == MAX_LISTED_OPS ? " …" : "");
+    fp_text_add(out, word_count == MAX_LISTED_OPS || count > MAX_SEEN_OPS ? " …" : "");
     return FP_OK;
 }
 

@@ -9,6 +9,7 @@
 enum {
     MAX_MEMBERS = 32,   /* of any group but a whole region */
     MAX_PARTS = 32,     /* for each root */
+    FEWER_PARTS = 4,    /* when few could be kept, and the whole region is no worse */
     MAX_NEIGHBOURS = 4, /* for each root */
     MAX_SIBLINGS = 4,   /* consumers of a value that one group takes all of */
     MAX_WITH_ESCAPES = 16,
@@ -19,6 +20,7 @@ typedef struct {
     fp_grower *grower;
     fp_offerer offerer;
     uint32_t *region_of; /* by node: its region's root, or FP_NONE */
+    bool cuts_everywhere;
 } enumerator;
 
 static bool joining_never_loses(const fp_planner *planner, const fp_kernel *generic)
@@ -92,7 +94,8 @@ static void mark_cuts(enumerator *e)
 {
     const fp_planner *planner = e->planner;
 
-    if (!joining_never_loses(planner, e->offerer.kernel)) {
+    e->cuts_everywhere = !joining_never_loses(planner, e->offerer.kernel);
+    if (e->cuts_everywhere) {
         for (uint32_t n = 0; n < planner->graph->nodes.count; n++)
             e->grower->marks[n] |= FP_MARK_CUT | FP_MARK_ROOT;
         return;
@@ -109,7 +112,7 @@ static fp_status offer_growth(enumerator *e, const fp_growth *growth)
 {
     FP_TRY(fp_grow(e->grower, growth));
     e->offerer.capped |= e->grower->capped && !growth->with_escapes;
-    return fp_offer_parts(&e->offerer, growth->required);
+    return fp_offer_parts(&e->offerer, growth);
 }
 
 /* With the regions of all its consumers inside, a shared value is never written. */
@@ -142,8 +145,8 @@ static fp_status offer_at(enumerator *e, uint32_t root)
     uint32_t neighbours[MAX_NEIGHBOURS];
     uint32_t count = 0;
 
-    e->offerer.room = MAX_PARTS;
-    e->offerer.capped = false;
+    e->offerer.room =
+        e->offerer.shortlist.is_short && !e->cuts_everywhere ? FEWER_PARTS : MAX_PARTS;
     e->offerer.seen.count = 0;
     FP_TRY(offer_growth(
         e, &(fp_growth){{&root, 1}, e->region_of[root] == root ? FP_NONE : MAX_MEMBERS}));
@@ -161,7 +164,6 @@ static fp_status offer_at(enumerator *e, uint32_t root)
     }
     if (count > 0)
         FP_TRY(offer_growth(e, &(fp_growth){{&root, 1}, MAX_WITH_ESCAPES, .with_escapes = true}));
-    e->planner->capped_roots += e->offerer.capped;
     return FP_OK;
 }
 
@@ -184,6 +186,20 @@ static fp_status report_effects(enumerator *e, uint32_t node)
     return miss.members ? fp_add_candidate(planner, miss) : FP_OK;
 }
 
+static fp_status visit(enumerator *e, uint32_t node)
+{
+    bool dropped;
+
+    e->offerer.capped = false;
+    if (!(e->grower->marks[node] & FP_MARK_FUSABLE))
+        FP_TRY(report_effects(e, node));
+    else if ((e->grower->marks[node] & FP_MARK_ROOT) && may_end_group(e, node))
+        FP_TRY(offer_at(e, node));
+    FP_TRY(fp_shortlist_settle(&e->offerer.shortlist, node, &dropped));
+    e->planner->capped_roots += e->offerer.capped || dropped;
+    return FP_OK;
+}
+
 fp_status fp_grow_groups(fp_planner *planner)
 {
     uint32_t count = planner->graph->nodes.count;
@@ -202,12 +218,10 @@ fp_status fp_grow_groups(fp_planner *planner)
         return FP_OK;
     FP_TRY(find_regions(&e));
     mark_cuts(&e);
-    for (uint32_t node = 0; node < count; node++) {
-        if (!(e.grower->marks[node] & FP_MARK_FUSABLE))
-            FP_TRY(report_effects(&e, node));
-        else if ((e.grower->marks[node] & FP_MARK_ROOT) && may_end_group(&e, node))
-            FP_TRY(offer_at(&e, node));
-    }
+    FP_TRY(fp_shortlist_open(&e.offerer.shortlist, planner));
+    for (uint32_t node = 0; node < count; node++)
+        FP_TRY(visit(&e, node));
+    fp_shortlist_close(&e.offerer.shortlist);
     fp_arena_release(planner->arena, e.region_of, count * sizeof *e.region_of);
     return FP_OK;
 }

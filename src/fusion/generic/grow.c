@@ -1,5 +1,8 @@
 #include "fusion/generic/grow.h"
 
+/* A node with more edges joins only growths without a limit, which take it a few times at most. */
+enum { MAX_EDGES = 128 };
+
 fp_status fp_grower_create(fp_planner *planner)
 {
     const fp_kernel *kernel = fp_target_kernel(planner->target, FP_GENERIC_KIND);
@@ -12,12 +15,15 @@ fp_status fp_grower_create(fp_planner *planner)
     grower->nodes = FP_NEW(planner->arena, fp_growing_node, count);
     FP_TRY(fp_arena_status(planner->arena));
     for (uint32_t n = 0; n < count; n++) {
+        const fp_node *node = &planner->graph->nodes.items[n];
         bool taken = (planner->banned && planner->banned[n]) ||
                      (planner->pin_of && planner->pin_of[n] != FP_NONE);
 
         if (taken || fp_check_fusable(planner, n).reason != FP_ACCEPTED)
             continue;
         grower->marks[n] = FP_MARK_FUSABLE;
+        if (fp_predecessor_count(node) + node->output_count > MAX_EDGES)
+            grower->marks[n] |= FP_MARK_WIDE;
         if (kernel && (fp_signature_of(&planner->pricing, n)->dtypes & ~kernel->dtypes))
             grower->marks[n] |= FP_MARK_BAD_DTYPE;
     }
@@ -132,6 +138,10 @@ fp_status fp_grow(fp_grower *grower, const fp_growth *growth)
         if (grower->members.count == growth->limit) {
             grower->capped = true;
             break;
+        }
+        if ((grower->marks[node] & FP_MARK_WIDE) && growth->limit != FP_NONE) {
+            grower->capped = true;
+            continue;
         }
 
         fp_refusal refusal = fp_join_rows(planner, node, grower->nodes[node].frame, &rows);

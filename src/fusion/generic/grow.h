@@ -9,6 +9,7 @@ enum {
     FP_MARK_BAD_DTYPE = 1 << 1, /* grows only with its like, so that it spoils no other group */
     FP_MARK_CUT = 1 << 2,       /* groups are also offered without it */
     FP_MARK_ROOT = 1 << 3,      /* groups are offered that end here */
+    FP_MARK_WIDE = 1 << 4,      /* has too many operands or results to be tried in many groups */
 };
 
 /* A node's part in the growth that last touched it. */

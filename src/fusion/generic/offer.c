@@ -31,21 +31,40 @@ static bool is_in(const fp_offerer *offerer, uint32_t position, uint64_t part)
     return position != FP_NONE && (offerer->needs.items[position] & ~part) == 0;
 }
 
-/* A free view of an outside value is better left outside. */
+/* A free view of an outside value is better left outside. Ask about its producer first. */
 static bool is_leading_view(const fp_offerer *offerer, uint32_t node, uint64_t part)
 {
-    const fp_planner *planner = offerer->grower->planner;
+    fp_ids producers = fp_list(offerer->grower->planner->flow.dag.producers, node);
 
-    while (fp_is_free(&planner->pricing, node)) {
-        fp_ids producers = fp_list(planner->flow.dag.producers, node);
+    if (producers.count != 1)
+        return producers.count == 0;
 
-        if (producers.count != 1)
-            return producers.count == 0;
-        node = producers.items[0];
-        if (!is_in(offerer, fp_grown_position(offerer->grower, node), part))
-            return true;
+    uint32_t position = fp_grown_position(offerer->grower, producers.items[0]);
+
+    return !is_in(offerer, position, part) || offerer->leading.items[position];
+}
+
+/* Lists the part in `members`, highest first, and returns how many of them are not free. */
+static uint32_t list_part(fp_offerer *offerer, uint64_t part)
+{
+    const fp_grower *grower = offerer->grower;
+    uint32_t kernels = 0;
+
+    for (uint32_t m = grower->members.count; m-- > 0;) {
+        if (!is_in(offerer, m, part))
+            continue;
+
+        bool is_free = fp_is_free(&grower->planner->pricing, grower->members.items[m]);
+
+        kernels += !is_free;
+        offerer->leading.items[m] =
+            is_free && is_leading_view(offerer, grower->members.items[m], part);
     }
-    return false;
+    offerer->members.count = 0;
+    for (uint32_t m = 0; m < grower->members.count; m++)
+        if (is_in(offerer, m, part) && !offerer->leading.items[m])
+            offerer->members.items[offerer->members.count++] = grower->members.items[m];
+    return kernels;
 }
 
 static fp_status is_new(fp_offerer *offerer, bool *fresh)
@@ -62,25 +81,16 @@ static fp_status is_new(fp_offerer *offerer, bool *fresh)
     return FP_PUSH(offerer->grower->planner->arena, &offerer->seen, hash);
 }
 
-/* `too_large` is set when no part that holds this one can be run either. */
-static fp_status offer_part(fp_offerer *offerer, uint64_t part, bool *too_large)
+/* `too_large` is set when no part that holds this one can be run either. Only a whole region is
+ * then listed, to say so. */
+static fp_status offer_part(fp_offerer *offerer, uint64_t part, bool is_region, bool *too_large)
 {
-    const fp_grower *grower = offerer->grower;
-    fp_planner *planner = grower->planner;
-    uint32_t kernels = 0;
+    fp_planner *planner = offerer->grower->planner;
+    uint32_t kernels = list_part(offerer, part);
     bool fresh;
 
-    offerer->members.count = 0;
-    for (uint32_t m = 0; m < grower->members.count; m++) {
-        uint32_t node = grower->members.items[m];
-
-        if (!is_in(offerer, m, part) || is_leading_view(offerer, node, part))
-            continue;
-        kernels += !fp_is_free(&planner->pricing, node);
-        FP_TRY(FP_PUSH(planner->arena, &offerer->members, node));
-    }
     *too_large = offerer->kernel->max_nodes && kernels > offerer->kernel->max_nodes;
-    if (kernels < 2)
+    if (kernels < 2 || (*too_large && !is_region))
         return FP_OK;
     FP_TRY(is_new(offerer, &fresh));
     if (!fresh)
@@ -93,7 +103,7 @@ static fp_status offer_part(fp_offerer *offerer, uint64_t part, bool *too_large)
     FP_TRY(fp_check_convex(&planner->flow, FP_CONVEXITY_STEPS, &candidate.refusal));
     if (candidate.refusal.reason == FP_ACCEPTED)
         FP_TRY(fp_assess(planner, offerer->kernel, &candidate));
-    return fp_add_candidate(planner, candidate);
+    return fp_shortlist_add(&offerer->shortlist, candidate, is_region);
 }
 
 /* Queues the parts that undo one more cut. Undoing them in order reaches each part once. */
@@ -119,8 +129,9 @@ static fp_status queue_larger(fp_offerer *offerer, uint64_t part, uint64_t least
     return FP_OK;
 }
 
-fp_status fp_offer_parts(fp_offerer *offerer, fp_ids required)
+fp_status fp_offer_parts(fp_offerer *offerer, const fp_growth *growth)
 {
+    fp_ids required = growth->required;
     const fp_grower *grower = offerer->grower;
     fp_arena *arena = grower->planner->arena;
     uint64_t least = 0;
@@ -128,6 +139,8 @@ fp_status fp_offer_parts(fp_offerer *offerer, fp_ids required)
 
     offerer->needs.count = offerer->parts.count = 0;
     FP_TRY(FP_EXTEND(arena, &offerer->needs, grower->members.count));
+    FP_TRY(FP_RESERVE(arena, &offerer->leading, grower->members.count));
+    FP_TRY(FP_RESERVE(arena, &offerer->members, grower->members.count));
 
     uint64_t all = number_cuts(offerer);
 
@@ -136,11 +149,11 @@ fp_status fp_offer_parts(fp_offerer *offerer, fp_ids required)
             return FP_OK;
         least |= offerer->needs.items[fp_grown_position(grower, required.items[i])];
     }
-    FP_TRY(offer_part(offerer, all, &too_large));
+    FP_TRY(offer_part(offerer, all, growth->limit == FP_NONE, &too_large));
     if (least != all)
         FP_TRY(FP_PUSH(arena, &offerer->parts, least));
     for (uint32_t next = 0; next < offerer->parts.count; next++) {
-        FP_TRY(offer_part(offerer, offerer->parts.items[next], &too_large));
+        FP_TRY(offer_part(offerer, offerer->parts.items[next], false, &too_large));
         if (!too_large)
             FP_TRY(queue_larger(offerer, offerer->parts.items[next], least, all));
     }

@@ -3,112 +3,80 @@
 #include "fusion/select/prices.h"
 #include "fusion/select/tangles.h"
 
-/* A root, standing for the first of its offers that has not been ruled out. */
+enum { DIGIT_BITS = 8, DIGIT_COUNT = 1 << DIGIT_BITS };
+
 typedef struct {
-    uint64_t key;
-    uint32_t root;
-    uint32_t at; /* in `ranked` */
+    uint64_t key; /* the lowest goes first */
+    uint32_t offer;
 } contender;
 
-typedef struct {
-    fp_market *market;
-    fp_pack_method method;
-    uint32_t *ranked; /* each root's offers, best first */
-    contender *heap;
-    uint32_t count;
-} contest;
-
-static bool saves_more(fp_market *market, const fp_offer *a, const fp_offer *b)
+static void sort_by_digit(const contender *from, contender *to, uint32_t count, unsigned shift)
 {
-    (void)market;
-    return a->saving > b->saving;
+    uint32_t starts[DIGIT_COUNT + 1] = {0};
+
+    for (uint32_t i = 0; i < count; i++)
+        starts[(from[i].key >> shift) % DIGIT_COUNT + 1]++;
+    for (uint32_t digit = 0; digit < DIGIT_COUNT; digit++)
+        starts[digit + 1] += starts[digit];
+    for (uint32_t i = 0; i < count; i++)
+        to[starts[(from[i].key >> shift) % DIGIT_COUNT]++] = from[i];
 }
 
-static bool is_larger(fp_market *market, const fp_offer *a, const fp_offer *b)
+/* Best first, and ties in the market's order. A radix sort keeps the time linear. */
+static fp_status rank_offers(fp_market *market, fp_pack_method method, uint32_t *ranked)
 {
-    (void)market;
-    return a->member_count > b->member_count;
-}
+    uint32_t count = market->offer_count;
+    contender *sorted = FP_NEW(market->arena, contender, count);
+    contender *spare = FP_NEW(market->arena, contender, count);
+    uint64_t varying = 0;
 
-static bool beats(const contender *a, const contender *b)
-{
-    return a->key != b->key ? a->key > b->key : a->root < b->root;
-}
+    FP_TRY_ALLOC(sorted && spare);
+    for (uint32_t i = 0; i < count; i++) {
+        const fp_offer *offer = &market->offers[market->rooted.items[i]];
+        uint64_t merit = method == FP_PACK_LARGEST ? offer->member_count : offer->saving;
 
-static void sift_down(contest *c, size_t at)
-{
-    contender moving = c->heap[at];
-
-    for (size_t child; (child = 2 * at + 1) < c->count; at = child) {
-        child += child + 1 < c->count && beats(&c->heap[child + 1], &c->heap[child]);
-        if (!beats(&c->heap[child], &moving))
-            break;
-        c->heap[at] = c->heap[child];
+        sorted[i] = (contender){~merit, market->rooted.items[i]};
+        varying |= sorted[i].key ^ sorted[0].key;
     }
-    c->heap[at] = moving;
+    for (unsigned shift = 0; varying; shift += DIGIT_BITS, varying >>= DIGIT_BITS) {
+        contender *unsorted = sorted;
+
+        sorted = spare;
+        spare = unsorted;
+        sort_by_digit(unsorted, sorted, count, shift);
+    }
+    for (uint32_t i = 0; i < count; i++)
+        ranked[i] = sorted[i].offer;
+    fp_arena_release(market->arena, sorted, count * sizeof *sorted);
+    fp_arena_release(market->arena, spare, count * sizeof *spare);
+    return FP_OK;
 }
 
-/* Moves on to an offer that passes the filter; false if the root has none left. */
-static bool advance(const contest *c, contender *entry, fp_offer_filter filter)
+static void fill(fp_market *market, const uint32_t *ranked, fp_offer_filter filter, uint32_t *picks)
 {
-    const fp_market *market = c->market;
-
-    if (fp_is_marked(market, entry->root))
-        return false;
-    for (; entry->at < market->rooted.first[entry->root + 1]; entry->at++) {
-        const fp_offer *offer = &market->offers[c->ranked[entry->at]];
+    fp_mark_plan(market, picks);
+    for (uint32_t i = 0; i < market->offer_count; i++) {
+        const fp_offer *offer = &market->offers[ranked[i]];
 
         if (fp_admits(market, filter, offer)) {
-            entry->key = c->method == FP_PACK_LARGEST ? offer->member_count : offer->saving;
-            return true;
+            picks[offer->members[0]] = ranked[i];
+            fp_mark_members(market, offer);
         }
-    }
-    return false;
-}
-
-static void fill(contest *c, fp_offer_filter filter, uint32_t *picks)
-{
-    fp_market *market = c->market;
-
-    fp_mark_plan(market, picks);
-    for (uint32_t root = 0; root < market->dag.node_count; root++) {
-        c->heap[c->count] = (contender){.root = root, .at = market->rooted.first[root]};
-        c->count += advance(c, &c->heap[c->count], filter);
-    }
-    for (uint32_t at = c->count / 2; at-- > 0;)
-        sift_down(c, at);
-    while (c->count) {
-        contender *top = &c->heap[0];
-        uint32_t id = c->ranked[top->at];
-
-        if (fp_fits(market, &market->offers[id])) {
-            picks[top->root] = id;
-            fp_mark_members(market, &market->offers[id]);
-        }
-        if (!advance(c, top, filter))
-            *top = c->heap[--c->count];
-        sift_down(c, 0);
     }
 }
 
 fp_status fp_pack_greedily(fp_market *market, fp_pack_method method, uint32_t *picks)
 {
     fp_tangles tangles = {.market = market};
-    contest c = {
-        .market = market,
-        .method = method,
-        .ranked = fp_arena_copy(market->arena, market->rooted.items, market->offer_count,
-                                sizeof(uint32_t)),
-        .heap = FP_NEW(market->arena, contender, market->dag.node_count),
-    };
+    uint32_t *ranked = fp_new_ids(market->arena, market->offer_count);
 
-    FP_TRY_ALLOC(c.ranked && c.heap);
-    FP_TRY(fp_sort_by_root(market, c.ranked, method == FP_PACK_LARGEST ? is_larger : saves_more));
-    fill(&c, FP_FITTING_OFFER, picks);
+    FP_TRY_ALLOC(ranked);
+    FP_TRY(rank_offers(market, method, ranked));
+    fill(market, ranked, FP_FITTING_OFFER, picks);
     FP_TRY(fp_find_tangles(&tangles, picks));
     if (tangles.count) {
         FP_TRY(fp_untangle(&tangles, picks));
-        fill(&c, FP_FITTING_SINGLE_EXIT_OFFER, picks);
+        fill(market, ranked, FP_FITTING_SINGLE_EXIT_OFFER, picks);
     }
     return FP_OK;
 }

@@ -28,38 +28,6 @@ uint64_t fp_plan_saving(const fp_market *market, const uint32_t *picks)
     return saving;
 }
 
-/* Merges ids[0, half) with ids[half, count). */
-static void merge(fp_market *market, fp_offer_order *precedes, uint32_t *ids, size_t half,
-                  size_t count, uint32_t *spare)
-{
-    const fp_offer *offers = market->offers;
-
-    memcpy(spare, ids, half * sizeof *ids);
-    for (size_t left = 0, right = half, out = 0; left < half; out++) {
-        bool overtakes =
-            right < count && precedes(market, &offers[ids[right]], &offers[spare[left]]);
-
-        ids[out] = overtakes ? ids[right++] : spare[left++];
-    }
-}
-
-fp_status fp_sort_by_root(fp_market *market, uint32_t *ids, fp_offer_order *precedes)
-{
-    fp_id_vec spare = {0};
-
-    for (uint32_t root = 0; root < market->dag.node_count; root++) {
-        uint32_t *run = ids + market->rooted.first[root];
-        size_t count = fp_list(market->rooted, root).count;
-
-        FP_TRY(FP_RESERVE(market->arena, &spare, count));
-        for (size_t half = 1; half < count; half *= 2)
-            for (size_t at = 0; at + half < count; at += 2 * half)
-                merge(market, precedes, run + at, half,
-                      count - at < 2 * half ? count - at : 2 * half, spare.items);
-    }
-    return FP_OK;
-}
-
 /* FP_NONE when `other` has all of the offer's members. */
 static uint32_t lowest_member_outside(fp_market *market, const fp_offer *offer,
                                       const fp_offer *other)
@@ -81,6 +49,38 @@ static bool wins_tie(fp_market *market, const fp_offer *a, const fp_offer *b)
     if (a->member_count != b->member_count)
         return a->member_count > b->member_count;
     return lowest_member_outside(market, a, b) < lowest_member_outside(market, b, a);
+}
+
+/* Merges ids[0, half) with ids[half, count). */
+static void merge(fp_market *market, uint32_t *ids, size_t half, size_t count, uint32_t *spare)
+{
+    const fp_offer *offers = market->offers;
+
+    memcpy(spare, ids, half * sizeof *ids);
+    for (size_t left = 0, right = half, out = 0; left < half; out++) {
+        bool overtakes =
+            right < count && wins_tie(market, &offers[ids[right]], &offers[spare[left]]);
+
+        ids[out] = overtakes ? ids[right++] : spare[left++];
+    }
+}
+
+/* Sorts each root's run of `ids`. Stable. */
+static fp_status sort_by_root(fp_market *market, uint32_t *ids)
+{
+    fp_id_vec spare = {0};
+
+    for (uint32_t root = 0; root < market->dag.node_count; root++) {
+        uint32_t *run = ids + market->rooted.first[root];
+        size_t count = fp_list(market->rooted, root).count;
+
+        FP_TRY(FP_RESERVE(market->arena, &spare, count));
+        for (size_t half = 1; half < count; half *= 2)
+            for (size_t at = 0; at + half < count; at += 2 * half)
+                merge(market, run + at, half, count - at < 2 * half ? count - at : 2 * half,
+                      spare.items);
+    }
+    return FP_OK;
 }
 
 fp_status fp_market_open(fp_market *market, fp_arena *arena, const fp_packing_problem *problem)
@@ -105,5 +105,5 @@ fp_status fp_market_open(fp_market *market, fp_arena *arena, const fp_packing_pr
         first[node + 1] += first[node];
     for (uint32_t id = problem->offer_count; id-- > 0;)
         ids[--first[problem->offers[id].members[0]]] = id;
-    return fp_sort_by_root(market, ids, wins_tie);
+    return sort_by_root(market, ids);
 }

@@ -50,9 +50,4 @@ static inline bool fp_fits(const fp_market *market, const fp_offer *offer)
 void fp_mark_plan(fp_market *market, const uint32_t *picks);
 uint64_t fp_plan_saving(const fp_market *market, const uint32_t *picks);
 
-typedef bool fp_offer_order(fp_market *market, const fp_offer *a, const fp_offer *b);
-
-/* Sorts each root's run of `ids`, which is laid out like `rooted.items`. Stable. */
-fp_status fp_sort_by_root(fp_market *market, uint32_t *ids, fp_offer_order *precedes);
-
 #endif
