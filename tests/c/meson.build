@@ -27,6 +27,7 @@ foreach name : [
   'onnx',
   'packing',
   'packing_families',
+  'plan_properties',
   'planner',
   'report',
   'rewrite',
