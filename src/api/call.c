@@ -101,13 +101,13 @@ fp_status fp_blame(const fp_model *model, fp_status status, fp_error *error)
 
 /* The oldest first; a chain of forks is as long as the pipeline. Inferring a fork again finds what
  * was found before, in other words, so only the last inference is heard. */
-static void tell(const fp_model *model, bool superseded, const fp_sink *sink, fp_pool *told,
-                 fp_text *line)
+static void tell(const fp_model *model, const fp_model *heard, bool superseded, const fp_sink *sink,
+                 fp_pool *told, fp_text *line)
 {
     uint32_t end = superseded && model->inferred ? model->earlier_warnings : model->warnings.count;
 
-    if (model->parent)
-        tell(model->parent, superseded || model->inferred, sink, told, line);
+    if (model->parent != heard)
+        tell(model->parent, heard, superseded || model->inferred, sink, told, line);
     for (uint32_t i = 0; i < end; i++) {
         const char *warning = model->warnings.items[i];
         uint32_t count = told->blobs.count;
@@ -123,15 +123,25 @@ static void tell(const fp_model *model, bool superseded, const fp_sink *sink, fp
     }
 }
 
-fp_status fp_tell_warnings(const fp_model *model, const fp_sink *sink)
+static fp_status tell_since(const fp_model *model, const fp_model *heard, const fp_sink *sink)
 {
     fp_arena scratch = fp_arena_make(&model->arena.allocator);
 
     if (sink->write)
-        tell(model, false, sink, &(fp_pool){0}, &(fp_text){.arena = &scratch});
+        tell(model, heard, false, sink, &(fp_pool){0}, &(fp_text){.arena = &scratch});
 
     fp_status status = fp_arena_status(&scratch);
 
     fp_arena_free(&scratch);
     return status;
+}
+
+fp_status fp_tell_warnings(const fp_model *model, const fp_sink *sink)
+{
+    return tell_since(model, NULL, sink);
+}
+
+fp_status fp_tell_own_warnings(const fp_model *fork, const fp_sink *sink)
+{
+    return tell_since(fork, fork->parent, sink);
 }

@@ -40,6 +40,8 @@ fp_status fp_blame(const fp_model *model, fp_status status, fp_error *error);
 
 /* Tells the warnings of a fork and of all its ancestors, each once. */
 fp_status fp_tell_warnings(const fp_model *model, const fp_sink *sink);
+/* Those of the fork alone. */
+fp_status fp_tell_own_warnings(const fp_model *fork, const fp_sink *sink);
 
 /* Infers a model that `status` says was loaded, and hands it over; or releases it. */
 fp_status fp_finish_model(fp_model *loaded, fp_status status, fp_model **model, fp_error *error);

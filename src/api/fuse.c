@@ -94,6 +94,8 @@ static fp_status write_model(const fp_model *model, const fp_write_options *opti
     write_request r = {model};
 
     FP_TRY(fp_copy_options(options, &r.options, sizeof r.options, error));
+    if (model->parent)
+        FP_TRY(fp_tell_own_warnings(model, &r.options.warnings));
     if (r.options.format == FP_MODEL_TEXT)
         return to.path ? fp_write_file(to.path, write_text, &r, error)
                        : write_text(&r, to.sink, error);

@@ -59,6 +59,11 @@ bool fp_target_is_free(const fp_target *target, fp_op op)
     return target->is_free[op];
 }
 
+bool fp_target_writes(const fp_target *target, fp_writing way)
+{
+    return target->writes[way];
+}
+
 const uint8_t *fp_target_digest(const fp_target *target)
 {
     return target->digest;
@@ -84,6 +89,8 @@ bool fp_target_time(const fp_target *target, const fp_kernel *kernel, const fp_w
 
     if (kernel && kernel->overhead_ns >= 0)
         price->overhead_ns = (uint64_t)kernel->overhead_ns;
+    else if (target->overhead_ns >= 0 && price->overhead_ns > 0)
+        price->overhead_ns = (uint64_t)target->overhead_ns;
 
     wide time = (compute > memory ? compute : memory) + (wide)price->overhead_ns * PS_PER_NS;
 

@@ -18,6 +18,14 @@ typedef struct {
     bool made_by_runtime; /* the runtime fuses it unasked, so it is part of the baseline */
 } fp_kernel;
 
+/* The ways to write a fusion. Operators come first; a function is for what has none. */
+typedef enum {
+    FP_WRITES_STANDARD,  /* operators of the model's opset */
+    FP_WRITES_MICROSOFT, /* ONNX Runtime's own as well */
+    FP_WRITES_FUNCTION,  /* a local function of the original nodes */
+    FP_WRITING_COUNT,
+} fp_writing;
+
 /* ---- Loading. A target lives in `arena`, and never changes. ---------------------------------- */
 
 #define FP_DEFAULT_TARGET "cpu"
@@ -50,9 +58,10 @@ const fp_kernel *fp_target_kernel_at(const fp_target *target, uint32_t index);
 const fp_kernel *fp_target_kernel(const fp_target *target, const char *kind);
 /* Whether this movement op takes no time there, as a transpose does in PyTorch. */
 bool fp_target_is_free(const fp_target *target, fp_op op);
+bool fp_target_writes(const fp_target *target, fp_writing way);
 
 /* The price of one launch; every static time comes from here. `kernel` is NULL for an unfused
- * node; its own overhead, if it has one, replaces the workload's. False on overflow. */
+ * node; its own overhead, else the target's, replaces the workload's. False on overflow. */
 bool fp_target_time(const fp_target *target, const fp_kernel *kernel, const fp_workload *work,
                     fp_price *price);
 

@@ -171,6 +171,34 @@ static const char *movement_name(int op)
     return fp_op_is((fp_op)op, FP_TRAIT_MOVE | FP_TRAIT_VIEW) ? fp_ops[op].name : NULL;
 }
 
+static const char *writing_name(int way)
+{
+    static const char *const names[FP_WRITING_COUNT] = {"standard", "microsoft", "function"};
+
+    return names[way];
+}
+
+static fp_status read_writes(const reader *r, bool *writes)
+{
+    if (!json_object_get(r->object, "writes"))
+        writes[FP_WRITES_STANDARD] = writes[FP_WRITES_FUNCTION] = true;
+    FP_TRY(read_names(r, "writes",
+                      &(vocabulary){"way to write a fusion", FP_WRITING_COUNT, writing_name},
+                      writes));
+    if (!writes[FP_WRITES_STANDARD] && (writes[FP_WRITES_MICROSOFT] || !writes[FP_WRITES_FUNCTION]))
+        return fail_field(r, "writes", "[\"function\"], or a list with \"standard\" in it");
+    return FP_OK;
+}
+
+static fp_status read_overhead(const reader *r, int64_t *overhead_ns)
+{
+    uint64_t given = UINT64_MAX;
+
+    FP_TRY(read_count(r, "overhead_ns", &given));
+    *overhead_ns = given == UINT64_MAX ? -1 : (int64_t)given;
+    return FP_OK;
+}
+
 static fp_status read_dtypes(const reader *r, uint64_t *dtypes)
 {
     bool listed[FP_DTYPE_COUNT] = {0};
@@ -187,7 +215,6 @@ static fp_status read_kernel(const reader *r, fp_kernel *kernel)
 {
     static const char *const fields[] = {"dtypes",     "max_nodes",   "max_inputs",      "max_row",
                                          "efficiency", "overhead_ns", "made_by_runtime", NULL};
-    uint64_t overhead_ns = UINT64_MAX;
 
     FP_TRY(refuse_unknown_fields(r, fields));
     FP_TRY(read_dtypes(r, &kernel->dtypes));
@@ -195,8 +222,7 @@ static fp_status read_kernel(const reader *r, fp_kernel *kernel)
     FP_TRY(read_count(r, "max_inputs", &kernel->max_inputs));
     FP_TRY(read_count(r, "max_row", &kernel->max_row));
     FP_TRY(read_real(r, "efficiency", 1, &kernel->efficiency));
-    FP_TRY(read_count(r, "overhead_ns", &overhead_ns));
-    kernel->overhead_ns = overhead_ns == UINT64_MAX ? -1 : (int64_t)overhead_ns;
+    FP_TRY(read_overhead(r, &kernel->overhead_ns));
     return read_flag(r, "made_by_runtime", &kernel->made_by_runtime);
 }
 
@@ -242,9 +268,9 @@ static fp_status check_format(const reader *r)
 
 static fp_status read_target(const reader *r, fp_target *target)
 {
-    static const char *const fields[] = {
-        "format",       "version",      "name",    "description", "backend",
-        "flops_per_ns", "bytes_per_ns", "kernels", "free_ops",    NULL};
+    static const char *const fields[] = {"format",  "version",      "name",         "description",
+                                         "backend", "flops_per_ns", "bytes_per_ns", "overhead_ns",
+                                         "writes",  "kernels",      "free_ops",     NULL};
 
     FP_TRY(check_format(r));
     FP_TRY(refuse_unknown_fields(r, fields));
@@ -256,6 +282,8 @@ static fp_status read_target(const reader *r, fp_target *target)
     FP_TRY(read_string(r, "description", &target->description));
     FP_TRY(read_rate(r, "flops_per_ns", &target->flops_rate));
     FP_TRY(read_rate(r, "bytes_per_ns", &target->bytes_rate));
+    FP_TRY(read_overhead(r, &target->overhead_ns));
+    FP_TRY(read_writes(r, target->writes));
     FP_TRY(read_kernels(r, target));
     return read_names(r, "free_ops", &(vocabulary){"movement op", FP_OP_COUNT, movement_name},
                       target->is_free);

@@ -80,13 +80,18 @@ static fp_refusal check_bans(const fp_planner *planner, const fp_kernel *kernel,
 
 fp_status fp_assess(fp_planner *planner, const fp_kernel *kernel, fp_candidate *candidate)
 {
+    const fp_proposal *written = candidate->proposal;
+    fp_form_query query = {&planner->canonical, planner->target, candidate,
+                           FP_IDS(planner->flow.boundary.outputs)};
     fp_memo_record record;
 
     candidate->single_exit = planner->flow.boundary.single_exit;
     candidate->refusal = check_target(planner, kernel, fp_members(candidate));
+    if (planner->check_form && candidate->refusal.reason == FP_ACCEPTED)
+        FP_TRY(planner->check_form(&query, &candidate->refusal, &written));
     if (!kernel || candidate->refusal.reason != FP_ACCEPTED)
         return FP_OK;
-    FP_TRY(fp_price_group(&planner->pricing, &planner->flow, kernel, candidate->proposal, &record));
+    FP_TRY(fp_price_group(&planner->pricing, &planner->flow, kernel, written, &record));
     if (record.status != FP_COUNTED) {
         candidate->refusal =
             record.status == FP_INFEASIBLE

@@ -87,10 +87,13 @@ static fp_formula formula_of(fp_pricing *pricing, const fp_fused_node *fused, fp
 {
     const fp_node *node = &fused->node;
     fp_operand_view inputs[FP_MAX_FUSED_OPERANDS];
-    fp_operand_view result =
-        view_of(pricing, node->outputs[0], fused->types ? fused->types[node->input_count] : NULL);
-    fp_node_view view = {node->op, node->params, inputs, &result, node->input_count, 1};
+    fp_operand_view outputs[FP_MAX_FUSED_RESULTS] = {
+        view_of(pricing, node->outputs[0], fused->types ? fused->types[node->input_count] : NULL)};
+    fp_node_view view = {node->op, node->params,      inputs,
+                         outputs,  node->input_count, node->output_count};
 
+    for (uint32_t i = 1; i < node->output_count; i++)
+        outputs[i] = view_of(pricing, node->outputs[i], NULL);
     for (uint32_t i = 0; i < node->input_count; i++)
         inputs[i] = view_of(pricing, node->inputs[i], fused->types ? fused->types[i] : NULL);
     *work = fp_view_workload(pricing->pricer, &view);
@@ -119,7 +122,8 @@ static void add_kernel(fp_pricing *pricing, const fp_kernel *kernel, fp_formula 
 {
     fp_price price;
 
-    work->kind = kernel->kind;
+    if (kernel)
+        work->kind = kernel->kind;
     if (formula.status != FP_COUNTED)
         record->status = formula.status;
     else if (formula.flops == FP_UNKNOWN || formula.bytes_moved == FP_UNKNOWN)
@@ -130,6 +134,19 @@ static void add_kernel(fp_pricing *pricing, const fp_kernel *kernel, fp_formula 
         record->status = FP_INFEASIBLE;
 }
 
+fp_memo_record fp_price_in_turn(fp_pricing *pricing, const fp_kernel *kernel,
+                                const fp_proposal *proposal)
+{
+    fp_memo_record record = {.status = FP_COUNTED};
+    fp_workload work;
+    bool custom;
+
+    for (uint32_t i = 0; i < proposal->node_count; i++)
+        add_kernel(pricing, kernel, formula_of(pricing, &proposal->nodes[i], &work, &custom), &work,
+                   &record);
+    return record;
+}
+
 static fp_status work_out(fp_pricing *pricing, const fp_flow *flow, const fp_kernel *kernel,
                           const fp_proposal *proposal, fp_memo_record *record)
 {
@@ -138,10 +155,8 @@ static fp_status work_out(fp_pricing *pricing, const fp_flow *flow, const fp_ker
     bool custom = false;
 
     *record = (fp_memo_record){.status = FP_COUNTED};
-    if (node_count > 1) {
-        for (uint32_t i = 0; i < node_count; i++)
-            add_kernel(pricing, kernel, formula_of(pricing, &proposal->nodes[i], &work, &custom),
-                       &work, record);
+    if (node_count > 1 || (proposal && proposal->is_exact)) {
+        *record = fp_price_in_turn(pricing, kernel, proposal);
         return FP_OK;
     }
 

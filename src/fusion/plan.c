@@ -45,6 +45,14 @@ fp_status fp_candidate_operands(const fp_fusion_plan *plan, const fp_candidate *
     return FP_OK;
 }
 
+bool fp_proposal_price(const fp_fusion_plan *plan, const fp_proposal *proposal, fp_price *price)
+{
+    fp_memo_record record = fp_price_in_turn(&plan->planner->pricing, NULL, proposal);
+
+    *price = record.fused;
+    return record.status == FP_COUNTED;
+}
+
 bool fp_is_generic(const fp_candidate *candidate)
 {
     return strcmp(candidate->kind, FP_GENERIC_KIND) == 0;

@@ -74,6 +74,9 @@ fp_status fp_candidate_results(const fp_fusion_plan *plan, const fp_candidate *c
 fp_status fp_candidate_operands(const fp_fusion_plan *plan, const fp_candidate *candidate,
                                 fp_ids *operands);
 
+/* What the proposal's nodes would cost as unfused nodes of this graph. False when unknown. */
+bool fp_proposal_price(const fp_fusion_plan *plan, const fp_proposal *proposal, fp_price *price);
+
 bool fp_is_generic(const fp_candidate *candidate);
 
 /* Replaces `ids` by the user's nodes that the candidate stands for, ascending. */

@@ -87,6 +87,7 @@ fp_status fp_annotate_nodes(fp_fusion_plan *plan, const fp_plan_settings *settin
                             model->graph,    settings->target, settings->bindings != NULL,
                             settings->budget};
     planner->kinds = settings->kinds;
+    planner->check_form = settings->check_form;
     plan->target = settings->target;
     plan->strategy = settings->strategy;
     plan->planner = planner;

@@ -17,6 +17,17 @@ typedef struct {
 } fp_custom_kinds;
 
 typedef struct {
+    const fp_canonical *canonical;
+    const fp_target *target;
+    const fp_candidate *candidate;
+    fp_ids results; /* the tensors that it makes and something else needs */
+} fp_form_query;
+
+/* Refuses a candidate that cannot be written, or gives the nodes that would be, to price it by. */
+typedef fp_status fp_form_check(const fp_form_query *query, fp_refusal *refusal,
+                                const fp_proposal **written);
+
+typedef struct {
     const fp_target *target;
     const fp_bindings *bindings; /* or NULL */
     const fp_subst *sizes;       /* over the model's expressions; binds every symbol. Or NULL. */
@@ -27,6 +38,7 @@ typedef struct {
     fp_custom_kinds kinds;
     uint32_t budget; /* 0 for the default */
     bool no_memo;
+    fp_form_check *check_form; /* NULL when any candidate can be written */
 } fp_plan_settings;
 
 /* The planner's passes, in their order. The plan starts with its canonical graph alone, whose model

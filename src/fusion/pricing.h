@@ -55,4 +55,8 @@ static inline bool fp_is_free(const fp_pricing *pricing, uint32_t node)
 fp_status fp_price_group(fp_pricing *pricing, const fp_flow *flow, const fp_kernel *kernel,
                          const fp_proposal *proposal, fp_memo_record *record);
 
+/* Each of the proposal's nodes as its own kernel. `kernel` may be NULL. */
+fp_memo_record fp_price_in_turn(fp_pricing *pricing, const fp_kernel *kernel,
+                                const fp_proposal *proposal);
+
 #endif

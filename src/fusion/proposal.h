@@ -27,6 +27,8 @@ typedef struct fp_proposal {
      * new constant of this value, which goes by that of an absorbed one. */
     double folded;
     fp_ids absorbed; /* constants that became part of the kernel, and move no bytes */
+    /* The nodes are just what will be written, so each moves the bytes of its own formula. */
+    bool is_exact;
 } fp_proposal;
 
 #endif

@@ -17,6 +17,7 @@ struct fp_planner {
     bool has_bindings;
     uint32_t budget;
     fp_custom_kinds kinds;
+    fp_form_check *check_form;
     fp_subst sizes;
     fp_flow flow;
     fp_pricing pricing;

@@ -176,3 +176,11 @@ bool fp_dtype_load_real(fp_dtype dtype, const void *data, uint64_t index, double
     }
     return true;
 }
+
+void fp_dtype_store_real(fp_dtype dtype, void *data, uint64_t index, double value)
+{
+    uint64_t bits = fp_dtype_encode(dtype, value), width = dtypes[dtype].bits / 8;
+
+    for (uint64_t byte = 0; byte < width; byte++)
+        ((uint8_t *)data)[index * width + byte] = (uint8_t)(bits >> 8 * byte);
+}

@@ -42,5 +42,7 @@ uint64_t fp_dtype_encode(fp_dtype dtype, double value);
  * 16 bits or more. */
 bool fp_dtype_load_int(fp_dtype dtype, const void *data, uint64_t index, int64_t *value);
 bool fp_dtype_load_real(fp_dtype dtype, const void *data, uint64_t index, double *value);
+/* Stores the nearest value of a float dtype of 16 bits or more. */
+void fp_dtype_store_real(fp_dtype dtype, void *data, uint64_t index, double value);
 
 #endif

@@ -10,6 +10,7 @@ static fp_model *allocate(const fp_allocator *allocator)
         return NULL;
     model->arena = arena;
     model->name = "";
+    model->opset = INT64_MAX;
     model->graph = FP_NEW(&model->arena, fp_graph, 1);
     atomic_init(&model->references, 1);
     return model;
@@ -43,6 +44,8 @@ fp_model *fp_model_fork(const fp_model *parent)
     model->parent = (fp_model *)parent;
     atomic_fetch_add(&model->parent->references, 1);
     model->name = parent->name;
+    model->opset = parent->opset;
+    model->read_external = parent->read_external;
     model->exprs = fp_exprs_fork(&model->arena, parent->exprs);
     model->facts = parent->facts;
     model->types = parent->types;

@@ -13,6 +13,7 @@ struct fp_model {
     fp_exprs *exprs;
     fp_graph *graph;
     const char *name; /* the file as the user gave it, or "" */
+    int64_t opset;    /* of ONNX's default domain; INT64_MAX when the model is not from ONNX */
 
     /* Of a model that a framework built, and not of its forks: that framework's id for each node.
      */
@@ -33,6 +34,9 @@ struct fp_model {
     fp_blob source;
     void (*release_source)(fp_blob source);
     bool is_onnx;
+    /* Reads a payload that lies beside the file `name`. NULL when the model has no folder. */
+    fp_status (*read_external)(const char *name, const fp_payload *payload, void *bytes,
+                               fp_error *error);
 
     fp_model *parent;
     atomic_uint references;

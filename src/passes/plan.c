@@ -1,6 +1,7 @@
 #include "passes/plan.h"
 
 #include "passes/canonicalise.h"
+#include "passes/rewrite/forms/form.h"
 
 static const struct {
     fp_pass pass;
@@ -14,6 +15,10 @@ static const struct {
 static fp_status plan_once(fp_pass_manager *passes, const fp_model *model,
                            const fp_plan_settings *settings, fp_fusion_plan *plan, fp_error *error)
 {
+    fp_plan_settings writable = *settings;
+
+    if (!fp_target_writes(settings->target, FP_WRITES_FUNCTION))
+        writable.check_form = fp_check_form;
     *plan = (fp_fusion_plan){0};
     fp_begin_pass(passes);
     FP_TRY(fp_canonicalise(model, &plan->canonical));
@@ -23,7 +28,7 @@ static fp_status plan_once(fp_pass_manager *passes, const fp_model *model,
         fp_end_pass(passes, (fp_pass_result){FP_PASS_CANONICALISE, canonical}, error);
 
     for (size_t i = 0; i < FP_COUNT_OF(pipeline) && status == FP_OK; i++) {
-        status = pipeline[i].run(plan, settings, error);
+        status = pipeline[i].run(plan, &writable, error);
         if (status == FP_OK)
             status = fp_end_pass(
                 passes, (fp_pass_result){pipeline[i].pass, canonical, .plan = plan}, error);

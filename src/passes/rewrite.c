@@ -2,7 +2,7 @@
 
 #include "fusion/schedule.h"
 #include "ir/verify.h"
-#include "passes/rewrite/rewriter.h"
+#include "passes/rewrite/forms/write.h"
 
 /* The nodes already written that these canonical ones must run after. */
 static fp_status ordering_edges(fp_rewriter *r, fp_ids nodes, fp_id_vec *after)
@@ -17,16 +17,21 @@ static fp_status ordering_edges(fp_rewriter *r, fp_ids nodes, fp_id_vec *after)
     return FP_OK;
 }
 
-static fp_status write_body(fp_rewriter *r, fp_ids members, fp_ids results)
+static fp_status write_body(fp_rewriter *r, const fp_candidate *fusion, fp_ids members,
+                            fp_ids results)
 {
+    const fp_form *form = r->forms[fusion->members[0]];
     fp_scope *body = &r->body;
+    bool started = false;
 
     for (uint32_t i = 0; i < body->touched.count; i++)
         body->made[body->touched.items[i]] = body->aliases[body->touched.items[i]] = FP_NONE;
     body->touched.count = body->arguments.count = 0;
     body->graph = FP_NEW(&r->model->arena, fp_graph, 1);
     FP_TRY_ALLOC(body->graph);
-    for (uint32_t m = 0; m < members.count; m++)
+    if (form && form->starts_function)
+        FP_TRY(fp_write_form(r, fusion, form, (fp_ids){0}, &started));
+    for (uint32_t m = started ? form->member_count : 0; m < members.count; m++)
         FP_TRY(fp_copy_canonical(r, body, members.items[m], (fp_ids){0}));
     for (uint32_t i = 0; i < results.count; i++)
         FP_TRY(FP_PUSH(&r->model->arena, &body->graph->outputs, body->made[results.items[i]]));
@@ -40,7 +45,7 @@ static fp_status write_call(fp_rewriter *r, const fp_candidate *fusion, fp_ids m
     fp_ids results;
 
     FP_TRY(fp_candidate_results(r->plan, fusion, &results));
-    FP_TRY(write_body(r, members, results));
+    FP_TRY(write_body(r, fusion, members, results));
 
     uint32_t *outputs = fp_new_ids(r->scratch, results.count);
 
@@ -62,6 +67,21 @@ static fp_status write_call(fp_rewriter *r, const fp_candidate *fusion, fp_ids m
     return fp_add_node(r->model, r->main.graph, &call, r->error);
 }
 
+static fp_status write_fusion(fp_rewriter *r, const fp_candidate *fusion, fp_ids members,
+                              fp_ids after)
+{
+    const fp_form *form = r->forms[fusion->members[0]];
+    bool written = false;
+
+    if (form && !form->starts_function)
+        FP_TRY(fp_write_form(r, fusion, form, after, &written));
+    if (!written && fp_target_writes(r->plan->target, FP_WRITES_FUNCTION))
+        return write_call(r, fusion, members, after);
+    for (uint32_t m = 0; !written && m < members.count; m++)
+        FP_TRY(fp_copy_canonical(r, &r->main, members.items[m], after));
+    return FP_OK;
+}
+
 static fp_status write_kernels(fp_rewriter *r)
 {
     const fp_fusion_plan *plan = r->plan;
@@ -76,7 +96,7 @@ static fp_status write_kernels(fp_rewriter *r)
 
         after.count = 0;
         FP_TRY(ordering_edges(r, nodes, &after));
-        FP_TRY(fusion ? write_call(r, fusion, nodes, FP_IDS(after))
+        FP_TRY(fusion ? write_fusion(r, fusion, nodes, FP_IDS(after))
                       : fp_copy_canonical(r, &r->main, nodes.items[0], FP_IDS(after)));
         for (uint32_t n = 0; n < nodes.count; n++)
             r->node_id[nodes.items[n]] = r->main.graph->nodes.count - 1;
@@ -119,20 +139,37 @@ static fp_status rewrite(fp_rewriter *r)
     return fp_verify(r->model, r->error);
 }
 
+/* Forms are found in the canonical model, so this comes before the fork that inherits their types.
+ */
+static fp_status choose_forms(fp_rewriter *r)
+{
+    const fp_fusion_plan *plan = r->plan;
+
+    r->forms = FP_NEW(r->scratch, const fp_form *, r->canonical->nodes.count);
+    FP_TRY_ALLOC(r->forms);
+    for (uint32_t i = 0; i < plan->fusions.count; i++) {
+        const fp_candidate *fusion = &plan->candidates[plan->fusions.items[i]];
+
+        FP_TRY(fp_choose_form(plan, fusion, r->scratch, &r->forms[fusion->members[0]]));
+    }
+    return FP_OK;
+}
+
 fp_status fp_rewrite(const fp_fusion_plan *plan, fp_model **rewritten, fp_error *error)
 {
-    fp_model *model = fp_model_fork(plan->canonical.model);
+    const fp_model *canonical = plan->canonical.model;
+    fp_arena scratch = fp_arena_make(&canonical->arena.allocator);
+    fp_rewriter r = {plan, plan->canonical.source, canonical->graph, .scratch = &scratch, error};
+    fp_status status = choose_forms(&r);
 
-    FP_TRY_ALLOC(model);
-
-    fp_arena scratch = fp_arena_make(&model->arena.allocator);
-    fp_status status =
-        rewrite(&(fp_rewriter){plan, plan->canonical.source, plan->canonical.model->graph, model,
-                               model->exprs, &scratch, error});
-
+    if (status == FP_OK) {
+        r.model = fp_model_fork(canonical);
+        r.x = r.model ? r.model->exprs : NULL;
+        status = r.model ? rewrite(&r) : FP_ERR_NOMEM;
+    }
     fp_arena_free(&scratch);
     if (status != FP_OK)
-        fp_model_release(model);
-    *rewritten = status == FP_OK ? model : NULL;
+        fp_model_release(r.model);
+    *rewritten = status == FP_OK ? r.model : NULL;
     return status;
 }

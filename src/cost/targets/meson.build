@@ -2,6 +2,9 @@
 builtin_targets = ''
 foreach name : [
   'cpu',
+  'h100',
+  'onnx',
+  'ort',
 ]
   text = import('fs').read(name + '.json')
   foreach escape : [['\\', '\\\\'], ['"', '\\"'], ['?', '\\?'], ['\r', ''], ['\n', '\\n']]

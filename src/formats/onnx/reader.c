@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "formats/onnx/external.h"
 #include "formats/onnx/onnx.h"
 #include "formats/onnx/operators.h"
 
@@ -174,6 +175,9 @@ static fp_status read_outline(onnx_reader *reader, fp_wire *graph)
                        graph_count);
     fp_onnx_read_opsets(whole, ONNX_MODEL_OPSET_IMPORT, &reader->opsets);
     FP_TRY(fp_onnx_check_bytes(reader));
+    reader->model->opset = reader->opsets.version[ONNX_DOMAIN_DEFAULT];
+    if (reader->model->release_source == fp_file_unmap)
+        reader->model->read_external = fp_external_read;
     return check_opsets(reader, has_imports);
 }
 

@@ -36,8 +36,8 @@ const char *fp_fresh_name(fp_rewriter *r, const char *hint)
     }
 }
 
-static fp_status add_fresh(fp_rewriter *r, const char *hint, fp_role role, const fp_type *type,
-                           uint32_t *id)
+fp_status fp_add_fresh(fp_rewriter *r, const char *hint, fp_role role, const fp_type *type,
+                       uint32_t *id)
 {
     fp_graph *graph = r->main.graph;
     const char *name = fp_fresh_name(r, hint);
@@ -53,7 +53,7 @@ fp_status fp_emit(fp_rewriter *r, fp_op op, const void *params, fp_ids operands,
 {
     uint32_t result;
 
-    FP_TRY(add_fresh(r, fp_ops[op].name, FP_ROLE_RESULT, &type, &result));
+    FP_TRY(fp_add_fresh(r, fp_ops[op].name, FP_ROLE_RESULT, &type, &result));
 
     fp_node_spec spec = {op, .params = params, .operands = operands, .outputs = {&result, 1}};
 

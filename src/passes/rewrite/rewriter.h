@@ -3,8 +3,8 @@
 #ifndef FP_PASSES_REWRITE_REWRITER_H
 #define FP_PASSES_REWRITE_REWRITER_H
 
-#include "fusion/plan.h"
 #include "ir/build.h"
+#include "passes/rewrite/forms/form.h"
 
 /* A graph being written: the main one, or the body of one fusion. */
 typedef struct {
@@ -23,6 +23,7 @@ typedef struct {
     fp_arena *scratch;
     fp_error *error;
 
+    const fp_form **forms; /* by canonical node: that of the fusion whose root it is, or NULL */
     fp_scope main, body;
     bool *is_output;   /* by original tensor */
     uint32_t *node_id; /* by canonical node: the main graph's node that runs it */
@@ -56,6 +57,9 @@ fp_status fp_need_by_name(fp_rewriter *r, fp_scope *scope, uint32_t original, ui
 fp_status fp_declare(fp_rewriter *r, fp_scope *scope, uint32_t original, fp_role role,
                      uint32_t *id);
 
+/* Makes a new tensor of the main graph an argument of the body, under the same name. */
+fp_status fp_pass_to_body(fp_rewriter *r, uint32_t argument, uint32_t *id);
+
 /* ---- copy.c: the user's nodes ---------------------------------------------------------------- */
 
 fp_status fp_copy_original(fp_rewriter *r, fp_scope *scope, uint32_t node, fp_ids after);
@@ -67,6 +71,9 @@ fp_status fp_collect_names(fp_rewriter *r, const fp_graph *graph);
 /* Unique across all scopes (L4). NULL when out of memory. */
 const char *fp_fresh_name(fp_rewriter *r, const char *hint);
 
+/* A tensor of this type, with a fresh name. */
+fp_status fp_add_fresh(fp_rewriter *r, const char *hint, fp_role role, const fp_type *type,
+                       uint32_t *id);
 /* A node with one result, of this type and a fresh name. */
 fp_status fp_emit(fp_rewriter *r, fp_op op, const void *params, fp_ids operands, fp_type type,
                   uint32_t *id);
@@ -74,6 +81,9 @@ fp_status fp_emit(fp_rewriter *r, fp_op op, const void *params, fp_ids operands,
 fp_status fp_emit_ints(fp_rewriter *r, fp_ints values, uint32_t *id);
 
 /* ---- sizes.c --------------------------------------------------------------------------------- */
+
+/* Reads a size from this tensor of the main graph, unless it is at hand, for fp_emit_sizes. */
+fp_status fp_read_size(fp_rewriter *r, uint32_t id, int axis);
 
 /* Computes a tensor of that type, whose elements are these expressions, from the inputs' shapes. */
 fp_status fp_emit_sizes(fp_rewriter *r, const fp_type *type, const fp_expr *elements,

@@ -25,6 +25,17 @@ static fp_status cannot_compute(fp_rewriter *r, fp_expr e)
                    fp_text_string(&text));
 }
 
+static fp_status read_axis(fp_rewriter *r, uint32_t tensor, int64_t axis, uint32_t *id)
+{
+    int rank = r->main.graph->tensors.items[tensor].type->rank;
+    uint32_t shape, index;
+
+    FP_TRY(
+        fp_emit(r, FP_OP_SHAPE, NULL, (fp_ids){&tensor, 1}, vector_type((uint32_t)rank), &shape));
+    FP_TRY(fp_emit_ints(r, (fp_ints){&axis, 1}, &index));
+    return binary(r, FP_OP_INDEX_SELECT, shape, index, id);
+}
+
 /* Leaves `id` as FP_NONE when no input has that size. */
 static fp_status read_from_input(fp_rewriter *r, fp_expr size, uint32_t *id)
 {
@@ -34,16 +45,9 @@ static fp_status read_from_input(fp_rewriter *r, fp_expr size, uint32_t *id)
         const fp_type *type = graph->tensors.items[graph->inputs.items[i]].type;
 
         for (int64_t axis = 0; type->container == FP_TENSOR && !type->optional && axis < type->rank;
-             axis++) {
-            uint32_t shape, index;
-
-            if (type->dims[axis] != size)
-                continue;
-            FP_TRY(fp_emit(r, FP_OP_SHAPE, NULL, (fp_ids){&graph->inputs.items[i], 1},
-                           vector_type((uint32_t)type->rank), &shape));
-            FP_TRY(fp_emit_ints(r, (fp_ints){&axis, 1}, &index));
-            return binary(r, FP_OP_INDEX_SELECT, shape, index, id);
-        }
+             axis++)
+            if (type->dims[axis] == size)
+                return read_axis(r, graph->inputs.items[i], axis, id);
     }
     return FP_OK;
 }
@@ -108,6 +112,13 @@ static fp_status compute_anew(fp_rewriter *r, fp_expr e, uint32_t *id)
                   a, b, id);
 }
 
+static fp_status keep_size(fp_rewriter *r, fp_expr e, uint32_t id)
+{
+    fp_pool_intern(r->scratch, &r->sizes, &e, sizeof e);
+    FP_TRY(fp_arena_status(r->scratch));
+    return FP_PUSH(r->scratch, &r->size_ids, id);
+}
+
 static fp_status compute(fp_rewriter *r, fp_expr e, uint32_t *id)
 {
     uint32_t known = fp_pool_find(&r->sizes, &e, sizeof e);
@@ -117,9 +128,18 @@ static fp_status compute(fp_rewriter *r, fp_expr e, uint32_t *id)
         return FP_OK;
     }
     FP_TRY(compute_anew(r, e, id));
-    fp_pool_intern(r->scratch, &r->sizes, &e, sizeof e);
-    FP_TRY(fp_arena_status(r->scratch));
-    return FP_PUSH(r->scratch, &r->size_ids, *id);
+    return keep_size(r, e, *id);
+}
+
+fp_status fp_read_size(fp_rewriter *r, uint32_t id, int axis)
+{
+    fp_expr size = r->main.graph->tensors.items[id].type->dims[axis];
+    int64_t number;
+
+    if (fp_as_int(r->x, size, &number) || fp_pool_find(&r->sizes, &size, sizeof size) != FP_NONE)
+        return FP_OK;
+    FP_TRY(read_axis(r, id, axis, &id));
+    return keep_size(r, size, id);
 }
 
 fp_status fp_emit_sizes(fp_rewriter *r, const fp_type *type, const fp_expr *elements,

@@ -165,6 +165,16 @@ fp_status fp_need(fp_rewriter *r, fp_scope *scope, uint32_t original, uint32_t *
     return fp_declare(r, scope, original, FP_ROLE_INPUT, id);
 }
 
+fp_status fp_pass_to_body(fp_rewriter *r, uint32_t argument, uint32_t *id)
+{
+    const fp_tensor *outer = &r->main.graph->tensors.items[argument];
+
+    FP_TRY(FP_PUSH(r->scratch, &r->body.arguments, argument));
+    FP_TRY(fp_add_tensor(r->model, r->body.graph, outer->name, FP_ROLE_INPUT, NULL, id));
+    r->body.graph->tensors.items[*id].type = outer->type;
+    return FP_OK;
+}
+
 fp_status fp_need_by_name(fp_rewriter *r, fp_scope *scope, uint32_t original, uint32_t *id)
 {
     uint32_t value;

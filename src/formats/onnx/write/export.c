@@ -12,6 +12,7 @@ typedef struct {
     int since;
     fp_op op;
     const char *attributes;
+    const char *order; /* or NULL */
 } export_row;
 
 static const export_row rows[] = {
@@ -57,7 +58,7 @@ static bool fits(const onnx_writer *w, const export_row *row, const fp_node *nod
     int64_t opset = fp_onnx_imported_version(w, row->domain);
     bool has_own_label = strcmp(node->label, fp_ops[node->op].name) != 0;
 
-    if (row->op != node->op || (opset != 0 && opset < row->since) ||
+    if ((opset != 0 && opset < row->since) ||
         (has_own_label && strcmp(node->label, row->name) != 0))
         return false;
     for (size_t i = 0; i < schema->field_count; i++)
@@ -185,11 +186,28 @@ static fp_status write_operator(onnx_writer *w, onnx_draft *out, const export_ro
     return fp_onnx_import(w, row->domain, row->since);
 }
 
-fp_status fp_onnx_export_operator(onnx_writer *w, onnx_draft *out, const fp_node *node)
+static const export_row *row_of(const onnx_writer *w, const fp_node *node)
 {
     for (size_t i = 0; i < FP_COUNT_OF(rows); i++)
-        if (fits(w, &rows[i], node))
-            return write_operator(w, out, &rows[i], node);
+        if (rows[i].op == node->op && fits(w, &rows[i], node))
+            return &rows[i];
+    return NULL;
+}
+
+uint32_t fp_onnx_exported_input(const onnx_writer *w, const fp_node *node, uint32_t position)
+{
+    const export_row *row = row_of(w, node);
+    bool is_reordered = row && row->order && strlen(row->order) == node->operand_count;
+
+    return node->inputs[is_reordered ? (uint32_t)(row->order[position] - '0') : position];
+}
+
+fp_status fp_onnx_export_operator(onnx_writer *w, onnx_draft *out, const fp_node *node)
+{
+    const export_row *row = row_of(w, node);
+
+    if (row)
+        return write_operator(w, out, row, node);
     return fp_fail(w->error, FP_ERR_UNSUPPORTED,
                    "opset %" PRId64 " of ONNX has no operator for this %s; write the text IR, or "
                    "--ban its kind",

@@ -79,7 +79,7 @@ static fp_status write_new_node(onnx_writer *w, const onnx_block *block, const f
             return fp_fail(w->error, FP_ERR_INTERNAL,
                            "a new %s has a literal operand, where ONNX needs a weight",
                            node->label);
-        fp_onnx_write_value(block, ONNX_NODE_INPUT, node->inputs[i]);
+        fp_onnx_write_value(block, ONNX_NODE_INPUT, fp_onnx_exported_input(w, node, i));
     }
     for (uint32_t i = 0; i < node->output_count; i++)
         fp_onnx_write_value(block, ONNX_NODE_OUTPUT, node->outputs[i]);

@@ -134,6 +134,8 @@ fp_status fp_onnx_write_nodes(onnx_writer *w, const onnx_block *block, uint32_t 
 
 /* Writes the operator and the attributes of a node that the source does not have. */
 fp_status fp_onnx_export_operator(onnx_writer *w, onnx_draft *out, const fp_node *node);
+/* The tensor at that position among the operator's inputs. */
+uint32_t fp_onnx_exported_input(const onnx_writer *w, const fp_node *node, uint32_t position);
 
 /* ---- function.c ------------------------------------------------------------------------------ */
 

@@ -1,0 +1,59 @@
+/* Conv, ConvTranspose and MaxPool with what they absorb; and ONNX Runtime's FusedConv. */
+#include <math.h>
+
+#include "passes/rewrite/forms/fold.h"
+#include "passes/rewrite/forms/former.h"
+
+static fp_refusal check_epilogue(const fp_former *f, const fp_window_params *params)
+{
+    fp_op activation = params->activation;
+
+    if (fp_proposed(f, FP_CONV_RESIDUAL) != FP_NONE)
+        return FP_REFUSE(UNSUPPORTED, fp_proposed(f, FP_CONV_RESIDUAL),
+                         f->microsoft ? "is a residual, which the runtime adds in its own layout"
+                                      : "is a residual, which no standard convolution adds");
+    if (activation == FP_OP_OPAQUE)
+        return FP_ACCEPT;
+    FP_REQUIRE(fp_check_microsoft(f));
+    for (size_t i = 0; i < params->activation_params.count; i++)
+        if (!isfinite(params->activation_params.items[i]))
+            return FP_REFUSE(CLIP_BOUNDS, f->form->result,
+                             "lacks a bound, and FusedConv needs both");
+    if (f->node->op == FP_OP_CONV &&
+        (activation == FP_OP_RELU || activation == FP_OP_LEAKY_RELU || activation == FP_OP_TANH ||
+         activation == FP_OP_SIGMOID || activation == FP_OP_HARD_SIGMOID ||
+         activation == FP_OP_CLAMP))
+        return FP_ACCEPT;
+    return FP_REFUSE(UNSUPPORTED, f->form->result, "has an activation that FusedConv lacks");
+}
+
+fp_refusal fp_form_convolution(fp_former *f)
+{
+    fp_window_params params = *(const fp_window_params *)f->node->params;
+    const fp_type *result = fp_seen_result(f);
+    const fp_type *channels = fp_shaped(f, 1, (fp_expr[]){fp_dim(result, 1)});
+    bool folds = f->node->operand_count > FP_CONV_SCALE;
+
+    FP_REQUIRE(check_epilogue(f, &params));
+    if (folds)
+        FP_REQUIRE(fp_check_foldable(f->query->canonical, f->node));
+    params.folded = false;
+    params.epsilon = 0;
+    fp_add_step(f, f->node->op, &params, result);
+    fp_give_tensor(f, FP_CONV_INPUT, fp_proposed(f, FP_CONV_INPUT), NULL);
+    fp_give_tensor(f, FP_CONV_WEIGHTS, fp_proposed(f, FP_CONV_WEIGHTS), NULL);
+    if (fp_folds_weights(f->node))
+        fp_give(f, FP_CONV_WEIGHTS,
+                (fp_form_operand){FP_FOLDED_WEIGHTS, FP_NONE, fp_seen_operand(f, FP_CONV_WEIGHTS)});
+    if (folds && fp_folds_bias(f->node))
+        fp_give(f, FP_CONV_BIAS, (fp_form_operand){FP_FOLDED_BIAS, FP_NONE, channels});
+    return folds ? FP_ACCEPT
+                 : fp_give_in_full(f, FP_CONV_BIAS, fp_proposed(f, FP_CONV_BIAS), channels);
+}
+
+fp_refusal fp_form_pool(fp_former *f)
+{
+    fp_add_step(f, FP_OP_MAX_POOL, f->node->params, fp_seen_result(f));
+    fp_give_tensor(f, 0, fp_proposed(f, 0), NULL);
+    return FP_ACCEPT;
+}
