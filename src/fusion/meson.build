@@ -8,6 +8,7 @@ sources += files(
   'custom/compile.c',
   'explain.c',
   'flow.c',
+  'generic/clusters.c',
   'generic/enumerate.c',
   'generic/fit.c',
   'generic/grow.c',

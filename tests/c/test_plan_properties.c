@@ -311,15 +311,14 @@ static double loss_to_brute_force(const char *target)
         least += time;
         free_plan(&made);
     }
-    print_message("enumeration loses %.2f%%\n", 100 * ((double)planned / (double)least - 1));
     return (double)planned / (double)least;
 }
 
 static void the_listed_groups_come_close_to_all_groups(void **state)
 {
     (void)state;
-    assert_true(loss_to_brute_force(targets[0]) < 1.5);
-    assert_true(loss_to_brute_force(targets[1]) < 1.5);
+    assert_true(loss_to_brute_force(targets[0]) < 1.001);
+    assert_true(loss_to_brute_force(targets[1]) < 1.02);
 }
 
 int main(void)

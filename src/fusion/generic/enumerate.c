@@ -3,7 +3,9 @@
  * The fusable nodes fall into regions: the largest groups that have a single exit. Where a kernel's
  * time is the plain formula, joining two groups never loses, so a region need be cut only where a
  * named candidate competes for its nodes. On any other target it is cut everywhere, within caps.
- * Regions are also offered joined to a neighbour, as groups with several outputs. */
+ * Regions are also offered joined to a neighbour or to their whole cluster, as groups with several
+ * outputs. */
+#include "fusion/generic/clusters.h"
 #include "fusion/generic/offer.h"
 
 enum {
@@ -20,6 +22,7 @@ typedef struct {
     fp_grower *grower;
     fp_offerer offerer;
     uint32_t *region_of; /* by node: its region's root, or FP_NONE */
+    uint32_t *next_in_cluster;
     bool cuts_everywhere;
 } enumerator;
 
@@ -147,7 +150,6 @@ static fp_status offer_at(enumerator *e, uint32_t root)
 
     e->offerer.room =
         e->offerer.shortlist.is_short && !e->cuts_everywhere ? FEWER_PARTS : MAX_PARTS;
-    e->offerer.seen.count = 0;
     FP_TRY(offer_growth(
         e, &(fp_growth){{&root, 1}, e->region_of[root] == root ? FP_NONE : MAX_MEMBERS}));
     for (uint32_t i = 0; i < border->count; i++) {
@@ -165,6 +167,22 @@ static fp_status offer_at(enumerator *e, uint32_t root)
     if (count > 0)
         FP_TRY(offer_growth(e, &(fp_growth){{&root, 1}, MAX_WITH_ESCAPES, .with_escapes = true}));
     return FP_OK;
+}
+
+/* A small cluster of several regions, as one group. */
+static fp_status offer_cluster(enumerator *e, uint32_t head)
+{
+    uint32_t members[MAX_MEMBERS];
+    uint32_t count = 0;
+
+    for (uint32_t node = head; node != FP_NONE; node = e->next_in_cluster[node]) {
+        if (count == MAX_MEMBERS)
+            return FP_OK;
+        members[count++] = node;
+    }
+    if (is_within_one_region(e, (fp_ids){members, count}))
+        return FP_OK;
+    return offer_growth(e, &(fp_growth){{members, count}, MAX_MEMBERS, .only_these = true});
 }
 
 /* A user expects these to fuse with an elementwise neighbour, so the plan says why not (L17). */
@@ -191,10 +209,13 @@ static fp_status visit(enumerator *e, uint32_t node)
     bool dropped;
 
     e->offerer.capped = false;
+    e->offerer.seen.count = 0;
     if (!(e->grower->marks[node] & FP_MARK_FUSABLE))
         FP_TRY(report_effects(e, node));
     else if ((e->grower->marks[node] & FP_MARK_ROOT) && may_end_group(e, node))
         FP_TRY(offer_at(e, node));
+    if ((e->grower->marks[node] & FP_MARK_CLUSTER) && may_end_group(e, node))
+        FP_TRY(offer_cluster(e, node));
     FP_TRY(fp_shortlist_settle(&e->offerer.shortlist, node, &dropped));
     e->planner->capped_roots += e->offerer.capped || dropped;
     return FP_OK;
@@ -217,11 +238,13 @@ fp_status fp_grow_groups(fp_planner *planner)
     if (!e.offerer.kernel)
         return FP_OK;
     FP_TRY(find_regions(&e));
+    FP_TRY(fp_find_clusters(e.grower, &e.next_in_cluster));
     mark_cuts(&e);
     FP_TRY(fp_shortlist_open(&e.offerer.shortlist, planner));
     for (uint32_t node = 0; node < count; node++)
         FP_TRY(visit(&e, node));
     fp_shortlist_close(&e.offerer.shortlist);
     fp_arena_release(planner->arena, e.region_of, count * sizeof *e.region_of);
+    fp_arena_release(planner->arena, e.next_in_cluster, count * sizeof *e.next_in_cluster);
     return FP_OK;
 }

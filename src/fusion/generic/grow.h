@@ -10,6 +10,7 @@ enum {
     FP_MARK_CUT = 1 << 2,       /* groups are also offered without it */
     FP_MARK_ROOT = 1 << 3,      /* groups are offered that end here */
     FP_MARK_WIDE = 1 << 4,      /* has too many operands or results to be tried in many groups */
+    FP_MARK_CLUSTER = 1 << 5,   /* the highest of a cluster of two nodes or more */
 };
 
 /* A node's part in the growth that last touched it. */
