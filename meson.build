@@ -55,4 +55,7 @@ executable('fuseplan', cli_sources,
   install: true,
 )
 
+if get_option('python')
+  subdir('python')
+endif
 subdir('tests')

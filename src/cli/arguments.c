@@ -1,5 +1,6 @@
 #include "cli.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -110,6 +111,27 @@ static fp_status set_budget(request *r, const char *value, fp_error *error)
     return FP_OK;
 }
 
+static fp_status set_number(option_id id, const char *value, uint64_t *number, fp_error *error)
+{
+    const char *at = value;
+
+    if (!read_number(&at, number) || *at)
+        return fail(error, FP_ERR_ARGUMENT, "%s cannot be '%s'; give a whole number below 2^63",
+                    options[id].name, value);
+    return FP_OK;
+}
+
+static fp_status set_tolerance(request *r, const char *value, fp_error *error)
+{
+    char *end;
+
+    r->tolerance = strtod(value, &end);
+    if (*end || !isfinite(r->tolerance) || r->tolerance < 0)
+        return fail(error, FP_ERR_ARGUMENT,
+                    "--tolerance cannot be '%s'; give a number from 0, such as 1e-3", value);
+    return FP_OK;
+}
+
 static fp_status add_dim(request *r, char *binding, fp_error *error)
 {
     char *equals = last_equals(binding);
@@ -173,6 +195,15 @@ static fp_status set_option(request *r, option_id id, char *value, fp_error *err
     case OPTION_BAN:
         r->bans.items[r->bans.count++] = value;
         break;
+    case OPTION_INPUTS:
+        r->inputs = value;
+        break;
+    case OPTION_SEED:
+        return set_number(id, value, &r->seed, error);
+    case OPTION_RUNS:
+        return set_number(id, value, &r->runs, error);
+    case OPTION_TOLERANCE:
+        return set_tolerance(r, value, error);
     case OPTION_BUDGET:
         return set_budget(r, value, error);
     case OPTION_STRATEGY:

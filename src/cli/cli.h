@@ -37,12 +37,14 @@ typedef struct {
 typedef struct {
     word_list operands;
     unsigned given; /* a bit for each option */
-    const char *target, *output, *cache, *weights, *format_name;
+    const char *target, *output, *cache, *weights, *inputs, *format_name;
     fp_format format;
     fp_model_format model_format;
     fp_convention convention;
     fp_selection strategy;
     uint32_t budget;
+    uint64_t seed, runs;
+    double tolerance;
     word_list pins, bans;
     fp_size_options sizes;
     fp_pass_options passes;
@@ -59,6 +61,7 @@ typedef struct {
     const char *name, *operands, *summary, *details;
     size_t min_operands, max_operands;
     unsigned takes;
+    /* NULL if the command needs a runtime, and so is the Python package's. */
     fp_status (*run)(const request *r, const fp_sink *sink, fp_error *error);
     bool writes_model; /* and not a report; it then writes the output file itself */
 } command;
@@ -98,5 +101,10 @@ void print_pass_time(void *context, const char *pass, uint64_t nanoseconds);
 /* Flushes, and returns a failure to write, or else `status`. */
 fp_status finish_stdout(fp_status status, fp_error *error);
 bool is_same_file(const char *a, const char *b);
+
+/* ---- python.c -------------------------------------------------------------------------------- */
+
+/* Replaces the process, and so returns only on failure. */
+fp_status run_in_python(const command *c, const request *r, fp_error *error);
 
 #endif

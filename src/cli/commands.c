@@ -172,6 +172,12 @@ const command commands[] = {
      "Sizes guide the costs as for `plan`, and the result still runs at any size.\n"
      "OUT is ONNX, or the text IR if it ends in .fp. It may be MODEL itself.",
      1, 1, REPORTS | PLANS | TAKES(WEIGHTS), run_fuse, .writes_model = true},
+    {"verify", "A B", "Runs two models, compares their outputs, and times them.",
+     "It needs the Python package and ONNX Runtime. Inputs are generated to suit their roles.\n"
+     "The report is text or JSON. The exit status is 1 if the outputs differ.",
+     2, 2,
+     REPORTS | TAKES(DIM) | TAKES(SHAPE) | TAKES(INPUTS) | TAKES(SEED) | TAKES(TOLERANCE) |
+         TAKES(RUNS)},
     {"diff", "A B", "Compares the costs of two models, or two saved plans.",
      "Models are compared by op type, with sizes assumed as for `plan`.\n"
      "Save a plan with `fuseplan plan MODEL -o A.json`. The report is text or JSON.",

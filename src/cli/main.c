@@ -47,6 +47,9 @@ static fp_status check_usage(const command *c, const request *r, fp_error *error
         if (is_same_file(r->output, r->operands.items[i]))
             return fail(error, FP_ERR_ARGUMENT,
                         "%s: the report would overwrite its input; choose another name", r->output);
+    if (r->output && r->inputs && is_same_file(r->output, r->inputs))
+        return fail(error, FP_ERR_ARGUMENT,
+                    "%s: the report would overwrite --inputs; choose another name", r->output);
     return FP_OK;
 }
 
@@ -88,6 +91,8 @@ static fp_status run(request r, fp_error *error)
     c = c ? c : &commands[0];
     if (choose_format(c, &r, error) != FP_OK || check_usage(c, &r, error) != FP_OK)
         return error->status;
+    if (!c->run)
+        return run_in_python(c, &r, error);
     if (r.output && !c->writes_model)
         return fp_write_file(r.output, run_job, &(job){c, &r}, error);
 

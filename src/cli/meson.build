@@ -5,4 +5,5 @@ cli_sources = files(
   'help.c',
   'main.c',
   'output.c',
+  'python.c',
 )

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import onnx
@@ -18,6 +19,13 @@ TOOL = Path(os.environ.get("FUSEPLAN_BIN", REPOSITORY / "build/sanitize/fuseplan
 RELEASE_TOOL = Path(
     os.environ.get("FUSEPLAN_RELEASE_BIN", REPOSITORY / "build/release/fuseplan")
 ).resolve()
+
+# The package runs from its sources, over the release build, here and where the tool hands over.
+os.environ.setdefault("FUSEPLAN_LIBRARY", str(RELEASE_TOOL.parent / "src/libfuseplan.so"))
+os.environ["FUSEPLAN_PYTHON"] = sys.executable
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(REPOSITORY / "python"), os.environ.get("PYTHONPATH")])
+)
 
 # A sanitizer exits with 1, as the tool does on bad input, so only its report gives it away.
 SANITIZER_REPORT = re.compile(r"\w+Sanitizer|:\d+: runtime error: ")

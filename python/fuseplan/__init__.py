@@ -1,0 +1,31 @@
+"""Decides which operators of a tensor graph to fuse, by cost, and fuses them."""
+
+from fuseplan._costs import Cost, cost
+from fuseplan._errors import (
+    ArgumentError,
+    DependencyError,
+    Error,
+    FileError,
+    IllegalFusionError,
+    ModelError,
+    ModelWarning,
+)
+from fuseplan._plans import Plan, fuse, plan
+from fuseplan._verify import Verification, verify
+
+__all__ = [
+    "ArgumentError",
+    "Cost",
+    "DependencyError",
+    "Error",
+    "FileError",
+    "IllegalFusionError",
+    "ModelError",
+    "ModelWarning",
+    "Plan",
+    "Verification",
+    "cost",
+    "fuse",
+    "plan",
+    "verify",
+]

@@ -1,0 +1,103 @@
+"""Runs the library. No handle outlives a call, so nothing needs closing or locking."""
+
+import ctypes
+import errno
+import io
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from ctypes import c_void_p
+from typing import TypeVar
+
+from fuseplan import _header as fp
+from fuseplan._arguments import Source, StrPath, c_path
+from fuseplan._errors import ArgumentError, Error, FileError, IllegalFusionError, ModelError, warn
+
+T = TypeVar("T")
+
+_EXCEPTIONS: dict[int, type[Exception]] = {
+    fp.ERR_NOMEM: MemoryError,
+    fp.ERR_ARGUMENT: ArgumentError,
+    fp.ERR_IO: FileError,
+    fp.ERR_ILLEGAL_FUSION: IllegalFusionError,
+    fp.ERR_INTERNAL: Error,
+}
+
+
+def call(function: str, *arguments: object) -> None:
+    """Call a function whose last parameter is an fp_error, and raise its failure."""
+    error = fp.Error()
+    status = getattr(fp.library(), function)(*arguments, error)
+    if status != fp.OK:
+        raise _EXCEPTIONS.get(status, ModelError)(error.message.decode(errors="replace"))
+
+
+def _sink(take: Callable[[bytes], object]) -> fp.Sink:
+    def write(_context: int, start: int, size: int) -> int:
+        try:
+            take(ctypes.string_at(start, size))
+        except MemoryError:
+            return errno.ENOMEM
+        return 0
+
+    return fp.Sink(fp.Write(write))
+
+
+def collect(function: str, *arguments: object) -> bytes:
+    """Return what a function writes to its sink."""
+    buffer = io.BytesIO()
+    call(function, *arguments, _sink(buffer.write))
+    return buffer.getvalue()
+
+
+class Scope(ExitStack):
+    """Owns the handles, and gathers the warnings, of one piece of work."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.warnings: list[bytes] = []
+        self.warning_sink = _sink(self.warnings.append)
+
+    def create(self, function: str, free: str, *arguments: object) -> c_void_p:
+        """Call a function that makes a handle."""
+        handle = c_void_p()
+        self.callback(getattr(fp.library(), free), handle)
+        call(function, *arguments, handle)
+        return handle
+
+    def open(self, source: Source) -> c_void_p:
+        """Read a model."""
+        if source.data is None:
+            return self.create("fp_model_open", "fp_model_free", c_path(source.path()), None)
+        data = source.data
+        return self.create("fp_model_open_bytes", "fp_model_free", data, len(data), None)
+
+
+def run(work: Callable[[Scope], T], *, quiet: bool = False) -> T:
+    """Do work with the library, then free its handles and, unless `quiet`, issue its warnings."""
+    scope = Scope()
+
+    def work_and_free() -> T:
+        with scope:
+            return work(scope)
+
+    # Signal handlers run on the main thread only. There, ctypes would swallow a KeyboardInterrupt
+    # raised inside a sink, and with it a piece of the output.
+    with ThreadPoolExecutor(1, "fuseplan") as worker:
+        try:
+            result = worker.submit(work_and_free).result()
+        except Error as error:
+            raise error.with_traceback(None) from None  # The worker's frames would tell nothing.
+    for message in () if quiet else scope.warnings:
+        warn(message.decode(errors="replace"))
+    return result
+
+
+def write_file(path: StrPath, data: bytes) -> None:
+    """Write a file that appears whole or not at all."""
+
+    def produce(_context: int, address: int, _error: int) -> int:
+        sink = fp.Sink.from_address(address)
+        return fp.ERR_IO if sink.write(sink.context, data, len(data)) else fp.OK
+
+    run(lambda _: call("fp_write_file", c_path(path), fp.Producer(produce), None))

@@ -1,0 +1,67 @@
+"""The commands that need a runtime.
+
+The C tool parses and checks the arguments, then starts this module with them as KEY=VALUE words
+(see src/cli/python.c). Nothing here starts the tool, so the two cannot loop.
+"""
+
+import json
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+
+from fuseplan._calls import write_file
+from fuseplan._errors import ArgumentError, Error
+from fuseplan._verify import DEFAULT_RUNS, verify
+
+DONE, FAILED, WRONG_USAGE, INTERRUPTED = 0, 1, 2, 130
+
+KEYS = {
+    "command", "operand", "format", "output", "dim", "shape", "inputs", "seed", "tolerance", "runs",
+}  # fmt: skip
+
+
+def _bindings(words: list[str]) -> dict[str, list[int]]:
+    pairs = (word.rpartition("=") for word in words)
+    return {name: [int(size) for size in sizes.split()] for name, _, sizes in pairs}
+
+
+def _verify(given: dict[str, list[str]]) -> int:
+    last = {key: values[-1] for key, values in given.items()}
+    result = verify(
+        *given["operand"],
+        inputs=last.get("inputs"),
+        dims={name: size for name, (size,) in _bindings(given["dim"]).items()},
+        shapes=_bindings(given["shape"]),
+        seed=int(last.get("seed", 0)),
+        tolerance=float(last["tolerance"]) if "tolerance" in last else None,
+        runs=int(last.get("runs", DEFAULT_RUNS)),
+    )
+    report = json.dumps(result.to_dict(), indent=2) if last["format"] == "json" else str(result)
+    data = f"{report}\n".encode(errors="backslashreplace")
+    if "output" in last:
+        write_file(last["output"], data)
+    else:
+        # Not through sys.stdout, which would fail a second time at exit.
+        with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
+            stream.write(data)
+    return DONE if result else FAILED
+
+
+def main(words: Sequence[str]) -> int:
+    """Run a command, and return its exit status."""
+    given = defaultdict(list)
+    for word in words:
+        key, _, value = word.partition("=")
+        given[key].append(value)
+    try:
+        if given["command"] != ["verify"] or given.keys() - KEYS:
+            raise Error("the Python package is older than this tool; install the same version")
+        return _verify(given)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except MemoryError:
+        print("fuseplan: out of memory; try smaller sizes", file=sys.stderr)
+        return FAILED
+    except (Error, OSError) as error:
+        print(f"fuseplan: {error}", file=sys.stderr)
+        return WRONG_USAGE if isinstance(error, ArgumentError) else FAILED

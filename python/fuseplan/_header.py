@@ -1,0 +1,119 @@
+"""fuseplan.h, in ctypes. A test checks each layout against the C compiler's."""
+
+import ctypes
+import functools
+import os
+from ctypes import POINTER, Structure, c_char, c_char_p, c_int, c_size_t, c_uint32, c_uint64
+from ctypes import c_void_p as pointer
+from importlib import resources
+
+from fuseplan._errors import DependencyError
+
+OK, ERR_NOMEM, ERR_ARGUMENT, ERR_IO = range(4)
+ERR_ILLEGAL_FUSION, ERR_INTERNAL = 11, 12
+FORMAT_TEXT, FORMAT_JSON = range(2)
+PLAN_ALL_CANDIDATES = 1
+# In the order of their enums.
+CONVENTIONS = ("kernel", "onnx")
+STRATEGIES = ("optimal", "greedy", "all", "none")
+
+Write = ctypes.CFUNCTYPE(c_int, pointer, pointer, c_size_t)
+Producer = ctypes.CFUNCTYPE(c_int, pointer, pointer, pointer)
+
+
+class Error(Structure):
+    _fields_ = (("status", c_int), ("message", c_char * 508))
+
+
+class Sink(Structure):
+    _fields_ = (("write", Write), ("context", pointer))
+
+
+class DimBinding(Structure):
+    _fields_ = (("name", c_char_p), ("value", c_uint64))
+
+
+class ShapeBinding(Structure):
+    _fields_ = (("input", c_char_p), ("dims", POINTER(c_uint64)), ("rank", c_size_t))
+
+
+class SizeOptions(Structure):
+    _fields_ = (
+        ("dims", POINTER(DimBinding)),
+        ("dim_count", c_size_t),
+        ("shapes", POINTER(ShapeBinding)),
+        ("shape_count", c_size_t),
+    )
+
+
+class CostOptions(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("target", c_char_p),
+        ("sizes", SizeOptions),
+        ("warnings", Sink),
+        ("convention", c_int),
+    )
+
+
+class PlanOptions(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("target", c_char_p),
+        ("sizes", SizeOptions),
+        ("warnings", Sink),
+        ("pins", POINTER(c_char_p)),
+        ("pin_count", c_size_t),
+        ("bans", POINTER(c_char_p)),
+        ("ban_count", c_size_t),
+        ("cache", c_char_p),
+        ("strategy", c_int),
+        ("budget", c_uint32),
+        ("flags", c_uint64),
+    )
+
+
+class WriteOptions(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("format", c_int),
+        ("weight_folder", c_char_p),
+        ("warnings", Sink),
+    )
+
+
+_NEW_HANDLE, _SINK = POINTER(pointer), POINTER(Sink)
+# The parameters of each function that returns an fp_status, before its fp_error.
+_FALLIBLE: dict[str, tuple[type, ...]] = {
+    "fp_model_open": (c_char_p, pointer, _NEW_HANDLE),
+    "fp_model_open_bytes": (c_char_p, c_size_t, pointer, _NEW_HANDLE),
+    "fp_model_write": (pointer, POINTER(WriteOptions), _SINK),
+    "fp_model_save": (pointer, POINTER(WriteOptions), c_char_p),
+    "fp_costs_create": (pointer, POINTER(CostOptions), _NEW_HANDLE),
+    "fp_costs_write": (pointer, c_int, _SINK),
+    "fp_plan_create": (pointer, POINTER(PlanOptions), _NEW_HANDLE),
+    "fp_plan_write": (pointer, c_int, _SINK),
+    "fp_plan_explain": (pointer, c_char_p, c_char_p, c_int, _SINK),
+    "fp_plan_apply": (pointer, _NEW_HANDLE),
+    "fp_write_file": (c_char_p, Producer, pointer),
+}
+_FREES = ("fp_model_free", "fp_costs_free", "fp_plan_free")
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """Load the wheel's library, or the one that FUSEPLAN_LIBRARY names. Calls release the GIL."""
+    path = os.environ.get("FUSEPLAN_LIBRARY") or resources.files("fuseplan") / "libfuseplan.so"
+    try:
+        loaded = ctypes.CDLL(str(path))
+    except OSError as error:
+        raise DependencyError(
+            f"cannot load libfuseplan ({error}); install the system's igraph, jansson and xxHash "
+            "libraries, then this package again"
+        ) from error
+    for name, parameters in _FALLIBLE.items():
+        getattr(loaded, name).argtypes = (*parameters, POINTER(Error))
+    for name in _FREES:
+        getattr(loaded, name).argtypes = (pointer,)
+        getattr(loaded, name).restype = None
+    return loaded

@@ -1,0 +1,212 @@
+"""Planning and fusing."""
+
+import ctypes
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal, Self, TypeAlias, TypedDict, Unpack, overload
+
+from fuseplan import _header as fp
+from fuseplan._arguments import (
+    Dims,
+    Model,
+    Node,
+    Shapes,
+    Sizes,
+    Source,
+    StrPath,
+    c_array,
+    c_node,
+    c_path,
+    choice,
+    lasting_target,
+)
+from fuseplan._calls import Scope, call, collect, run
+from fuseplan._errors import require
+from fuseplan._reports import CostRecord, FusionRecord, Report
+
+if TYPE_CHECKING:
+    import onnx
+
+Strategy: TypeAlias = Literal["optimal", "greedy", "all", "none"]
+Pins: TypeAlias = Iterable[str | Iterable[Node]]
+
+
+class Choices(TypedDict, total=False):
+    """The keywords of `plan` that `fuse` takes too."""
+
+    dims: Dims | None
+    shapes: Shapes | None
+    strategy: Strategy
+    pins: Pins
+    bans: Iterable[Node]
+    cache: StrPath | None
+
+
+@dataclass(frozen=True)
+class Question:
+    """All that decides a plan, so that asking again gives the same one."""
+
+    source: Source
+    target: bytes
+    sizes: Sizes
+    strategy: int
+    pins: list[bytes]
+    bans: list[bytes]
+    cache: bytes | None
+    flags: int = 0
+
+    @classmethod
+    def of(cls, model: Model, target: StrPath, choices: Choices) -> Self:
+        """Check and copy a caller's arguments."""
+        if unknown := choices.keys() - Choices.__optional_keys__:
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        pins, bans, cache = choices.get("pins", ()), choices.get("bans", ()), choices.get("cache")
+        return cls(
+            Source.of(model),
+            lasting_target(target),
+            Sizes.of(choices.get("dims"), choices.get("shapes")),
+            choice("strategy", choices.get("strategy", "optimal"), fp.STRATEGIES),
+            [b",".join(_nodes(pin)) for pin in ([pins] if isinstance(pins, str) else pins)],
+            _nodes(bans),
+            None if cache is None else c_path(cache),
+        )
+
+    def plan(self, scope: Scope) -> ctypes.c_void_p:
+        """Make the fp_plan."""
+        options = fp.PlanOptions(
+            size=ctypes.sizeof(fp.PlanOptions),
+            target=self.target,
+            sizes=self.sizes.options(),
+            warnings=scope.warning_sink,
+            pins=c_array(ctypes.c_char_p, self.pins),
+            pin_count=len(self.pins),
+            bans=c_array(ctypes.c_char_p, self.bans),
+            ban_count=len(self.bans),
+            cache=self.cache,
+            strategy=self.strategy,
+            flags=self.flags,
+        )
+        return scope.create("fp_plan_create", "fp_plan_free", scope.open(self.source), options)
+
+
+def _nodes(nodes: Node | Iterable[Node]) -> list[bytes]:
+    return [c_node(node) for node in ([nodes] if isinstance(nodes, str | int) else nodes)]
+
+
+class Plan(Report):
+    """What `fuseplan.plan` returns."""
+
+    __module__ = "fuseplan"
+
+    def __init__(self, question: Question) -> None:
+        def write(scope: Scope) -> list[str]:
+            handle = question.plan(scope)
+            forms = fp.FORMAT_TEXT, fp.FORMAT_JSON
+            return [collect("fp_plan_write", handle, form).decode() for form in forms]
+
+        super().__init__(*run(write))
+        self._question = replace(question, cache=None)
+
+    @property
+    def fusions(self) -> list[FusionRecord]:
+        """The chosen fusions, in topological order."""
+        return list(self._members["fusions"])
+
+    @property
+    def before(self) -> CostRecord:
+        """The totals of the graph unfused."""
+        totals: CostRecord = self._members["before"]
+        return totals
+
+    @property
+    def after(self) -> CostRecord:
+        """The totals with the chosen fusions."""
+        totals: CostRecord = self._members["after"]
+        return totals
+
+    def explain(self, node: Node, other: Node | None = None) -> str:
+        """Say why a node, or a pair, is or is not fused. A node is a name, an output or an id."""
+        nodes = c_node(node), None if other is None else c_node(other)
+
+        def write(scope: Scope) -> bytes:
+            return collect("fp_plan_explain", self._question.plan(scope), *nodes, fp.FORMAT_TEXT)
+
+        return run(write, quiet=True).decode().rstrip("\n")
+
+
+def plan(
+    model: Model,
+    target: StrPath = "cpu",
+    *,
+    dims: Dims | None = None,
+    shapes: Shapes | None = None,
+    strategy: Strategy = "optimal",
+    pins: Pins = (),
+    bans: Iterable[Node] = (),
+    cache: StrPath | None = None,
+    candidates: bool = False,
+) -> Plan:
+    """Choose the fusions of a model: a path, bytes or an onnx.ModelProto.
+
+    Each of `pins` lists nodes that must be one fusion. Each of `bans` is a fused kind, or a node,
+    that is never fused. With `candidates`, the report lists every candidate that was not chosen.
+    """
+    choices = Choices(
+        dims=dims, shapes=shapes, strategy=strategy, pins=pins, bans=bans, cache=cache
+    )
+    flags = fp.PLAN_ALL_CANDIDATES if candidates else 0
+    return Plan(replace(Question.of(model, target, choices), flags=flags))
+
+
+@overload
+def fuse(
+    model: Model,
+    target: StrPath = ...,
+    *,
+    output: None = None,
+    weights: StrPath | None = ...,
+    **choices: Unpack[Choices],
+) -> "onnx.ModelProto": ...
+@overload
+def fuse(
+    model: Model,
+    target: StrPath = ...,
+    *,
+    output: StrPath,
+    weights: StrPath | None = ...,
+    **choices: Unpack[Choices],
+) -> None: ...
+def fuse(
+    model: Model,
+    target: StrPath = "cpu",
+    *,
+    output: StrPath | None = None,
+    weights: StrPath | None = None,
+    **choices: Unpack[Choices],
+) -> "onnx.ModelProto | None":
+    """Return the fused model, or save it as the ONNX file `output`, which can be of any size.
+
+    `weights` is a folder, besides the model's own, from which external data may be read. The other
+    keywords are those of `plan`: dims, shapes, strategy, pins, bans and cache.
+    """
+    if output is None:
+        require("fuse() without output=PATH", "onnx")
+    question = Question.of(model, target, choices)
+
+    def write(scope: Scope) -> bytes | None:
+        options = fp.WriteOptions(
+            size=ctypes.sizeof(fp.WriteOptions),
+            weight_folder=None if weights is None else c_path(weights),
+            warnings=scope.warning_sink,
+        )
+        fused = scope.create("fp_plan_apply", "fp_model_free", question.plan(scope))
+        if output is None:
+            return collect("fp_model_write", fused, options)
+        call("fp_model_save", fused, options, c_path(output))
+        return None
+
+    if (data := run(write)) is None:
+        return None
+    import onnx
+
+    return onnx.load_model_from_string(data)

@@ -1,0 +1,41 @@
+"""Compares two models in ONNX Runtime. Only the submodules import the optional packages."""
+
+import math
+from collections.abc import Mapping
+
+from fuseplan._arguments import Dims, Model, Shapes, Sizes, Source, StrPath, whole_number
+from fuseplan._errors import ArgumentError, require
+from fuseplan._verify.report import Verification
+
+__all__ = ["DEFAULT_RUNS", "Verification", "verify"]
+
+DEFAULT_RUNS = 10
+
+
+def verify(
+    a: Model,
+    b: Model,
+    /,
+    *,
+    inputs: Mapping[str, object] | StrPath | None = None,
+    dims: Dims | None = None,
+    shapes: Shapes | None = None,
+    seed: int = 0,
+    tolerance: float | None = None,
+    runs: int = DEFAULT_RUNS,
+) -> Verification:
+    """Run two models in ONNX Runtime, compare their outputs, and time each `runs` times.
+
+    `inputs` holds arrays by name, or is an .npz file; those that it leaves out are generated from
+    `seed`. `tolerance` is a share of each output's largest finite magnitude in `a`. The result is
+    true when the outputs match.
+    """
+    sizes = Sizes.of(dims, shapes)
+    seed, runs = whole_number("seed", seed), whole_number("runs", runs)
+    if tolerance is not None and not 0 <= tolerance < math.inf:
+        raise ArgumentError(f"tolerance cannot be {tolerance}; give a number from 0, such as 1e-3")
+    sources = Source.of(a), Source.of(b)
+    require("verify", "numpy", "onnx", "onnxruntime")
+    from fuseplan._verify.trials import compare_models
+
+    return Verification(compare_models(*sources, inputs, sizes, seed, tolerance, runs))

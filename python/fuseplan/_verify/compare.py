@@ -1,0 +1,116 @@
+"""What it means for two results to match."""
+
+import math
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+TOLERANCE = 1e-4
+NARROW_TOLERANCE = 1e-2  # For floats of 16 bits or fewer.
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How far a result is from its reference. They match when there is no `problem`."""
+
+    problem: str | None = None
+    largest: float = 0.0
+    relative: float = 0.0  # Of the reference's largest finite magnitude.
+    tolerance: float = 0.0
+
+
+def worst(differences: Iterable[Difference]) -> Difference:
+    """Return the one that matters most."""
+    return max(
+        differences,
+        key=lambda d: (d.problem is not None, d.relative, d.tolerance),
+        default=Difference(),
+    )
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    """Tell whether this is a float, be it NumPy's own or one such as bfloat16."""
+    return "float" in dtype.name
+
+
+def tensors(value: object) -> Iterator[NDArray[Any]]:
+    """Yield the tensors of a result, which may be a sequence, a map or an empty optional."""
+    if isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from tensors(item)
+    elif value is not None:
+        yield np.asarray(value)
+
+
+def compare(expected: object, found: object, tolerance: float | None = None) -> Difference:
+    """Compare two results as ONNX Runtime returns them."""
+    if _kind(expected) != _kind(found):
+        return Difference(f"{_kind(expected)} became {_kind(found)}")
+    if isinstance(expected, dict) and isinstance(found, dict):
+        if expected.keys() != found.keys():
+            return Difference("the keys differ")
+        return compare(
+            np.array([*expected.values()]), np.array([*map(found.get, expected)]), tolerance
+        )
+    if isinstance(expected, list) and isinstance(found, list):
+        items = [compare(*pair, tolerance) for pair in zip(expected, found, strict=True)]
+        return worst(
+            replace(item, problem=item.problem and f"item {position}: {item.problem}")
+            for position, item in enumerate(items)
+        )
+    if expected is None:
+        return Difference()
+    a, b = np.asarray(expected), np.asarray(found)
+    if not is_float(a.dtype):
+        return _compare_exactly(a, b)
+    default = NARROW_TOLERANCE if a.itemsize <= 2 else TOLERANCE
+    return _compare_floats(a, b, default if tolerance is None else tolerance)
+
+
+def _kind(value: object) -> str:
+    if value is None:
+        return "no value"
+    if isinstance(value, list | dict):
+        return f"a {'sequence' if isinstance(value, list) else 'map'} of {len(value)}"
+    array = np.asarray(value)
+    return f"{'string' if array.dtype.kind in 'OU' else array.dtype.name}{list(array.shape)}"
+
+
+def _describe(a: NDArray[Any], b: NDArray[Any], where: NDArray[Any]) -> str:
+    place = np.unravel_index(np.argmax(where), a.shape)
+    old, new = (repr(v) if isinstance(v, str) else str(v) for v in (a[place], b[place]))
+    return f"{old} became {new} at {[int(index) for index in place]}"
+
+
+def _compare_exactly(a: NDArray[Any], b: NDArray[Any]) -> Difference:
+    unequal = np.asarray(a != b)
+    if not unequal.any():
+        return Difference()
+    if a.dtype.kind not in "iub":
+        return Difference(_describe(a, b, unequal))
+    gaps = np.abs(a[unequal].astype(object) - b[unequal].astype(object))
+    largest, magnitude = float(gaps.max()), float(np.abs(a.astype(np.float64)).max())
+    return Difference(_describe(a, b, unequal), largest, _share(largest, magnitude))
+
+
+def _share(largest: float, magnitude: float) -> float:
+    return largest / magnitude if magnitude else math.inf if largest else 0.0
+
+
+def _compare_floats(a: NDArray[Any], b: NDArray[Any], tolerance: float) -> Difference:
+    wide = np.result_type(np.float32, a.dtype if a.dtype.kind == "f" else np.float32)
+    with np.errstate(all="ignore"):
+        x, y = a.astype(wide, copy=False), b.astype(wide, copy=False)
+        finite = np.isfinite(x) & np.isfinite(y)
+        moved = np.asarray(~finite & (x != y) & ~(np.isnan(x) & np.isnan(y)))
+        gaps = np.where(finite, np.abs(x - y), 0)
+    largest = min(float(gaps.max(initial=0)), sys.float_info.max)
+    relative = _share(largest, float(np.abs(x).max(initial=0, where=np.isfinite(x))))
+    problem = None
+    if moved.any() or relative > tolerance:
+        problem = _describe(a, b, moved if moved.any() else gaps)
+    return Difference(problem, largest, relative, tolerance)

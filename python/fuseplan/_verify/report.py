@@ -1,0 +1,84 @@
+"""The result of a verification, and its text."""
+
+import json
+from typing import Any
+
+from fuseplan._reports import Record, Report
+
+SHOWN_ROWS = 20
+
+
+class OutputRecord(Record):
+    name: str
+    match: bool
+    difference: float
+    relative: float | None
+    tolerance: float
+    problem: str | None
+
+
+class Verification(Report):
+    """What `fuseplan.verify` returns. It is true when the models match."""
+
+    __module__ = "fuseplan"
+
+    def __init__(self, document: dict[str, Any]) -> None:
+        super().__init__("\n".join(map(_printable, _lines(document))), json.dumps(document))
+
+    @property
+    def outputs(self) -> list[OutputRecord]:
+        """The largest difference of each output."""
+        return list(self._members["outputs"])
+
+    def __bool__(self) -> bool:
+        return bool(self._members["match"])
+
+
+def _printable(line: str) -> str:
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)
+
+
+def _table(heading: list[str], rows: list[list[str]]) -> list[str]:
+    shown = [heading, *rows[:SHOWN_ROWS]]
+    widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in shown]
+    if len(rows) > SHOWN_ROWS:
+        lines.append(f"and {len(rows) - SHOWN_ROWS} more, which the JSON report lists")
+    return [*lines, ""] if rows else []
+
+
+def _input_row(entry: dict[str, Any]) -> list[str]:
+    shapes = ("x".join(map(str, shape)) or "scalar" for shape in entry["shapes"])
+    return [entry["name"], ", ".join(dict.fromkeys(shapes)), entry["role"]]
+
+
+def _output_row(entry: dict[str, Any]) -> list[str]:
+    relative = "-" if entry["relative"] is None else f"{entry['relative']:.2g}"
+    numbers = f"{entry['difference']:.2g}", relative, f"{entry['tolerance']:g}"
+    return [entry["name"], *numbers, entry["problem"] or "match"]
+
+
+def _times(times: dict[str, Any] | None) -> list[str]:
+    if times is None:
+        return []
+    a, b = times["a_ns"] / 1e6, times["b_ns"] / 1e6
+    return [
+        f"Time: A {a:.3f} ms, B {b:.3f} ms, so B runs at {a / b:.2f}× the speed of A.",
+        f"(Medians of {times['runs']} interleaved runs, with ONNX Runtime's optimisations on.)",
+    ]
+
+
+def _lines(document: dict[str, Any]) -> list[str]:
+    outputs = sorted(document["outputs"], key=lambda o: (o["match"], -(o["relative"] or 0)))
+    trials = document["trials"]
+    verdict = "match" if document["match"] else "DIFFER"
+    return [
+        *_table(["input", "shapes", "values"], [_input_row(i) for i in document["inputs"]]),
+        *_table(
+            ["output", "difference", "relative", "tolerance", "verdict"],
+            [_output_row(output) for output in outputs],
+        ),
+        *(f"Note: {note}." for note in document["notes"]),
+        *_times(document["times"]),
+        f"The models {verdict}, on {trials} set{'s' * (trials != 1)} of inputs.",
+    ]

@@ -1,0 +1,163 @@
+"""A model in ONNX Runtime."""
+
+import ctypes
+import re
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import TensorProto
+
+from fuseplan._arguments import Source
+from fuseplan._errors import ModelError
+
+RANDOM_OPS = {
+    "Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
+    "RandomUniformLike",
+}  # fmt: skip
+FATAL_ONLY = 4  # Failures arrive as exceptions too, and many are expected.
+
+
+def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    """Return the bodies of an If, a Loop or a Scan."""
+    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    """Yield a graph and every body within it."""
+    pending = [graph]
+    for each in pending:
+        pending += (body for node in each.node for body in subgraphs(node))
+        yield each
+
+
+def _reason(error: Exception) -> str:
+    """Shorten the runtime's message to one line, without its codes and source locations."""
+    text = " ".join(str(error).split())
+    text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : (Load model from .*? failed: ?)?", "", text)
+    return re.sub(r"\S+\.(cc|h):\d+ .*?\)( const)?( \[with .*?\])? ", "", text)[:400].rstrip(".")
+
+
+class Subject:
+    """One of the two models."""
+
+    def __init__(self, source: Source, letter: str) -> None:
+        self.source = source
+        self.name = source.name or f"model {letter}"
+        data = Path(source.path()).read_bytes() if source.data is None else source.data
+        try:
+            self.proto = onnx.load_model_from_string(data)
+        except Exception:  # noqa: BLE001 - each protobuf backend has its own.
+            self.proto = onnx.ModelProto()
+        if not self.proto.HasField("graph"):
+            raise ModelError(f"{self.name}: not an ONNX model; only those can be run")
+        stored = {tensor.name for tensor in self.proto.graph.initializer}
+        stored.update(tensor.values.name for tensor in self.proto.graph.sparse_initializer)
+        self.inputs = [value for value in self.proto.graph.input if value.name not in stored]
+        self.outputs = list(self.proto.graph.output)
+        self.is_reseeded = False
+
+    def random_nodes(self) -> list[onnx.NodeProto]:
+        """Return the nodes that may draw random numbers."""
+        nodes = [node for function in self.proto.functions for node in function.node]
+        roots = [self.proto.graph, *(body for node in nodes for body in subgraphs(node))]
+        nodes += (node for root in roots for graph in graphs(root) for node in graph.node)
+        return [
+            node
+            for node in nodes
+            if node.domain in {"", "ai.onnx"}
+            and node.output
+            and (node.op_type in RANDOM_OPS or (node.op_type == "Dropout" and any(node.input[2:])))
+        ]
+
+
+def seed_alike(a: Subject, b: Subject, seed: int) -> int:
+    """Give matching random nodes the same seed, and return how many of them `a` has.
+
+    The runtime's own seed depends on a node's position. Here nodes match by the name of their
+    output, or else by their order among the rest of their type.
+    """
+    found = [subject.random_nodes() for subject in (a, b)]
+    shared = set.intersection(*({node.output[0] for node in nodes} for nodes in found))
+    for subject, nodes in zip((a, b), found, strict=True):
+        counts: dict[str, int] = {}
+        for node in nodes:
+            key = node.output[0] if node.output[0] in shared else f"\0{node.op_type}"
+            counts[key] = counts.get(key, 0) + 1
+            if all(attribute.name != "seed" for attribute in node.attribute):
+                # 24 bits, since most of these ops take a float.
+                number = zlib.crc32(f"{seed} {counts[key]} {key}".encode()) >> 8
+                value = number if node.op_type == "Dropout" else float(number)
+                node.attribute.append(onnx.helper.make_attribute("seed", value))
+                subject.is_reseeded = True
+    return len(found[0])
+
+
+def _is_foreign(element_type: int) -> bool:
+    """Tell whether NumPy lacks this type, so that it must cross as raw memory."""
+    return element_type >= TensorProto.BFLOAT16
+
+
+def _to_runtime(value: object, *, always: bool) -> object:
+    if not isinstance(value, np.ndarray) or value.dtype.kind in "OU":
+        return value
+    element_type = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
+    if always or _is_foreign(element_type):
+        bits = np.require(value, requirements="C").view(f"u{value.itemsize}")
+        return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, element_type)
+    return value
+
+
+def _from_runtime(value: Any) -> object:  # noqa: ANN401 - the runtime ships no types.
+    if not _is_foreign(value.element_type()):
+        return value.numpy()
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(value.element_type())
+    data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+    return np.frombuffer(data, dtype).reshape(value.shape())
+
+
+class Session:
+    """A subject, loaded."""
+
+    def __init__(self, subject: Subject, *, optimised: bool = False) -> None:
+        self._name = subject.name
+        self._outputs = [value.name for value in subject.outputs]
+        self._is_raw = any(_is_foreign(v.type.tensor_type.elem_type) for v in subject.outputs)
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = FATAL_ONLY
+        if not optimised:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        # Or one session's idle threads would take the cores from the other's run.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        source = subject.source
+        model = source.path() if source.data is None else source.data
+        if subject.is_reseeded:
+            model = subject.proto.SerializeToString()
+            if source.absolute:
+                key = "session.model_external_initializers_file_folder_path"
+                options.add_session_config_entry(key, str(Path(source.absolute).parent))
+        try:
+            self._session = onnxruntime.InferenceSession(
+                model, options, ["CPUExecutionProvider"], enable_fallback=False
+            )
+        except Exception as error:  # The runtime's exceptions have no base of their own.
+            raise ModelError(
+                f"{self._name}: ONNX Runtime cannot load it: {_reason(error)}"
+            ) from error
+        self.overridable = {value.name for value in self._session.get_overridable_initializers()}
+
+    def run(self, inputs: Mapping[str, object]) -> dict[str, object]:
+        """Return the outputs by name."""
+        try:
+            feeds = {name: _to_runtime(v, always=self._is_raw) for name, v in inputs.items()}
+            if self._is_raw:
+                results = [*map(_from_runtime, self._session.run_with_ort_values(None, feeds))]
+            else:
+                results = self._session.run(None, feeds)
+        except Exception as error:  # As above.
+            raise ModelError(f"{self._name}: does not run: {_reason(error)}") from error
+        return dict(zip(self._outputs, results, strict=True))

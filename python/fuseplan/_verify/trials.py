@@ -1,0 +1,270 @@
+"""Finds inputs that the first model runs on, and puts both models through them."""
+
+import math
+import os
+import statistics
+import time
+import zipfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import onnx
+
+from fuseplan._arguments import Sizes, Source, StrPath
+from fuseplan._errors import ArgumentError, FileError, ModelError
+from fuseplan._verify.compare import Difference, compare, is_float, tensors, worst
+from fuseplan._verify.roles import Flow
+from fuseplan._verify.runtime import Session, Subject, seed_alike
+from fuseplan._verify.sizes import Sizer, guesses, tensor_type, unknown
+from fuseplan._verify.values import Generator, Mood
+
+TRIALS = 3
+MOST_ELEMENTS = 1 << 26  # Of a guess, in all its inputs, unless the first guess has more.
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One set of inputs, and the first model's outputs."""
+
+    inputs: dict[str, object]
+    roles: dict[str, str]
+    expected: dict[str, object]
+
+
+def _type_name(value: onnx.ValueInfoProto) -> str:
+    """Name a type without its sizes, which two models may spell differently."""
+    kind = (value.type.WhichOneof("value") or "tensor").removesuffix("_type")
+    return f"{kind}({onnx.TensorProto.DataType.Name(tensor_type(value).elem_type).lower()})"
+
+
+def _check_signatures(a: Subject, b: Subject) -> None:
+    for word, ours, theirs in (("input", a.inputs, b.inputs), ("output", a.outputs, b.outputs)):
+        first, second = ({value.name: value for value in side} for side in (ours, theirs))
+        for name in sorted(first.keys() ^ second.keys())[:1]:
+            has, lacks = (a, b) if name in first else (b, a)
+            raise ModelError(
+                f"{has.name} has the {word} {name!r} and {lacks.name} does not; only models with "
+                "the same inputs and outputs can be compared"
+            )
+    types = {value.name: _type_name(value) for value in b.inputs}
+    for value in a.inputs:
+        if _type_name(value) != types[value.name]:
+            raise ModelError(
+                f"input {value.name!r} is {_type_name(value)} in {a.name} and "
+                f"{types[value.name]} in {b.name}; they cannot take the same inputs"
+            )
+
+
+def _read_inputs(path: StrPath) -> dict[str, object]:
+    try:
+        with open(path, "rb") as stream:  # noqa: PTH123 - np.load may leave its own file open.
+            return dict(np.lib.npyio.NpzFile(stream, allow_pickle=False))
+    except OSError as error:
+        raise FileError(f"{path}: cannot read: {error.strerror}; check the path") from error
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise FileError(
+            f"{path}: not an .npz file of plain arrays; write one with numpy.savez"
+        ) from error
+
+
+def _convert(value: onnx.ValueInfoProto, given: object) -> object:
+    """Give a caller's tensor its input's dtype, unless that would change its kind or an integer."""
+    if not value.type.HasField("tensor_type"):
+        return given
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+    array = np.asarray(given)
+    if array.dtype.kind == "V" and array.dtype.name.startswith("void"):
+        # An .npz file keeps only the bits of a type such as bfloat16.
+        array = array.view(dtype) if array.itemsize == dtype.itemsize else array
+    is_text = array.dtype.kind in "OUS"
+    if is_text and dtype.kind == "O":
+        return array.astype(str).astype(object)
+    if not is_text and dtype.kind != "O" and not array.dtype.name.startswith(("void", "complex")):
+        with np.errstate(all="ignore"):
+            converted = array.astype(dtype)
+        if is_float(dtype) or np.array_equal(converted, array):
+            return converted
+    raise ArgumentError(f"input {value.name!r} is {_type_name(value)}; {array.dtype} does not fit")
+
+
+def _finite_share(value: object) -> float:
+    arrays = [array for array in tensors(value) if is_float(array.dtype)]
+    size = sum(array.size for array in arrays)
+    return sum(int(np.isfinite(array).sum()) for array in arrays) / size if size else 1.0
+
+
+def _least_finite(trial: Trial) -> float:
+    return min(map(_finite_share, trial.expected.values()), default=1.0)
+
+
+class Search:
+    """Looks for inputs on which a model runs and gives numbers."""
+
+    def __init__(
+        self, subject: Subject, session: Session, given: Mapping[str, object], sizes: Sizes
+    ) -> None:
+        declared = {value.name: value for value in subject.proto.graph.input}
+        required = {value.name for value in subject.inputs}
+        for name in sorted(given.keys() - required - session.overridable):
+            raise unknown("input", name, required)
+        self._session = session
+        self._given = {name: _convert(declared[name], value) for name, value in given.items()}
+        self._missing = [value for value in subject.inputs if value.name not in given]
+        for value in self._missing:
+            if not tensor_type(value).elem_type:
+                raise ModelError(f"no values can be made up for input {value.name!r}; give some")
+        shapes = {
+            name: array.shape
+            for name, array in self._given.items()
+            if name in required and isinstance(array, np.ndarray)
+        }
+        for name in sorted(shapes.keys() & sizes.shapes.keys()):
+            if shapes[name] != sizes.shapes[name]:
+                raise ArgumentError(f"input {name!r} is given values and another shape; drop one")
+        self._sizer = Sizer(subject.inputs, Sizes(sizes.dims, sizes.shapes | shapes))
+        self._flow = Flow(subject.proto) if self._missing else None
+
+    def trials(self, seed: int) -> Iterator[Trial]:
+        """Yield a few different sets of inputs. A model that runs on none is an error."""
+        yield self._find(Mood(seed, 0))
+        for turn in range(1, TRIALS if self._missing else 1):
+            try:
+                yield self._find(Mood(seed, turn, signed=turn == TRIALS - 1))
+            except ModelError:
+                continue
+
+    def _find(self, mood: Mood) -> Trial:
+        failures: list[ModelError] = []
+        trial = self._first_to_run(mood, failures)
+        if trial is None or (_least_finite(trial) < 0.5 and not mood.signed):
+            tame = self._first_to_run(replace(mood, tame=True), failures)
+            trial = max(filter(None, (trial, tame)), key=_least_finite, default=None)
+        if trial is None:
+            advice = "; give sizes with --dim or --shape, or values with --inputs"
+            raise ModelError(f"{failures[0]}{advice if self._missing else ''}")
+        return trial
+
+    def _first_to_run(self, mood: Mood, failures: list[ModelError]) -> Trial | None:
+        tried: list[object] = []
+        for guess in guesses(empty_cache=mood.turn == 1):
+            shapes, past = self._sizer.shapes(guess)
+            elements = sum(map(math.prod, shapes.values()))
+            if shapes in tried or (tried and elements > MOST_ELEMENTS):
+                continue
+            tried.append(shapes)
+            inputs, words = dict(self._given), dict.fromkeys(self._given, "given")
+            longest = next((shape[1] for shape in shapes.values() if len(shape) > 1), guess.length)
+            generator = Generator(mood, past, longest)
+            roles = self._flow.roles(self._missing, shapes) if self._flow else {}
+            for value in self._missing:
+                name = value.name
+                try:
+                    inputs[name], words[name] = generator.make(value, shapes[name], roles[name])
+                except (ValueError, OverflowError) as error:
+                    raise MemoryError(f"input {name!r} cannot be {list(shapes[name])}") from error
+            try:
+                return Trial(inputs, words, self._session.run(inputs))
+            except ModelError as error:
+                failures.append(error)
+        return None
+
+
+def _time(a: Subject, b: Subject, inputs: dict[str, object], runs: int) -> dict[str, int]:
+    sessions = Session(a, optimised=True), Session(b, optimised=True)
+    times: tuple[list[int], list[int]] = [], []
+    # The first round warms up. The order alternates, so that neither always runs second.
+    for turn in range(runs + 1):
+        for side in (0, 1) if turn % 2 else (1, 0):
+            start = time.perf_counter_ns()
+            sessions[side].run(inputs)
+            times[side].append(time.perf_counter_ns() - start)
+    a_ns, b_ns = (round(statistics.median(each[1:])) for each in times)
+    return {"a_ns": a_ns, "b_ns": b_ns, "runs": runs}
+
+
+def _describe_input(name: str, trials: list[Trial]) -> dict[str, object]:
+    shapes = [array.shape for trial in trials for array in [*tensors(trial.inputs[name])][:1]]
+    return {"name": name, "role": trials[0].roles[name], "shapes": shapes}
+
+
+def _describe_output(name: str, difference: Difference) -> dict[str, object]:
+    return {
+        "name": name,
+        "match": difference.problem is None,
+        "difference": difference.largest,
+        "relative": difference.relative if math.isfinite(difference.relative) else None,
+        "tolerance": difference.tolerance,
+        "problem": difference.problem,
+    }
+
+
+def _notes(a: Subject, b: Subject, trials: list[Trial]) -> Iterator[str]:
+    """Say where a match proves less than it seems to."""
+    if [value.name for value in a.outputs] != [value.name for value in b.outputs]:
+        yield "the outputs are in another order, and were paired by name"
+    for name in trials[0].expected:
+        results = [trial.expected[name] for trial in trials]
+        if not any(map(_finite_share, results)):
+            yield f"output {name!r} was all NaN or Inf, so its match says little; give other inputs"
+        elif not any(array.size for array in tensors(results)):
+            yield f"output {name!r} was empty, so its match says little; give other inputs"
+
+
+def _run_both(
+    a: Subject, b: Subject, given: Mapping[str, object], sizes: Sizes, seed: int
+) -> tuple[list[Trial], list[dict[str, object]], list[str]]:
+    """Return the trials, the second model's outputs in each, and any notes."""
+    notes = []
+    random_nodes = seed_alike(a, b, seed)
+    first, second = Session(a), Session(b)
+    trials = list(Search(a, first, given, sizes).trials(seed))
+    if random_nodes:
+        # The search has drawn numbers from the first model's generators.
+        first = Session(a)
+        trials = [replace(trial, expected=first.run(trial.inputs)) for trial in trials]
+        notes.append(f"random nodes ({random_nodes} in A) had the same seeds in both models")
+    if lost := sorted(first.overridable - second.overridable):
+        notes.append(f"B does not let a caller override the initializer {lost[0]!r}, as A does")
+    return trials, [second.run(trial.inputs) for trial in trials], notes
+
+
+def compare_models(
+    first: Source,
+    second: Source,
+    inputs: Mapping[str, object] | StrPath | None,
+    sizes: Sizes,
+    seed: int,
+    tolerance: float | None,
+    runs: int,
+) -> dict[str, Any]:
+    """Return the JSON report."""
+    given = _read_inputs(inputs) if isinstance(inputs, str | os.PathLike) else inputs or {}
+    a, b = Subject(first, "A"), Subject(second, "B")
+    _check_signatures(a, b)
+    trials, results, notes = _run_both(a, b, given, sizes, seed)
+    differences = {
+        name: worst(
+            compare(trial.expected[name], found[name], tolerance)
+            for trial, found in zip(trials, results, strict=True)
+        )
+        for name in trials[0].expected
+    }
+    notes += _notes(a, b, trials)
+    try:
+        times = _time(a, b, trials[0].inputs, runs) if runs else None
+    except ModelError as error:
+        times = None
+        notes.append(f"nothing was timed, since with ONNX Runtime's optimisations on, {error}")
+    return {
+        "format": "fuseplan.verify",
+        "version": 1,
+        "match": all(difference.problem is None for difference in differences.values()),
+        "seed": seed,
+        "trials": len(trials),
+        "inputs": [_describe_input(name, trials) for name in trials[0].inputs],
+        "outputs": [_describe_output(*item) for item in differences.items()],
+        "times": times,
+        "notes": notes,
+    }
