@@ -4,6 +4,7 @@
 #include "base/outlet.h"
 #include "formats/onnx/onnx.h"
 #include "formats/text/text.h"
+#include "passes/recognise.h"
 #include "passes/rewrite.h"
 #include "report/plan.h"
 #include "report/units.h"
@@ -21,6 +22,8 @@ fp_status fp_plan_apply(const fp_plan *plan, fp_model **fused, fp_error *error)
 
     fp_status status = fp_rewrite(&plan->fusion, &made, error);
 
+    if (status == FP_OK)
+        status = fp_recognise_calls(&made);
     if (status == FP_OK)
         status = fp_end_pass(&passes, (fp_pass_result){FP_PASS_REWRITE, made}, error);
     if (status == FP_OK)

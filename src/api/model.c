@@ -2,15 +2,18 @@
 #include "base/clock.h"
 #include "formats/load.h"
 #include "ir/shape/infer.h"
+#include "passes/recognise.h"
 
 fp_status fp_finish_model(fp_model *loaded, fp_status status, fp_model **model, fp_error *error)
 {
     uint64_t started_ns = fp_clock_ns();
 
-    if (status == FP_OK) {
+    if (status == FP_OK)
         status = fp_blame(loaded, fp_infer(loaded, error), error);
+    if (status == FP_OK)
+        status = fp_recognise_calls(&loaded);
+    if (status == FP_OK)
         loaded->inference_ns = fp_clock_ns() - started_ns;
-    }
     if (status != FP_OK)
         fp_model_release(loaded);
     *model = status == FP_OK ? loaded : NULL;

@@ -9,6 +9,7 @@ sources += files(
   'families/movement.c',
   'families/reduction.c',
   'families/work.c',
+  'fusion.c',
   'memory.c',
   'onnx_count.c',
   'pricer.c',

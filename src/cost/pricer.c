@@ -108,6 +108,15 @@ fp_expr fp_bytes_read(fp_pricer *pricer, const fp_graph *graph, const fp_node *n
     return fp_operand_traffic(x, &view, slot);
 }
 
+fp_expr fp_bytes_read_in_group(fp_pricer *pricer, const fp_graph *graph, const fp_node *node,
+                               uint32_t slot)
+{
+    if (slot > 0 || !fp_op_is(node->op, FP_TRAIT_VIEW))
+        return fp_bytes_read(pricer, graph, node, slot);
+    return fp_type_bytes(pricer->model->exprs,
+                         fp_pricer_type(pricer, fp_input(graph, node, 0)->type));
+}
+
 /* ---- Formulas -------------------------------------------------------------------------------- */
 
 static const fp_binding *binding_of(const fp_pricer *pricer, const fp_node_view *view)

@@ -45,6 +45,10 @@ fp_workload fp_node_workload(fp_pricer *pricer, const fp_graph *graph, const fp_
  * the work, and of one that it gathers from or slices, the part read. */
 fp_expr fp_bytes_read(fp_pricer *pricer, const fp_graph *graph, const fp_node *node, uint32_t slot);
 
+/* A view alone reads nothing, but in a group its readers read its operand. */
+fp_expr fp_bytes_read_in_group(fp_pricer *pricer, const fp_graph *graph, const fp_node *node,
+                               uint32_t slot);
+
 /* The numbers of an unfused node's formula, and its time. FP_ERR_OVERFLOW names the node. `counted`
  * is false, and `price` zero, when the formula is not counted or still has a symbol in it. */
 fp_status fp_node_price(fp_pricer *pricer, const fp_graph *graph, uint32_t node,

@@ -1,8 +1,10 @@
-/* What pricer.c and body.c share. */
+/* What pricer.c, body.c and fusion.c share. */
 #ifndef FP_COST_PRICING_H
 #define FP_COST_PRICING_H
 
 #include "cost/pricer.h"
+
+#define FP_UNCOUNTED_BODY "a node in its body is uncounted"
 
 typedef struct {
     const fp_type *symbolic, *bound;
@@ -27,5 +29,7 @@ fp_cost fp_launch_cost(const fp_pricer *pricer, const fp_kernel *kernel, const f
 fp_cost fp_cost_of(fp_pricer *pricer, const fp_graph *graph, const fp_node *node);
 /* The same, of a node that has bodies. */
 fp_cost fp_cost_of_bodies(fp_pricer *pricer, const fp_graph *graph, const fp_node *node);
+/* The same, of a call that stands for a fusion. */
+fp_cost fp_cost_of_fusion(fp_pricer *pricer, const fp_node *call);
 
 #endif

@@ -9,14 +9,6 @@ static fp_expr whole_bytes(fp_pricing *pricing, uint32_t tensor)
     return fp_type_bytes(pricing->x, fp_pricer_type(pricing->pricer, type));
 }
 
-static fp_expr bytes_read(fp_pricing *pricing, const fp_node *node, uint32_t slot)
-{
-    /* A view alone reads nothing, but in a group its readers read its operand. */
-    if (slot == 0 && fp_op_is(node->op, FP_TRAIT_VIEW))
-        return whole_bytes(pricing, node->inputs[0]);
-    return fp_bytes_read(pricing->pricer, pricing->graph, node, slot);
-}
-
 /* Each outside input once, or the parts of it that are read, and each value that leaves. */
 static fp_status boundary_bytes(fp_pricing *pricing, const fp_flow *flow, fp_ids absorbed,
                                 fp_expr *bytes)
@@ -39,7 +31,8 @@ static fp_status boundary_bytes(fp_pricing *pricing, const fp_flow *flow, fp_ids
 
             fp_expr *read = &pricing->reads.items[flow->tensors[tensor].note];
 
-            *read = fp_add(x, *read, bytes_read(pricing, node, slot));
+            *read = fp_add(x, *read,
+                           fp_bytes_read_in_group(pricing->pricer, pricing->graph, node, slot));
         }
     }
     *bytes = FP_NOUGHT;

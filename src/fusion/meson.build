@@ -63,6 +63,7 @@ sources += files(
   'pattern_index.c',
   'plan.c',
   'planner.c',
+  'recognise.c',
   'refusal.c',
   'schedule.c',
   'wording.c',

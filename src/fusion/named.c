@@ -119,8 +119,10 @@ static fp_fused_node fuse_sketch(fp_model *model, const fp_sketch *sketch, const
     };
 }
 
-static fp_status make_proposal(const fp_match *m, const fp_node *root, const fp_proposal **made)
+static fp_status make_proposal(const fp_matcher *matcher, const fp_proposal **made)
 {
+    const fp_match *m = &matcher->match;
+    const fp_node *root = &m->graph->nodes.items[matcher->root];
     fp_arena *arena = &m->model->arena;
     fp_fused_node nodes[FP_COUNT_OF(m->sketches)];
 
@@ -134,6 +136,7 @@ static fp_status make_proposal(const fp_match *m, const fp_node *root, const fp_
         .folded = m->sketch_count > 1 ? m->folded : 0,
         .absorbed = {fp_arena_copy(arena, m->absorbed, m->counts.absorbed, sizeof(uint32_t)),
                      m->counts.absorbed},
+        .kernel = matcher->indexed->pattern->name,
     };
 
     *made = fp_arena_copy(arena, &proposal, 1, sizeof proposal);
@@ -195,7 +198,7 @@ static fp_status complete_variant(search *s)
         return FP_OK;
     if (members.count > s->largest)
         s->largest = members.count;
-    FP_TRY(make_proposal(m, &planner->graph->nodes.items[matcher->root], &candidate.proposal));
+    FP_TRY(make_proposal(matcher, &candidate.proposal));
     if (candidate.proposal->node_count == 1)
         fp_index_fusion(&matcher->index, matcher->root, candidate.proposal->nodes->node.op);
     FP_TRY(fp_assess(planner, matcher->indexed->kernel, &candidate));

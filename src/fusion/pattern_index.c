@@ -138,7 +138,8 @@ fp_status fp_index_patterns(fp_pattern_index *index, const fp_planner *planner)
                                         : &planner->kinds.items[p - FP_PATTERN_COUNT].pattern;
 
         index_rules(&index->patterns[p], pattern);
-        index->patterns[p].kernel = fp_target_kernel(planner->target, pattern->name);
+        if (planner->target)
+            index->patterns[p].kernel = fp_target_kernel(planner->target, pattern->name);
     }
     find_all_makers(index);
     return FP_OK;

@@ -39,6 +39,13 @@ static void warn_of_unknown_kernels(const fp_planner *planner)
     }
 }
 
+static uint32_t launches_of(const fp_node *node)
+{
+    const fp_fused_kernel *fused = node->extra ? node->extra->kernel : NULL;
+
+    return fused && fused->steps.nodes.count > 1 ? fused->steps.nodes.count : 1;
+}
+
 static fp_status add_up_nodes(const fp_planner *planner, fp_plan_total *total, fp_error *error)
 {
     for (uint32_t n = 0; n < planner->graph->nodes.count; n++) {
@@ -49,7 +56,8 @@ static fp_status add_up_nodes(const fp_planner *planner, fp_plan_total *total, f
                            "overflow: the total passes 64 bits at node '%s'; use smaller sizes",
                            fp_node_title(planner->graph, n));
         total->uncounted += !signature->counted;
-        total->kernels += !fp_is_free(&planner->pricing, n);
+        total->kernels +=
+            fp_is_free(&planner->pricing, n) ? 0 : launches_of(&planner->graph->nodes.items[n]);
     }
     return FP_OK;
 }

@@ -29,6 +29,7 @@ typedef struct fp_proposal {
     fp_ids absorbed; /* constants that became part of the kernel, and move no bytes */
     /* The nodes are just what will be written, so each moves the bytes of its own formula. */
     bool is_exact;
+    const char *kernel; /* its name in a target */
 } fp_proposal;
 
 #endif

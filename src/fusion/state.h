@@ -13,7 +13,7 @@ struct fp_planner {
     fp_arena *arena;
     fp_exprs *x;
     const fp_graph *graph;
-    const fp_target *target;
+    const fp_target *target; /* NULL when it only recognises */
     bool has_bindings;
     uint32_t budget;
     fp_custom_kinds kinds;

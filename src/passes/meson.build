@@ -6,6 +6,7 @@ sources += files(
   'canonicalise.c',
   'manager.c',
   'plan.c',
+  'recognise.c',
   'rewrite.c',
   'rewrite/copy.c',
   'rewrite/emit.c',

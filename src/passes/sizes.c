@@ -5,6 +5,7 @@
 
 #include "base/suggest.h"
 #include "ir/shape/infer.h"
+#include "passes/recognise.h"
 
 enum { MAX_LISTED = 12 };
 
@@ -301,7 +302,12 @@ static fp_status start(binder *b, const fp_model *model, bool will_infer, fp_mod
 
         input->declared = fp_intern_type(b->model, &type);
     }
-    return declares ? fp_infer(b->model, b->error) : FP_OK;
+    if (!declares)
+        return FP_OK;
+    FP_TRY(fp_infer(b->model, b->error));
+    FP_TRY(fp_recognise_calls(fork));
+    b->model = *fork;
+    return FP_OK;
 }
 
 static fp_status infer_with(binder *b, bool *all_known)

@@ -1,6 +1,7 @@
 /* Whole graphs: totals, times, bodies, overflow and memory. */
 #include "cost/memory.h"
 #include "costing.h"
+#include "passes/recognise.h"
 #include "report/samples.h"
 
 #define EXP_BODY "{ input v; w = exp(v); output w }"
@@ -30,6 +31,7 @@ static fp_annotation annotated(const char *line)
 {
     fp_pricer_options options = load(line, FP_CONVENTION_KERNEL);
 
+    assert_ok(fp_recognise_calls(&model));
     return annotate(model, options);
 }
 
@@ -217,9 +219,10 @@ static void a_function_of_ours_is_one_kernel(void **state)
                           "{ input x; a = exp(x); y = mul(a, x); output y }")
                     .total.cost,
                 (fp_price){352, 256, 50, 75600});
-    assert_cost(annotated("call(f32[8, 1000], i64[8, 1], domain=fuseplan, "
+    assert_cost(annotated("loss = call(f32[8, 1000], i64[8, 1], domain=fuseplan, "
                           "function=softmax_cross_entropy) { input x; input t; p = log_softmax(x);"
-                          "g = gather(p, t, axis=1); n = neg(g); y = reduce_mean(n); output y }")
+                          "g = gather(p, t, axis=1); n = neg(g); y = reduce_mean(n); output y }"
+                          "; output loss")
                     .total.cost,
                 (fp_price){104080, 32068, 50, 3256800});
 }

@@ -5,7 +5,7 @@ import itertools
 
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "fusing")
 
 from bench import zoo  # noqa: E402 - `support` must be registered before it is imported.
 from support import save_model  # noqa: E402

@@ -1,6 +1,8 @@
 """Graphs at the edge of a legality rule, and what the planner must make of each."""
 
+import importlib
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from support import parse_model
 
@@ -27,3 +29,9 @@ class Case:
 
     def model(self):
         return self.graph() if callable(self.graph) else parse_model(self.graph, self.opset)
+
+
+def all_cases():
+    """The cases of every cases_*.py file."""
+    paths = sorted(Path(__file__).parent.glob("cases_*.py"))
+    return [case for path in paths for case in importlib.import_module(path.stem).CASES]

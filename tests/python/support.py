@@ -56,9 +56,9 @@ def output(*args, **options):
     return result.stdout
 
 
-def plan_json(model, *args):
+def plan_json(model, *args, **options):
     """Returns the parsed report of `fuseplan plan`."""
-    return json.loads(output("plan", model, "--format", "json", *args))
+    return json.loads(output("plan", model, "--format", "json", *args, **options))
 
 
 def cost_json(model, *args, **options):

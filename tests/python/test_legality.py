@@ -1,18 +1,13 @@
 """Plans every case of the cases_*.py files."""
 
-import importlib
 import json
-from pathlib import Path
 
 import pytest
 
+from legality import all_cases
 from support import output, plan_json, save_model
 
-CASES = [
-    case
-    for path in sorted(Path(__file__).parent.glob("cases_*.py"))
-    for case in importlib.import_module(path.stem).CASES
-]
+CASES = all_cases()
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "formats/onnx/attribute.h"
+#include "formats/onnx/onnx.h"
 #include "formats/onnx/operators.h"
 
 static fp_status read_field(onnx_node *node, const fp_wire_field *field)
@@ -74,8 +75,7 @@ static fp_status apply_row(onnx_node *node, const onnx_operator *row)
     return node->misfit ? FP_OK : fp_onnx_fill_params(node);
 }
 
-/* The attributes that hold a kind's bodies, in the IR's order. */
-static const char *body_name(fp_op op, int index)
+const char *fp_onnx_body_name(fp_op op, int index)
 {
     if (op == FP_OP_IF)
         return index == 0 ? "then_branch" : "else_branch";
@@ -90,10 +90,11 @@ static fp_status lower(onnx_node *node, const onnx_operator *row)
     /* A fix may rearrange the operands, and an opaque node needs them as they were. */
     if (row->fix)
         FP_TRY(FP_VEC_DETACH(&node->scratch, &node->operands));
-    for (int i = 0; i < 2 && body_name(row->op, i); i++) {
-        bodies[i] = fp_onnx_take(node, body_name(row->op, i), ONNX_GRAPH);
+    for (int i = 0; i < 2 && fp_onnx_body_name(row->op, i); i++) {
+        bodies[i] = fp_onnx_take(node, fp_onnx_body_name(row->op, i), ONNX_GRAPH);
         if (!bodies[i])
-            FP_TRY(fp_onnx_misfit(node, "it lacks the subgraph '%s'", body_name(row->op, i)));
+            FP_TRY(
+                fp_onnx_misfit(node, "it lacks the subgraph '%s'", fp_onnx_body_name(row->op, i)));
     }
     FP_TRY(apply_row(node, row));
     if (node->misfit) {
@@ -167,7 +168,11 @@ static fp_status add_to_graph(const onnx_node *node)
 static fp_status interpret(onnx_node *node)
 {
     const onnx_operator *row = fp_onnx_find_operator(node->scope, node->callee);
+    int64_t opset = node->scope->reader->opsets.version[ONNX_DOMAIN_DEFAULT];
 
+    if (!row && opset != 0 && opset < FP_ONNX_OLDEST_OPSET &&
+        fp_onnx_domain(node->callee.domain) == ONNX_DOMAIN_DEFAULT)
+        return fp_onnx_too_old(node->scope->reader, opset);
     FP_TRY(row ? lower(node, row) : fp_onnx_expand_call(node));
     FP_TRY(capture_for_other_subgraphs(node));
     if (node->op == FP_OP_OPAQUE || node->op == FP_OP_CALL)

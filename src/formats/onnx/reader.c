@@ -118,6 +118,14 @@ bool fp_looks_like_onnx(fp_blob bytes)
            fp_wire_find(message, ONNX_MODEL_OPSET_IMPORT, &field) && !fault.at;
 }
 
+fp_status fp_onnx_too_old(const onnx_reader *reader, int64_t opset)
+{
+    return fp_fail(reader->error, FP_ERR_UNSUPPORTED,
+                   "the model uses opset %" PRId64 ", and the oldest that fuseplan reads is %d; "
+                   "export it again, or raise it with onnx.version_converter",
+                   opset, FP_ONNX_OLDEST_OPSET);
+}
+
 static fp_status check_opsets(const onnx_reader *reader, bool has_imports)
 {
     int64_t opset = reader->opsets.version[ONNX_DOMAIN_DEFAULT];
@@ -126,11 +134,8 @@ static fp_status check_opsets(const onnx_reader *reader, bool has_imports)
         return fp_fail(reader->error, FP_ERR_FORMAT,
                        "the ONNX model names no opset, so it is probably truncated; download or "
                        "export it again");
-    if (!has_imports || (opset != 0 && opset < FP_ONNX_OLDEST_OPSET))
-        return fp_fail(reader->error, FP_ERR_UNSUPPORTED,
-                       "the model uses opset %" PRId64 ", and the oldest that fuseplan reads is "
-                       "%d; export it again, or raise it with onnx.version_converter",
-                       has_imports ? opset : 1, FP_ONNX_OLDEST_OPSET);
+    if (!has_imports)
+        return fp_onnx_too_old(reader, 1);
     if (opset > FP_ONNX_NEWEST_OPSET)
         fp_model_warn(reader->model,
                       "the model uses opset %" PRId64 ", and the newest that fuseplan knows is %d; "

@@ -109,6 +109,8 @@ struct onnx_scope {
 onnx_domain fp_onnx_domain(fp_blob name);
 /* Overwrites the versions that a model or function imports. */
 void fp_onnx_read_opsets(fp_wire message, uint32_t tag, onnx_opsets *opsets);
+/* The failure of an operator at an opset from before its oldest reading. */
+fp_status fp_onnx_too_old(const onnx_reader *reader, int64_t opset);
 /* FP_DTYPE_UNKNOWN for a number that we do not know. */
 fp_dtype fp_onnx_dtype(uint64_t data_type);
 /* Fails once any bytes have proved unreadable. */
@@ -148,6 +150,8 @@ fp_status fp_onnx_read_nodes(onnx_scope *scope, fp_wire message, uint32_t tag);
 
 /* ---- node.c ---------------------------------------------------------------------------------- */
 
+/* The attributes that hold a kind's bodies, in the IR's order; NULL past the last. */
+const char *fp_onnx_body_name(fp_op op, int index);
 /* Adds the next node of a graph. `node` is working space, kept from one call to the next. */
 fp_status fp_onnx_read_node(onnx_node *node, fp_wire message);
 

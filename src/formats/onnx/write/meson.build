@@ -1,4 +1,5 @@
 sources += files(
+  'branches.c',
   'copy.c',
   'draft.c',
   'export.c',

@@ -1,6 +1,7 @@
 /* ModelProto. */
 #include <string.h>
 
+#include "formats/onnx/onnx.h"
 #include "formats/onnx/write/writer.h"
 
 int64_t fp_onnx_imported_version(const onnx_writer *w, const char *domain)
@@ -15,6 +16,8 @@ fp_status fp_onnx_import(onnx_writer *w, const char *domain, int64_t version)
 {
     if (fp_onnx_imported_version(w, domain) != 0)
         return FP_OK;
+    if (!*domain && version < FP_ONNX_OLDEST_OPSET)
+        version = FP_ONNX_OLDEST_OPSET;
     return FP_PUSH(w->arena, &w->imports, ((onnx_import){domain, version, .is_new = true}));
 }
 
@@ -43,6 +46,7 @@ static fp_status read_import(onnx_writer *w, fp_wire message)
 static fp_status survey_graph(onnx_writer *w, fp_wire graph)
 {
     FP_TRY(fp_onnx_name_initializers(w, graph, &w->initializers));
+    FP_TRY(fp_onnx_find_dead_branches(w, graph));
     for (fp_wire_field node; fp_wire_seek(&graph, ONNX_GRAPH_NODE, &node);)
         FP_TRY(FP_PUSH(w->arena, &w->source_nodes, node.inner));
     return FP_OK;

@@ -41,6 +41,9 @@ typedef struct {
     FP_VEC(fp_wire) source_nodes; /* by fp_node.origin */
     fp_pool initializers;         /* the names of the source's */
 
+    fp_pool dead_branches; /* by address in the source */
+    FP_VEC(fp_wire) stand_ins;
+
     fp_pool function_names; /* the source's and the new ones */
     fp_pool bodies;         /* by new function */
     FP_VEC(onnx_new_function) functions;
@@ -101,6 +104,13 @@ fp_status fp_onnx_name_initializers(onnx_writer *w, fp_wire graph, fp_pool *name
 fp_blob fp_onnx_initializer_name(const fp_wire_field *field);
 /* The data file of a model's first external tensor; empty when it has none. */
 fp_blob fp_onnx_first_location(fp_wire model);
+
+/* ---- branches.c ------------------------------------------------------------------------------ */
+
+/* `message` is the source's main graph. */
+fp_status fp_onnx_find_dead_branches(onnx_writer *w, fp_wire message);
+/* What to write for a subgraph of the source: nearly always itself. */
+fp_wire fp_onnx_subgraph_to_write(const onnx_writer *w, fp_wire subgraph);
 
 /* ---- weights.c ------------------------------------------------------------------------------- */
 

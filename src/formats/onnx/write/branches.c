@@ -1,0 +1,50 @@
+/* Exporters guard an operator by an If on a shape: squeeze this axis if its size is 1. The branch
+ * that is not taken is then invalid, and the model loads only because the runtime cannot work the
+ * shape out. After folding it may, so the branch that is taken stands in for that one.
+ *
+ * The recursion is bounded by FP_MAX_NESTING. */
+#include "formats/onnx/write/writer.h"
+
+static fp_wire body_of(fp_wire node, fp_op op, uint32_t index)
+{
+    fp_wire_field body = {.inner = {node.end, node.end, node.fault}};
+
+    for (fp_wire_field attribute; fp_wire_seek(&node, ONNX_NODE_ATTRIBUTE, &attribute);)
+        if (fp_blob_is(fp_wire_string(attribute.inner, ONNX_ATTRIBUTE_NAME),
+                       fp_onnx_body_name(op, (int)index)))
+            fp_wire_find(attribute.inner, ONNX_ATTRIBUTE_GRAPH, &body);
+    return body.inner;
+}
+
+static fp_status search_graph(onnx_writer *w, const fp_graph *graph, fp_wire message)
+{
+    fp_wire_field field;
+
+    for (const fp_node *node = graph->nodes.items; fp_wire_seek(&message, ONNX_GRAPH_NODE, &field);
+         node++) {
+        /* A function's branch may be taken at another of its calls. */
+        for (uint32_t i = 0; node->op != FP_OP_CALL && i < fp_body_count(node); i++) {
+            fp_wire body = body_of(field.inner, node->op, i);
+
+            if (!node->extra->bodies[i]->cannot_run) {
+                FP_TRY(search_graph(w, node->extra->bodies[i], body));
+                continue;
+            }
+            fp_pool_intern(w->arena, &w->dead_branches, &body.at, sizeof body.at);
+            FP_TRY(FP_PUSH(w->arena, &w->stand_ins, body_of(field.inner, node->op, !i)));
+        }
+    }
+    return fp_arena_status(w->arena);
+}
+
+fp_status fp_onnx_find_dead_branches(onnx_writer *w, fp_wire message)
+{
+    return search_graph(w, w->loaded->graph, message);
+}
+
+fp_wire fp_onnx_subgraph_to_write(const onnx_writer *w, fp_wire subgraph)
+{
+    uint32_t dead = fp_pool_find(&w->dead_branches, &subgraph.at, sizeof subgraph.at);
+
+    return dead == FP_NONE ? subgraph : w->stand_ins.items[dead];
+}

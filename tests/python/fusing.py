@@ -1,0 +1,78 @@
+"""Fuses models, and checks what every fused model must satisfy."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+from support import TOOL, cost_json, dim_options, output, plan_json, run
+
+# `torch` describes PyTorch's kernels, and ONNX is not written for it.
+TARGETS = [
+    target["name"]
+    for target in json.loads(output("targets", "--format", "json"))["targets"]
+    if target["name"] != "torch"
+]
+COUNTS = ("flops", "bytes", "overhead_ns", "time_ns")
+# The first opset in which each is standard. ONNX Runtime has them in the default domain all along.
+RUNTIME_OPERATORS = {"SimplifiedLayerNormalization": np.inf, "LayerNormalization": 17}
+
+
+def fuse(model, out, *options, tool=TOOL):
+    """Runs `fuseplan fuse`, which must succeed, and returns `out`."""
+    result = run("fuse", model, "-o", out, *options, tool=tool)
+    assert result.returncode == 0, result.stderr
+    return out
+
+
+def assert_match(found, expected):
+    """Compares outputs of ONNX Runtime, or lists of them, by the rule in docs/fusions.md."""
+    if isinstance(expected, list):
+        for one_found, one_expected in zip(found, expected, strict=True):
+            assert_match(one_found, one_expected)
+    elif not isinstance(expected, np.ndarray):
+        assert found == expected
+    elif expected.dtype.kind != "f":
+        np.testing.assert_array_equal(found, expected, strict=True)
+    else:
+        largest = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
+        tolerance = 1e-2 if expected.dtype.itemsize == 2 else 1e-4
+        np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * largest, strict=True)
+
+
+def check_model(path, target="cpu"):
+    """Runs onnx.checker in full. For `ort`, that runtime's own operators count as foreign ones."""
+    model = onnx.load(path)
+    names = [node.name for node in model.graph.node if node.name]
+    assert len(names) == len(set(names))
+    opset = max((entry.version for entry in model.opset_import if not entry.domain), default=0)
+    foreign = [
+        node
+        for node in model.graph.node
+        if target == "ort" and not node.domain and opset < RUNTIME_OPERATORS.get(node.op_type, 0)
+    ]
+    for node in foreign:
+        node.domain = "runtime"
+    if foreign:
+        model.opset_import.add(domain="runtime", version=1)
+    onnx.checker.check_model(model, full_check=True)
+
+
+def assert_costs_as_planned(model, fused, pricing=(), planning=(), tool=TOOL):
+    """`pricing` holds the target and the sizes, and `planning` the plan's other options."""
+    plan = plan_json(model, *pricing, *planning, tool=tool)
+    after = {count: plan["after"][count] for count in COUNTS}
+    again = plan_json(fused, *pricing, "--strategy", "none", tool=tool)
+    assumed = dim_options({name: again["dims"][name] for name in again["assumed_dims"]})
+    before = again["before"]
+    total = cost_json(fused, *pricing, *assumed, tool=tool)["total"]
+
+    # Equal nodes that were merged now share the sizes that they find in data, which can prove
+    # more nodes idle.
+    if len(again["dims"]) < len(plan["dims"]) and before["kernels"] < plan["after"]["kernels"]:
+        assert all(before[count] <= after[count] for count in COUNTS)
+    else:
+        assert {count: before[count] for count in COUNTS} == after
+        assert before["kernels"] == plan["after"]["kernels"]
+    assert {count: total[count] for count in COUNTS} == pytest.approx(after, rel=1e-12)

@@ -1,0 +1,212 @@
+"""Fused models against their originals, in ONNX Runtime and in cost, for every target."""
+
+import itertools
+import os
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import helper, numpy_helper
+from onnx.backend.test.loader import load_model_tests
+
+from fusing import TARGETS, assert_costs_as_planned, assert_match, check_model, fuse
+from legality import all_cases
+from support import RELEASE_TOOL, REPOSITORY, TOOL, dim_options, run_onnx, save_model
+
+# Three rows, so that the masks are padded on the left, on the right and not at all.
+PLANNED, OTHER = {"batch": 3, "sequence": 16}, {"batch": 2, "sequence": 7}
+CASES = all_cases()
+GOLDEN = sorted((REPOSITORY / "tests/golden").glob("*.fp"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _quiet_runtime():
+    """It logs each model that it cannot run."""
+    onnxruntime.set_default_logger_severity(4)
+    yield
+    onnxruntime.set_default_logger_severity(2)
+
+
+def sampled_tools():
+    """The sanitizers take most of a run's time to start, so they watch only a sample."""
+    return itertools.cycle([TOOL] + [RELEASE_TOOL] * 15)
+
+
+def check_real_model(source, dims, folder, tool):
+    path = source.path()
+    feeds = [source.inputs(**size) for size in (PLANNED, OTHER)]
+    expected = [run_onnx(path, feed) for feed in feeds]
+    for target in TARGETS:
+        pricing = ["--target", target, *dim_options(dims)]
+        fused = fuse(path, folder / "fused.onnx", *pricing, tool=tool)
+        check_model(fused, target)
+        assert_match([run_onnx(fused, feed) for feed in feeds], expected)
+        text = fuse(path, folder / "fused.fp", *pricing, tool=RELEASE_TOOL)
+        for written in (fused, text):
+            assert_costs_as_planned(path, written, pricing, tool=RELEASE_TOOL)
+
+
+def test_an_export_keeps_its_results(zoo_entry, tmp_path):
+    check_real_model(zoo_entry, zoo_entry.dims(**PLANNED), tmp_path, TOOL)
+
+
+def test_a_published_model_keeps_its_results(published, tmp_path):
+    check_real_model(published, {}, tmp_path, RELEASE_TOOL)
+
+
+@pytest.mark.parametrize("second", TARGETS)
+@pytest.mark.parametrize("name", ["gpt2-loss-torchscript", "mobilenetv3-dynamo"])
+def test_fusing_twice_is_safe(zoo_path, name, second, tmp_path):
+    from bench import zoo
+
+    feed = zoo.entry(name).inputs(**OTHER)
+    # The ban leaves work for the second run, whose functions need names that are taken.
+    once = fuse(zoo_path(name), tmp_path / "once.onnx", "--ban", "generic")
+    twice = fuse(once, tmp_path / "twice.onnx", "--target", second, "--strategy", "all")
+
+    check_model(twice, second)
+    assert_match(run_onnx(twice, feed), run_onnx(zoo_path(name), feed))
+    assert_costs_as_planned(once, twice, ["--target", second], ["--strategy", "all"])
+
+
+def random_inputs(model, size):
+    """Every symbolic size is `size`. Integers are 0 or 1, which suits masks and indices alike."""
+    rng = np.random.default_rng(size)
+    stored = {weight.name for weight in model.graph.initializer}
+    inputs = {}
+    for info in model.graph.input:
+        tensor = info.type.tensor_type
+        shape = [dim.dim_value if dim.HasField("dim_value") else size for dim in tensor.shape.dim]
+        dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+        if dtype.kind == "f":
+            inputs[info.name] = rng.standard_normal(shape).astype(dtype)
+        elif info.name not in stored:
+            inputs[info.name] = np.asarray(rng.integers(2, size=shape), dtype)
+    return {name: value for name, value in inputs.items() if model.ir_version > 3 or name not in stored}
+
+
+def attempt(function, *args):
+    """What the function returns, or None if ONNX or its runtime cannot take the model."""
+    try:
+        return function(*args)
+    except Exception:  # noqa: BLE001 - their exceptions have no base class in common.
+        return None
+
+
+def is_random(model):
+    text = model.SerializeToString()
+    return any(word in text for word in (b"Random", b"Bernoulli", b"Multinomial", b"Dropout"))
+
+
+def check_small_model(model, feeds, path, tool, extra=()):
+    """Returns whether the runtime could run the original."""
+    onnx.save(model, path)
+    runs = [(feed, attempt(run_onnx, path, feed)) for feed in feeds]
+    runs = [(feed, expected) for feed, expected in runs if expected is not None]
+    is_valid = attempt(lambda: check_model(path) or True)
+    checked = set()
+    for target, strategy in itertools.product(TARGETS, ["optimal", "all"]) if runs else ():
+        if strategy == "all" and len(model.graph.node) == 1:
+            continue
+        options = ["--target", target, "--strategy", strategy, *extra]
+        fused = fuse(path, path.with_suffix(".fused"), *options, tool=tool)
+        if fused.read_bytes() in checked:
+            continue
+        checked.add(fused.read_bytes())
+        if is_valid:
+            check_model(fused, target)
+        for feed, expected in runs:
+            found = run_onnx(fused, feed)
+            if is_random(model) and attempt(lambda: assert_match(run_onnx(path, feed), expected) or True) is None:  # noqa: B023
+                assert [value.shape for value in found] == [value.shape for value in expected]
+            else:
+                assert_match(found, expected)
+    return bool(runs)
+
+
+def check_all(check, named):
+    """Returns how many checks were true. Each failure is reported under its name."""
+
+    def outcome(name, tool):
+        try:
+            return check(named[name], name, tool)
+        except Exception as error:  # noqa: BLE001 - it fails the test below.
+            return f"{name}: {error}"
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        outcomes = list(pool.map(outcome, named, sampled_tools()))
+    failures = [outcome for outcome in outcomes if isinstance(outcome, str)]
+    assert not failures, "\n".join(failures)
+    return sum(outcomes)
+
+
+def test_every_legality_case_keeps_its_results(tmp_path):
+    def check(case, name, tool):
+        model = case.model()
+        feeds = [random_inputs(model, size) for size in (1, 2, 4)]
+        return check_small_model(model, feeds, tmp_path / f"{name}.onnx", tool)
+
+    assert check_all(check, {case.name: case for case in CASES}) > 0.85 * len(CASES)
+
+
+def check_costs(path, folder, tool):
+    for target in TARGETS:
+        pricing, planning = ["--target", target], ["--strategy", "all"]
+        for suffix in {path.suffix, ".fp"}:
+            out = folder / f"{path.stem}-fused{suffix}"
+            fuse(path, out, *pricing, *planning, tool=tool)
+            assert_costs_as_planned(path, out, pricing, planning, tool=tool)
+    return True
+
+
+def test_every_legality_case_costs_what_its_plan_said(tmp_path):
+    def check(case, name, tool):
+        return check_costs(save_model(tmp_path, case.model(), f"{name}.onnx"), tmp_path, tool)
+
+    assert check_all(check, {case.name: case for case in CASES}) == len(CASES)
+
+
+def test_every_golden_graph_costs_what_its_plan_said(tmp_path):
+    def check(path, _, tool):
+        return check_costs(path, tmp_path, tool)
+
+    assert check_all(check, {path.stem: path for path in GOLDEN}) == len(GOLDEN)
+
+
+def node_test_inputs(case):
+    def plain(value):
+        if isinstance(value, onnx.TensorProto):
+            return numpy_helper.to_array(value)
+        return np.asarray(value) if isinstance(value, np.generic) else value
+
+    inputs = zip(case.model.graph.input, case.data_sets[0][0], strict=False)
+    return {info.name: plain(value) for info, value in inputs}
+
+
+def with_stored_inputs(case):
+    """The same model with its small inputs as initializers, so that nodes fold."""
+    model, feed = onnx.ModelProto(), node_test_inputs(case)
+    model.CopyFrom(case.model)
+    for info in list(model.graph.input):
+        value = feed.get(info.name)
+        if info.type.HasField("tensor_type") and value is not None and value.size <= 64:
+            model.graph.initializer.append(numpy_helper.from_array(feed.pop(info.name), info.name))
+            if model.ir_version > 3:
+                model.graph.input.remove(info)
+    return model, feed
+
+
+@pytest.mark.parametrize("prepare", [lambda c: (c.model, node_test_inputs(c)), with_stored_inputs],
+                         ids=["as_given", "with_stored_inputs"])
+def test_every_node_test_keeps_its_results(prepare, tmp_path):
+    with warnings.catch_warnings(action="ignore"):
+        cases = {case.name: case for case in load_model_tests(kind="node")}
+
+    def check(case, name, tool):
+        model, feed = prepare(case)
+        return check_small_model(model, [feed], tmp_path / f"{name}.onnx", tool)
+
+    assert check_all(check, cases) > 1000
