@@ -3,6 +3,7 @@
 import functools
 import itertools
 
+import onnxruntime
 import pytest
 
 pytest.register_assert_rewrite("support", "fusing")
@@ -44,3 +45,11 @@ def published(request):
 def zoo_path():
     """`zoo_path("minilm-dynamo")` is the file of one small or published model."""
     return functools.cache(lambda name: (zoo.PUBLISHED.get(name) or zoo.entry(name)).path())
+
+
+@pytest.fixture
+def quiet_runtime():
+    """ONNX Runtime logs each model that it cannot run."""
+    onnxruntime.set_default_logger_severity(4)
+    yield
+    onnxruntime.set_default_logger_severity(2)

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import onnx
 import pytest
+from onnx import helper
 
 from support import TOOL, cost_json, dim_options, output, plan_json, run
 
@@ -39,6 +40,24 @@ def assert_match(found, expected):
         largest = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
         tolerance = 1e-2 if expected.dtype.itemsize == 2 else 1e-4
         np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * largest, strict=True)
+
+
+def random_inputs(model, size):
+    """Every symbolic size is `size`. Integers are 0 or 1, which suits masks and indices alike."""
+    rng = np.random.default_rng(size)
+    stored = {weight.name for weight in model.graph.initializer}
+    inputs = {}
+    for info in model.graph.input:
+        tensor = info.type.tensor_type
+        shape = [dim.dim_value if dim.HasField("dim_value") else size for dim in tensor.shape.dim]
+        dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+        if dtype.kind == "f":
+            inputs[info.name] = rng.standard_normal(shape).astype(dtype)
+        elif info.name not in stored:
+            inputs[info.name] = np.asarray(rng.integers(2, size=shape), dtype)
+    return {
+        name: value for name, value in inputs.items() if model.ir_version > 3 or name not in stored
+    }
 
 
 def check_model(path, target="cpu"):

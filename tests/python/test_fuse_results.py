@@ -7,12 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
-from onnx import helper, numpy_helper
+from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
-from fusing import TARGETS, assert_costs_as_planned, assert_match, check_model, fuse
+from fusing import TARGETS, assert_costs_as_planned, assert_match, check_model, fuse, random_inputs
 from legality import all_cases
 from support import RELEASE_TOOL, REPOSITORY, TOOL, dim_options, run_onnx, save_model
 
@@ -21,13 +20,7 @@ PLANNED, OTHER = {"batch": 3, "sequence": 16}, {"batch": 2, "sequence": 7}
 CASES = all_cases()
 GOLDEN = sorted((REPOSITORY / "tests/golden").glob("*.fp"))
 
-
-@pytest.fixture(scope="module", autouse=True)
-def _quiet_runtime():
-    """It logs each model that it cannot run."""
-    onnxruntime.set_default_logger_severity(4)
-    yield
-    onnxruntime.set_default_logger_severity(2)
+pytestmark = pytest.mark.usefixtures("quiet_runtime")
 
 
 def sampled_tools():
@@ -72,22 +65,6 @@ def test_fusing_twice_is_safe(zoo_path, name, second, tmp_path):
     assert_costs_as_planned(once, twice, ["--target", second], ["--strategy", "all"])
 
 
-def random_inputs(model, size):
-    """Every symbolic size is `size`. Integers are 0 or 1, which suits masks and indices alike."""
-    rng = np.random.default_rng(size)
-    stored = {weight.name for weight in model.graph.initializer}
-    inputs = {}
-    for info in model.graph.input:
-        tensor = info.type.tensor_type
-        shape = [dim.dim_value if dim.HasField("dim_value") else size for dim in tensor.shape.dim]
-        dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
-        if dtype.kind == "f":
-            inputs[info.name] = rng.standard_normal(shape).astype(dtype)
-        elif info.name not in stored:
-            inputs[info.name] = np.asarray(rng.integers(2, size=shape), dtype)
-    return {name: value for name, value in inputs.items() if model.ir_version > 3 or name not in stored}
-
-
 def attempt(function, *args):
     """What the function returns, or None if ONNX or its runtime cannot take the model."""
     try:
@@ -120,7 +97,10 @@ def check_small_model(model, feeds, path, tool, extra=()):
             check_model(fused, target)
         for feed, expected in runs:
             found = run_onnx(fused, feed)
-            if is_random(model) and attempt(lambda: assert_match(run_onnx(path, feed), expected) or True) is None:  # noqa: B023
+            if (
+                is_random(model)
+                and attempt(lambda: assert_match(run_onnx(path, feed), expected) or True) is None
+            ):  # noqa: B023
                 assert [value.shape for value in found] == [value.shape for value in expected]
             else:
                 assert_match(found, expected)
@@ -199,8 +179,11 @@ def with_stored_inputs(case):
     return model, feed
 
 
-@pytest.mark.parametrize("prepare", [lambda c: (c.model, node_test_inputs(c)), with_stored_inputs],
-                         ids=["as_given", "with_stored_inputs"])
+@pytest.mark.parametrize(
+    "prepare",
+    [lambda c: (c.model, node_test_inputs(c)), with_stored_inputs],
+    ids=["as_given", "with_stored_inputs"],
+)
 def test_every_node_test_keeps_its_results(prepare, tmp_path):
     with warnings.catch_warnings(action="ignore"):
         cases = {case.name: case for case in load_model_tests(kind="node")}
