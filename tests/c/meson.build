@@ -20,6 +20,7 @@ foreach name : [
   'cost_families',
   'cost_samples',
   'expr',
+  'forms',
   'fused_params',
   'golden',
   'graph',

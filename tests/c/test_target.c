@@ -105,6 +105,22 @@ static void times_are_exact_and_rounded_up_once(void **state)
     fp_arena_free(&arena);
 }
 
+static void a_launch_overhead_replaces_that_of_every_kernel_but_a_view(void **state)
+{
+    (void)state;
+    fp_arena arena = fp_arena_make(NULL);
+    const fp_target *target =
+        parse(&arena, RATES ", \"overhead_ns\": 900, \"kernels\": {\"softmax\": {}, "
+                            "\"gelu\": {\"overhead_ns\": 7}}}");
+    fp_price launch = {0, 0, 50};
+
+    assert_int_equal(time_of(target, NULL, launch), 900000);
+    assert_int_equal(time_of(target, fp_target_kernel(target, "softmax"), launch), 900000);
+    assert_int_equal(time_of(target, fp_target_kernel(target, "gelu"), launch), 7000);
+    assert_int_equal(time_of(target, NULL, (fp_price){0}), 0);
+    fp_arena_free(&arena);
+}
+
 static void a_byte_order_mark_and_capitals_are_fine(void **state)
 {
     (void)state;
@@ -125,6 +141,9 @@ static void bad_json_names_the_file_and_the_field(void **state)
         {"{\n\"name\": }", "line 2"},
         {RATES ", \"name\": \"u\"}", "duplicate"},
         {"[]", "not a target"},
+        {RATES ", \"writes\": []}", "\"writes\" must be"},
+        {RATES ", \"writes\": [\"microsoft\"]}", "\"writes\" must be"},
+        {RATES ", \"writes\": [\"functions\"]}", "did you mean 'function'"},
         {"{\"format\": \"fuseplan.plan\"}", "not a target"},
         {"{\"format\": \"fuseplan.target\"}", "\"version\" is missing"},
         {"{\"format\": \"fuseplan.target\", \"version\": 2, \"caches\": []}", "upgrade"},
@@ -200,6 +219,7 @@ int main(void)
         cmocka_unit_test(builtins_load_under_their_names),
         cmocka_unit_test(version_1_still_loads),
         cmocka_unit_test(times_are_exact_and_rounded_up_once),
+        cmocka_unit_test(a_launch_overhead_replaces_that_of_every_kernel_but_a_view),
         cmocka_unit_test(a_byte_order_mark_and_capitals_are_fine),
         cmocka_unit_test(bad_json_names_the_file_and_the_field),
         cmocka_unit_test(a_wrong_name_or_path_says_so),

@@ -13,6 +13,7 @@ class Form:
     """`signature` and `body` are ONNX text. An input in capitals becomes a seeded weight.
 
     A target's outcome is the operators written, views aside, or "!" and the reason of a refusal.
+    The target `ort+` is `ort` with the kernels that it leaves out for being slow.
     """
 
     name: str
@@ -78,6 +79,8 @@ INTEGERS = {
     "by2": [2],
     "split_heads": [0, 0, 2, 4],
     "join_heads": [0, 0, 8],
+    "split_wide": [0, 0, 2, 12],
+    "join_wide": [0, 0, 24],
     "pairs": [0, 0, 0, 8],
     "rows_of_5": [-1, 5],
 }
@@ -132,7 +135,7 @@ ACTIVATIONS = [
         biased(GELU),
         {"ort": "Add ms.Gelu"},
     ),
-    Form("relu6", MAP, "r = Relu(x) y = Clip(r, c_minus_one, c_six)", {"onnx": "Clip"}),
+    Form("relu6", MAP, "r = Relu(x) y = Clip(r, c_minus_one, c_six)", everywhere("Clip")),
     Form(
         "clip_below_0", MAP, "c = Clip(x, c_minus_three, c_minus_one) y = Relu(c)", {"onnx": "Clip"}
     ),
@@ -246,25 +249,25 @@ ROWS = [
         "add_layer_norm",
         RESIDUAL,
         f"b = Add(a, C) x = Add(b, r) y = {LN}(x, G, B)",
-        {"ort": f"ms.Skip{LN}", "onnx": "!unsupported"},
+        {"ort+": f"ms.Skip{LN}", "ort": "!unsupported", "onnx": "!unsupported"},
     ),
     Form(
         "add_layer_norm_no_shift",
         RESIDUAL.replace(", T[n,3,8] x", ""),
         f"b = Add(a, C) x = Add(b, r) y = {LN}(x, G)",
-        {"ort": f"ms.Skip{LN}"},
+        {"ort+": f"ms.Skip{LN}"},
     ),
     Form(
         "add_layer_norm_rank_4",
         RESIDUAL.replace("n,3,8", "n,2,3,8"),
         f"x = Add(a, r) y = {LN}(x, G)",
-        {"ort": "!rank"},
+        {"ort+": "!rank"},
     ),
     Form(
         "add_rms_norm",
         RESIDUAL,
         "b = Add(a, C) x = Add(b, r) " + rms(end=SCALED),
-        {"ort": f"ms.SkipSimplified{LN}"},
+        {"ort+": f"ms.SkipSimplified{LN}"},
         17,
     ),
     Form(
@@ -358,6 +361,13 @@ PRODUCTS = [
             {"onnx": f"Gemm {activation}", "ort": "ms.FusedGemm"},
         )
         for activation in ["Relu", "Tanh", "Sigmoid"]
+    ),
+    Form("gemm_no_bias_relu", LAYER, "p = MatMul(x, W) y = Relu(p)", {"ort+": "ms.FusedGemm"}),
+    Form(
+        "gemm_any_depth_relu",
+        "(T[3,n] x, T[n,4] w, T[4] B) => (T[3,4] y)",
+        "p = MatMul(x, w) s = Add(p, B) y = Relu(s)",
+        {"ort": "Gemm Relu"},
     ),
     Form(
         "stacks_transposed",
@@ -533,6 +543,21 @@ ATTENTIONS = [
         {"onnx": "!mask"},
         23,
     ),
+    Form(
+        "attention_one_query_wide_values",
+        "(T[n,1,8] a, T[n,5,8] b, T[n,5,24] c) => (T[n,1,24] y)",
+        PACKED_ATTENTION.replace("c, split_heads", "c, split_wide").replace(
+            "join_heads", "join_wide"
+        ),
+        {"ort": "ms.MultiHeadAttention"},
+    ),
+    Form(
+        "attention_one_key_head",
+        HEADED.replace("2,5", "1,5"),
+        ATTENTION,
+        {"onnx": "Attention"},
+        23,
+    ),
     Form("rope", rotated("n,2,s,8", "n,1,s,4"), HALVES, {"onnx": ROPE, "ort": ROPE}, 23),
     Form("rope_packed", rotated("n,s,2,8", "n,s,1,4"), HALVES, {"onnx": ROPE}, 23),
     Form("rope_neighbours", rotated("n,2,3,8", "n,1,3,4"), NEIGHBOURS, {"onnx": ROPE}, 23),
@@ -546,6 +571,13 @@ ATTENTIONS = [
         rotated("n,2,s,12", "s,4").replace("] x", "] z"),
         PARTIAL,
         {"ort": f"ms.{ROPE}"},
+    ),
+    Form(
+        "rope_partial_23",
+        rotated("n,2,s,12", "n,1,s,4").replace("] x", "] z"),
+        PARTIAL,
+        {"onnx": ROPE},
+        23,
     ),
     Form(
         "rope_wide_tables",

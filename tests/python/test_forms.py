@@ -87,14 +87,25 @@ def assert_same_function(original, fused, specials=()):
     assert ran >= 2
 
 
+def target_with(name, kernels, folder):
+    target = json.loads(output("targets", name))
+    target["kernels"] |= kernels
+    (folder / "target.json").write_text(json.dumps(target))
+    return folder / "target.json"
+
+
 def fuse(path, *options):
     fused = path.with_name("fused.onnx")
     return run("fuse", path, "-o", fused, *options), fused
 
 
 @pytest.mark.parametrize(("form", "target"), OUTCOMES)
-def test_form(form, target, model_file):
+def test_form(form, target, model_file, tmp_path):
     original, outcome = form.model(), form.outcomes[target]
+    is_ort = target.startswith("ort")
+    if target == "ort+":
+        slow = ["add_layer_norm", "add_rms_norm", "matmul_activation"]
+        target = target_with("ort", {kind: {} for kind in slow}, tmp_path)
     path, options = model_file(original), ["--target", target, *planned_dims(original)]
     plan = plan_json(path, *options)
     result, fused_path = fuse(path, *options)
@@ -106,9 +117,9 @@ def test_form(form, target, model_file):
     else:
         assert operators(fused) == sorted(outcome.split())
     assert [o.version for o in fused.opset_import if not o.domain] == [form.opset]
-    if target != "ort" or UNCHECKED.isdisjoint(operators(fused)):
+    if not is_ort or UNCHECKED.isdisjoint(operators(fused)):
         onnx.checker.check_model(fused, full_check=True)
-    if target in {"onnx", "ort"}:
+    if is_ort or target == "onnx":
         assert not fused.functions
     assert_same_function(original, fused, form.specials)
     if not fused.functions:
@@ -172,10 +183,10 @@ def test_weights_that_would_not_survive_folding_stay(target, dtype, name, value,
 
 def test_a_kernel_with_its_own_speed_stays_a_function(model_file, tmp_path):
     """An operator would be costed at the target's plain rates, and not as the plan said."""
-    target = json.loads(output("targets", "cpu"))
-    target["kernels"] = {"softmax": {"efficiency": 0.9}}
-    (tmp_path / "slow.json").write_text(json.dumps(target))
-    _, fused = fuse(model_file(form_named("softmax").model()), "--target", tmp_path / "slow.json")
+    target = target_with("cpu", {"softmax": {"efficiency": 0.99}}, tmp_path)
+    _, fused = fuse(
+        model_file(form_named("softmax").model()), "--target", target, "--ban", "generic"
+    )
     assert operators(onnx.load(fused)) == ["softmax"]
 
 

@@ -26,6 +26,8 @@ static fp_refusal guard(fp_match *m)
 
     if (isnan(low) || isnan(high))
         return FP_REFUSE(CLIP_BOUNDS, m->values[clip], "has a bound that is NaN");
+    /* The new Clip reads its bounds as the old one did. */
+    m->counts.absorbed = 0;
     if (relu_is_last)
         high = fmax(high, 0);
     FP_SKETCH(m, RELU_CLIP, m->values[X])->params.bounds_params =

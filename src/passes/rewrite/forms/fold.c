@@ -30,12 +30,22 @@ static bool is_folded_in(const fp_node *conv, uint32_t slot)
 
 /* ---- Finding the numbers --------------------------------------------------------------------- */
 
+/* 0 when it is not a number. */
+static uint64_t count_of(fp_exprs *x, fp_expr size)
+{
+    uint64_t count;
+
+    return fp_as_count(x, size, &count) ? count : 0;
+}
+
 static bool is_readable(const fp_model *model, const fp_tensor *tensor)
 {
     const fp_payload *payload = tensor->payload;
 
     return (tensor->values && tensor->values->reals) ||
-           (payload && (payload->bytes || (payload->location && model->read_external)));
+           (payload &&
+            payload->size == count_of(model->exprs, fp_type_bytes(model->exprs, tensor->type)) &&
+            (payload->bytes || (payload->location && model->read_external)));
 }
 
 /* The tensor that holds a constant's elements, behind any views; or NULL. */
@@ -61,14 +71,6 @@ static const fp_tensor *stored_tensor(const fp_canonical *canonical, uint32_t id
         id = node->inputs[0];
     }
     return NULL;
-}
-
-/* 0 when it is not a number. */
-static uint64_t count_of(fp_exprs *x, fp_expr size)
-{
-    uint64_t count;
-
-    return fp_as_count(x, size, &count) ? count : 0;
 }
 
 /* The weights as [groups, outer, channels in a group, inner]. */

@@ -58,6 +58,7 @@ static fp_refusal form_gemm(fp_former *f, fp_matmul_params params, bool adds)
     }
     if (fp_proposed(f, BIAS) == FP_NONE)
         params.beta = 1;
+    params.activation_params = (fp_reals){0};
     fp_add_step(f, FP_OP_FUSED_LINEAR, &params, product);
     fp_give_tensor(f, LEFT, fp_proposed(f, LEFT), left);
     fp_give_tensor(f, RIGHT, fp_proposed(f, RIGHT), NULL);

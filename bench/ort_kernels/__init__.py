@@ -1,0 +1,1 @@
+"""Each fused operator of ONNX Runtime against its parts."""
