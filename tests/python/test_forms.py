@@ -8,7 +8,7 @@ import onnx
 import onnx.reference
 import pytest
 
-from cases_forms import FORMS, IMAGE, NORM, Form
+from forms import FORMS, IMAGE, NORM, Form
 from support import cost_json, dim_options, output, plan_json, run, run_onnx
 
 OUTCOMES = [
