@@ -35,10 +35,13 @@ subdir('src')
 
 # The shared igraph loads LAPACK and a dozen other libraries, which takes longer than planning a
 # model. The tool links the few routines that it needs from the archive, where that works.
-igraph_archive = cc.find_library('igraph', static: true, required: false)
+igraph_folder = igraph.get_variable(pkgconfig: 'libdir', default_value: '/')
+igraph_archive = cc.find_library('igraph', dirs: igraph_folder, static: true, required: false)
 archive_dependencies = [igraph.partial_dependency(compile_args: true, includes: true), igraph_archive]
 archive_dependencies += other_dependencies
-archive_links = igraph_archive.found() and cc.links('''
+# An archive from another folder may be of another version than the headers.
+archive_matches = igraph_archive.found() and import('fs').exists(igraph_folder / 'libigraph.a')
+archive_links = archive_matches and cc.links('''
   #include <igraph.h>
   int main(void)
   {

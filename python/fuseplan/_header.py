@@ -53,6 +53,8 @@ class CostOptions(Structure):
         ("sizes", SizeOptions),
         ("warnings", Sink),
         ("convention", c_int),
+        ("registry", pointer),
+        ("passes", pointer),
     )
 
 
@@ -70,6 +72,8 @@ class PlanOptions(Structure):
         ("strategy", c_int),
         ("budget", c_uint32),
         ("flags", c_uint64),
+        ("registry", pointer),
+        ("passes", pointer),
     )
 
 

@@ -1,4 +1,4 @@
-#include "support.h"
+#include "building.h"
 
 #include <errno.h>
 #include <string.h>
@@ -7,19 +7,6 @@ static const char layer[] = "fuseplan 1\n"
                             "input x: f32[batch, 8]; weight w: f32[8, 16]; weight b: f32[16]\n"
                             "p = matmul(x, w); s = add(p, b); y: f32[7, 7] = relu(s)\n"
                             "z = opaque(y); output z";
-
-static int collect(void *text, const char *bytes, size_t size)
-{
-    fp_text_append(text, bytes, size);
-    return 0;
-}
-
-static int discard(void *context, const char *bytes, size_t size)
-{
-    (void)context;
-    (void)bytes;
-    return size == 0 ? EINVAL : 0;
-}
 
 static int refuse(void *calls, const char *bytes, size_t size)
 {
@@ -107,86 +94,12 @@ static void wrong_calls_are_errors(void **state)
     fp_model_free(model);
 }
 
-static fp_status write_costs(const fp_model *model, fp_error *error)
-{
-    fp_cost_options options = {sizeof options, .warnings = {discard}};
-    fp_costs *costs;
-    fp_status status = fp_costs_create(model, &options, &costs, error);
-
-    for (fp_format format = FP_FORMAT_TEXT; format <= FP_FORMAT_CSV && status == FP_OK; format++)
-        status = fp_costs_write(costs, format, &(fp_sink){discard}, error);
-    fp_costs_free(costs);
-    return status;
-}
-
-static fp_status write_plan(const fp_model *model, fp_error *error)
-{
-    fp_plan *plan;
-    fp_status status = fp_plan_create(model, NULL, &plan, error);
-
-    for (fp_format format = FP_FORMAT_TEXT; format <= FP_FORMAT_CSV && status == FP_OK; format++)
-        status = fp_plan_write(plan, format, &(fp_sink){discard}, error);
-    fp_plan_free(plan);
-    return status;
-}
-
-static fp_status write_sweep(const fp_model *model, fp_error *error)
-{
-    return fp_write_sweep(model, NULL, &(fp_dim_range){"batch", 1, 1}, FP_FORMAT_TEXT,
-                          &(fp_sink){discard}, error);
-}
-
-typedef struct {
-    const char *text;
-    fp_status (*use)(const fp_model *model, fp_error *error);
-} job;
-
-static fp_status checked(fp_status status, const fp_error *error)
-{
-    if (status != FP_OK)
-        assert_contains(error->message, "out of memory");
-    return status;
-}
-
-static fp_status use_a_model(const fp_allocator *allocator, void *context)
-{
-    const job *j = context;
-    fp_error error = {0};
-    fp_model *model;
-    fp_status status = fp_model_open_bytes(j->text, strlen(j->text), allocator, &model, &error);
-
-    if (status == FP_OK)
-        status = j->use(model, &error);
-    fp_model_free(model);
-    return checked(status, &error);
-}
-
-static fp_status compare_with_itself(const fp_allocator *allocator, void *path)
-{
-    fp_error error = {0};
-
-    return checked(
-        fp_write_diff(path, path, NULL, FP_FORMAT_TEXT, allocator, &(fp_sink){discard}, &error),
-        &error);
-}
-
-static void every_allocation_may_fail(void **state)
-{
-    (void)state;
-    fail_each_allocation(use_a_model, &(job){layer, write_costs});
-    fail_each_allocation(use_a_model, &(job){layer, write_plan});
-    fail_each_allocation(use_a_model, &(job){"fuseplan 1; input x: f32[batch]", write_sweep});
-    fail_each_allocation(compare_with_itself, "examples/layer.fuseplan");
-    fail_each_allocation(compare_with_itself, "tests/formats/version1.plan.json");
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(results_outlive_their_model_and_warn_once),
         cmocka_unit_test(options_of_other_versions_are_understood),
         cmocka_unit_test(wrong_calls_are_errors),
-        cmocka_unit_test(every_allocation_may_fail),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

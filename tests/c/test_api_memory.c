@@ -1,0 +1,194 @@
+/* Every public call, with each of its allocations failing in turn. */
+#include "building.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char onnx_path[] = "tests/formats/layer.onnx";
+static const fp_sink nowhere = {discard};
+
+/* What one attempt makes. */
+typedef struct {
+    const fp_allocator *allocator;
+    fp_error *error;
+    fp_registry *registry;
+    fp_model *model, *fused;
+    fp_costs *costs;
+    fp_plan *plan;
+} attempt;
+
+typedef struct {
+    fp_status (*run)(attempt *a);
+} job;
+
+static fp_status try_job(const fp_allocator *allocator, void *context)
+{
+    fp_error error = {0};
+    attempt a = {allocator, &error};
+    fp_status status = ((job *)context)->run(&a);
+
+    if (status != FP_OK)
+        assert_contains(error.message, "out of memory");
+    fp_registry_free(a.registry);
+    fp_model_free(a.model);
+    fp_costs_free(a.costs);
+    fp_plan_free(a.plan);
+    fp_model_free(a.fused);
+    return status;
+}
+
+static fp_status open_text(attempt *a, const char *text)
+{
+    return fp_model_open_bytes(text, strlen(text), a->allocator, &a->model, a->error);
+}
+
+static fp_status open_layer(attempt *a)
+{
+    return open_text(a, "fuseplan 1\n"
+                        "input x: f32[batch, 8]; weight w: f32[8, 16]; weight b: f32[16]\n"
+                        "p = matmul(x, w); s = add(p, b); y: f32[7, 7] = relu(s)\n"
+                        "z = opaque(y); output z");
+}
+
+static fp_status cost_text(attempt *a)
+{
+    fp_cost_options options = {sizeof options, .warnings = nowhere};
+
+    FP_TRY(open_layer(a));
+    FP_TRY(fp_costs_create(a->model, &options, &a->costs, a->error));
+    for (fp_format format = FP_FORMAT_TEXT; format <= FP_FORMAT_CSV; format++)
+        FP_TRY(fp_costs_write(a->costs, format, &nowhere, a->error));
+    return FP_OK;
+}
+
+static fp_status plan_and_explain_text(attempt *a)
+{
+    FP_TRY(open_layer(a));
+    FP_TRY(fp_plan_create(a->model, NULL, &a->plan, a->error));
+    for (fp_format format = FP_FORMAT_TEXT; format <= FP_FORMAT_CSV; format++)
+        FP_TRY(fp_plan_write(a->plan, format, &nowhere, a->error));
+    FP_TRY(fp_plan_explain(a->plan, "s", NULL, FP_FORMAT_TEXT, &nowhere, a->error));
+    FP_TRY(fp_plan_explain(a->plan, "y", "z", FP_FORMAT_JSON, &nowhere, a->error));
+    return fp_plan_write_summary(a->plan, &nowhere, a->error);
+}
+
+static fp_status fuse_onnx(attempt *a)
+{
+    fp_write_options as_text = {sizeof as_text, FP_MODEL_TEXT};
+
+    FP_TRY(fp_model_open(onnx_path, a->allocator, &a->model, a->error));
+    FP_TRY(fp_plan_create(a->model, NULL, &a->plan, a->error));
+    FP_TRY(fp_plan_apply(a->plan, &a->fused, a->error));
+    FP_TRY(fp_model_write(a->fused, NULL, &nowhere, a->error));
+    return fp_model_write(a->fused, &as_text, &nowhere, a->error);
+}
+
+/* The folder is empty afterwards, or it could not be removed. */
+static fp_status save_onnx(attempt *a)
+{
+    char folder[] = "/tmp/fuseplan-XXXXXX", path[64];
+
+    FP_TRY(fp_model_open(onnx_path, a->allocator, &a->model, a->error));
+    assert_non_null(mkdtemp(folder));
+    snprintf(path, sizeof path, "%s/out.onnx", folder);
+
+    fp_status status = fp_model_save(a->model, NULL, path, a->error);
+
+    assert_int_equal(unlink(path) == 0, status == FP_OK);
+    assert_int_equal(rmdir(folder), 0);
+    return status;
+}
+
+static fp_status start_framework(attempt *a)
+{
+    FP_TRY(create_layer_registry(a->allocator, &a->registry, a->error));
+    return build_layer(a->allocator, &a->model, a->error);
+}
+
+static fp_status cost_for_a_framework(attempt *a)
+{
+    fp_pass_options passes = {sizeof passes, .dump_after = "all", .dump = nowhere};
+
+    FP_TRY(start_framework(a));
+
+    fp_cost_options options = {sizeof options,
+                               LAYER_TARGET,
+                               {&(fp_dim_binding){"batch", 2}, 1},
+                               .registry = a->registry,
+                               .passes = &passes};
+
+    return fp_costs_create(a->model, &options, &a->costs, a->error);
+}
+
+static fp_status plan_for_a_framework(attempt *a)
+{
+    fp_pass_options passes = {sizeof passes, .dump_after = "enumerate,rewrite", .dump = nowhere};
+    fp_fusion fusion = {sizeof fusion};
+
+    FP_TRY(start_framework(a));
+
+    fp_plan_options options = {sizeof options, LAYER_TARGET, .registry = a->registry,
+                               .passes = &passes};
+
+    FP_TRY(fp_plan_create(a->model, &options, &a->plan, a->error));
+    FP_TRY(fp_plan_get_fusion(a->plan, 0, &fusion, a->error));
+    FP_TRY(fp_plan_get_fusion(a->plan, 1, &fusion, a->error));
+    assert_string_equal(fusion.kind, "self_gate");
+    assert_int_equal(fusion.fused.overhead_ns, 7);
+    return fp_plan_apply(a->plan, &a->fused, a->error);
+}
+
+static fp_status sweep(attempt *a)
+{
+    FP_TRY(open_text(a, "fuseplan 1; input x: f32[batch]"));
+    return fp_write_sweep(a->model, NULL, &(fp_dim_range){"batch", 1, 1}, FP_FORMAT_TEXT, &nowhere,
+                          a->error);
+}
+
+static fp_status compare(attempt *a, const char *path)
+{
+    return fp_write_diff(path, path, NULL, FP_FORMAT_TEXT, a->allocator, &nowhere, a->error);
+}
+
+static fp_status compare_models(attempt *a)
+{
+    return compare(a, "examples/layer.fuseplan");
+}
+
+static fp_status compare_plans(attempt *a)
+{
+    return compare(a, "tests/formats/version1.plan.json");
+}
+
+static fp_status list_targets(attempt *a)
+{
+    FP_TRY(fp_write_target("cpu", a->allocator, &nowhere, a->error));
+    return fp_write_targets(FP_FORMAT_TEXT, a->allocator, &nowhere, a->error);
+}
+
+static void every_allocation_may_fail(void **state)
+{
+    fail_each_allocation(try_job, *state);
+}
+
+#define JOB(run)                                                                                   \
+    {                                                                                              \
+#run, every_allocation_may_fail, NULL, NULL, &(job)                                        \
+        {                                                                                          \
+            run                                                                                    \
+        }                                                                                          \
+    }
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        JOB(cost_text),    JOB(plan_and_explain_text), JOB(fuse_onnx),
+        JOB(save_onnx),    JOB(cost_for_a_framework),  JOB(plan_for_a_framework),
+        JOB(sweep),        JOB(compare_models),        JOB(compare_plans),
+        JOB(list_targets),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
