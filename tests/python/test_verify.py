@@ -158,15 +158,17 @@ def test_both_branches_of_a_flag_are_compared():
     assert not verify(model("Tanh"), model("Sigmoid"))
 
 
-@pytest.mark.parametrize("kind", ["bfloat16", "float16", "double", "int32", "int8"])
+@pytest.mark.parametrize("kind", ["bfloat16", "float16", "double", "int32", "int8", "int4"])
 def test_every_dtype_crosses_both_ways(kind):
     def model(op):
         number = getattr(onnx.TensorProto, kind.upper())
         body = f"t = Cast <to = 1> (x) u = {op}(t) y = Cast <to = {number}> (u)"
         return unary(body, f"{kind}[n, 8]", f"{kind}[n, 8]")
 
-    assert verify(model("Abs"))
-    assert not verify(model("Abs"), model("Identity"))
+    assert verify(model("Abs"), opset=21)
+    assert not verify(model("Abs"), model("Identity"), opset=21)
+    assert verify(model("Abs"), model("Identity"), opset=21, inputs={"x": [[*range(8)]]})
+    assert not verify(model("Abs"), model("Identity"), opset=21, inputs={"x": [[0] * 7 + [-1]]})
 
 
 def test_sequences_and_strings():

@@ -39,7 +39,8 @@ def _reason(error: Exception) -> str:
     """Shorten the runtime's message to one line, without its codes and source locations."""
     text = " ".join(str(error).split())
     text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : (Load model from .*? failed: ?)?", "", text)
-    return re.sub(r"\S+\.(cc|h):\d+ .*?\)( const)?( \[with .*?\])? ", "", text)[:400].rstrip(".")
+    text = re.sub(r"Non-zero status code returned while running |Status Message: ", "", text)
+    return re.sub(r"\S+\.(cc|h):\d+ ", "", text)[:400].rstrip(".")
 
 
 class Subject:
@@ -106,18 +107,21 @@ def _to_runtime(value: object, *, always: bool) -> object:
     if not isinstance(value, np.ndarray) or value.dtype.kind in "OU":
         return value
     element_type = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
-    if always or _is_foreign(element_type):
-        bits = np.require(value, requirements="C").view(f"u{value.itemsize}")
-        return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, element_type)
-    return value
+    if not always and not _is_foreign(element_type):
+        return value
+    bits = np.require(value, requirements="C").view(f"u{value.itemsize}")
+    if element_type > TensorProto.BFLOAT16:  # Types of 4 bits or fewer are packed in the runtime.
+        packed = onnx.numpy_helper.from_array(value).raw_data.ljust(value.nbytes, b"\0")
+        bits = np.frombuffer(packed, bits.dtype).reshape(value.shape)
+    return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, element_type)
 
 
 def _from_runtime(value: Any) -> object:  # noqa: ANN401 - the runtime ships no types.
     if not _is_foreign(value.element_type()):
         return value.numpy()
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(value.element_type())
     data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
-    return np.frombuffer(data, dtype).reshape(value.shape())
+    tensor = TensorProto(data_type=value.element_type(), dims=value.shape(), raw_data=data)
+    return onnx.numpy_helper.to_array(tensor)
 
 
 class Session:

@@ -155,6 +155,6 @@ class Generator:
             return rng.integers(bounds.min, bounds.max, shape, endpoint=True), "any byte"
         # Never 0, which a division that the roles missed could not take.
         values = rng.integers(1, LARGEST_INTEGER, shape)
-        if role.kind == Kind.ANY and dtype.kind == "i" and self.mood.turn > 0:
+        if role.kind == Kind.ANY and dtype.name.startswith("int") and self.mood.turn > 0:
             values = values * rng.choice([-1, 1], shape)
         return values, "small integers"
