@@ -7,7 +7,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { FIRST_READ_SIZE = 65536 };
+enum {
+    FIRST_READ_SIZE = 65536,
+    /* Touching one byte of a mapped file can bring in this much around it. */
+    LARGEST_PAGE = 2 << 20,
+    EVICTION_STRIDE = 256 << 10,
+};
 
 static const char *advice_for(int cause)
 {
@@ -113,4 +118,18 @@ void fp_file_evict(fp_blob part)
     size_t before = (uintptr_t)part.bytes % (size_t)sysconf(_SC_PAGESIZE);
 
     madvise((char *)part.bytes - before, before + part.size, MADV_DONTNEED);
+}
+
+void fp_window_move(fp_window *window, const void *place)
+{
+    size_t offset = (uintptr_t)place - (uintptr_t)window->mapped.bytes, size = window->mapped.size;
+    size_t low = offset < window->resident ? offset : window->resident;
+    size_t high = offset < window->resident ? window->resident : offset;
+
+    if (offset > size || high - low < EVICTION_STRIDE)
+        return;
+    low = low > LARGEST_PAGE ? low - LARGEST_PAGE : 0;
+    high = size - high > LARGEST_PAGE ? high + LARGEST_PAGE : size;
+    fp_file_evict((fp_blob){(const char *)window->mapped.bytes + low, high - low});
+    window->resident = offset;
 }

@@ -21,4 +21,15 @@ void fp_file_unmap(fp_blob contents);
 /* Takes part of a mapped file out of this process's memory. Reading it brings it back. */
 void fp_file_evict(fp_blob part);
 
+/* Keeps little of a mapped file in memory while it is read. Zero is for bytes that are not mapped.
+ */
+typedef struct {
+    fp_blob mapped;
+    size_t resident; /* the offset around which pages may still be in memory */
+} fp_window;
+
+/* Evicts what lies between the last place and this one, in either order. A place outside the file
+ * changes nothing. */
+void fp_window_move(fp_window *window, const void *place);
+
 #endif

@@ -47,6 +47,7 @@ foreach name : [
   'text_errors',
   'threads',
   'wire',
+  'write',
 ]
   test(name,
     executable('test_' + name, 'test_@0@.c'.format(name),

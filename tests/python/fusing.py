@@ -7,6 +7,7 @@ import onnx
 import pytest
 from onnx import helper
 
+from fuseplan._verify.compare import compare
 from support import TOOL, cost_json, dim_options, output, plan_json, run
 
 # `torch` describes PyTorch's kernels, and ONNX is not written for it.
@@ -28,18 +29,9 @@ def fuse(model, out, *options, tool=TOOL):
 
 
 def assert_match(found, expected):
-    """Compares outputs of ONNX Runtime, or lists of them, by the rule in docs/fusions.md."""
-    if isinstance(expected, list):
-        for one_found, one_expected in zip(found, expected, strict=True):
-            assert_match(one_found, one_expected)
-    elif not isinstance(expected, np.ndarray):
-        assert found == expected
-    elif expected.dtype.kind != "f":
-        np.testing.assert_array_equal(found, expected, strict=True)
-    else:
-        largest = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
-        tolerance = 1e-2 if expected.dtype.itemsize == 2 else 1e-4
-        np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * largest, strict=True)
+    """Compares outputs of ONNX Runtime, or lists of them, as `fuseplan verify` does."""
+    problem = compare(expected, found).problem
+    assert problem is None, problem
 
 
 def random_inputs(model, size):

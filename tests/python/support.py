@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+import sys
 from pathlib import Path
 
 import onnx
@@ -31,6 +32,15 @@ os.environ["PYTHONPATH"] = os.pathsep.join(
 SANITIZER_REPORT = re.compile(r"\w+Sanitizer|:\d+: runtime error: ")
 HANG_SECONDS = 300
 
+# A child starts out with its parent's peak, so a small process has to stand in between.
+MEASURE = """
+import os, sys
+quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], {}, file_actions=quiet), 0)
+print(usage.ru_maxrss * 1024)
+sys.exit(status != 0)
+"""
+
 
 def run(*args, tool=TOOL, **options):
     """Runs the tool and returns its CompletedProcess; `options` go to `subprocess.run`.
@@ -54,6 +64,12 @@ def output(*args, **options):
     result = run(*args, **options)
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+def peak_bytes(*args):
+    """Runs the release build, and returns the most memory that it held."""
+    command = [sys.executable, "-I", "-S", "-c", MEASURE, RELEASE_TOOL, *args]
+    return int(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
 def plan_json(model, *args, **options):

@@ -11,6 +11,7 @@ import pytest
 from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
+from bench import zoo
 from fusing import TARGETS, assert_costs_as_planned, assert_match, check_model, fuse, random_inputs
 from legality import all_cases
 from support import RELEASE_TOOL, REPOSITORY, TOOL, dim_options, run_onnx, save_model
@@ -53,8 +54,6 @@ def test_a_published_model_keeps_its_results(published, tmp_path):
 @pytest.mark.parametrize("second", TARGETS)
 @pytest.mark.parametrize("name", ["gpt2-loss-torchscript", "mobilenetv3-dynamo"])
 def test_fusing_twice_is_safe(zoo_path, name, second, tmp_path):
-    from bench import zoo
-
     feed = zoo.entry(name).inputs(**OTHER)
     # The ban leaves work for the second run, whose functions need names that are taken.
     once = fuse(zoo_path(name), tmp_path / "once.onnx", "--ban", "generic")
@@ -73,38 +72,41 @@ def attempt(function, *args):
         return None
 
 
-def is_random(model):
-    text = model.SerializeToString()
-    return any(word in text for word in (b"Random", b"Bernoulli", b"Multinomial", b"Dropout"))
+def passes(check, *args):
+    return attempt(lambda: check(*args) or True) is not None
 
 
-def check_small_model(model, feeds, path, tool, extra=()):
+def assert_same_behaviour(fused, original, feed, expected):
+    """Of a model that draws random numbers, and so differs from itself, only the shapes repeat."""
+    found = run_onnx(fused, feed)
+    if passes(assert_match, found, expected):
+        return
+    if any(not passes(assert_match, run_onnx(original, feed), expected) for _ in range(8)):
+        assert [value.shape for value in found] == [value.shape for value in expected]
+    else:
+        assert_match(found, expected)
+
+
+def check_small_model(model, feeds, path, tool):
     """Returns whether the runtime could run the original."""
     onnx.save(model, path)
     runs = [(feed, attempt(run_onnx, path, feed)) for feed in feeds]
     runs = [(feed, expected) for feed, expected in runs if expected is not None]
-    is_valid = attempt(lambda: check_model(path) or True)
+    if not runs:
+        return False
+    is_valid = passes(check_model, path)
     checked = set()
-    for target, strategy in itertools.product(TARGETS, ["optimal", "all"]) if runs else ():
-        if strategy == "all" and len(model.graph.node) == 1:
-            continue
-        options = ["--target", target, "--strategy", strategy, *extra]
-        fused = fuse(path, path.with_suffix(".fused"), *options, tool=tool)
+    for target in TARGETS:
+        # On graphs this small, fusing all that is legal tries more than the optimum does.
+        fused = fuse(path, path.with_suffix(".fused"), "--target", target, "--strategy", "all", tool=tool)
         if fused.read_bytes() in checked:
             continue
         checked.add(fused.read_bytes())
         if is_valid:
             check_model(fused, target)
         for feed, expected in runs:
-            found = run_onnx(fused, feed)
-            if (
-                is_random(model)
-                and attempt(lambda: assert_match(run_onnx(path, feed), expected) or True) is None
-            ):  # noqa: B023
-                assert [value.shape for value in found] == [value.shape for value in expected]
-            else:
-                assert_match(found, expected)
-    return bool(runs)
+            assert_same_behaviour(fused, path, feed, expected)
+    return True
 
 
 def check_all(check, named):

@@ -1,32 +1,15 @@
 """Peak memory does not depend on the size of the weights."""
 
-import subprocess
-import sys
-
 import onnx
 import pytest
 from onnx import TensorProto, helper
 
-from support import RELEASE_TOOL
+from support import peak_bytes
 
 LAYERS = 510
 LARGE = 1024  # 510 such square matrices are just under 2 GiB
 # Pages of the mapped file that may be resident at one time.
 SLACK = 8 << 20
-
-# A child starts out with its parent's peak, so a small process has to stand in between.
-MEASURE = """
-import os, sys
-quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], {}, file_actions=quiet), 0)
-print(usage.ru_maxrss * 1024)
-sys.exit(status != 0)
-"""
-
-
-def peak_bytes(path):
-    command = [sys.executable, "-I", "-S", "-c", MEASURE, RELEASE_TOOL, "plan", path]
-    return int(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
 def header(number, length):
@@ -94,7 +77,7 @@ def test_two_gigabytes_of_weights_take_no_memory(tmp_path, save):
     save(large, LARGE)
     try:
         assert sum(file.stat().st_size for file in tmp_path.glob("large.*")) > 2e9
-        assert peak_bytes(large) <= peak_bytes(small) + SLACK
+        assert peak_bytes("plan", large) <= peak_bytes("plan", small) + SLACK
     finally:
         for file in tmp_path.glob("large.*"):
             file.unlink()

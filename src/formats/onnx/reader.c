@@ -4,18 +4,11 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "formats/onnx/external.h"
 #include "formats/onnx/onnx.h"
 #include "formats/onnx/operators.h"
 
-enum {
-    MAX_WARNINGS = 10,
-    MAX_IR_VERSION = 127,
-    /* Touching one byte of a mapped file can bring in this much around it. */
-    LARGEST_PAGE = 2 << 20,
-    EVICTION_STRIDE = 256 << 10,
-};
+enum { MAX_WARNINGS = 10, MAX_IR_VERSION = 127 };
 
 onnx_domain fp_onnx_domain(fp_blob name)
 {
@@ -63,25 +56,14 @@ fp_status fp_onnx_check_bytes(const onnx_reader *reader)
     return fp_onnx_check_fault(&reader->fault, reader->model->source, reader->error);
 }
 
-/* Evicts what lies between the last place and this one, in either order. */
-static void move_to(onnx_reader *reader, const uint8_t *place)
+fp_window fp_onnx_window(const fp_model *model)
 {
-    const uint8_t *start = reader->model->source.bytes;
-    const uint8_t *end = start + reader->model->source.size;
-    const uint8_t *low = place < reader->resident ? place : reader->resident;
-    const uint8_t *high = place < reader->resident ? reader->resident : place;
-
-    if (high - low < EVICTION_STRIDE || reader->model->release_source != fp_file_unmap)
-        return;
-    low = low - start > LARGEST_PAGE ? low - LARGEST_PAGE : start;
-    high = end - high > LARGEST_PAGE ? high + LARGEST_PAGE : end;
-    fp_file_evict((fp_blob){low, (size_t)(high - low)});
-    reader->resident = place;
+    return (fp_window){model->release_source == fp_file_unmap ? model->source : (fp_blob){0}};
 }
 
 bool fp_onnx_next(onnx_reader *reader, fp_wire *message, fp_wire_field *field)
 {
-    move_to(reader, message->at);
+    fp_window_move(&reader->window, message->at);
     return fp_wire_next(message, field);
 }
 
@@ -216,7 +198,7 @@ fp_status fp_onnx_read(fp_model *model, fp_error *error)
         .scratch = fp_arena_make(&model->arena.allocator),
         /* ONNX Runtime runs its own operators also when the model forgets to import them. */
         .opsets.version[ONNX_DOMAIN_MICROSOFT] = 1,
-        .resident = model->source.bytes,
+        .window = fp_onnx_window(model),
     };
     fp_status status = read_model(&reader);
 

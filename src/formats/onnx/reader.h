@@ -2,6 +2,7 @@
 #ifndef FP_FORMATS_ONNX_READER_H
 #define FP_FORMATS_ONNX_READER_H
 
+#include "base/file.h"
 #include "formats/onnx/fields.h"
 #include "ir/build.h"
 
@@ -46,7 +47,7 @@ typedef struct {
     fp_index function_index;
     int64_t expansion; /* see fp_onnx_charge_expansion */
 
-    const uint8_t *resident; /* where the part of a mapped source that is still in memory starts */
+    fp_window window;
     unsigned warning_count;
     bool warned_of_external;
 } onnx_reader;
@@ -116,6 +117,8 @@ fp_dtype fp_onnx_dtype(uint64_t data_type);
 /* Fails once any bytes have proved unreadable. */
 fp_status fp_onnx_check_bytes(const onnx_reader *reader);
 fp_status fp_onnx_check_fault(const fp_wire_fault *fault, fp_blob source, fp_error *error);
+/* Over the source of a model that was loaded. */
+fp_window fp_onnx_window(const fp_model *model);
 /* fp_wire_next, for messages that may hold weights: it lets go of the pages that it has passed. */
 bool fp_onnx_next(onnx_reader *reader, fp_wire *message, fp_wire_field *field);
 /* A copy that lives as long as the model. */

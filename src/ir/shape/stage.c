@@ -70,6 +70,21 @@ static bool is_small(const fp_site *s, const fp_tensor *result)
     return fp_as_count(s->x, fp_elements(s->x, result->type), &count) && count <= FP_MAX_VALUES;
 }
 
+/* A size that is a number in the model as it stands is a constant like any other. A fork may have
+ * sizes bound, so it keeps the answer that it was given. */
+static bool is_fixed(const fp_site *s, const fp_tensor *result)
+{
+    const fp_values *values = result->values;
+    int64_t number;
+
+    if (s->model->parent && result->stage != FP_STAGE_CONSTANT)
+        return false;
+    for (uint32_t i = 0; values && !values->reals && i < values->count; i++)
+        if (!values->ints || !fp_as_int(s->x, values->ints[i], &number))
+            return false;
+    return values != NULL;
+}
+
 void fp_set_stages(const fp_site *s)
 {
     bool follows_sizes = false;
@@ -79,6 +94,9 @@ void fp_set_stages(const fp_site *s)
     for (uint32_t i = 0; stage == FP_STAGE_SIZE && i < s->node->output_count; i++)
         if (fp_result(s, i) && !reads_only_a_shape(s->node->op) && !is_small(s, fp_result(s, i)))
             stage = FP_STAGE_DATA;
+    if (stage == FP_STAGE_SIZE && s->node->output_count == 1 && fp_result(s, 0) &&
+        is_fixed(s, fp_result(s, 0)))
+        stage = FP_STAGE_CONSTANT;
     for (uint32_t i = 0; i < s->node->output_count; i++) {
         fp_tensor *result = fp_result(s, i);
 

@@ -20,8 +20,7 @@ static fp_status search_graph(onnx_writer *w, const fp_graph *graph, fp_wire mes
 {
     fp_wire_field field;
 
-    for (const fp_node *node = graph->nodes.items; fp_wire_seek(&message, ONNX_GRAPH_NODE, &field);
-         node++) {
+    for (const fp_node *node = graph->nodes.items; fp_onnx_next_node(w, &message, &field); node++) {
         /* A function's branch may be taken at another of its calls. */
         for (uint32_t i = 0; node->op != FP_OP_CALL && i < fp_body_count(node); i++) {
             fp_wire body = body_of(field.inner, node->op, i);

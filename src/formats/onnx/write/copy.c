@@ -9,6 +9,7 @@ static const struct {
     uint32_t tag;
     onnx_place inner;
 } ways_to_tensors[] = {
+    {ONNX_IN_MODEL, ONNX_MODEL_GRAPH, ONNX_IN_GRAPH},
     {ONNX_IN_MODEL, ONNX_MODEL_FUNCTION, ONNX_IN_FUNCTION},
     {ONNX_IN_MODEL, ONNX_MODEL_TRAINING, ONNX_IN_TRAINING},
     {ONNX_IN_TRAINING, ONNX_TRAINING_INITIALIZATION, ONNX_IN_GRAPH},
@@ -49,7 +50,9 @@ fp_blob fp_onnx_initializer_name(const fp_wire_field *field)
 
 fp_status fp_onnx_name_initializers(onnx_writer *w, fp_wire graph, fp_pool *names)
 {
-    for (fp_wire_field field; fp_wire_next(&graph, &field);) {
+    fp_wire_field field;
+
+    for (fp_blob whole; fp_onnx_next_whole(w, &graph, &field, &whole);) {
         if (field.tag == ONNX_GRAPH_INITIALIZER || field.tag == ONNX_GRAPH_SPARSE_INITIALIZER) {
             fp_blob name = fp_onnx_initializer_name(&field);
 
@@ -75,7 +78,7 @@ static fp_status copy_message(onnx_writer *w, onnx_draft *out, onnx_place place,
                        FP_MAX_NESTING);
     if (drops_inputs)
         FP_TRY(fp_onnx_name_initializers(w, message, &stored));
-    for (fp_blob whole; fp_onnx_next_whole(&message, &field, &whole);)
+    for (fp_blob whole; fp_onnx_next_whole(w, &message, &field, &whole);)
         if (!drops_inputs || field.tag != ONNX_GRAPH_INPUT ||
             !fp_onnx_pool_has(&stored, fp_wire_string(field.inner, ONNX_VALUE_NAME)))
             FP_TRY(copy_field(w, out, place, &field, whole, depth));

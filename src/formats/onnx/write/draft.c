@@ -3,8 +3,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/file.h"
-
 enum { MAX_VARINT_SIZE = 10, SMALLEST_SPLICE = 8 << 10, PIECE_SIZE = 4 << 20 };
 
 static size_t encode_varint(uint64_t value, char bytes[MAX_VARINT_SIZE])
@@ -97,18 +95,16 @@ void fp_draft_close(onnx_draft *draft, onnx_mark mark)
         draft->splices.items[i].position += width;
 }
 
-static void write_memory(const fp_payload *payload, fp_blob mapped, fp_outlet *out)
+static void write_memory(const fp_payload *payload, fp_window *window, fp_outlet *out)
 {
-    bool is_mapped = (uintptr_t)payload->bytes - (uintptr_t)mapped.bytes < mapped.size;
-
     for (uint64_t done = 0; done < payload->size && !out->cause; done += PIECE_SIZE) {
         uint64_t rest = payload->size - done;
         fp_blob piece = {(const char *)payload->bytes + done,
                          rest < PIECE_SIZE ? rest : PIECE_SIZE};
 
+        fp_window_move(window, piece.bytes);
         fp_outlet_write(out, piece.bytes, piece.size);
-        if (is_mapped)
-            fp_file_evict(piece);
+        fp_window_move(window, (const char *)piece.bytes + piece.size);
     }
 }
 
@@ -125,8 +121,8 @@ static fp_status write_external(const fp_payload *payload, const fp_weight_folde
     return was_read ? FP_OK : fp_external_unreadable(payload, error);
 }
 
-fp_status fp_draft_write(const onnx_draft *draft, const fp_weight_folders *folders, fp_blob mapped,
-                         fp_outlet *out, fp_error *error)
+fp_status fp_draft_write(const onnx_draft *draft, const fp_weight_folders *folders,
+                         fp_window window, fp_outlet *out, fp_error *error)
 {
     const char *own = fp_text_string(&draft->own);
     size_t done = 0;
@@ -137,7 +133,7 @@ fp_status fp_draft_write(const onnx_draft *draft, const fp_weight_folders *folde
         fp_outlet_write(out, own + done, splice->position - done);
         done = splice->position;
         if (splice->payload.bytes)
-            write_memory(&splice->payload, mapped, out);
+            write_memory(&splice->payload, &window, out);
         else if (splice->payload.location)
             FP_TRY(write_external(&splice->payload, folders, out, error));
         else

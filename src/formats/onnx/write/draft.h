@@ -3,6 +3,7 @@
 #ifndef FP_FORMATS_ONNX_WRITE_DRAFT_H
 #define FP_FORMATS_ONNX_WRITE_DRAFT_H
 
+#include "base/file.h"
 #include "base/outlet.h"
 #include "base/text.h"
 #include "formats/onnx/external.h"
@@ -45,8 +46,8 @@ typedef struct {
 onnx_mark fp_draft_open(onnx_draft *draft, uint32_t tag);
 void fp_draft_close(onnx_draft *draft, onnx_mark mark);
 
-/* `mapped` is the part of memory, if any, that can be given back once it has been written. */
-fp_status fp_draft_write(const onnx_draft *draft, const fp_weight_folders *folders, fp_blob mapped,
-                         fp_outlet *out, fp_error *error);
+/* `window` is over the mapped file, if any, that bytes were borrowed from. */
+fp_status fp_draft_write(const onnx_draft *draft, const fp_weight_folders *folders,
+                         fp_window window, fp_outlet *out, fp_error *error);
 
 #endif

@@ -47,7 +47,7 @@ fp_status fp_onnx_write_graph(onnx_writer *w, onnx_draft *out, fp_wire source)
         fp_pool_intern(w->arena, &names, name, strlen(name));
     }
     FP_TRY(fp_onnx_write_nodes(w, &(onnx_block){graph, out}, ONNX_GRAPH_NODE));
-    for (fp_blob whole; fp_onnx_next_whole(&source, &field, &whole);)
+    for (fp_blob whole; fp_onnx_next_whole(w, &source, &field, &whole);)
         if (is_kept(w, &names, &field))
             FP_TRY(fp_onnx_copy_field(w, out, ONNX_IN_GRAPH, &field, whole));
     for (uint32_t t = 0; t < graph->tensors.count; t++) {

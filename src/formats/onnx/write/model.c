@@ -47,7 +47,7 @@ static fp_status survey_graph(onnx_writer *w, fp_wire graph)
 {
     FP_TRY(fp_onnx_name_initializers(w, graph, &w->initializers));
     FP_TRY(fp_onnx_find_dead_branches(w, graph));
-    for (fp_wire_field node; fp_wire_seek(&graph, ONNX_GRAPH_NODE, &node);)
+    for (fp_wire_field node; fp_onnx_next_node(w, &graph, &node);)
         FP_TRY(FP_PUSH(w->arena, &w->source_nodes, node.inner));
     return FP_OK;
 }
@@ -88,7 +88,7 @@ static fp_status write_fields(onnx_writer *w, onnx_draft *out, fp_wire source)
     fp_wire_field field;
 
     fp_draft_number(out, ONNX_MODEL_IR_VERSION, (uint64_t)w->ir_version);
-    for (fp_blob whole; fp_onnx_next_whole(&source, &field, &whole);) {
+    for (fp_blob whole; fp_onnx_next_whole(w, &source, &field, &whole);) {
         if (field.tag == ONNX_MODEL_GRAPH) {
             onnx_mark mark = fp_draft_open(out, field.tag);
 
@@ -110,6 +110,7 @@ fp_status fp_onnx_draft_model(onnx_writer *w)
     fp_wire source = fp_wire_over(w->loaded->source, &w->fault);
 
     w->file.own.arena = w->data.own.arena = w->spare.own.arena = w->arena;
+    w->window = fp_onnx_window(w->loaded);
     FP_TRY(survey(w, source));
     w->ir_version = needed_ir_version(w);
     if (w->ir_version < w->old_ir_version)

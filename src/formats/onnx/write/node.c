@@ -42,7 +42,7 @@ static fp_status copy_node(onnx_writer *w, const onnx_block *block, const fp_nod
     uint32_t inputs = 0, outputs = 0;
     fp_wire_field field;
 
-    for (fp_blob whole; fp_onnx_next_whole(&source, &field, &whole);) {
+    for (fp_blob whole; fp_onnx_next_whole(w, &source, &field, &whole);) {
         fp_blob text = fp_wire_rest(field.inner);
         bool is_note = field.tag == ONNX_NODE_DOC_STRING || field.tag == ONNX_NODE_METADATA;
 

@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "formats/onnx/onnx.h"
 #include "formats/onnx/write/writer.h"
 
@@ -18,17 +17,12 @@
 /* Starts each of our data files, so that one of anyone else's is never removed. */
 static const char data_signature[] = "fuseplan weights 1\n";
 
-static fp_blob mapped_source(const onnx_writer *w)
-{
-    return w->loaded->release_source == fp_file_unmap ? w->loaded->source : (fp_blob){0};
-}
-
 static fp_status start(onnx_writer *w, const fp_model *model, const char *weight_folder)
 {
     for (w->loaded = w->model = model; w->loaded->parent;)
         w->loaded = w->loaded->parent;
-    w->folders =
-        (fp_weight_folders){mapped_source(w).bytes ? w->loaded->name : NULL, weight_folder};
+    w->folders = (fp_weight_folders){
+        fp_onnx_window(w->loaded).mapped.bytes ? w->loaded->name : NULL, weight_folder};
     if (w->loaded->is_onnx)
         return FP_OK;
     return fp_fail(w->error, FP_ERR_UNSUPPORTED,
@@ -48,7 +42,7 @@ static fp_status check_size(const onnx_writer *w, const char *advice)
 
 static fp_status write_draft(const onnx_writer *w, const onnx_draft *draft, fp_outlet *out)
 {
-    return fp_draft_write(draft, &w->folders, mapped_source(w), out, w->error);
+    return fp_draft_write(draft, &w->folders, w->window, out, w->error);
 }
 
 static fp_status check_one_piece(const onnx_writer *w)
@@ -165,6 +159,15 @@ static bool is_data_name(const char *location, const char *model_name)
     return strcmp(rest + (digits ? digits + 1 : 0), ".data") == 0;
 }
 
+static bool source_names(const onnx_writer *w, const char *location)
+{
+    fp_wire source = fp_wire_over(w->loaded->source, &(fp_wire_fault){0});
+
+    /* A weight that was folded is no longer among those that are copied. */
+    return fp_onnx_pool_has(&w->locations, (fp_blob){location, strlen(location)}) ||
+           fp_blob_is(fp_onnx_first_location(source), location);
+}
+
 /* The data file that was written for the model now at `path`, if nothing else is known to need it.
  * Else NULL. */
 static const char *own_data_path(const onnx_writer *w, const char *path)
@@ -185,8 +188,7 @@ static const char *own_data_path(const onnx_writer *w, const char *path)
     if (!location || !is_data_name(location, path + folder) || !has_signature(path, location))
         return NULL;
     /* The input may be a copy of the old model. */
-    if (fp_onnx_pool_has(&w->locations, (fp_blob){location, strlen(location)}) &&
-        !is_same_file(&old, w->folders.model_path))
+    if (!is_same_file(&old, w->folders.model_path) && source_names(w, location))
         return NULL;
     return fp_arena_format(w->arena, "%.*s%s", (int)folder, path, location);
 }

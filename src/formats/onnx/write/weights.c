@@ -106,7 +106,7 @@ static fp_status copy_external(onnx_writer *w, onnx_draft *out, fp_wire tensor)
     fp_wire fields = tensor;
     fp_wire_field field;
 
-    for (fp_blob whole; fp_onnx_next_whole(&fields, &field, &whole);)
+    for (fp_blob whole; fp_onnx_next_whole(w, &fields, &field, &whole);)
         if (field.tag != ONNX_TENSOR_EXTERNAL_DATA && field.tag != ONNX_TENSOR_DATA_LOCATION &&
             field.tag != ONNX_TENSOR_RAW_DATA)
             fp_draft_bytes(out, whole);
@@ -140,7 +140,7 @@ fp_status fp_onnx_copy_tensor(onnx_writer *w, onnx_draft *out, fp_wire message, 
         fp_draft_bytes(out, fp_wire_rest(message));
         return FP_OK;
     }
-    for (fp_blob whole; fp_onnx_next_whole(&fields, &field, &whole);) {
+    for (fp_blob whole; fp_onnx_next_whole(w, &fields, &field, &whole);) {
         if (holds_plain_bytes(message, &field))
             moved = (fp_payload){field.inner.at, field.value};
         else if (field.tag != ONNX_TENSOR_EXTERNAL_DATA)

@@ -35,6 +35,7 @@ typedef struct {
     FP_VEC(uint64_t) range_offsets;
     fp_pool locations; /* the source's data files */
 
+    fp_window window;
     fp_wire_fault fault;
     int64_t old_ir_version, ir_version;
     FP_VEC(onnx_import) imports;
@@ -51,14 +52,25 @@ typedef struct {
     onnx_draft spare; /* room for the next body */
 } onnx_writer;
 
-/* fp_wire_next, which also gives the field as it stands in the file. */
-static inline bool fp_onnx_next_whole(fp_wire *message, fp_wire_field *field, fp_blob *whole)
+/* As fp_onnx_next, and it also gives the field as it stands in the file. */
+static inline bool fp_onnx_next_whole(onnx_writer *w, fp_wire *message, fp_wire_field *field,
+                                      fp_blob *whole)
 {
+    fp_window_move(&w->window, message->at);
+
     const uint8_t *start = message->at;
     bool found = fp_wire_next(message, field);
 
     *whole = (fp_blob){start, (size_t)(message->at - start)};
     return found;
+}
+
+static inline bool fp_onnx_next_node(onnx_writer *w, fp_wire *graph, fp_wire_field *node)
+{
+    for (fp_blob whole; fp_onnx_next_whole(w, graph, node, &whole);)
+        if (node->tag == ONNX_GRAPH_NODE)
+            return true;
+    return false;
 }
 
 static inline bool fp_onnx_pool_has(const fp_pool *pool, fp_blob name)
