@@ -3,13 +3,12 @@
 import functools
 import itertools
 
-import onnxruntime
 import pytest
 
 pytest.register_assert_rewrite("support", "fusing")
 
 from bench import zoo  # noqa: E402 - `support` must be registered before it is imported.
-from support import save_model  # noqa: E402
+from support import save_model, set_runtime_log_level  # noqa: E402
 
 ZOO_FIXTURES = {"zoo_entry", "published", "zoo_path"}
 
@@ -50,6 +49,6 @@ def zoo_path():
 @pytest.fixture
 def quiet_runtime():
     """ONNX Runtime logs each model that it cannot run."""
-    onnxruntime.set_default_logger_severity(4)
+    set_runtime_log_level(4)
     yield
-    onnxruntime.set_default_logger_severity(2)
+    set_runtime_log_level(2)

@@ -104,6 +104,11 @@ def save_model(directory, model, name="model.onnx", opset=17):
     return path
 
 
+def set_runtime_log_level(level):
+    """Here, since PyTorch cannot load if ONNX Runtime is imported before `onnx` is."""
+    onnxruntime.set_default_logger_severity(level)
+
+
 def run_onnx(model, inputs):
     """Returns the outputs of a path or ModelProto in ONNX Runtime, with its own fusions off."""
     options = onnxruntime.SessionOptions()
