@@ -119,7 +119,8 @@ static fp_status extract_members(extract *e, fp_ids absorbed)
 fp_status fp_recognise(fp_planner *planner, fp_ids members, const char *function,
                        const fp_fused_kernel **kernel)
 {
-    fp_proposal group = {.kernel = is_of_kind(function, FP_GENERIC_KIND) ? FP_GENERIC_KIND : function};
+    fp_proposal group = {.kernel =
+                             is_of_kind(function, FP_GENERIC_KIND) ? FP_GENERIC_KIND : function};
     fp_fused_kernel *made = FP_NEW(planner->arena, fp_fused_kernel, 1);
 
     FP_TRY_ALLOC(made);

@@ -193,6 +193,14 @@ ROWS = [
         "log_softmax", CUBE, softmax(end="l = Log(t) y = Sub(s, l)"), everywhere("LogSoftmax"), 13
     ),
     Form(
+        "log_softmax_f64",
+        CUBE,
+        softmax(end="l = Log(t) y = Sub(s, l)"),
+        {"onnx": "!dtype"},
+        13,
+        "double",
+    ),
+    Form(
         "layer_norm",
         "(T[n,3,8] x, T[8] G, T[1,1,8] B) => (T[n,3,8] y)",
         layer_norm(end=DRESSED),

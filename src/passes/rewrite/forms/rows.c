@@ -13,7 +13,9 @@ fp_refusal fp_form_softmax(fp_former *f)
     int axis = fp_resolve_axis(params.axis, rows->rank);
     bool flattens = f->model->opset < ONE_AXIS_OPSET;
 
-    FP_REQUIRE(fp_check_precision(f, FP_IEEE_FLOATS));
+    /* In f64, the runtime's LogSoftmax does not make NaN of all of a row that holds Inf. */
+    FP_REQUIRE(
+        fp_check_precision(f, f->node->op == FP_OP_SOFTMAX ? FP_IEEE_FLOATS : FP_F32_OR_F16));
     if (flattens && !params.flatten && axis != rows->rank - 1)
         return FP_REFUSE(OPSET, f->form->result, "runs over an inner axis, which needs opset 13");
     if (params.flatten && !flattens) {
