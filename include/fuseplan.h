@@ -278,6 +278,32 @@ typedef struct fp_pass_options {
     fp_sink dump;           /* takes the graph after each of those, in the text IR */
 } fp_pass_options;
 
+/* ---- Measured times -------------------------------------------------------------------------- */
+
+typedef enum fp_objective {
+    FP_OBJECTIVE_MEDIAN = 0,
+    FP_OBJECTIVE_P95 = 1 /* plans for tail latency */
+} fp_objective;
+
+#define FP_ANY_HARDWARE "any"
+
+/* Profiles that correct a target's times: local ones before community ones, and among those the
+ * last. Zero uses none. One from other hardware or another backend is FP_ERR_UNSUPPORTED. */
+typedef struct fp_profile_choice {
+    fp_objective objective;
+    const char *const *paths;
+    size_t count;
+    /* Words of the device's name, such as "H100", or FP_ANY_HARDWARE. NULL: the device that the
+     * target names, or else this machine's processor. */
+    const char *hardware;
+} fp_profile_choice;
+
+/* What a time was measured on. Only equal ones merge. With `device` NULL it is this machine's
+ * processor, and so is a NULL `architecture`; any other NULL is empty. */
+typedef struct fp_hardware {
+    const char *device, *architecture, *driver;
+} fp_hardware;
+
 /* ---- Costs ----------------------------------------------------------------------------------- */
 
 typedef enum fp_convention {
@@ -295,6 +321,7 @@ typedef struct fp_cost_options {
     fp_convention convention;
     const fp_registry *registry; /* its cost functions count in FP_CONVENTION_KERNEL */
     const fp_pass_options *passes;
+    fp_profile_choice profiles;
 } fp_cost_options;
 
 /* The cost of each node of a model. */
@@ -345,6 +372,7 @@ typedef struct fp_plan_options {
     const fp_registry
         *registry; /* if it has a kind, or a function for the target, `cache` is not used */
     const fp_pass_options *passes;
+    fp_profile_choice profiles;
 } fp_plan_options;
 
 /* The fusions chosen for a model, and why the others were not. */
@@ -453,6 +481,40 @@ FP_API fp_status fp_model_write(const fp_model *model, const fp_write_options *o
  * weights, or takes 2 GiB or more, the weights go to a data file beside it. */
 FP_API fp_status fp_model_save(const fp_model *model, const fp_write_options *options,
                                const char *path, fp_error *error);
+
+/* ---- Profiles -------------------------------------------------------------------------------- */
+
+/* Writes one line of telemetry: the kernel that runs `node` under this plan, alone or as part of its
+ * fusion, took that long. `node` is as in fp_fusion. `hardware` may be NULL. A node that runs no
+ * kernel, or more than one, is FP_ERR_UNSUPPORTED. After the first call, it takes constant time. */
+FP_API fp_status fp_plan_record(const fp_plan *plan, uint64_t node, double nanoseconds,
+                                const fp_hardware *hardware, const fp_sink *sink, fp_error *error);
+
+typedef struct fp_profile_options {
+    size_t size;
+    const char *const *paths;
+    size_t count;
+    fp_sink warnings;
+    /* For fp_profile_show, whose estimates to show; NULL: each backend's built-in target. For a
+     * trace, the target that it is a measurement of; NULL: "ort". */
+    const char *target;
+    const fp_model *model; /* that a trace is of */
+    fp_hardware hardware;  /* that a trace was made on */
+} fp_profile_options;
+
+/* Each reads the files at `paths`. A bad line or cell is skipped with a warning, and a file of
+ * another kind is FP_ERR_FORMAT. */
+
+/* Sums up telemetry, and traces of ONNX Runtime's profiler, as a local profile. */
+FP_API fp_status fp_profile_import(const fp_profile_options *options, const fp_allocator *allocator,
+                                   const fp_sink *sink, fp_error *error);
+/* Combines profiles as a community profile. */
+FP_API fp_status fp_profile_merge(const fp_profile_options *options, const fp_allocator *allocator,
+                                  const fp_sink *sink, fp_error *error);
+/* Shows one profile's times against the estimates. */
+FP_API fp_status fp_profile_show(const fp_profile_options *options, fp_format format,
+                                 const fp_allocator *allocator, const fp_sink *sink,
+                                 fp_error *error);
 
 /* ---- Comparing ------------------------------------------------------------------------------- */
 

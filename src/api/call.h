@@ -35,6 +35,11 @@ fp_status fp_finish_report(fp_stream *stream, fp_status status, fp_error *error)
 fp_status fp_open_target(fp_arena *arena, const char *name, const fp_target **target,
                          fp_error *error);
 
+/* The same, with its times corrected by the profiles. */
+fp_status fp_open_profiled_target(fp_arena *arena, const char *name,
+                                  const fp_profile_choice *profiles, const fp_sink *warnings,
+                                  const fp_target **target, fp_error *error);
+
 /* Puts the model's name before the message of a failure, and returns `status`. */
 fp_status fp_blame(const fp_model *model, fp_status status, fp_error *error);
 
@@ -60,6 +65,9 @@ typedef fp_status fp_size_binder(const fp_model *model, const fp_size_options *g
 fp_status fp_start_passes(const fp_model *model, const fp_pass_options *given,
                           const fp_size_options *numbers, fp_size_binder *bind, fp_run *run,
                           fp_error *error);
+
+/* NULL when out of memory. */
+struct fp_recorder *fp_recorder_create(fp_arena *arena);
 
 /* Costs with every size bound, by assumption if need be; else as fp_costs_create. */
 fp_status fp_costs_create_assuming(const fp_model *model, const fp_cost_options *options,

@@ -43,7 +43,7 @@ static fp_status compare_plans(fp_stream *stream, const side *sides, const fp_co
                                error));
     FP_TRY(fp_copy_options(given, &options, sizeof options, error));
     if (options.target || options.sizes.dim_count || options.sizes.shape_count ||
-        options.convention)
+        options.convention || options.profiles.count)
         return fp_fail(error, FP_ERR_ARGUMENT,
                        "a saved plan has its own target and sizes; leave those options out");
     return fp_report_plan_diff(stream, format, &plans[0], &plans[1]);

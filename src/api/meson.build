@@ -8,6 +8,8 @@ sources += files(
   'fusions.c',
   'model.c',
   'plan.c',
+  'profile.c',
+  'record.c',
   'registry.c',
   'sweep.c',
   'targets.c',

@@ -51,14 +51,16 @@ static fp_status make_plan(const fp_model *model, const fp_run *run, const fp_pl
         .no_memo = options->flags & FP_PLAN_NO_MEMO,
     };
 
-    FP_TRY(fp_open_target(&fork->arena, options->target, &settings.target, error));
+    FP_TRY(fp_open_profiled_target(&fork->arena, options->target, &options->profiles, &options->warnings, &settings.target, error));
     FP_TRY(fp_adopt_costs(options->registry, settings.target, fork, &settings.bindings));
     FP_TRY(fp_adopt_kinds(options->registry, settings.target, fork, &settings.kinds));
     FP_TRY(
         fp_blame(fork, fp_plan_model(&plan->passes, fork, &settings, &plan->fusion, error), error));
     plan->described = FP_NEW(&fork->arena, const fp_fusion *, plan->fusion.fusions.count);
 
-    fp_status status = plan->described
+    plan->recorder = fp_recorder_create(&fork->arena);
+
+    fp_status status = plan->described && plan->recorder
                            ? fp_tell_warnings(plan->fusion.canonical.model, &options->warnings)
                            : FP_ERR_NOMEM;
 

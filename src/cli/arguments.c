@@ -16,6 +16,7 @@ const option options[OPTION_KINDS] = {
 static const char *const formats[] = {"text", "json", "csv"};
 static const char *const model_formats[] = {"onnx", "text"};
 static const char *const conventions[] = {"kernel", "onnx"};
+static const char *const objectives[] = {"median", "p95"};
 static const char *const strategies[] = {"optimal", "greedy", "all", "none"};
 
 fp_status fail(fp_error *error, fp_status status, const char *format, ...)
@@ -204,6 +205,17 @@ static fp_status set_option(request *r, option_id id, char *value, fp_error *err
         return set_number(id, value, &r->runs, error);
     case OPTION_TOLERANCE:
         return set_tolerance(r, value, error);
+    case OPTION_PROFILE:
+        r->profile_paths[r->profiles.count++] = value;
+        break;
+    case OPTION_HARDWARE:
+        r->profiles.hardware = value;
+        break;
+    case OPTION_MODEL:
+        r->model = value;
+        break;
+    case OPTION_OBJECTIVE:
+        return choose(id, value, objectives, COUNT_OF(objectives), &r->profiles.objective, error);
     case OPTION_BUDGET:
         return set_budget(r, value, error);
     case OPTION_STRATEGY:
@@ -321,10 +333,11 @@ static bool make_room(request *r, int count, char **arguments)
     r->operands.items = calloc(room, sizeof *r->operands.items);
     r->pins.items = calloc(room, sizeof *r->pins.items);
     r->bans.items = calloc(room, sizeof *r->bans.items);
+    r->profiles.paths = r->profile_paths = calloc(room, sizeof *r->profile_paths);
     r->sizes.dims = r->dims = calloc(room, sizeof *r->dims);
     r->sizes.shapes = r->shapes = calloc(room, sizeof *r->shapes);
     r->numbers = calloc(characters, sizeof *r->numbers);
-    return r->operands.items && r->pins.items && r->bans.items && r->dims && r->shapes &&
+    return r->operands.items && r->pins.items && r->bans.items && r->profile_paths && r->dims && r->shapes &&
            r->numbers;
 }
 
@@ -356,6 +369,7 @@ void free_request(request *r)
     free((void *)r->operands.items);
     free((void *)r->pins.items);
     free((void *)r->bans.items);
+    free((void *)r->profile_paths);
     free(r->dims);
     free(r->shapes);
     free(r->numbers);

@@ -46,11 +46,14 @@ typedef struct {
     uint64_t seed, runs;
     double tolerance;
     word_list pins, bans;
+    fp_profile_choice profiles;
+    const char *model;
     fp_size_options sizes;
     fp_pass_options passes;
     fp_dim_range range; /* if it has a name */
 
     /* Room for as many of each as the arguments could hold. */
+    const char **profile_paths;
     fp_dim_binding *dims;
     fp_shape_binding *shapes;
     uint64_t *numbers;
@@ -70,6 +73,10 @@ typedef struct {
 
 /* The first is the default. Ends with one that has no name. */
 extern const command commands[];
+
+/* ---- profile.c ------------------------------------------------------------------------------- */
+
+fp_status run_profile(const request *r, const fp_sink *sink, fp_error *error);
 
 /* ---- arguments.c ----------------------------------------------------------------------------- */
 
@@ -96,6 +103,8 @@ void print_help(const command *c, FILE *out);
 /* ---- output.c -------------------------------------------------------------------------------- */
 
 fp_sink stream_sink(FILE *stream);
+/* Prints each warning as a line of standard error. */
+fp_sink warning_sink(void);
 /* For fp_pass_options.timed. */
 void print_pass_time(void *context, const char *pass, uint64_t nanoseconds);
 /* Flushes, and returns a failure to write, or else `status`. */

@@ -1,19 +1,13 @@
 #include "cli.h"
 
-static int print_warning(void *context, const char *bytes, size_t size)
-{
-    (void)context;
-    fprintf(stderr, "fuseplan: warning: %.*s\n", (int)size, bytes);
-    return 0;
-}
-
 static fp_cost_options cost_options(const request *r)
 {
     return (fp_cost_options){
         .size = sizeof(fp_cost_options),
         .target = r->target,
         .sizes = r->sizes,
-        .warnings = {print_warning},
+        .profiles = r->profiles,
+        .warnings = warning_sink(),
         .passes = &r->passes,
         .convention = r->convention,
     };
@@ -25,7 +19,8 @@ static fp_plan_options plan_options(const request *r)
         .size = sizeof(fp_plan_options),
         .target = r->target,
         .sizes = r->sizes,
-        .warnings = {print_warning},
+        .profiles = r->profiles,
+        .warnings = warning_sink(),
         .passes = &r->passes,
         .pins = r->pins.items,
         .pin_count = r->pins.count,
@@ -74,7 +69,7 @@ static fp_status run_plan(const request *r, const fp_sink *sink, fp_error *error
 static fp_status write_fused(const fp_plan *plan, const request *r, const fp_sink *sink,
                              fp_error *error)
 {
-    fp_write_options settings = {sizeof settings, r->model_format, r->weights, {print_warning}};
+    fp_write_options settings = {sizeof settings, r->model_format, r->weights, warning_sink()};
     fp_sink summary = stream_sink(stderr);
     fp_model *fused;
     fp_status status = fp_plan_apply(plan, &fused, error);
@@ -149,7 +144,7 @@ static fp_status run_targets(const request *r, const fp_sink *sink, fp_error *er
 }
 
 #define REPORTS (TAKES(FORMAT) | TAKES(OUTPUT))
-#define PRICES (TAKES(TARGET) | TAKES(DIM) | TAKES(SHAPE))
+#define PRICES (TAKES(TARGET) | TAKES(PROFILE) | TAKES(OBJECTIVE) | TAKES(HARDWARE) | TAKES(DIM) | TAKES(SHAPE))
 #define PASSES (TAKES(TIME_PASSES) | TAKES(DUMP_AFTER))
 #define PLANS                                                                                      \
     (PRICES | TAKES(STRATEGY) | TAKES(PIN) | TAKES(BAN) | TAKES(CACHE) | TAKES(BUDGET) |           \
@@ -182,6 +177,11 @@ const command commands[] = {
      "Models are compared by op type, with sizes assumed as for `plan`.\n"
      "Save a plan with `fuseplan plan MODEL -o A.json`. The report is text or JSON.",
      2, 2, REPORTS | PRICES | TAKES(COUNT), run_diff},
+    {"profile", "import|merge|show FILE...", "Makes, combines and shows measured profiles.",
+     "import  sums up telemetry, or ONNX Runtime's trace and its --model, as a local profile.\n"
+     "merge   combines profiles from many deployments as a community profile.\n"
+     "show    lists a profile's times against the estimates of its target, or of --target.",
+     2, SIZE_MAX, REPORTS | TAKES(TARGET) | TAKES(HARDWARE) | TAKES(MODEL), run_profile},
     {"formulas", "", "Lists every op and its formula.",
      "Each formula is the real cost function, run on a sample node with symbolic sizes.", 0, 0,
      REPORTS | TAKES(COUNT), run_formulas},

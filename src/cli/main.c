@@ -43,6 +43,13 @@ static fp_status check_usage(const command *c, const request *r, fp_error *error
         return fail(error, FP_ERR_ARGUMENT, "'%s' is one argument too many; use `fuseplan %s%s%s`",
                     r->operands.items[c->max_operands], c->name, *c->operands ? " " : "",
                     c->operands);
+    for (size_t i = 0; r->output && i <= r->profiles.count; i++) {
+        const char *input = i < r->profiles.count ? r->profiles.paths[i] : r->model;
+
+        if (input && is_same_file(r->output, input))
+            return fail(error, FP_ERR_ARGUMENT,
+                        "%s: the output would overwrite its input; choose another name", r->output);
+    }
     for (size_t i = 0; r->output && !c->writes_model && i < r->operands.count; i++)
         if (is_same_file(r->output, r->operands.items[i]))
             return fail(error, FP_ERR_ARGUMENT,

@@ -6,4 +6,5 @@ cli_sources = files(
   'main.c',
   'output.c',
   'python.c',
+  'profile.c',
 )

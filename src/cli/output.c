@@ -21,6 +21,18 @@ void print_pass_time(void *context, const char *pass, uint64_t nanoseconds)
     fprintf(stderr, "# %-12s %10.3f ms\n", pass, (double)nanoseconds / 1e6);
 }
 
+static int print_warning(void *context, const char *bytes, size_t size)
+{
+    (void)context;
+    fprintf(stderr, "fuseplan: warning: %.*s\n", (int)size, bytes);
+    return 0;
+}
+
+fp_sink warning_sink(void)
+{
+    return (fp_sink){print_warning};
+}
+
 fp_status finish_stdout(fp_status status, fp_error *error)
 {
     if (fflush(stdout) == 0 && !ferror(stdout))

@@ -43,6 +43,7 @@ static fp_cost costlier(fp_exprs *x, fp_cost a, fp_cost b)
         .bytes_moved = fp_max(x, a.bytes_moved, b.bytes_moved),
         .overhead_ns = fp_max(x, a.overhead_ns, b.overhead_ns),
         .time_ps = a.time_ps > b.time_ps ? a.time_ps : b.time_ps,
+        .sources = a.sources | b.sources,
         .timed = a.timed && b.timed,
     };
 }

@@ -33,15 +33,32 @@ static inline fp_formula fp_infeasible(const char *reason)
     return (fp_formula){.status = FP_INFEASIBLE, .reason = reason};
 }
 
+/* Where a time is from. A sum has the sources of all its terms, and an estimate has none. */
+enum {
+    FP_SOURCE_LOCAL = 1,
+    FP_SOURCE_COMMUNITY = 2,
+    FP_SOURCE_INTERPOLATED = 4, /* from cells of its kind at other sizes */
+    FP_SOURCE_SCALED = 8,       /* an estimate, scaled by cells of other kinds */
+};
+
 /* A CostEstimate in numbers, with its time on a target. */
 typedef struct {
     uint64_t flops, bytes_moved, overhead_ns;
     uint64_t time_ps;
+    uint64_t correction_ps; /* what profiles added to the estimate, modulo 2^64 */
+    uint64_t sources;
 } fp_price;
+
+static inline uint64_t fp_estimated_ps(const fp_price *price)
+{
+    return price->time_ps - price->correction_ps;
+}
 
 /* Adds `part` to `total`; false on overflow. */
 static inline bool fp_price_add(fp_price *total, const fp_price *part)
 {
+    total->correction_ps += part->correction_ps;
+    total->sources |= part->sources;
     return !__builtin_add_overflow(total->flops, part->flops, &total->flops) &&
            !__builtin_add_overflow(total->bytes_moved, part->bytes_moved, &total->bytes_moved) &&
            !__builtin_add_overflow(total->overhead_ns, part->overhead_ns, &total->overhead_ns) &&
@@ -55,6 +72,8 @@ typedef struct {
     fp_cost_status status;
     const char *reason; /* static text, unless counted */
     uint64_t time_ps;
+    uint64_t correction_ps; /* as in a price, but 0 for a node with bodies */
+    uint8_t sources;
     bool timed; /* else `time_ps` means nothing: a count is no number, or it is past 64 bits */
 } fp_cost;
 

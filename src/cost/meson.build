@@ -21,4 +21,5 @@ sources += files(
   'workload.c',
 )
 
+subdir('profile')
 subdir('targets')

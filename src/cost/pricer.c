@@ -265,6 +265,8 @@ fp_cost fp_launch_cost(const fp_pricer *pricer, const fp_kernel *kernel, const f
 
     cost.timed = fp_target_time(pricer->options.target, kernel, &work, &price) && concrete;
     cost.time_ps = cost.timed ? price.time_ps : 0;
+    cost.correction_ps = cost.timed ? price.correction_ps : 0;
+    cost.sources = cost.timed ? (uint8_t)price.sources : 0;
     cost.bytes_moved = formula->bytes_moved;
     cost.overhead_ns = fp_count(x, price.overhead_ns);
     return cost;
@@ -281,7 +283,7 @@ static fp_cost cost_from(fp_pricer *pricer, const fp_graph *graph, const fp_node
     if (cost.status == FP_COUNTED && counts_kernels(pricer) &&
         fp_target_is_free(pricer->options.target, node->op)) {
         cost.overhead_ns = FP_NOUGHT;
-        cost.time_ps = 0;
+        cost.time_ps = cost.correction_ps = cost.sources = 0;
         cost.timed = true;
     }
     return cost;

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "cost/profile/refine.h"
+
 __extension__ typedef unsigned __int128 wide;
 
 enum { PS_PER_NS = 1000 };
@@ -19,6 +21,11 @@ const char *fp_target_description(const fp_target *target)
 const char *fp_target_backend(const fp_target *target)
 {
     return target->backend;
+}
+
+bool fp_target_is_refined(const fp_target *target)
+{
+    return target->refinement != NULL;
 }
 
 const char *fp_target_json(const fp_target *target)
@@ -78,7 +85,7 @@ static wide picoseconds(uint64_t count, uint64_t rate, uint64_t efficiency)
     return (work + speed - 1) / speed;
 }
 
-bool fp_target_time(const fp_target *target, const fp_kernel *kernel, const fp_workload *work,
+static bool estimate_time(const fp_target *target, const fp_kernel *kernel, const fp_workload *work,
                     fp_price *price)
 {
     *price = (fp_price){work->flops, work->bytes_moved, work->overhead_ns};
@@ -96,4 +103,11 @@ bool fp_target_time(const fp_target *target, const fp_kernel *kernel, const fp_w
 
     price->time_ps = time > UINT64_MAX ? UINT64_MAX : (uint64_t)time;
     return time <= UINT64_MAX;
+}
+
+bool fp_target_time(const fp_target *target, const fp_kernel *kernel, const fp_workload *work,
+                    fp_price *price)
+{
+    return estimate_time(target, kernel, work, price) &&
+           (!target->refinement || fp_refine_price(target->refinement, kernel, work, price));
 }

@@ -5,6 +5,7 @@
 #include "cost/workload.h"
 
 typedef struct fp_target fp_target;
+typedef struct fp_refinement fp_refinement;
 
 /* One entry of the target's "kernels": a named fused kind, or "generic". */
 typedef struct {
@@ -47,6 +48,8 @@ const char *fp_target_name(const fp_target *target);
 const char *fp_target_description(const fp_target *target);
 /* What cost functions are bound to (cost/bindings.h). */
 const char *fp_target_backend(const fp_target *target);
+/* Whether profiles correct its times (cost/profile/refine.h). */
+bool fp_target_is_refined(const fp_target *target);
 /* The text that it was read from. */
 const char *fp_target_json(const fp_target *target);
 double fp_target_flops_per_ns(const fp_target *target);
@@ -60,7 +63,7 @@ const fp_kernel *fp_target_kernel(const fp_target *target, const char *kind);
 bool fp_target_is_free(const fp_target *target, fp_op op);
 bool fp_target_writes(const fp_target *target, fp_writing way);
 
-/* The price of one launch; every static time comes from here. `kernel` is NULL for an unfused
+/* The price of one launch; every time comes from here. `kernel` is NULL for an unfused
  * node; its own overhead, else the target's, replaces the workload's. False on overflow. */
 bool fp_target_time(const fp_target *target, const fp_kernel *kernel, const fp_workload *work,
                     fp_price *price);

@@ -16,6 +16,8 @@ struct fp_target {
     FP_VEC(fp_kernel) kernels;
     bool writes[FP_WRITING_COUNT];
     bool is_free[FP_OP_COUNT];
+    const char *hardware;            /* words of its device's name; NULL for the machine at hand */
+    const fp_refinement *refinement; /* or NULL */
     uint8_t digest[16];
 };
 

@@ -269,7 +269,7 @@ static fp_status check_format(const reader *r)
 static fp_status read_target(const reader *r, fp_target *target)
 {
     static const char *const fields[] = {"format",  "version",      "name",         "description",
-                                         "backend", "flops_per_ns", "bytes_per_ns", "overhead_ns",
+                                         "backend", "hardware", "flops_per_ns", "bytes_per_ns", "overhead_ns",
                                          "writes",  "kernels",      "free_ops",     NULL};
 
     FP_TRY(check_format(r));
@@ -279,6 +279,7 @@ static fp_status read_target(const reader *r, fp_target *target)
     target->backend = target->name;
     target->description = "";
     FP_TRY(read_string(r, "backend", &target->backend));
+    FP_TRY(read_string(r, "hardware", &target->hardware));
     FP_TRY(read_string(r, "description", &target->description));
     FP_TRY(read_rate(r, "flops_per_ns", &target->flops_rate));
     FP_TRY(read_rate(r, "bytes_per_ns", &target->bytes_rate));

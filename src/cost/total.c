@@ -47,6 +47,7 @@ bool fp_tally_add(fp_exprs *x, fp_tally *tally, const fp_cost *cost)
             tally->reason = cost->reason;
         return true;
     }
+    tally->sources |= cost->sources;
     tally->kernels +=
         is_work(cost->flops) || is_work(cost->bytes_moved) || is_work(cost->overhead_ns);
     tally->untimed +=
@@ -64,6 +65,7 @@ fp_total fp_tally_total(fp_exprs *x, const fp_tally *tally)
         .overhead_ns = fp_running_sum_value(x, &tally->overhead_ns),
         .reason = tally->reason,
         .time_ps = tally->untimed ? 0 : tally->time_ps,
+        .sources = tally->sources,
         .timed = tally->untimed == 0,
     };
 

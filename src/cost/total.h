@@ -29,6 +29,7 @@ typedef struct {
 typedef struct {
     fp_running_sum flops, bytes_moved, overhead_ns;
     uint64_t time_ps;
+    uint8_t sources;
     uint32_t nodes, kernels, uncounted, untimed;
     const char *reason;
 } fp_tally;

@@ -123,6 +123,17 @@ static void describe_attention(fp_exprs *x, const fp_node_view *n, fp_workload *
 
 /* ---- One node -------------------------------------------------------------------------------- */
 
+static uint64_t inner_run(const fp_exprs *x, const fp_node_view *n)
+{
+    if (n->op == FP_OP_TRANSPOSE) {
+        fp_ints perm = ((const fp_transpose_params *)n->params)->perm;
+
+        if (perm.count == 0 || perm.items[perm.count - 1] != (int64_t)perm.count - 1)
+            return 1;
+    }
+    return number(x, fp_dim(fp_view_result(n), -1));
+}
+
 static void describe_operands(fp_exprs *x, const fp_node_view *n, fp_workload *work)
 {
     bool is_map = fp_op_is(n->op, FP_TRAIT_MAP);
@@ -133,6 +144,8 @@ static void describe_operands(fp_exprs *x, const fp_node_view *n, fp_workload *w
         work->broadcast |= elements > 1 && elements < work->output_elements;
         work->strided |= fp_view_input(n, slot)->has_strides;
     }
+    if (work->broadcast || n->op == FP_OP_TRANSPOSE)
+        work->run = inner_run(x, n);
 }
 
 static void describe_class(fp_exprs *x, const fp_node_view *n, fp_workload *work)
@@ -269,6 +282,7 @@ void fp_workload_join(fp_workload *group, const fp_workload *member)
     joined.op = FP_OP_OPAQUE;
     joined.input_elements = larger(group->input_elements, member->input_elements);
     joined.output_elements = larger(group->output_elements, member->output_elements);
+    joined.run = larger(group->run, member->run);
     joined.reductions = group->reductions + member->reductions;
     joined.broadcast = group->broadcast || member->broadcast;
     joined.strided = group->strided || member->strided || member->op == FP_OP_TRANSPOSE;

@@ -25,6 +25,8 @@ typedef struct {
     uint64_t flops, bytes_moved, overhead_ns;
     /* Of its first operand and first result; of a group, the largest among its members. */
     uint64_t input_elements, output_elements;
+    /* Of a broadcast or a transpose: the length of the innermost loop, which is slow when short. */
+    uint64_t run;
     uint64_t rows, row_length;
     /* `batch` products of [m, k] by [k, n]. A convolution: groups, result positions, and a group's
      * filters and their elements. Attention: heads over the whole batch, queries, keys, width. */

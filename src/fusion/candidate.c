@@ -101,6 +101,7 @@ fp_status fp_assess(fp_planner *planner, const fp_kernel *kernel, fp_candidate *
     }
     candidate->priced = true;
     candidate->fused = record.fused;
+    candidate->kernel = kernel;
     candidate->made_by_runtime = kernel->made_by_runtime;
     candidate->refusal = check_bans(planner, kernel, candidate);
     if (candidate->refusal.reason == FP_ACCEPTED &&

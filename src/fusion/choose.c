@@ -125,6 +125,7 @@ static fp_status apply_choice(const chooser *c, const choice *made, fp_plan_tota
         total->price.bytes_moved -= parts.bytes_moved;
         total->price.overhead_ns -= parts.overhead_ns;
         total->price.time_ps -= parts.time_ps;
+        total->price.correction_ps -= parts.correction_ps;
         if (!fp_price_add(&total->price, &fusion->fused))
             return fp_fail(c->error, FP_ERR_OVERFLOW, "overflow in the total after fusing '%s'",
                            fp_node_title(planner->graph, fusion->members[0]));

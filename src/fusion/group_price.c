@@ -125,6 +125,8 @@ static void add_kernel(fp_pricing *pricing, const fp_kernel *kernel, fp_formula 
              !fp_target_time(pricing->target, kernel, work, &price) ||
              !fp_price_add(&record->fused, &price))
         record->status = FP_INFEASIBLE;
+    else if (pricing->witness && price.time_ps > 0)
+        *pricing->witness = (fp_launches){pricing->witness->count + 1, *work};
 }
 
 fp_memo_record fp_price_in_turn(fp_pricing *pricing, const fp_kernel *kernel,
@@ -172,6 +174,8 @@ fp_status fp_price_group(fp_pricing *pricing, const fp_flow *flow, const fp_kern
 {
     fp_memo_key key = {0};
 
+    if (pricing->witness)
+        return work_out(pricing, flow, kernel, proposal, record);
     if (pricing->memo.limit > 0)
         FP_TRY(fp_digest_group(pricing, flow, kernel, proposal, &key));
 

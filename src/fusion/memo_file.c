@@ -4,7 +4,7 @@
 
 #include <xxhash.h>
 
-enum { FORMAT = 1, WORD = 8, HEAD_SIZE = 2 * WORD, ENTRY_SIZE = 7 * WORD, TAIL_SIZE = 2 * WORD };
+enum { FORMAT = 2, WORD = 8, HEAD_SIZE = 2 * WORD, ENTRY_SIZE = 9 * WORD, TAIL_SIZE = 2 * WORD };
 
 static const char magic[WORD] = "fprices";
 
@@ -48,6 +48,8 @@ void fp_memo_encode(const fp_memo *memo, const char *version, uint8_t *bytes)
         put_word(&at, entry->record.fused.bytes_moved);
         put_word(&at, entry->record.fused.overhead_ns);
         put_word(&at, entry->record.fused.time_ps);
+        put_word(&at, entry->record.fused.correction_ps);
+        put_word(&at, entry->record.fused.sources);
         put_word(&at, entry->record.status);
     }
 
@@ -84,8 +86,8 @@ fp_status fp_memo_decode(fp_memo *memo, uint32_t most, const char *version, fp_b
         fp_memo_entry entry = {
             .key = {get_word(words, 0), get_word(words, 1)},
             .record.fused = {get_word(words, 2), get_word(words, 3), get_word(words, 4),
-                             get_word(words, 5)},
-            .record.status = (fp_cost_status)get_word(words, 6),
+                             get_word(words, 5), get_word(words, 6), get_word(words, 7)},
+            .record.status = (fp_cost_status)get_word(words, 8),
         };
 
         FP_TRY(fp_memo_add(memo, &entry));

@@ -76,6 +76,8 @@ static fp_status add_signature(fp_pricing *pricing, uint32_t id, fp_error *error
                         fp_as_count(pricing->x, cost.bytes_moved, &signature.price.bytes_moved) &&
                         fp_as_count(pricing->x, cost.overhead_ns, &signature.price.overhead_ns);
     signature.price.time_ps = cost.time_ps;
+    signature.price.correction_ps = cost.correction_ps;
+    signature.price.sources = cost.sources;
     if (!signature.counted) {
         signature.price = (fp_price){0};
         signature.why_uncounted = cost.reason ? cost.reason : "a size is not bound";

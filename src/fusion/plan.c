@@ -53,6 +53,34 @@ bool fp_proposal_price(const fp_fusion_plan *plan, const fp_proposal *proposal, 
     return record.status == FP_COUNTED;
 }
 
+/* A plan keeps prices and no workloads, so the fusion is priced once more. */
+static fp_status witness_launches(fp_planner *planner, fp_candidate fusion, fp_launches *launches)
+{
+    FP_TRY(fp_find_boundary(&planner->flow, fp_members(&fusion)));
+    planner->pricing.witness = launches;
+
+    fp_status status = fp_assess(planner, fusion.kernel, &fusion);
+
+    planner->pricing.witness = NULL;
+    return status == FP_OK ? fp_arena_status(planner->arena) : status;
+}
+
+fp_status fp_launches_of(const fp_fusion_plan *plan, uint32_t node, uint32_t *count,
+                         fp_workload *last)
+{
+    const fp_signature *signature = fp_signature_of(&plan->planner->pricing, node);
+    fp_launches launches = {0};
+
+    if (plan->chosen_of[node] != FP_NONE)
+        FP_TRY(witness_launches(plan->planner, plan->candidates[plan->chosen_of[node]], &launches));
+    else if (signature->price.time_ps > 0)
+        launches = (fp_launches){1 + fp_body_count(&plan->planner->graph->nodes.items[node]),
+                                 signature->work};
+    *count = launches.count;
+    *last = launches.last;
+    return FP_OK;
+}
+
 bool fp_is_generic(const fp_candidate *candidate)
 {
     return strcmp(candidate->kind, FP_GENERIC_KIND) == 0;

@@ -18,6 +18,11 @@ typedef struct {
 } fp_signature;
 
 typedef struct {
+    uint32_t count;
+    fp_workload last;
+} fp_launches;
+
+typedef struct {
     fp_arena *arena;
     fp_exprs *x;
     const fp_graph *graph;
@@ -30,6 +35,7 @@ typedef struct {
     uint32_t *signature_of;      /* by node */
     FP_VEC(uint64_t) words;      /* the key being built */
     FP_VEC(fp_expr) reads;
+    fp_launches *witness; /* if set, it is told of each launch of a group, and the memo is not */
 } fp_pricing;
 
 /* Prices every node of the model's graph. All fields of `pricing` but keys_must_last start as zero.

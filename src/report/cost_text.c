@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "report/page.h"
+#include "report/sources.h"
 #include "report/spelling.h"
 
 enum { MAX_OP_ROWS = 12, MAX_NODE_ROWS = 8, MAX_LISTED_SYMBOLS = 8 };
@@ -98,6 +99,8 @@ static void print_totals(cost_page *page)
         fp_paragraph(page->stream, "Totals");
     if (total->cost.timed)
         print_total(page, "Time (estimate)", is_void ? "" : fp_in_time(total->cost.time_ps).text);
+    if (total->cost.timed && total->cost.sources)
+        print_total(page, "Times are at worst", fp_source_phrase(total->cost.sources));
     print_total(page, "FLOPs", is_void ? "" : amount(page, total->cost.flops, fp_in_flops));
     if (has_times(page)) {
         print_total(page, "Bytes moved",

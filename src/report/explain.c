@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "report/page.h"
+#include "report/sources.h"
 
 enum { MAX_NAMES = 8, MAX_RIVALS = 3 };
 
@@ -67,6 +68,22 @@ static void add_prices(const page *p, const fp_candidate *candidate, fp_text *ou
                    fp_in_time(fused > parts ? fused - parts : parts - fused).text);
 }
 
+/* Where the two times are from, and whether the estimates alone would decide otherwise. */
+static void add_sources(const page *p, const fp_candidate *candidate, fp_text *out)
+{
+    fp_price parts = fp_candidate_parts(p->plan, candidate), fused = candidate->fused;
+    uint64_t estimated_parts = fp_estimated_ps(&parts), estimated = fp_estimated_ps(&fused);
+
+    if (!fused.sources)
+        return;
+    fp_text_format(out, " The fused time is %s; that of the parts is %s.",
+                   fp_source_phrase(fused.sources), fp_source_phrase(parts.sources));
+    if ((estimated < estimated_parts) != (fused.time_ps < parts.time_ps))
+        fp_text_format(out, " This reverses the static decision: the estimates were %s fused "
+                            "against %s apart.",
+                       fp_in_time(estimated).text, fp_in_time(estimated_parts).text);
+}
+
 static fp_status print_fusion(page *p, const fp_candidate *fusion)
 {
     fp_text line = {.arena = &p->stream->scratch};
@@ -84,8 +101,11 @@ static fp_status print_fusion(page *p, const fp_candidate *fusion)
                      contents.count > MAX_NAMES ? " and more" : "");
     fp_text_clear(&line);
     add_prices(p, fusion, &line);
-    fp_paragraph(p->stream, "  Estimate: %s. It moves %s instead of %s.", fp_text_string(&line),
-                 fp_in_bytes(fusion->fused.bytes_moved).text, fp_in_bytes(parts.bytes_moved).text);
+    fp_text_format(&line, ". It moves %s instead of %s.",
+                   fp_in_bytes(fusion->fused.bytes_moved).text, fp_in_bytes(parts.bytes_moved).text);
+    add_sources(p, fusion, &line);
+    fp_paragraph(p->stream, "  %s: %s", fusion->fused.sources ? "Time" : "Estimate",
+                 fp_text_string(&line));
     return FP_OK;
 }
 
@@ -113,6 +133,10 @@ static fp_status print_standing(page *p, const fp_standing *standing)
     else if (standing->price.time_ps == 0)
         fp_paragraph(p->stream,
                      "%s is not fused. It launches no kernel, so there is nothing to save.", who);
+    else if (standing->price.sources)
+        fp_paragraph(p->stream, "%s is not fused. Alone it takes %s, which is %s.", who,
+                     fp_in_time(standing->price.time_ps).text,
+                     fp_source_phrase(standing->price.sources));
     else
         fp_paragraph(p->stream, "%s is not fused. Alone it takes an estimated %s.", who,
                      fp_in_time(standing->price.time_ps).text);
@@ -165,6 +189,7 @@ static fp_status print_alternative(page *p, const fp_alternative *alternative)
     } else {
         add_prices(p, candidate, &line);
         fp_text_add(&line, ".");
+        add_sources(p, candidate, &line);
     }
     if (fp_could_gain(alternative)) {
         add_rivals(p, alternative, &line);

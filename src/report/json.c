@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/quote.h"
+#include "report/sources.h"
 
 static void add_escape(fp_text *out, const char **at)
 {
@@ -137,12 +138,23 @@ void fp_json_count(fp_json *json, const char *key, fp_speller *speller, fp_expr 
         fp_json_string(json, key, fp_spell(speller, count));
 }
 
+static void write_sources(fp_json *json, uint64_t sources)
+{
+    if (!sources)
+        return;
+    fp_json_string(json, "source", fp_source_name(sources));
+    fp_json_string(json, "basis", fp_basis_name(sources));
+}
+
 void fp_json_price(fp_json *json, const fp_price *price)
 {
     fp_json_number(json, "flops", price->flops);
     fp_json_number(json, "bytes", price->bytes_moved);
     fp_json_number(json, "overhead_ns", price->overhead_ns);
     fp_json_time(json, "time_ns", price->time_ps);
+    write_sources(json, price->sources);
+    if (price->sources)
+        fp_json_time(json, "estimate_ns", fp_estimated_ps(price));
 }
 
 void fp_json_cost(fp_json *json, fp_speller *speller, const fp_cost *cost)
@@ -154,6 +166,7 @@ void fp_json_cost(fp_json *json, fp_speller *speller, const fp_cost *cost)
         fp_json_time(json, "time_ns", cost->time_ps);
     else
         fp_json_string(json, "time_ns", NULL);
+    write_sources(json, cost->timed ? cost->sources : 0);
 }
 
 void fp_json_dims(fp_json *json, const fp_sizes *sizes)

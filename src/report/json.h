@@ -37,7 +37,8 @@ void fp_json_ids(fp_json *json, const char *key, fp_ids ids);
 /* A number, an expression as a string, or null. */
 void fp_json_count(fp_json *json, const char *key, fp_speller *speller, fp_expr count);
 
-/* The four members of a cost, in the object that is open. */
+/* The four members of a cost, and its source if a profile has a part in it, in the object that is
+ * open. */
 void fp_json_price(fp_json *json, const fp_price *price);
 void fp_json_cost(fp_json *json, fp_speller *speller, const fp_cost *cost);
 

@@ -17,6 +17,7 @@ struct fp_plan {
     const fp_model *source;      /* the caller's */
     fp_pass_manager passes;      /* for the rewrite */
     const fp_fusion **described; /* by chosen fusion: NULL until the caller asks for it */
+    struct fp_recorder *recorder; /* for fp_plan_record */
 };
 
 static inline const char *fp_selection_name(fp_selection strategy)

@@ -4,6 +4,7 @@
 #include "report/csv.h"
 #include "report/explain.h"
 #include "report/json.h"
+#include "report/sources.h"
 
 /* The buffers that every candidate reuses. */
 typedef struct {
@@ -87,7 +88,7 @@ static fp_status write_candidate(fp_json *json, lister *l, const char *key,
         write_refusal(json, l, fp_reason_name(candidate->refusal.reason), candidate);
     write_prices(json, l, candidate);
     if (is_chosen) {
-        fp_json_string(json, "source", "static");
+        fp_json_string(json, "source", fp_source_name(candidate->fused.sources));
         FP_TRY(write_contents(json, l, candidate));
     }
     if (candidate->pinned)

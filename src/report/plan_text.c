@@ -5,6 +5,7 @@
 
 #include "base/quote.h"
 #include "report/outline.h"
+#include "report/sources.h"
 
 enum { MAX_FUSION_ROWS = 12, MAX_REFUSAL_ROWS = 4, MAX_LISTED_OPS = 48, MAX_SEEN_OPS = 256 };
 
@@ -64,6 +65,7 @@ static void print_totals(const plan_page *page)
 
     fp_print_plan_figures(page->stream, &before, &after);
     fp_text_add(&page->stream->text, "\n");
+    fp_print_plan_sources(page->stream, plan);
     if (plan->before.uncounted > 0)
         fp_paragraph(page->stream, "These totals leave out %s; `fuseplan cost` says why.",
                      fp_so_many(plan->before.uncounted, "uncounted node").text);
@@ -209,13 +211,14 @@ static void add_fusion_row(const plan_page *page, fp_table *table, const fusion_
     uint64_t time = saves ? group->parts_ps - group->fused_ps : group->fused_ps - group->parts_ps;
 
     FP_ROW(table, fp_arena_format(scratch, "%s%s", saves ? "" : "-", fp_in_time(time).text),
-           fp_times(group->count).text, kind, ops, title_of(page, group->first));
+           fp_times(group->count).text, kind, ops, title_of(page, group->first),
+ group->first && group->first->fused.sources ? fp_source_name(group->first->fused.sources) : "");
 }
 
 static fp_status print_fusions(plan_page *page)
 {
     fp_arena *scratch = &page->stream->scratch;
-    fp_table table = {page->stream, "rrlem"};
+    fp_table table = {page->stream, "rrleml"};
     fusion_group rest = {0};
     group_vec groups = {0};
 
@@ -229,7 +232,7 @@ static fp_status print_fusions(plan_page *page)
         ranked[i] = (fp_ranked){
             (1ULL << 63) + groups.items[i].parts_ps / 2 - groups.items[i].fused_ps / 2, i};
     fp_rank(ranked, groups.count);
-    FP_ROW(&table, "saves", "", "kind", "ops", "first at");
+    FP_ROW(&table, "saves", "", "kind", "ops", "first at", "source");
     for (uint32_t i = 0; i < groups.count; i++) {
         const fusion_group *group = &groups.items[ranked[i].id];
         fp_text ops = {.arena = scratch};

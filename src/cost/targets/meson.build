@@ -5,6 +5,7 @@ foreach name : [
   'h100',
   'onnx',
   'ort',
+  'torch',
 ]
   text = import('fs').read(name + '.json')
   foreach escape : [['\\', '\\\\'], ['"', '\\"'], ['?', '\\?'], ['\r', ''], ['\n', '\\n']]

@@ -1,0 +1,43 @@
+/* Layer 2: a target's estimates, corrected by measurements. */
+#ifndef FP_COST_PROFILE_REFINE_H
+#define FP_COST_PROFILE_REFINE_H
+
+#include "cost/profile/profile.h"
+#include "cost/target.h"
+
+/* A cell that prices kernels. */
+typedef struct {
+    const fp_measurement *measured;
+    double ns;       /* under the objective */
+    uint32_t kind;   /* its number in `kinds` */
+    uint32_t source; /* FP_SOURCE_LOCAL or FP_SOURCE_COMMUNITY */
+} fp_landmark;
+
+struct fp_refinement {
+    const fp_target *estimator; /* the target without it */
+    fp_objective objective;
+    FP_VEC(fp_landmark) landmarks;
+    fp_pool keys;  /* of the landmarks' cells, numbered alike */
+    fp_pool kinds; /* each a kind with a dtype */
+};
+
+/* The bytes of a key that are its kind and its dtype. */
+#define FP_KIND_BYTES offsetof(fp_cell_key, size_class)
+
+/* ---- compose.c ------------------------------------------------------------------------------- */
+
+/* Replaces `*target` by one whose times follow the profiles, and whose digest covers them. A profile
+ * that has nothing for the hardware and the backend is FP_ERR_UNSUPPORTED. */
+fp_status fp_apply_profiles(fp_arena *arena, const fp_profile_choice *choice,
+                            const fp_sink *warnings, const fp_target **target, fp_error *error);
+
+/* ---- refine.c -------------------------------------------------------------------------------- */
+
+/* Corrects the estimated price of one launch. False on overflow. */
+bool fp_refine_price(const fp_refinement *refinement, const fp_kernel *kernel,
+                     const fp_workload *work, fp_price *price);
+
+/* What a target estimates for a measured launch, in picoseconds. */
+uint64_t fp_estimate_launch(const fp_target *target, const fp_workload *work);
+
+#endif
