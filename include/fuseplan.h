@@ -484,9 +484,10 @@ FP_API fp_status fp_model_save(const fp_model *model, const fp_write_options *op
 
 /* ---- Profiles -------------------------------------------------------------------------------- */
 
-/* Writes one line of telemetry: the kernel that runs `node` under this plan, alone or as part of its
- * fusion, took that long. `node` is as in fp_fusion. `hardware` may be NULL. A node that runs no
- * kernel, or more than one, is FP_ERR_UNSUPPORTED. After the first call, it takes constant time. */
+/* Writes one line of telemetry: the kernel that runs `node` under this plan, alone or as part of
+ * its fusion, took that long. `node` is as in fp_fusion. `hardware` may be NULL. A node that runs
+ * no kernel, or more than one, is FP_ERR_UNSUPPORTED. After the first call, it takes constant time.
+ */
 FP_API fp_status fp_plan_record(const fp_plan *plan, uint64_t node, double nanoseconds,
                                 const fp_hardware *hardware, const fp_sink *sink, fp_error *error);
 

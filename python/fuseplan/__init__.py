@@ -1,5 +1,6 @@
 """Decides which operators of a tensor graph to fuse, by cost, and fuses them."""
 
+from fuseplan._calibrate import calibrate
 from fuseplan._costs import Cost, cost
 from fuseplan._errors import (
     ArgumentError,
@@ -24,6 +25,7 @@ __all__ = [
     "ModelWarning",
     "Plan",
     "Verification",
+    "calibrate",
     "cost",
     "fuse",
     "plan",

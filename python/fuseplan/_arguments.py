@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, Self, SupportsIndex, TypeAlias
+from typing import Any, Literal, Protocol, Self, SupportsIndex, TypeAlias
 
 from fuseplan import _header as fp
 from fuseplan._errors import ArgumentError, FileError, ModelError
@@ -24,6 +24,8 @@ Model: TypeAlias = StrPath | bytes | bytearray | memoryview | Serializable
 Dims: TypeAlias = Mapping[str, SupportsIndex]
 Shapes: TypeAlias = Mapping[str, Sequence[SupportsIndex]]
 Node: TypeAlias = str | int
+ProfilePaths: TypeAlias = StrPath | Iterable[StrPath] | None
+Objective: TypeAlias = Literal["median", "p95"]
 
 
 def _stamp(path: StrPath) -> tuple[int, ...] | None:
@@ -162,3 +164,27 @@ class Sizes:
         return fp.SizeOptions(
             c_array(fp.DimBinding, dims), len(dims), c_array(fp.ShapeBinding, shapes), len(shapes)
         )
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """The measurements that correct a target's times. By default there are none."""
+
+    paths: tuple[bytes, ...] = ()
+    objective: int = 0
+    hardware: bytes | None = None
+
+    @classmethod
+    def of(cls, profile: ProfilePaths, objective: str, hardware: str | None) -> Self:
+        """Check and copy a caller's, so that they mean the same from another working directory."""
+        paths = [profile] if isinstance(profile, str | os.PathLike) else profile or ()
+        return cls(
+            tuple(c_path(Path(path).absolute()) for path in paths),
+            choice("objective", objective, fp.OBJECTIVES),
+            None if hardware is None else c_name(hardware),
+        )
+
+    def options(self) -> fp.ProfileChoice:
+        """Return them as the library takes them."""
+        paths = c_array(ctypes.c_char_p, self.paths)
+        return fp.ProfileChoice(self.objective, paths, len(self.paths), self.hardware)

@@ -5,10 +5,12 @@ The C tool parses and checks the arguments, then starts this module with them as
 """
 
 import json
+import signal
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
 
+from fuseplan._calibrate import DEFAULT_SECONDS, calibrate
 from fuseplan._calls import write_file
 from fuseplan._errors import ArgumentError, Error
 from fuseplan._verify import DEFAULT_RUNS, verify
@@ -17,6 +19,7 @@ DONE, FAILED, WRONG_USAGE, INTERRUPTED = 0, 1, 2, 130
 
 KEYS = {
     "command", "operand", "format", "output", "dim", "shape", "inputs", "seed", "tolerance", "runs",
+    "target", "seconds", "device", "threads",
 }  # fmt: skip
 
 
@@ -47,6 +50,29 @@ def _verify(given: dict[str, list[str]]) -> int:
     return DONE if result else FAILED
 
 
+def _calibrate(given: dict[str, list[str]]) -> int:
+    last = {key: values[-1] for key, values in given.items()}
+    if "output" not in last:
+        raise ArgumentError("`calibrate` needs a file to write; add -o PROFILE.json")
+    # A timeout's signal then keeps the measurements too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    calibrate(
+        last.get("operand"),
+        last.get("target", "cpu"),
+        output=last["output"],
+        dims={name: size for name, (size,) in _bindings(given["dim"]).items()},
+        shapes=_bindings(given["shape"]),
+        seconds=float(last.get("seconds", DEFAULT_SECONDS)),
+        device="cuda" if last.get("device") == "cuda" else "cpu",
+        threads=int(last.get("threads", 1)),
+        progress=lambda line: print(f"fuseplan: {line}", file=sys.stderr, flush=True),
+    )
+    return DONE
+
+
+COMMANDS = {"calibrate": _calibrate, "verify": _verify}
+
+
 def main(words: Sequence[str]) -> int:
     """Run a command, and return its exit status."""
     given = defaultdict(list)
@@ -54,9 +80,9 @@ def main(words: Sequence[str]) -> int:
         key, _, value = word.partition("=")
         given[key].append(value)
     try:
-        if given["command"] != ["verify"] or given.keys() - KEYS:
+        if "".join(given["command"]) not in COMMANDS or given.keys() - KEYS:
             raise Error("the Python package is older than this tool; install the same version")
-        return _verify(given)
+        return COMMANDS[given["command"][0]](given)
     except KeyboardInterrupt:
         return INTERRUPTED
     except MemoryError:

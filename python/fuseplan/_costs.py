@@ -9,6 +9,9 @@ from fuseplan import _header as fp
 from fuseplan._arguments import (
     Dims,
     Model,
+    Objective,
+    ProfilePaths,
+    Profiles,
     Shapes,
     Sizes,
     Source,
@@ -25,16 +28,19 @@ class Cost(Report):
 
     __module__ = "fuseplan"
 
-    def __init__(self, source: Source, target: bytes, convention: int, sizes: Sizes) -> None:
+    def __init__(
+        self, source: Source, target: bytes, convention: int, profiles: Profiles, sizes: Sizes
+    ) -> None:
         def write(scope: Scope) -> list[str]:
             size = ctypes.sizeof(fp.CostOptions)
             options = fp.CostOptions(size, target, sizes.options(), scope.warning_sink, convention)
+            options.profiles = profiles.options()
             costs = scope.create("fp_costs_create", "fp_costs_free", scope.open(source), options)
             forms = fp.FORMAT_TEXT, fp.FORMAT_JSON
             return [collect("fp_costs_write", costs, form).decode() for form in forms]
 
         super().__init__(*run(write))
-        self._question = source, target, convention
+        self._question = source, target, convention, profiles
 
     @property
     def total(self) -> CostRecord:
@@ -76,7 +82,13 @@ def cost(
     count: Literal["kernel", "onnx"] = "kernel",
     dims: Dims | None = None,
     shapes: Shapes | None = None,
+    profile: ProfilePaths = None,
+    objective: Objective = "median",
+    hardware: str | None = None,
 ) -> Cost:
     """Count each node's FLOPs, bytes moved and time. Sizes that are not bound stay symbolic."""
     convention = choice("count", count, fp.CONVENTIONS)
-    return Cost(Source.of(model), lasting_target(target), convention, Sizes.of(dims, shapes))
+    profiles = Profiles.of(profile, objective, hardware)
+    return Cost(
+        Source.of(model), lasting_target(target), convention, profiles, Sizes.of(dims, shapes)
+    )

@@ -16,6 +16,7 @@ PLAN_ALL_CANDIDATES = 1
 # In the order of their enums.
 CONVENTIONS = ("kernel", "onnx")
 STRATEGIES = ("optimal", "greedy", "all", "none")
+OBJECTIVES = ("median", "p95")
 
 Write = ctypes.CFUNCTYPE(c_int, pointer, pointer, c_size_t)
 Producer = ctypes.CFUNCTYPE(c_int, pointer, pointer, pointer)
@@ -46,6 +47,23 @@ class SizeOptions(Structure):
     )
 
 
+class ProfileChoice(Structure):
+    _fields_ = (
+        ("objective", c_int),
+        ("paths", POINTER(c_char_p)),
+        ("count", c_size_t),
+        ("hardware", c_char_p),
+    )
+
+
+class Hardware(Structure):
+    _fields_ = (("device", c_char_p), ("architecture", c_char_p), ("driver", c_char_p))
+
+
+class ProfileOptions(Structure):
+    _fields_ = (("size", c_size_t), ("paths", POINTER(c_char_p)), ("count", c_size_t))
+
+
 class CostOptions(Structure):
     _fields_ = (
         ("size", c_size_t),
@@ -55,6 +73,7 @@ class CostOptions(Structure):
         ("convention", c_int),
         ("registry", pointer),
         ("passes", pointer),
+        ("profiles", ProfileChoice),
     )
 
 
@@ -74,6 +93,7 @@ class PlanOptions(Structure):
         ("flags", c_uint64),
         ("registry", pointer),
         ("passes", pointer),
+        ("profiles", ProfileChoice),
     )
 
 
@@ -99,6 +119,9 @@ _FALLIBLE: dict[str, tuple[type, ...]] = {
     "fp_plan_write": (pointer, c_int, _SINK),
     "fp_plan_explain": (pointer, c_char_p, c_char_p, c_int, _SINK),
     "fp_plan_apply": (pointer, _NEW_HANDLE),
+    "fp_plan_record": (pointer, c_uint64, ctypes.c_double, POINTER(Hardware), _SINK),
+    "fp_profile_import": (POINTER(ProfileOptions), pointer, _SINK),
+    "fp_write_target": (c_char_p, pointer, _SINK),
     "fp_write_file": (c_char_p, Producer, pointer),
 }
 _FREES = ("fp_model_free", "fp_costs_free", "fp_plan_free")

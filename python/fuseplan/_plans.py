@@ -10,6 +10,9 @@ from fuseplan._arguments import (
     Dims,
     Model,
     Node,
+    Objective,
+    ProfilePaths,
+    Profiles,
     Shapes,
     Sizes,
     Source,
@@ -40,6 +43,9 @@ class Choices(TypedDict, total=False):
     pins: Pins
     bans: Iterable[Node]
     cache: StrPath | None
+    profile: ProfilePaths
+    objective: Objective
+    hardware: str | None
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,7 @@ class Question:
     pins: list[bytes]
     bans: list[bytes]
     cache: bytes | None
+    profiles: Profiles
     flags: int = 0
 
     @classmethod
@@ -69,6 +76,9 @@ class Question:
             [b",".join(_nodes(pin)) for pin in ([pins] if isinstance(pins, str) else pins)],
             _nodes(bans),
             None if cache is None else c_path(cache),
+            Profiles.of(
+                choices.get("profile"), choices.get("objective", "median"), choices.get("hardware")
+            ),
         )
 
     def plan(self, scope: Scope) -> ctypes.c_void_p:
@@ -85,6 +95,7 @@ class Question:
             cache=self.cache,
             strategy=self.strategy,
             flags=self.flags,
+            profiles=self.profiles.options(),
         )
         return scope.create("fp_plan_create", "fp_plan_free", scope.open(self.source), options)
 
@@ -144,15 +155,28 @@ def plan(
     pins: Pins = (),
     bans: Iterable[Node] = (),
     cache: StrPath | None = None,
+    profile: ProfilePaths = None,
+    objective: Objective = "median",
+    hardware: str | None = None,
     candidates: bool = False,
 ) -> Plan:
     """Choose the fusions of a model: a path, bytes or an onnx.ModelProto.
 
     Each of `pins` lists nodes that must be one fusion. Each of `bans` is a fused kind, or a node,
     that is never fused. With `candidates`, the report lists every candidate that was not chosen.
+    `profile` is one file of measured times, or several; `hardware` names the device that they are
+    of, or is "any".
     """
     choices = Choices(
-        dims=dims, shapes=shapes, strategy=strategy, pins=pins, bans=bans, cache=cache
+        dims=dims,
+        shapes=shapes,
+        strategy=strategy,
+        pins=pins,
+        bans=bans,
+        cache=cache,
+        profile=profile,
+        objective=objective,
+        hardware=hardware,
     )
     flags = fp.PLAN_ALL_CANDIDATES if candidates else 0
     return Plan(replace(Question.of(model, target, choices), flags=flags))
@@ -187,7 +211,8 @@ def fuse(
     """Return the fused model, or save it as the ONNX file `output`, which can be of any size.
 
     `weights` is a folder, besides the model's own, from which external data may be read. The other
-    keywords are those of `plan`: dims, shapes, strategy, pins, bans and cache.
+    keywords are those of `plan`: dims, shapes, strategy, pins, bans, cache, profile, objective
+    and hardware.
     """
     if output is None:
         require("fuse() without output=PATH", "onnx")

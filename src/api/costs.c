@@ -12,7 +12,8 @@ static fp_status annotate(fp_run *run, const fp_cost_options *options, fp_costs 
     FP_TRY_ALLOC(costs);
     *costs = (fp_costs){fork, run->sizes, {.convention = options->convention}};
     costs->pricing.sizes = &costs->sizes.subst;
-    FP_TRY(fp_open_profiled_target(&fork->arena, options->target, &options->profiles, &options->warnings, &costs->pricing.target, error));
+    FP_TRY(fp_open_profiled_target(&fork->arena, options->target, &options->profiles,
+                                   &options->warnings, &costs->pricing.target, error));
     FP_TRY(
         fp_adopt_costs(options->registry, costs->pricing.target, fork, &costs->pricing.bindings));
     FP_TRY(fp_blame(fork, fp_annotate(fork, &costs->pricing, &costs->annotation, error), error));

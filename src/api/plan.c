@@ -51,7 +51,8 @@ static fp_status make_plan(const fp_model *model, const fp_run *run, const fp_pl
         .no_memo = options->flags & FP_PLAN_NO_MEMO,
     };
 
-    FP_TRY(fp_open_profiled_target(&fork->arena, options->target, &options->profiles, &options->warnings, &settings.target, error));
+    FP_TRY(fp_open_profiled_target(&fork->arena, options->target, &options->profiles,
+                                   &options->warnings, &settings.target, error));
     FP_TRY(fp_adopt_costs(options->registry, settings.target, fork, &settings.bindings));
     FP_TRY(fp_adopt_kinds(options->registry, settings.target, fork, &settings.kinds));
     FP_TRY(

@@ -56,8 +56,9 @@ static fp_status find_launch(const fp_plan *plan, uint64_t id, const fp_workload
     if (count != 1)
         return fp_fail(error, FP_ERR_UNSUPPORTED, "node '%s' %s",
                        fp_node_title(canonical->source, (uint32_t)position),
-                       count ? "runs as several kernels; record each, in a plan that has it as a node"
-                             : "is free or uncounted, so no time of it can be recorded");
+                       count
+                           ? "runs as several kernels; record each, in a plan that has it as a node"
+                           : "is free or uncounted, so no time of it can be recorded");
     *launch = plan->recorder->launches[node] =
         fp_arena_copy(&plan->model->arena, &work, 1, sizeof work);
     return fp_arena_status(&plan->model->arena);

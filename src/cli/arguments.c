@@ -12,6 +12,8 @@ const option options[OPTION_KINDS] = {
 #undef OPTION
 };
 
+const char *const devices[2] = {"cpu", "cuda"};
+
 /* In the order of their enums. */
 static const char *const formats[] = {"text", "json", "csv"};
 static const char *const model_formats[] = {"onnx", "text"};
@@ -122,14 +124,15 @@ static fp_status set_number(option_id id, const char *value, uint64_t *number, f
     return FP_OK;
 }
 
-static fp_status set_tolerance(request *r, const char *value, fp_error *error)
+static fp_status set_real(option_id id, const char *value, const char *example, double *number,
+                          fp_error *error)
 {
     char *end;
 
-    r->tolerance = strtod(value, &end);
-    if (*end || !isfinite(r->tolerance) || r->tolerance < 0)
-        return fail(error, FP_ERR_ARGUMENT,
-                    "--tolerance cannot be '%s'; give a number from 0, such as 1e-3", value);
+    *number = strtod(value, &end);
+    if (*end || !isfinite(*number) || *number < 0)
+        return fail(error, FP_ERR_ARGUMENT, "%s cannot be '%s'; give a number from 0, such as %s",
+                    options[id].name, value, example);
     return FP_OK;
 }
 
@@ -204,7 +207,13 @@ static fp_status set_option(request *r, option_id id, char *value, fp_error *err
     case OPTION_RUNS:
         return set_number(id, value, &r->runs, error);
     case OPTION_TOLERANCE:
-        return set_tolerance(r, value, error);
+        return set_real(id, value, "1e-3", &r->tolerance, error);
+    case OPTION_SECONDS:
+        return set_real(id, value, "60", &r->seconds, error);
+    case OPTION_THREADS:
+        return set_number(id, value, &r->threads, error);
+    case OPTION_DEVICE:
+        return choose(id, value, devices, COUNT_OF(devices), &r->device, error);
     case OPTION_PROFILE:
         r->profile_paths[r->profiles.count++] = value;
         break;
@@ -337,8 +346,8 @@ static bool make_room(request *r, int count, char **arguments)
     r->sizes.dims = r->dims = calloc(room, sizeof *r->dims);
     r->sizes.shapes = r->shapes = calloc(room, sizeof *r->shapes);
     r->numbers = calloc(characters, sizeof *r->numbers);
-    return r->operands.items && r->pins.items && r->bans.items && r->profile_paths && r->dims && r->shapes &&
-           r->numbers;
+    return r->operands.items && r->pins.items && r->bans.items && r->profile_paths && r->dims &&
+           r->shapes && r->numbers;
 }
 
 fp_status parse_arguments(int count, char **arguments, request *r, fp_error *error)

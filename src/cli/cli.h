@@ -19,6 +19,7 @@ typedef enum {
 } option_id;
 
 #define TAKES(id) (1U << OPTION_##id)
+_Static_assert(OPTION_KINDS <= 32, "a set of options is an unsigned");
 
 typedef struct {
     const char *name, *short_name;
@@ -27,6 +28,7 @@ typedef struct {
 } option;
 
 extern const option options[OPTION_KINDS];
+extern const char *const devices[2];
 
 typedef struct {
     const char **items;
@@ -43,8 +45,9 @@ typedef struct {
     fp_convention convention;
     fp_selection strategy;
     uint32_t budget;
-    uint64_t seed, runs;
-    double tolerance;
+    uint64_t seed, runs, threads;
+    double tolerance, seconds;
+    unsigned device; /* one of `devices` */
     word_list pins, bans;
     fp_profile_choice profiles;
     const char *model;

@@ -144,7 +144,9 @@ static fp_status run_targets(const request *r, const fp_sink *sink, fp_error *er
 }
 
 #define REPORTS (TAKES(FORMAT) | TAKES(OUTPUT))
-#define PRICES (TAKES(TARGET) | TAKES(PROFILE) | TAKES(OBJECTIVE) | TAKES(HARDWARE) | TAKES(DIM) | TAKES(SHAPE))
+#define PRICES                                                                                     \
+    (TAKES(TARGET) | TAKES(PROFILE) | TAKES(OBJECTIVE) | TAKES(HARDWARE) | TAKES(DIM) |            \
+     TAKES(SHAPE))
 #define PASSES (TAKES(TIME_PASSES) | TAKES(DUMP_AFTER))
 #define PLANS                                                                                      \
     (PRICES | TAKES(STRATEGY) | TAKES(PIN) | TAKES(BAN) | TAKES(CACHE) | TAKES(BUDGET) |           \
@@ -182,6 +184,13 @@ const command commands[] = {
      "merge   combines profiles from many deployments as a community profile.\n"
      "show    lists a profile's times against the estimates of its target, or of --target.",
      2, SIZE_MAX, REPORTS | TAKES(TARGET) | TAKES(HARDWARE) | TAKES(MODEL), run_profile},
+    {"calibrate", "[MODEL] -o PROFILE", "Measures this machine's kernels, for --profile.",
+     "It needs the Python package and ONNX Runtime, and PyTorch for --target torch or CUDA.\n"
+     "With a model it times that model's nodes and candidates, else a spread of patterns.\n"
+     "When interrupted, it keeps what it has measured.",
+     0, 1,
+     TAKES(OUTPUT) | TAKES(TARGET) | TAKES(DIM) | TAKES(SHAPE) | TAKES(SECONDS) | TAKES(DEVICE) |
+         TAKES(THREADS)},
     {"formulas", "", "Lists every op and its formula.",
      "Each formula is the real cost function, run on a sample node with symbolic sizes.", 0, 0,
      REPORTS | TAKES(COUNT), run_formulas},

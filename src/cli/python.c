@@ -55,6 +55,14 @@ static void add_request(FILE *words, const command *c, const request *r)
         add_word(words, "output=%s", r->output);
     if (r->inputs)
         add_word(words, "inputs=%s", r->inputs);
+    if (r->target)
+        add_word(words, "target=%s", r->target);
+    if (r->given & TAKES(DEVICE))
+        add_word(words, "device=%s", devices[r->device]);
+    if (r->given & TAKES(SECONDS))
+        add_word(words, "seconds=%.17g", r->seconds);
+    if (r->given & TAKES(THREADS))
+        add_word(words, "threads=%" PRIu64, r->threads);
     if (r->given & TAKES(SEED))
         add_word(words, "seed=%" PRIu64, r->seed);
     if (r->given & TAKES(RUNS))

@@ -86,7 +86,7 @@ static wide picoseconds(uint64_t count, uint64_t rate, uint64_t efficiency)
 }
 
 static bool estimate_time(const fp_target *target, const fp_kernel *kernel, const fp_workload *work,
-                    fp_price *price)
+                          fp_price *price)
 {
     *price = (fp_price){work->flops, work->bytes_moved, work->overhead_ns};
 

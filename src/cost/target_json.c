@@ -268,9 +268,10 @@ static fp_status check_format(const reader *r)
 
 static fp_status read_target(const reader *r, fp_target *target)
 {
-    static const char *const fields[] = {"format",  "version",      "name",         "description",
-                                         "backend", "hardware", "flops_per_ns", "bytes_per_ns", "overhead_ns",
-                                         "writes",  "kernels",      "free_ops",     NULL};
+    static const char *const fields[] = {"format",      "version",  "name",         "description",
+                                         "backend",     "hardware", "flops_per_ns", "bytes_per_ns",
+                                         "overhead_ns", "writes",   "kernels",      "free_ops",
+                                         NULL};
 
     FP_TRY(check_format(r));
     FP_TRY(refuse_unknown_fields(r, fields));

@@ -79,8 +79,9 @@ static void add_sources(const page *p, const fp_candidate *candidate, fp_text *o
     fp_text_format(out, " The fused time is %s; that of the parts is %s.",
                    fp_source_phrase(fused.sources), fp_source_phrase(parts.sources));
     if ((estimated < estimated_parts) != (fused.time_ps < parts.time_ps))
-        fp_text_format(out, " This reverses the static decision: the estimates were %s fused "
-                            "against %s apart.",
+        fp_text_format(out,
+                       " This reverses the static decision: the estimates were %s fused "
+                       "against %s apart.",
                        fp_in_time(estimated).text, fp_in_time(estimated_parts).text);
 }
 
@@ -102,7 +103,8 @@ static fp_status print_fusion(page *p, const fp_candidate *fusion)
     fp_text_clear(&line);
     add_prices(p, fusion, &line);
     fp_text_format(&line, ". It moves %s instead of %s.",
-                   fp_in_bytes(fusion->fused.bytes_moved).text, fp_in_bytes(parts.bytes_moved).text);
+                   fp_in_bytes(fusion->fused.bytes_moved).text,
+                   fp_in_bytes(parts.bytes_moved).text);
     add_sources(p, fusion, &line);
     fp_paragraph(p->stream, "  %s: %s", fusion->fused.sources ? "Time" : "Estimate",
                  fp_text_string(&line));

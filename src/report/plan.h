@@ -14,9 +14,9 @@ struct fp_plan {
     fp_sizes sizes;
     fp_fusion_plan fusion;
     bool lists_all_candidates;
-    const fp_model *source;      /* the caller's */
-    fp_pass_manager passes;      /* for the rewrite */
-    const fp_fusion **described; /* by chosen fusion: NULL until the caller asks for it */
+    const fp_model *source;       /* the caller's */
+    fp_pass_manager passes;       /* for the rewrite */
+    const fp_fusion **described;  /* by chosen fusion: NULL until the caller asks for it */
     struct fp_recorder *recorder; /* for fp_plan_record */
 };
 

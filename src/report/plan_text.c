@@ -212,7 +212,8 @@ static void add_fusion_row(const plan_page *page, fp_table *table, const fusion_
 
     FP_ROW(table, fp_arena_format(scratch, "%s%s", saves ? "" : "-", fp_in_time(time).text),
            fp_times(group->count).text, kind, ops, title_of(page, group->first),
- group->first && group->first->fused.sources ? fp_source_name(group->first->fused.sources) : "");
+           group->first && group->first->fused.sources ? fp_source_name(group->first->fused.sources)
+                                                       : "");
 }
 
 static fp_status print_fusions(plan_page *page)

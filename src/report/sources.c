@@ -60,7 +60,8 @@ void fp_print_plan_sources(fp_stream *stream, const fp_fusion_plan *plan)
         time_ps[standing_of(fused->sources)] += fused->time_ps;
     }
     for (uint32_t n = 0; n < plan->canonical.model->graph->nodes.count; n++) {
-        fp_price alone = fp_candidate_parts(plan, &(fp_candidate){.members = &n, .member_count = 1});
+        fp_price alone =
+            fp_candidate_parts(plan, &(fp_candidate){.members = &n, .member_count = 1});
 
         time_ps[standing_of(alone.sources)] += plan->chosen_of[n] == FP_NONE ? alone.time_ps : 0;
     }

@@ -35,7 +35,7 @@ def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
         yield each
 
 
-def _reason(error: Exception) -> str:
+def short_reason(error: Exception) -> str:
     """Shorten the runtime's message to one line, without its codes and source locations."""
     text = " ".join(str(error).split())
     text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : (Load model from .*? failed: ?)?", "", text)
@@ -150,7 +150,7 @@ class Session:
             )
         except Exception as error:  # The runtime's exceptions have no base of their own.
             raise ModelError(
-                f"{self._name}: ONNX Runtime cannot load it: {_reason(error)}"
+                f"{self._name}: ONNX Runtime cannot load it: {short_reason(error)}"
             ) from error
         self.overridable = {value.name for value in self._session.get_overridable_initializers()}
 
@@ -163,5 +163,5 @@ class Session:
             else:
                 results = self._session.run(None, feeds)
         except Exception as error:  # As above.
-            raise ModelError(f"{self._name}: does not run: {_reason(error)}") from error
+            raise ModelError(f"{self._name}: does not run: {short_reason(error)}") from error
         return dict(zip(self._outputs, results, strict=True))

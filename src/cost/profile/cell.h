@@ -16,7 +16,8 @@ typedef struct {
 
 typedef struct {
     fp_cell_key key;
-    double position[FP_CELL_AXES]; /* log2 of each size: where in the cell, and how far from others */
+    double
+        position[FP_CELL_AXES]; /* log2 of each size: where in the cell, and how far from others */
 } fp_cell;
 
 fp_cell fp_cell_of(const fp_workload *work);

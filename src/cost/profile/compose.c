@@ -87,8 +87,10 @@ static fp_status choose_section(composer *c, const fp_profile *profile, section 
     if (!best->items && closest)
         return refuse(c, c->reading.path, closest);
     if (best->usable == 0)
-        fp_reading_warn(&c->reading, "no cell has the %d samples that it needs, so this profile "
-                                     "changes nothing", FP_MIN_SAMPLES);
+        fp_reading_warn(&c->reading,
+                        "no cell has the %d samples that it needs, so this profile "
+                        "changes nothing",
+                        FP_MIN_SAMPLES);
     return FP_OK;
 }
 

@@ -6,7 +6,10 @@
 
 #include "base/text.h"
 
-#define FIELD(name, member) {name, offsetof(fp_workload, member), sizeof((fp_workload){0}.member)}
+#define FIELD(name, member)                                                                        \
+    {                                                                                              \
+        name, offsetof(fp_workload, member), sizeof((fp_workload){0}.member)                       \
+    }
 
 const fp_work_field fp_work_fields[] = {
     FIELD("flops", flops),

@@ -63,9 +63,9 @@ fp_status fp_read_path(fp_reading *reading, const char *path, fp_text_reader *re
     const char *bytes = file.contents.bytes;
     size_t size = file.contents.size, mark = fp_byte_order_mark(bytes, size);
     bool is_wide = size >= 2 && (!memcmp(bytes, "\xFF\xFE", 2) || !memcmp(bytes, "\xFE\xFF", 2));
-    fp_status status = is_wide ? fp_fail(reading->error, FP_ERR_FORMAT,
-                                         "this file is in UTF-16; save it as UTF-8")
-                               : read(reading, (fp_blob){bytes + mark, size - mark}, context);
+    fp_status status =
+        is_wide ? fp_fail(reading->error, FP_ERR_FORMAT, "this file is in UTF-16; save it as UTF-8")
+                : read(reading, (fp_blob){bytes + mark, size - mark}, context);
 
     if (file.release)
         file.release(file.contents);

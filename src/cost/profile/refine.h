@@ -26,8 +26,8 @@ struct fp_refinement {
 
 /* ---- compose.c ------------------------------------------------------------------------------- */
 
-/* Replaces `*target` by one whose times follow the profiles, and whose digest covers them. A profile
- * that has nothing for the hardware and the backend is FP_ERR_UNSUPPORTED. */
+/* Replaces `*target` by one whose times follow the profiles, and whose digest covers them. A
+ * profile that has nothing for the hardware and the backend is FP_ERR_UNSUPPORTED. */
 fp_status fp_apply_profiles(fp_arena *arena, const fp_profile_choice *choice,
                             const fp_sink *warnings, const fp_target **target, fp_error *error);
 

@@ -1,0 +1,177 @@
+"""Spends a budget of time on measuring, and keeps the profile up to date."""
+
+import ctypes
+import json
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from fuseplan import _header as fp
+from fuseplan._arguments import Sizes, Source, StrPath, c_array, c_path
+from fuseplan._calibrate.kernels import Finder, Json, Kernel
+from fuseplan._calibrate.onnx_runtime import OnnxRuntime
+from fuseplan._calibrate.pieces import Piece
+from fuseplan._calibrate.spread import spread
+from fuseplan._calibrate.timing import BEST_OF, MIN_SAMPLES, Timer, interleave
+from fuseplan._calls import collect, run, write_file
+from fuseplan._errors import ArgumentError, FileError, ModelError, require
+from fuseplan._plans import plan
+from fuseplan._verify.runtime import Session, Subject
+from fuseplan._verify.trials import Search
+
+REPORT_SECONDS = 5
+MOST_ROUNDS = 100 * BEST_OF
+ASSUMED_BATCH, ASSUMED_SIZE = 1, 128
+
+
+class Runtime(Protocol):
+    """What runs the kernels."""
+
+    name: str
+    hardware: fp.Hardware
+
+    def timer(self, piece: Piece, work: Mapping[str, Any]) -> Timer | None: ...
+
+
+def choose_runtime(target: bytes, device: str, threads: int) -> Runtime:
+    """Return PyTorch for its own target and for CUDA, else ONNX Runtime."""
+    facts = json.loads(run(lambda _: collect("fp_write_target", target, None)))
+    backend = facts.get("backend", facts["name"])
+    if device == "cpu" and "hardware" in facts:
+        raise ArgumentError(
+            f"target {facts['name']!r} is for the device {facts['hardware']!r}, which a CPU's times "
+            "say nothing of; add --device cuda, or calibrate --target ort"
+        )
+    if device == "cuda" and backend in {"cpu", "onnx", "ort"}:
+        raise ArgumentError("on CUDA, kernels are timed in PyTorch; use --target torch")
+    if device == "cpu" and backend != "torch":
+        return OnnxRuntime(threads)
+    require("calibrating PyTorch", "torch")
+    from fuseplan._calibrate.torch_runtime import TorchRuntime
+
+    return TorchRuntime(device, threads)
+
+
+def with_inputs(source: Source, sizes: Sizes) -> Piece:
+    """Return a model with inputs that it runs on, of the sizes that a plan would take."""
+    bound = plan(source.data or source.path(), dims=sizes.dims, shapes=sizes.shapes).to_dict()
+    subject = Subject(source, "")
+    shapes = {
+        value.name: tuple(
+            dim.dim_value
+            if dim.dim_value > 0
+            else bound["dims"].get(dim.dim_param, ASSUMED_SIZE if axis else ASSUMED_BATCH)
+            for axis, dim in enumerate(value.type.tensor_type.shape.dim)
+        )
+        for value in subject.inputs
+        if value.type.tensor_type.HasField("shape")
+    }
+    search = Search(subject, Session(subject), {}, Sizes({}, shapes | sizes.shapes))
+    inputs = {name: np.asarray(value) for name, value in next(search.trials(0)).inputs.items()}
+    return Piece(
+        subject.proto, inputs, str(Path(source.absolute).parent) if source.absolute else ""
+    )
+
+
+def _as_profile(telemetry: str) -> bytes:
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".jsonl") as file:
+        file.write(telemetry)
+        file.flush()
+        paths = c_array(ctypes.c_char_p, [c_path(file.name)])
+        options = fp.ProfileOptions(ctypes.sizeof(fp.ProfileOptions), paths, 1)
+        return run(lambda _: collect("fp_profile_import", options, None))
+
+
+class Campaign:
+    """One calibration."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        target: bytes,
+        output: StrPath,
+        seconds: float,
+        progress: Callable[[str], object] | None,
+    ) -> None:
+        if not Path(output).parent.is_dir() or Path(output).is_dir():
+            raise FileError(f"{output}: cannot write there; name a file in a folder that exists")
+        self._runtime, self._output, self._seconds = runtime, output, seconds
+        self._finder = Finder(target, runtime.hardware)
+        self._say = progress or (lambda _: None)
+        self._start = self._reported = time.monotonic()
+        self._finished: list[str] = []
+        self._active: list[tuple[Json, Timer]] = []
+        self._kernels = self._skipped = 0
+
+    def _elapsed(self) -> float:
+        return time.monotonic() - self._start
+
+    def _add(self, kernel: Kernel) -> Timer | None:
+        timer = self._runtime.timer(kernel.piece, kernel.record["kernel"])
+        self._kernels += timer is not None
+        self._skipped += timer is None
+        if timer:
+            self._active.append((kernel.record, timer))
+        return timer
+
+    def _telemetry(self) -> list[str]:
+        return [
+            json.dumps({**record, "ns": sample}) + "\n"
+            for record, timer in self._active
+            for sample in timer.samples()
+        ]
+
+    def _save(self) -> bool:
+        lines = self._finished + self._telemetry()
+        if lines:
+            write_file(self._output, _as_profile("".join(lines)))
+        return bool(lines)
+
+    def _goes_on(self) -> bool:
+        """Report and save now and then, so that even a kill loses little."""
+        if time.monotonic() - self._reported >= REPORT_SECONDS:
+            self._say(f"{self._elapsed():.0f} s of {self._seconds:g}: {self._kernels} kernels")
+            if Path(self._output).is_file() or not Path(self._output).exists():
+                self._save()
+            self._reported = time.monotonic()
+        return self._elapsed() < self._seconds
+
+    def _measure_spread(self) -> None:
+        """Time each pattern's parts and fused kernels together, then let go of their memory."""
+        for piece in spread():
+            kernels = self._finder.kernels(piece, Source.of(piece.model))
+            interleave([*filter(None, map(self._add, kernels))])
+            self._finished, self._active = self._finished + self._telemetry(), []
+            if not self._goes_on():
+                return
+
+    def _measure_model(self, source: Source, sizes: Sizes) -> None:
+        """Give every kernel the samples that it needs, however long that takes; then add more."""
+        for kernel in self._finder.kernels(with_inputs(source, sizes), source):
+            interleave([*filter(None, [self._add(kernel)])], MIN_SAMPLES)
+            self._goes_on()
+        for _ in range(MOST_ROUNDS):
+            if not self._goes_on():
+                return
+            interleave([timer for _, timer in self._active], 1)
+
+    def run(self, source: Source | None, sizes: Sizes) -> None:
+        """Measure, and save what there is also after an interruption."""
+        self._say(f"timing kernels in {self._runtime.name}, for up to about {self._seconds:g} s")
+        try:
+            if source:
+                self._measure_model(source, sizes)
+            else:
+                self._measure_spread()
+        finally:
+            if is_saved := self._save():
+                skipped = (
+                    f"; the runtime has no kernel for {self._skipped}" if self._skipped else ""
+                )
+                self._say(f"saved {self._kernels} kernels in {self._output}{skipped}")
+        if not is_saved:
+            raise ModelError("the model has no kernel that can be timed; see `fuseplan cost`")

@@ -1,0 +1,127 @@
+"""Kernels in ONNX Runtime's CPU provider."""
+
+import tempfile
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from fuseplan import _header as fp
+from fuseplan._calibrate.pieces import Arrays, Piece, model_like
+from fuseplan._calibrate.timing import Timer, clock_for, least_ns, repeats_for, stopwatch
+from fuseplan._errors import ModelError
+from fuseplan._verify.runtime import FATAL_ONLY, short_reason
+
+# The runtime gives these a blocked channel layout, which lasts from one to the next.
+BLOCKED_OPS = {"Conv", "FusedConv", "MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool"}
+TICK, TOCK = "fuseplan_tick", "fuseplan_tock"
+
+
+def _session(piece: Piece, threads: int = 1, optimised_path: str = "") -> Any:  # noqa: ANN401
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = FATAL_ONLY
+    options.intra_op_num_threads = threads
+    # Its threads stay awake within a run, as in a whole model, and then leave the cores to the next.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    if piece.folder:
+        key = "session.model_external_initializers_file_folder_path"
+        options.add_session_config_entry(key, piece.folder)
+    if optimised_path:
+        options.optimized_model_filepath = optimised_path
+    else:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(
+        piece.model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
+    )
+
+
+def values_of(whole: Piece, names: Collection[str]) -> Arrays:
+    """Run a model, and return those of the named values that are tensors."""
+    graph = whole.model.graph
+    stored = {t.name: t for t in graph.initializer if t.data_location != t.EXTERNAL}
+    values = {name: onnx.numpy_helper.to_array(stored[name]) for name in names if name in stored}
+    values.update(whole.inputs)
+    wanted, declared = sorted({*names} - values.keys()), [value.name for value in graph.output]
+    graph.output.extend(onnx.ValueInfoProto(name=name) for name in wanted if name not in declared)
+    try:
+        results = _session(whole).run(wanted, whole.inputs) if wanted else []
+    except Exception as error:  # The runtime's exceptions have no base of their own.
+        raise ModelError(f"the model does not run: {short_reason(error)}") from error
+    finally:
+        del graph.output[len(declared) :]
+    return values | {n: x for n, x in zip(wanted, results, strict=True) if hasattr(x, "dtype")}
+
+
+def _in_blocked_layout(piece: Piece) -> Piece:
+    """Return a piece as it runs amid others like it: without the reorders on its way in and out."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = str(Path(folder) / "optimised.onnx")
+        _session(piece, optimised_path=path)
+        model = onnx.load(path)
+    reorders = [node for node in model.graph.node if node.op_type == "ReorderInput"]
+    nodes = [node for node in model.graph.node if not node.op_type.startswith("Reorder")]
+    inputs = values_of(Piece(model, piece.inputs), [node.output[0] for node in reorders])
+    return Piece(model_like(model, nodes, inputs, [], model.graph.initializer), inputs)
+
+
+def _repeated(piece: Piece, repeats: int) -> Piece:
+    """Return a model that runs the nodes so often, and hands none of their results to Python."""
+    nodes = [onnx.helper.make_node("Identity", [TICK], [TOCK])]
+    made = {name for node in piece.model.graph.node for name in node.output if name}
+    for turn in range(repeats):
+        for node in piece.model.graph.node:
+            copy = onnx.NodeProto()
+            copy.CopyFrom(node)
+            copy.name = ""
+            for names in (copy.input, copy.output):
+                names[:] = [f"{name}@{turn}" if name in made else name for name in names]
+            nodes.append(copy)
+    inputs = {**piece.inputs, TICK: np.zeros(1, np.float32)}
+    weights = piece.model.graph.initializer
+    return Piece(model_like(piece.model, nodes, inputs, [TOCK], weights), inputs)
+
+
+class OnnxRuntime:
+    """Makes timers of ONNX models."""
+
+    def __init__(self, threads: int = 1) -> None:
+        self._threads = threads
+        self.name = f"onnxruntime {onnxruntime.__version__}, threads={threads}"
+        self.hardware = fp.Hardware(driver=self.name.encode())
+        opsets = [onnx.helper.make_opsetid("", 17)]
+        nothing = onnx.helper.make_model_gen_version(onnx.GraphProto(), opset_imports=opsets)
+        self._overhead_ns = least_ns(self._timed(_repeated(Piece(nothing, {}), 1)))
+
+    def _timed(self, piece: Piece) -> Callable[[], float]:
+        session = _session(piece, self._threads)
+        binding = session.io_binding()
+        held = []
+        for name, array in piece.inputs.items():
+            # The runtime's own memory is aligned as a value within a model is, and NumPy's is not.
+            held.append(onnxruntime.OrtValue.ortvalue_from_shape_and_type(array.shape, array.dtype))
+            held[-1].update_inplace(np.require(array, requirements="C"))
+            binding.bind_ortvalue_input(name, held[-1])
+        binding.bind_output(TOCK)
+        session.run_with_iobinding(binding)
+        return stopwatch(
+            lambda: (session.run_with_iobinding(binding), held), clock_for(self._threads)
+        )
+
+    def timer(self, piece: Piece, work: Mapping[str, Any]) -> Timer | None:
+        """Time a piece's nodes as they are, one after another. None if the runtime cannot run them.
+
+        `work` is a kernel of telemetry, of which "flops" and "bytes" say how long it may take.
+        """
+        repeats = repeats_for(work.get("flops", 0), work.get("bytes", 0))
+        nodes = [node.op_type for node in piece.model.graph.node]
+        try:
+            if len(nodes) == 1 and nodes[0] in BLOCKED_OPS:
+                piece = _in_blocked_layout(piece)
+            return Timer(self._timed(_repeated(piece, repeats)), repeats, self._overhead_ns)
+        except MemoryError:
+            raise
+        except Exception:  # noqa: BLE001 - the runtime's exceptions have no base of their own.
+            return None

@@ -1,0 +1,147 @@
+"""Patterns and sizes for a calibration without a model. Any first part of it is a fair spread."""
+
+import itertools
+import math
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+
+from fuseplan._calibrate.pieces import Arrays, Piece, model_like
+
+Sizes = dict[str, int]
+Point = list[float]  # In the unit cube.
+
+MOST_FLOPS, MOST_ELEMENTS = 2**28, 2**21
+# Newer opsets have operators of their own for attention and RMS norm.
+OPSETS = (18, 18, 23)
+CONSTANTS = {"half": 0.5, "one": 1.0, "root2": 2**0.5, "eps": 1e-5, "eighth": 0.125, "two": 2.0}
+
+
+def _between(share: float, least: int, most: int) -> int:
+    """Return a size on a log scale, with three significant bits, as real sizes mostly have."""
+    size = least * (most / least) ** share
+    step = 2 ** max(0, int(math.log2(size)) - 2)
+    return int(max(1, round(size / step)) * step)
+
+
+def _rows(point: Point) -> Sizes | None:
+    elements = _between(point[0], 2**8, 2 * MOST_ELEMENTS)
+    length = _between(point[1], 4, min(elements, 2**17))
+    return {"R": max(1, elements // length), "C": length}
+
+
+def _product(point: Point) -> Sizes | None:
+    m, k, n = _between(point[0], 1, 4096), _between(point[1], 8, 4096), _between(point[2], 8, 4096)
+    fits = 2 * m * n * k <= MOST_FLOPS and max(m, k) * n <= MOST_ELEMENTS
+    return {"M": m, "K": k, "N": n} if fits else None
+
+
+def _attention(point: Point) -> Sizes | None:
+    queries, keys = _between(point[0], 1, 1024), _between(point[1], 16, 4096)
+    heads, width = _between(point[2], 1, 32), 32 << int(3 * point[3])
+    fits = (
+        4 * heads * queries * keys * width <= MOST_FLOPS and heads * keys * width <= MOST_ELEMENTS
+    )
+    return {"H": heads, "S": queries, "L": keys, "D": width} if fits else None
+
+
+def _image(point: Point) -> Sizes | None:
+    side, channels = _between(point[0], 7, 112), 16 * _between(point[1], 1, 32)
+    filters, window = 16 * _between(point[2], 1, 32), 1 + 2 * int(2 * point[3])
+    fits = 2 * (side * window) ** 2 * channels * filters <= MOST_FLOPS
+    return {"S": side, "C": channels, "F": filters, "K": window, "P": window // 2} if fits else None
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """Nodes in ONNX's text syntax. Operands whose names start with w are weights."""
+
+    sizes: Callable[[Point], Sizes | None]
+    operands: str
+    nodes: str
+
+
+_NORMALISE = "v = ReduceMean(q, last) e = Add(v, eps) s = Sqrt(e) n = Div(d, s) z = Mul(n, w)"
+PATTERNS = (
+    Pattern(_product, "x[M,K] w[K,N] wb[N]", "p = MatMul(x, w) q = Add(p, wb) y = Relu(q)"),
+    Pattern(
+        _rows,
+        "x[R,C]",
+        "m = ReduceMax(x, last) d = Sub(x, m) e = Exp(d) s = ReduceSum(e, last) y = Div(e, s)",
+    ),
+    Pattern(
+        _rows,
+        "x[R,C] r[R,C] w[C] wb[C]",
+        "a = Add(x, r) m = ReduceMean(a, last) d = Sub(a, m) q = Mul(d, d) "
+        f"{_NORMALISE} y = Add(z, wb)",
+    ),
+    Pattern(
+        _attention,
+        "q[1,H,S,D] k[1,H,L,D] v[1,H,L,D]",
+        "t = Transpose<perm=[0,1,3,2]>(k) s = MatMul(q, t) z = Mul(s, eighth) p = Softmax(z) "
+        "y = MatMul(p, v)",
+    ),
+    Pattern(
+        _rows,
+        "x[R,C]",
+        "d = Div(x, root2) e = Erf(d) p = Add(e, one) q = Mul(x, p) y = Mul(q, half)",
+    ),
+    Pattern(
+        _image, "x[1,C,S,S] w[F,C,K,K] wb[F]", "c = Conv<pads=[P,P,P,P]>(x, w, wb) y = Relu(c)"
+    ),
+    Pattern(_rows, "x[R,C] u[R,C]", "s = Sigmoid(x) q = Mul(x, s) y = Mul(q, u)"),
+    Pattern(_rows, "d[R,C] w[C]", f"q = Pow(d, two) {_NORMALISE} y = Tanh(z)"),
+    Pattern(
+        _rows, "x[R,C] labels[R]", "l = LogSoftmax(x) y = NegativeLogLikelihoodLoss(l, labels)"
+    ),
+    Pattern(
+        _image,
+        "x[1,C,S,S] w[C,1,3,3] wb[C]",
+        "c = Conv<group=C, pads=[1,1,1,1]>(x, w, wb) h = HardSwish(c) y = GlobalAveragePool(h)",
+    ),
+    Pattern(
+        _attention,
+        "x[1,L,H,D]",
+        "t = Transpose<perm=[0,2,1,3]>(x) n = IsNaN(t) g = Where(n, one, t) "
+        "y = Concat<axis=-1>(g, t)",
+    ),
+)
+
+
+def _points(offset: int) -> Iterator[Point]:
+    """Yield points that fill the cube evenly: multiples of four irrational steps."""
+    root = 1.1673039782614187  # Of x^5 = x + 1.
+    for index in itertools.count(offset):
+        yield [(0.5 + index / root**axis) % 1 for axis in range(1, 5)]
+
+
+def _instantiate(pattern: Pattern, sizes: Sizes, opset: int, noise: np.ndarray) -> Piece:
+    def bind(text: str) -> str:
+        return re.sub(r"\b[A-Z]\b", lambda letter: str(sizes[letter[0]]), text)
+
+    inputs: Arrays = {}
+    weights = {name: np.float32(value) for name, value in CONSTANTS.items()}
+    stored = {**weights, "last": np.array([-1])}
+    for name, dims in re.findall(r"(\w+)\[(.*?)\]", bind(pattern.operands)):
+        shape = [int(size) for size in dims.split(",")]
+        array = np.zeros(shape, np.int64) if name == "labels" else np.resize(noise, shape)
+        (stored if name.startswith("w") else inputs)[name] = array
+    nodes = onnx.parser.parse_graph(f"g () => () {{ {bind(pattern.nodes)} }}").node
+    read = {name for node in nodes for name in node.input}
+    tensors = [onnx.numpy_helper.from_array(np.asarray(stored[n]), n) for n in stored if n in read]
+    opsets = [onnx.helper.make_opsetid("", opset)]
+    like = onnx.helper.make_model_gen_version(onnx.GraphProto(), opset_imports=opsets)
+    return Piece(model_like(like, nodes, inputs, ["y"], tensors), inputs)
+
+
+def spread() -> Iterator[Piece]:
+    """Yield each pattern in turn, at ever more sizes."""
+    noise = np.random.default_rng(0).standard_normal(65521, np.float32)
+    # Each starts elsewhere, so that the nodes that patterns share are timed at more sizes.
+    streams = [filter(None, map(p.sizes, _points(1000 * i))) for i, p in enumerate(PATTERNS)]
+    for opset in itertools.cycle(OPSETS):
+        for pattern, stream in zip(PATTERNS, streams, strict=True):
+            yield _instantiate(pattern, next(stream), opset, noise)

@@ -1,0 +1,153 @@
+"""Kernels in eager PyTorch, on the CPU or on CUDA."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import onnx
+import torch
+from torch.nn import functional
+
+from fuseplan import _header as fp
+from fuseplan._calibrate.pieces import Piece
+from fuseplan._calibrate.timing import Timer, clock_for, least_ns, repeats_for, stopwatch
+from fuseplan._errors import DependencyError
+
+Call = Callable[[], object]
+Work = Mapping[str, Any]
+
+DTYPES = {"f16": torch.half, "bf16": torch.bfloat16, "f32": torch.float, "f64": torch.double}
+CUDA_REPEATS = 20
+
+# ONNX operators that take their tensors as PyTorch's do.
+PLAIN: dict[str, Callable[..., object]] = {
+    "Abs": torch.abs, "Add": torch.add, "And": torch.logical_and, "Cos": torch.cos,
+    "Div": torch.div, "Equal": torch.eq, "Erf": torch.erf, "Exp": torch.exp, "Greater": torch.gt,
+    "IsNaN": torch.isnan, "Less": torch.lt, "Log": torch.log, "MatMul": torch.matmul,
+    "Mul": torch.mul, "Neg": torch.neg, "Not": torch.logical_not, "Pow": torch.pow,
+    "Reciprocal": torch.reciprocal, "Relu": torch.relu, "Sigmoid": torch.sigmoid, "Sin": torch.sin,
+    "Sqrt": torch.sqrt, "Sub": torch.sub, "Tanh": torch.tanh, "Where": torch.where,
+    "HardSigmoid": functional.hardsigmoid,
+    "NegativeLogLikelihoodLoss": functional.nll_loss,
+}  # fmt: skip
+# The rest go by fuseplan's name for the op, and run on tensors of the kernel's sizes.
+ON_ELEMENTS: dict[str, Callable[..., object]] = {
+    "gelu": functional.gelu,
+    "gelu_tanh": partial(functional.gelu, approximate="tanh"),
+    "silu": functional.silu,
+    "hard_swish": functional.hardswish,
+    "relu_clip": functional.relu6,
+    "clamp": functional.relu6,
+}
+ON_ROWS: dict[str, Callable[..., object]] = {
+    "reduce_max": lambda x, _: x.amax(-1, keepdim=True),
+    "reduce_mean": lambda x, _: x.mean(-1, keepdim=True),
+    "reduce_sum": lambda x, _: x.sum(-1, keepdim=True),
+    "global_average_pool": lambda x, _: x.mean(-1, keepdim=True),
+    "softmax": lambda x, _: x.softmax(-1),
+    "log_softmax": lambda x, _: x.log_softmax(-1),
+    "layer_norm": lambda x, scale: functional.layer_norm(x, scale.shape, scale, scale),
+    "rms_norm": lambda x, scale: functional.rms_norm(x, scale.shape, scale),
+}
+
+
+def _of_sizes(work: Work, device: str) -> Call | None:
+    if work["dtype"] not in DTYPES or work.get("strided"):
+        return None
+    make = partial(torch.randn, dtype=DTYPES[work["dtype"]], device=device)
+    op, rows, length = work.get("op"), work.get("rows", 0), work.get("row_length", 0)
+    batch, m, n, k = (work.get(size, 0) for size in ("batch", "m", "n", "k"))
+    if op in ON_ELEMENTS:
+        return partial(ON_ELEMENTS[op], make(work["output"]))
+    if op in ON_ROWS:
+        return partial(ON_ROWS[op], make(rows, length), make(length))
+    if op == "softmax_cross_entropy":
+        labels = torch.randint(length, (rows,), device=device)
+        return partial(functional.cross_entropy, make(rows, length), labels)
+    if op == "flash_attn":
+        operands = make(1, batch, m, k), make(1, batch, n, k), make(1, batch, n, k)
+        return partial(functional.scaled_dot_product_attention, *operands)
+    if op == "fused_linear" and batch == 1 and not work.get("activation"):
+        return partial(torch.addmm, make(n), make(m, k), make(k, n))
+    return None
+
+
+def _of_node(piece: Piece, device: str) -> Call | None:
+    if len(piece.model.graph.node) != 1:
+        return None
+    node = piece.model.graph.node[0]
+    stored = {t.name: onnx.numpy_helper.to_array(t) for t in piece.model.graph.initializer}
+    arrays = [(stored | piece.inputs)[name] for name in node.input if name]
+    tensors = [torch.tensor(array, device=device) for array in arrays]
+    given = {one.name: onnx.helper.get_attribute_value(one) for one in node.attribute}
+    if node.op_type == "Concat":
+        return partial(torch.cat, tensors, given["axis"])
+    if node.op_type == "Conv" and arrays[0].ndim == 4:
+        return partial(
+            functional.conv2d,
+            *tensors,
+            stride=given.get("strides", 1),
+            padding=given.get("pads", [0, 0])[:2],
+            dilation=given.get("dilations", 1),
+            groups=given.get("group", 1),
+        )
+    return partial(PLAIN[node.op_type], *tensors) if node.op_type in PLAIN else None
+
+
+def _repeat(call: Call, repeats: int) -> None:
+    for _ in range(repeats):
+        call()
+
+
+def _on_cuda(call: Call) -> Callable[[], float]:
+    """Replay the calls as a CUDA graph, which leaves out the time of launching them."""
+    graph = torch.cuda.CUDAGraph()
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    with torch.cuda.graph(graph):
+        _repeat(call, CUDA_REPEATS)
+
+    def timed(_operands: Call = call) -> float:  # The graph does not keep its tensors alive.
+        start.record()
+        graph.replay()
+        end.record()
+        end.synchronize()
+        return float(start.elapsed_time(end) * 1e6)
+
+    return timed
+
+
+class TorchRuntime:
+    """Makes timers of PyTorch's operators."""
+
+    def __init__(self, device: str, threads: int) -> None:
+        self._device = device
+        self._clock = clock_for(threads)
+        self._overhead_ns = least_ns(stopwatch(lambda: None, self._clock))
+        if device == "cpu":
+            torch.set_num_threads(threads)
+            self.name = f"torch {torch.__version__}, threads={threads}"
+            self.hardware = fp.Hardware(driver=self.name.encode())
+            return
+        if not torch.cuda.is_available():
+            raise DependencyError(
+                "PyTorch sees no CUDA device; install its CUDA build, or use --device cpu"
+            )
+        self.name = f"torch {torch.__version__}, CUDA {torch.version.cuda}"
+        architecture = "sm_{}{}".format(*torch.cuda.get_device_capability())
+        words = torch.cuda.get_device_name(), architecture, self.name
+        self.hardware = fp.Hardware(*(word.encode() for word in words))
+
+    def timer(self, piece: Piece, work: Work) -> Timer | None:
+        """Time a kernel as one operator. None if PyTorch has no such operator."""
+        try:
+            call = _of_sizes(work, self._device) or _of_node(piece, self._device)
+            if call is None:
+                return None
+            call()
+            if self._device == "cuda":
+                return Timer(_on_cuda(call), CUDA_REPEATS)
+        except (RuntimeError, TypeError):
+            return None
+        repeats = repeats_for(work.get("flops", 0), work.get("bytes", 0))
+        timed = stopwatch(partial(_repeat, call, repeats), self._clock)
+        return Timer(timed, repeats, self._overhead_ns)
