@@ -53,10 +53,10 @@ static fp_formula sum_of_members(fp_pricing *pricing, fp_ids members, fp_workloa
     fp_formula sum = {.flops = FP_NOUGHT};
 
     for (uint32_t m = 0; m < members.count; m++) {
-        const fp_signature *member = fp_signature_of(pricing, members.items[m]);
-        const fp_price *price = &member->price;
+        const fp_price *price = &fp_signature_of(pricing, members.items[m])->price;
+        fp_workload member = fp_member_workload(pricing, members.items[m]);
 
-        fp_workload_join(work, &member->work);
+        fp_workload_join(work, &member);
         sum.flops = fp_add(pricing->x, sum.flops, fp_count(pricing->x, price->flops));
         if (price->overhead_ns > sum.overhead_ns)
             sum.overhead_ns = (uint32_t)price->overhead_ns;

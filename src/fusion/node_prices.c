@@ -64,7 +64,6 @@ static fp_status add_signature(fp_pricing *pricing, uint32_t id, fp_error *error
     const fp_graph *graph = pricing->graph;
     const fp_node *node = &graph->nodes.items[id];
     fp_signature signature = {
-        .work = fp_node_workload(pricing->pricer, graph, node),
         .dtypes = computing_dtypes(graph, node),
         .row = row_length(pricing, node),
     };
@@ -82,9 +81,6 @@ static fp_status add_signature(fp_pricing *pricing, uint32_t id, fp_error *error
         signature.price = (fp_price){0};
         signature.why_uncounted = cost.reason ? cost.reason : "a size is not bound";
     }
-    signature.work.flops = signature.price.flops;
-    signature.work.bytes_moved = signature.price.bytes_moved;
-    signature.work.overhead_ns = signature.price.overhead_ns;
     if (pricing->keys_must_last) {
         fp_memo_key digest;
 
@@ -92,6 +88,18 @@ static fp_status add_signature(fp_pricing *pricing, uint32_t id, fp_error *error
         FP_TRY(FP_PUSH(pricing->arena, &pricing->digests, digest));
     }
     return FP_PUSH(pricing->arena, &pricing->signatures, signature);
+}
+
+fp_workload fp_member_workload(const fp_pricing *pricing, uint32_t node)
+{
+    const fp_price *price = &fp_signature_of(pricing, node)->price;
+    fp_workload work =
+        fp_node_workload(pricing->pricer, pricing->graph, &pricing->graph->nodes.items[node]);
+
+    work.flops = price->flops;
+    work.bytes_moved = price->bytes_moved;
+    work.overhead_ns = price->overhead_ns;
+    return work;
 }
 
 static fp_status assign_signatures(fp_pricing *pricing, fp_arena *scratch, fp_error *error)

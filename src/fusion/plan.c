@@ -75,7 +75,7 @@ fp_status fp_launches_of(const fp_fusion_plan *plan, uint32_t node, uint32_t *co
         FP_TRY(witness_launches(plan->planner, plan->candidates[plan->chosen_of[node]], &launches));
     else if (signature->price.time_ps > 0)
         launches = (fp_launches){1 + fp_body_count(&plan->planner->graph->nodes.items[node]),
-                                 signature->work};
+                                 fp_member_workload(&plan->planner->pricing, node)};
     *count = launches.count;
     *last = launches.last;
     return FP_OK;

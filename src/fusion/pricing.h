@@ -10,7 +10,6 @@
 /* What nodes of the same op, params and types share. */
 typedef struct {
     fp_price price;
-    fp_workload work;
     bool counted;
     const char *why_uncounted;
     uint64_t dtypes; /* bit i: it computes in fp_dtype i */
@@ -47,6 +46,9 @@ static inline const fp_signature *fp_signature_of(const fp_pricing *pricing, uin
 {
     return &pricing->signatures.items[pricing->signature_of[node]];
 }
+
+/* Of a counted node. It is large and seldom needed, so it is not kept. */
+fp_workload fp_member_workload(const fp_pricing *pricing, uint32_t node);
 
 /* A view, or a movement that the target makes for free. */
 static inline bool fp_is_free(const fp_pricing *pricing, uint32_t node)
