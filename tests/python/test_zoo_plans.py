@@ -66,3 +66,10 @@ def test_every_bias_of_minilm_is_fused(zoo_path, name):
 def test_the_example_is_a_small_transformer():
     assert EXAMPLE.stat().st_size < 1_000_000
     assert [fusion["kind"] for fusion in plan_json(EXAMPLE)["fusions"]].count("attention") == 4
+
+
+def test_each_residual_is_reported_as_one_cycle():
+    refused = plan_json(EXAMPLE)["rejected"]
+    ends = [entry["names"][-1] for entry in refused if entry["reason"] == "cycle"]
+    norms = [name for name in ends if "LayerNorm" in name]
+    assert len(norms) == len(set(norms)) == 8

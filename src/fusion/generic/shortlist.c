@@ -42,15 +42,33 @@ static uint64_t gain_of(const fp_shortlist *shortlist, const fp_candidate *candi
     return parts > paid ? parts - paid : 0;
 }
 
+static fp_applicant *find_cycle(const fp_shortlist *shortlist)
+{
+    for (uint32_t i = 0; i < shortlist->applicants.count; i++)
+        if (shortlist->applicants.items[i].candidate.refusal.reason == FP_REJECT_CYCLE)
+            return &shortlist->applicants.items[i];
+    return NULL;
+}
+
 fp_status fp_shortlist_add(fp_shortlist *shortlist, fp_candidate candidate, bool essential)
 {
+    /* The parts of a group mostly share its cycle, so the largest at a root speaks for all. */
+    fp_applicant *cycle =
+        candidate.refusal.reason == FP_REJECT_CYCLE ? find_cycle(shortlist) : NULL;
+
+    if (cycle && cycle->candidate.member_count >= candidate.member_count)
+        return FP_OK;
+
     fp_arena *arena = shortlist->planner->arena;
     fp_applicant applicant = {candidate, shortlist->members.count, gain_of(shortlist, &candidate),
                               essential};
 
     for (uint32_t m = 0; m < candidate.member_count; m++)
         FP_TRY(FP_PUSH(arena, &shortlist->members, candidate.members[m]));
-    return FP_PUSH(arena, &shortlist->applicants, applicant);
+    if (!cycle)
+        return FP_PUSH(arena, &shortlist->applicants, applicant);
+    *cycle = applicant;
+    return FP_OK;
 }
 
 static uint64_t cost_of(const fp_candidate *candidate)
