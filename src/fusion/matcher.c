@@ -141,7 +141,10 @@ static fp_status try_rule(fp_matcher *matcher, const fp_rule *rule, const goal *
         return solve(matcher, &(goal){rule->operands[0], current->tensor, current->next});
     if (rule->op == FP_RULE_EXACTLY || rule->op == FP_RULE_ROUGHLY)
         return try_number(matcher, rule, current);
-    if (producer == FP_NONE || m->graph->nodes.items[producer].outputs[0] != current->tensor)
+    if (producer == FP_NONE ||
+        !(fp_ops_of_rule(&matcher->index, matcher->indexed, rule) &
+          matcher->index.ops_at[producer]) ||
+        m->graph->nodes.items[producer].outputs[0] != current->tensor)
         return FP_OK;
     FP_TRY(try_real_node(matcher, rule, producer, current->next));
     for (uint32_t i = first_named[producer]; i < first_named[producer + 1]; i++) {

@@ -35,22 +35,6 @@ static void relate_roles(fp_indexed_pattern *indexed, uint8_t role)
     }
 }
 
-static fp_op_set ops_of_rule(const fp_pattern_index *index, const fp_indexed_pattern *indexed,
-                             const fp_rule *rule)
-{
-    switch (rule->op) {
-    case FP_RULE_ALIAS:
-        return indexed->made_by[rule->operands[0]];
-    case FP_RULE_ACTIVATION:
-        return index->activations;
-    case FP_RULE_EXACTLY:
-    case FP_RULE_ROUGHLY:
-        return FP_ANY_CONSTANT;
-    default:
-        return index->bit_of[rule->op];
-    }
-}
-
 /* Sets made_by for the role and those below it, unless they are `done`. */
 static void find_makers(const fp_pattern_index *index, fp_indexed_pattern *indexed, uint8_t role,
                         fp_role_set *done)
@@ -70,7 +54,7 @@ static void find_makers(const fp_pattern_index *index, fp_indexed_pattern *index
                 find_makers(index, indexed, operand, done);
             possible &= indexed->made_by[operand] != 0;
         }
-        ops |= possible ? ops_of_rule(index, indexed, &rules[i]) : 0;
+        ops |= possible ? fp_ops_of_rule(index, indexed, &rules[i]) : 0;
     }
     indexed->made_by[role] = ops;
 }

@@ -43,6 +43,22 @@ void fp_index_fusion(fp_pattern_index *index, uint32_t node, fp_op op);
 /* For another domain's operator, the op whose name it shares; else FP_OP_OPAQUE. */
 fp_op fp_twin_of(const fp_node *node);
 
+static inline fp_op_set fp_ops_of_rule(const fp_pattern_index *index,
+                                       const fp_indexed_pattern *indexed, const fp_rule *rule)
+{
+    switch (rule->op) {
+    case FP_RULE_ALIAS:
+        return indexed->made_by[rule->operands[0]];
+    case FP_RULE_ACTIVATION:
+        return index->activations;
+    case FP_RULE_EXACTLY:
+    case FP_RULE_ROUGHLY:
+        return FP_ANY_CONSTANT;
+    default:
+        return index->bit_of[rule->op];
+    }
+}
+
 static inline bool fp_may_play(const fp_pattern_index *index, const fp_indexed_pattern *indexed,
                                uint8_t role, const fp_tensor *tensor)
 {

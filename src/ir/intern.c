@@ -16,7 +16,7 @@ const char *fp_intern_string(fp_model *model, const char *bytes, size_t length)
     return intern(model, &model->interned, bytes, length);
 }
 
-const fp_type *fp_intern_type(fp_model *model, const fp_type *type)
+static const fp_type *look_up_type(fp_model *model, const fp_type *type)
 {
     size_t dims_size = type->rank > 0 ? (size_t)type->rank * sizeof(fp_expr) : 0;
     uint64_t length;
@@ -40,6 +40,32 @@ const fp_type *fp_intern_type(fp_model *model, const fp_type *type)
     const fp_type *interned = intern(model, &model->types, &clean, sizeof clean);
 
     return interned ? interned : &fp_unknown_type;
+}
+
+static bool is_same_dense_type(const fp_type *a, const fp_type *b)
+{
+    bool same = a->dtype == b->dtype && a->rank == b->rank;
+
+    for (int i = 0; same && i < a->rank; i++)
+        same = a->dims[i] == b->dims[i];
+    return same;
+}
+
+const fp_type *fp_intern_type(fp_model *model, const fp_type *type)
+{
+    if (type->container != FP_TENSOR || type->has_strides || type->optional)
+        return look_up_type(model, type);
+
+    uint32_t hash = type->dtype;
+
+    for (int i = 0; i < type->rank; i++)
+        hash = (hash + type->dims[i]) * 0x9E3779B1U;
+
+    const fp_type **recent = &model->recent_types[(hash >> 24) % FP_RECENT_TYPES];
+
+    if (!*recent || !is_same_dense_type(*recent, type))
+        *recent = look_up_type(model, type);
+    return *recent;
 }
 
 const fp_type *fp_substitute_type(fp_model *model, fp_subst *subst, const fp_type *type)

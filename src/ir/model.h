@@ -8,6 +8,8 @@
 
 enum { FP_MAX_NESTING = 64 };
 
+enum { FP_RECENT_TYPES = 64 };
+
 struct fp_model {
     fp_arena arena;
     fp_exprs *exprs;
@@ -27,6 +29,7 @@ struct fp_model {
     uint32_t earlier_warnings;
     uint64_t inference_ns; /* of a model that the caller holds: how long its shapes took */
 
+    const fp_type *recent_types[FP_RECENT_TYPES]; /* dense tensor types, by a cheap hash */
     fp_pool types;
     fp_pool interned; /* params, and the lists and strings in them */
 
