@@ -45,7 +45,7 @@ archive_links = archive_matches and cc.links('''
   #include <igraph.h>
   int main(void)
   {
-      return igraph_create(0, 0, 0, 0) + igraph_is_dag(0, 0) + igraph_topological_sorting(0, 0, 0) +
+      return igraph_create(0, 0, 0, 0) + igraph_topological_sorting(0, 0, 0) +
              igraph_connected_components(0, 0, 0, 0, 0);
   }
 ''', dependencies: archive_dependencies, name: 'igraph\'s archive')

@@ -10,13 +10,7 @@ typedef igraph_error_t query(const igraph_t *graph, igraph_vector_int_t *answer)
 
 static igraph_error_t query_order(const igraph_t *graph, igraph_vector_int_t *answer)
 {
-    igraph_bool_t acyclic;
-    igraph_error_t result = igraph_is_dag(graph, &acyclic);
-
-    if (result != IGRAPH_SUCCESS)
-        return result;
-    /* Asked first because the sort itself overlooks a vertex that feeds itself. */
-    return acyclic ? igraph_topological_sorting(graph, answer, IGRAPH_OUT) : IGRAPH_EINVAL;
+    return igraph_topological_sorting(graph, answer, IGRAPH_OUT);
 }
 
 static igraph_error_t query_weak(const igraph_t *graph, igraph_vector_int_t *answer)
@@ -90,6 +84,10 @@ static fp_status ask_igraph(fp_digraph digraph, query *ask, uint32_t *out)
 
 fp_status fp_topological_order(fp_digraph graph, uint32_t *order)
 {
+    /* igraph's sort finds every cycle but a vertex that feeds itself. */
+    for (size_t i = 0; i < graph.edge_count; i++)
+        if (graph.edges[i].from == graph.edges[i].to)
+            return FP_ERR_INVALID_GRAPH;
     return ask_igraph(graph, query_order, order);
 }
 
