@@ -25,6 +25,9 @@ enum { OWN_BLOCK_SIZE = 8192 };
 /* Small allocations share blocks, which grow with the arena so that a large one gets huge pages. */
 enum { LEAST_SHARED_SIZE = 1 << 16, MOST_SHARED_SIZE = 1 << 25, HUGE_PAGE_SIZE = 1 << 21 };
 
+/* At least what malloc adds to a block that it maps. */
+enum { MALLOC_OVERHEAD = 64 };
+
 struct fp_block {
     fp_block *previous, *next;
     alignas(max_align_t) char bytes[];
@@ -42,6 +45,15 @@ static void ask_for_huge_pages(char *block, size_t size)
 #endif
 }
 
+/* Linux aligns a mapping to huge pages only if it is a whole number of them, and an array that
+ * grows loses its huge pages when it moves to an address that is not aligned. */
+static size_t fill_huge_pages(size_t size)
+{
+    size_t spare = -(size + MALLOC_OVERHEAD) % HUGE_PAGE_SIZE;
+
+    return size + spare > size ? size + spare : size;
+}
+
 static void *system_resize(void *context, void *block, size_t size)
 {
     (void)context;
@@ -49,6 +61,8 @@ static void *system_resize(void *context, void *block, size_t size)
         free(block);
         return NULL;
     }
+    if (block && size >= HUGE_PAGE_SIZE)
+        size = fill_huge_pages(size);
     block = realloc(block, size);
     if (block && size >= HUGE_PAGE_SIZE)
         ask_for_huge_pages(block, size);
