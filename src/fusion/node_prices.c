@@ -31,14 +31,14 @@ static fp_status describe_node(fp_pricing *pricing, uint32_t id)
 }
 
 /* Masks and indices do not count: any kernel takes those. */
-static uint64_t computing_dtypes(const fp_graph *graph, const fp_node *node)
+static uint32_t computing_dtypes(const fp_graph *graph, const fp_node *node)
 {
     const fp_tensor *first = fp_input(graph, node, 0), *result = fp_output(graph, node, 0);
-    uint64_t dtypes = result ? 1ULL << result->type->dtype : 0;
+    uint32_t dtypes = result ? 1U << result->type->dtype : 0;
 
     if (first && fp_ops[node->op].data_operands > 0)
-        dtypes |= 1ULL << first->type->dtype;
-    return fp_op_is(node->op, FP_TRAIT_VIEW) ? 0 : dtypes & ~(1ULL << FP_DTYPE_BOOL);
+        dtypes |= 1U << first->type->dtype;
+    return fp_op_is(node->op, FP_TRAIT_VIEW) ? 0 : dtypes & ~(1U << FP_DTYPE_BOOL);
 }
 
 static uint64_t row_length(fp_pricing *pricing, const fp_node *node)

@@ -10,11 +10,13 @@
 /* What nodes of the same op, params and types share. */
 typedef struct {
     fp_price price;
-    bool counted;
     const char *why_uncounted;
-    uint64_t dtypes; /* bit i: it computes in fp_dtype i */
+    bool counted;
+    uint32_t dtypes; /* bit i: it computes in fp_dtype i */
     uint64_t row;    /* the length of the rows that it reduces, or 0 */
 } fp_signature;
+
+_Static_assert(FP_DTYPE_COUNT <= 32, "a signature has one bit for each dtype");
 
 typedef struct {
     uint32_t count;

@@ -244,6 +244,7 @@ fp_status fp_grow_groups(fp_planner *planner)
     for (uint32_t node = 0; node < count; node++)
         FP_TRY(visit(&e, node));
     fp_shortlist_close(&e.offerer.shortlist);
+    fp_grower_rest(e.grower);
     fp_arena_release(planner->arena, e.region_of, count * sizeof *e.region_of);
     fp_arena_release(planner->arena, e.next_in_cluster, count * sizeof *e.next_in_cluster);
     return FP_OK;

@@ -12,7 +12,6 @@ fp_status fp_grower_create(fp_planner *planner)
     FP_TRY_ALLOC(grower);
     grower->planner = planner;
     grower->marks = FP_NEW(planner->arena, uint8_t, count);
-    grower->nodes = FP_NEW(planner->arena, fp_growing_node, count);
     FP_TRY(fp_arena_status(planner->arena));
     for (uint32_t n = 0; n < count; n++) {
         const fp_node *node = &planner->graph->nodes.items[n];
@@ -29,6 +28,13 @@ fp_status fp_grower_create(fp_planner *planner)
     }
     planner->grower = grower;
     return FP_OK;
+}
+
+void fp_grower_rest(fp_grower *grower)
+{
+    fp_arena_release(grower->planner->arena, grower->nodes,
+                     grower->planner->graph->nodes.count * sizeof *grower->nodes);
+    grower->nodes = NULL;
 }
 
 static fp_status enqueue(fp_grower *grower, uint32_t node, uint32_t frame)
@@ -117,6 +123,9 @@ fp_status fp_grow(fp_grower *grower, const fp_growth *growth)
     uint32_t next_required = 0;
     fp_rows rows = {0};
 
+    if (!grower->nodes)
+        grower->nodes = FP_NEW(planner->arena, fp_growing_node, planner->graph->nodes.count);
+    FP_TRY_ALLOC(grower->nodes);
     grower->stamp++;
     grower->queue.count = grower->members.count = grower->border.count = 0;
     grower->capped = false;

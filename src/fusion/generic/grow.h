@@ -44,6 +44,9 @@ typedef struct {
 
 fp_status fp_grower_create(fp_planner *planner);
 
+/* Forgets the last growth, and gives its memory back until the next. */
+void fp_grower_rest(fp_grower *grower);
+
 /* Besides the required nodes, a producer joins once all its consumers have. */
 fp_status fp_grow(fp_grower *grower, const fp_growth *growth);
 

@@ -70,7 +70,9 @@ static fp_status label_tangles(fp_tangles *tangles, suspects *graph)
     uint32_t *sizes = FP_NEW(&graph->arena, uint32_t, count);
     uint32_t *labels = FP_NEW(&graph->arena, uint32_t, count);
 
-    FP_TRY_ALLOC(components && sizes && labels);
+    if (!tangles->of_node)
+        tangles->of_node = fp_new_ids(tangles->market->arena, tangles->market->dag.node_count);
+    FP_TRY_ALLOC(components && sizes && labels && tangles->of_node);
     FP_TRY(fp_components((fp_digraph){count, graph->edges.items, graph->edges.count},
                          FP_STRONGLY_CONNECTED, components, &component_count));
     for (uint32_t v = 0; v < count; v++)
@@ -87,11 +89,9 @@ fp_status fp_find_tangles(fp_tangles *tangles, const uint32_t *picks)
 {
     fp_market *market = tangles->market;
 
-    if (!tangles->heads) {
+    if (!tangles->heads)
         tangles->heads = fp_new_ids(market->arena, market->dag.node_count);
-        tangles->of_node = fp_new_ids(market->arena, market->dag.node_count);
-        FP_TRY_ALLOC(tangles->heads && tangles->of_node);
-    }
+    FP_TRY_ALLOC(tangles->heads);
     tangles->count = 0;
 
     suspects graph = {.arena = fp_arena_make(&market->arena->allocator)};
