@@ -41,22 +41,22 @@ def _shares(*qualities: Quality) -> list[str]:
 
 
 def _scaling(arguments: argparse.Namespace, title: str, *options: str | Path) -> Misses:
-    columns = ("CPU", "Memo off", "Growth", "CPU growth", "Bytes a node")
-    _heading(f"{title}, in ms", "Family", *(f"{size:,}" for size in SIZES), *columns)
+    *_, tenth, whole = SIZES
+    columns = ("Growth", "Bytes a node", f"Wall, {whole:,}", f"Memo off, {tenth:,}")
+    _heading(f"{title}: CPU time in ms", "Family", *(f"{size:,}" for size in SIZES), *columns)
     for family in arguments.family or FAMILIES:
         commands = {(n, True): plan_command(family_path(family, n), *options) for n in SIZES}
-        commands[SIZES[-1], False] = [*commands[SIZES[-1], True], "--no-memo"]
+        commands[tenth, False] = [*commands[tenth, True], "--no-memo"]
         usage = measure(commands, arguments.repeats)
-        smaller, largest = usage[SIZES[-2], True], usage[SIZES[-1], True]
-        growth, per_node = largest.wall / smaller.wall, largest.peak_bytes / SIZES[-1]
+        largest = usage[whole, True]
+        growth, per_node = largest.cpu / usage[tenth, True].cpu, largest.peak_bytes / whole
         _row(
             family,
-            *(_ms(usage[size, True].wall) for size in SIZES),
-            _ms(largest.cpu),
-            _ms(usage[SIZES[-1], False].wall),
+            *(_ms(usage[size, True].cpu) for size in SIZES),
             f"{growth:.1f}×",
-            f"{largest.cpu / smaller.cpu:.1f}×",
             f"{per_node:,.0f}",
+            _ms(largest.wall),
+            _ms(usage[tenth, False].cpu),
         )
         if growth > MOST_GROWTH:
             yield f"{title}: {family} takes {growth:.1f}× the time for 10× the nodes"
@@ -100,13 +100,13 @@ def _zoo_models() -> Iterator[tuple[str, Path, list[list[str]]]]:
 
 
 def _zoo(arguments: argparse.Namespace) -> Misses:
-    columns = ("Wall", "CPU", "Memo off", "Gap", "`greedy` loses", "`all` loses")
+    columns = ("Wall", "CPU", "CPU, memo off", "Gap", "`greedy` loses", "`all` loses")
     _heading("The zoo, in ms", "Model", *columns)
     for name, model, sizes in _zoo_models():
         command = plan_command(model, *sizes[0])
         usage = measure({True: command, False: [*command, "--no-memo"]}, 3 * arguments.repeats)
         qualities = [judge(model, *options) for options in sizes]
-        times = usage[True].wall, usage[True].cpu, usage[False].wall
+        times = usage[True].wall, usage[True].cpu, usage[False].cpu
         _row(name, *map(_ms, times), *_shares(*qualities))
         if any(quality.gap for quality in qualities):
             yield f"{name}: the plan is not proven optimal"
