@@ -100,6 +100,7 @@ fp_status fp_assess(fp_planner *planner, const fp_kernel *kernel, fp_candidate *
         return FP_OK;
     }
     candidate->priced = true;
+    candidate->launches = written && written->node_count > 1 ? (uint8_t)written->node_count : 1;
     candidate->fused = record.fused;
     candidate->kernel = kernel;
     candidate->made_by_runtime = kernel->made_by_runtime;

@@ -131,8 +131,7 @@ static fp_status apply_choice(const chooser *c, const choice *made, fp_plan_tota
                            fp_node_title(planner->graph, fusion->members[0]));
         for (uint32_t m = 0; m < fusion->member_count; m++)
             total->kernels -= !fp_is_free(&planner->pricing, fusion->members[m]);
-        total->kernels +=
-            fusion->proposal && fusion->proposal->node_count > 1 ? fusion->proposal->node_count : 1;
+        total->kernels += fusion->launches;
     }
     return FP_OK;
 }

@@ -17,10 +17,9 @@ typedef struct {
     const fp_proposal *proposal; /* of a named kind that matched; else NULL */
     const uint32_t *members;     /* the highest, its root, first */
     uint32_t member_count;
-    bool priced; /* then `fused` is set, and fp_candidate_parts is too */
-    bool single_exit;
-    bool pinned;
-    bool made_by_runtime;
+    bool priced;      /* then `launches` and `fused` are set, and fp_candidate_parts is too */
+    uint8_t launches; /* 1, unless it is a rewrite or is written as several operators */
+    bool single_exit : 1, pinned : 1, made_by_runtime : 1;
     fp_refusal refusal; /* FP_ACCEPTED once planning is over means chosen */
     fp_price fused;
     const fp_kernel *kernel; /* that it was priced as */

@@ -27,6 +27,12 @@ static bool is_of_kind(const char *function, const char *kind)
     return !*rest || (*rest == '_' && !rest[1 + strspn(rest + 1, "0123456789")]);
 }
 
+/* Folding a batch norm leaves a `conv_bn_relu` with the nodes of a `conv_relu`. */
+static bool is_folded_convolution(const char *function, const fp_proposal *match)
+{
+    return strncmp(function, "conv_", strlen("conv_")) == 0 && strcmp(match->kernel, "conv") == 0;
+}
+
 /* The match whose members are those of flow.boundary, or NULL. */
 static const fp_proposal *find_match(const fp_planner *planner, const char *function)
 {
@@ -35,8 +41,9 @@ static const fp_proposal *find_match(const fp_planner *planner, const char *func
 
     for (uint32_t i = planner->first_named[root]; i < planner->first_named[root + 1]; i++) {
         const fp_candidate *match = &planner->candidates.items[i];
-        bool fits = match->proposal && match->member_count == members.count &&
-                    is_of_kind(function, match->kind);
+        bool fits =
+            match->proposal && match->member_count == members.count &&
+            (is_of_kind(function, match->kind) || is_folded_convolution(function, match->proposal));
 
         for (uint32_t m = 0; fits && m < members.count; m++)
             fits = fp_is_member(&planner->flow, match->members[m]);

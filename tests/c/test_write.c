@@ -108,7 +108,7 @@ static void running_out_of_memory_leaves_no_file(void **state)
     (void)state;
     assert_non_null(mkdtemp(folder));
     snprintf(path, sizeof path, "%s/out", folder);
-    fail_each_allocation(fuse_and_save, &(job){"examples/encoder.onnx", path, FP_MODEL_ONNX});
+    fail_each_allocation(fuse_and_save, &(job){"tests/formats/layer.onnx", path, FP_MODEL_ONNX});
     fail_each_allocation(fuse_and_save, &(job){sample, path, FP_MODEL_ONNX});
     fail_each_allocation(fuse_and_save, &(job){sample, path, FP_MODEL_TEXT});
     assert_int_equal(rmdir(folder), 0);

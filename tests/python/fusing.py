@@ -79,9 +79,9 @@ def assert_costs_as_planned(model, fused, pricing=(), planning=(), tool=TOOL):
     before = again["before"]
     total = cost_json(fused, *pricing, *assumed, tool=tool)["total"]
 
-    # Equal nodes that were merged now share the sizes that they find in data, which can prove
-    # more nodes idle.
-    if len(again["dims"]) < len(plan["dims"]) and before["kernels"] < plan["after"]["kernels"]:
+    # A second canonical form can find more to drop: merged nodes now share the sizes that they
+    # find in data, and two spellings of one thing are now written as the same operator.
+    if before["kernels"] < plan["after"]["kernels"]:
         assert all(before[count] <= after[count] for count in COUNTS)
     else:
         assert {count: before[count] for count in COUNTS} == after

@@ -20,7 +20,7 @@ every_target = pytest.mark.parametrize("target", TARGETS)
 
 @pytest.fixture
 def fused(model_file, tmp_path):
-    """`fused(model, inputs, *options)` checks the fused model against the original, and loads it."""
+    """`fused(model, inputs, *options)` checks the result against the original, and loads it."""
 
     def make(model, inputs, *options, opset=17, target="cpu"):
         source = model_file(model, opset)
@@ -151,7 +151,8 @@ OLD = """<ir_version: 3, opset_import: ["" : 8]>
     g (float[n, 4] x, bool c, float[4] b, float[1] idle) => (float[n, 4] y, float[4] z)
     <float[4] b = {1, 2, 3, 4}, float[1] idle = {0}> {
     a = Add(x, b)  y = Tanh(a)
-    z = If(c) <then_branch = t (float[4] k) => (float[4] u) <float[4] k = {1, 1, 1, 1}> { u = Add(b, k) },
+    z = If(c) <then_branch = t (float[4] k) => (float[4] u) <float[4] k = {1, 1, 1, 1}>
+                   { u = Add(b, k) },
                else_branch = e () => (float[4] v) { v = Abs(b) }> }"""
 
 

@@ -98,7 +98,9 @@ def check_small_model(model, feeds, path, tool):
     checked = set()
     for target in TARGETS:
         # On graphs this small, fusing all that is legal tries more than the optimum does.
-        fused = fuse(path, path.with_suffix(".fused"), "--target", target, "--strategy", "all", tool=tool)
+        fused = fuse(
+            path, path.with_suffix(".fused"), "--target", target, "--strategy", "all", tool=tool
+        )
         if fused.read_bytes() in checked:
             continue
         checked.add(fused.read_bytes())

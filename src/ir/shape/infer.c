@@ -143,7 +143,8 @@ static bool run_pass(fp_site *s, bool may_learn)
 
 fp_status fp_infer(fp_model *model, fp_error *error)
 {
-    fp_walk walk = {.scratch = fp_arena_make(&model->arena.allocator)};
+    fp_walk walk = {.scratch = fp_arena_make(&model->arena.allocator),
+                    .is_repeat = model->inferred || model->parent};
     fp_site site = {
         .model = model, .x = model->exprs, .graph = model->graph, .walk = &walk, .certain = true};
     int passes = 1;

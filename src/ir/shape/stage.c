@@ -70,14 +70,14 @@ static bool is_small(const fp_site *s, const fp_tensor *result)
     return fp_as_count(s->x, fp_elements(s->x, result->type), &count) && count <= FP_MAX_VALUES;
 }
 
-/* A size that is a number in the model as it stands is a constant like any other. A fork may have
- * sizes bound, so it keeps the answer that it was given. */
+/* A size that is a number in the model as it stands is a constant like any other. A later inference
+ * may have sizes bound, so it keeps the first answer. */
 static bool is_fixed(const fp_site *s, const fp_tensor *result)
 {
     const fp_values *values = result->values;
     int64_t number;
 
-    if (s->model->parent && result->stage != FP_STAGE_CONSTANT)
+    if (s->walk->is_repeat && result->stage != FP_STAGE_CONSTANT)
         return false;
     for (uint32_t i = 0; values && !values->reals && i < values->count; i++)
         if (!values->ints || !fp_as_int(s->x, values->ints[i], &number))

@@ -24,7 +24,8 @@ typedef struct {
 struct fp_walk {
     fp_arena scratch;
     bool may_learn;
-    bool learned; /* a fact, so earlier types may be out of date */
+    bool is_repeat; /* the model, or one that it was forked from, has been inferred before */
+    bool learned;   /* a fact, so earlier types may be out of date */
     fp_findings findings;
     const fp_type *shapeless[FP_DTYPE_COUNT]; /* made on first use */
 
