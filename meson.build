@@ -15,6 +15,8 @@ add_project_arguments(
   cc.get_supported_arguments(
     '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wformat=2',
     '-Wno-missing-field-initializers',
+    # A fused multiply-add rounds differently, and times must not depend on the compiler.
+    '-ffp-contract=off',
   ),
   language: 'c',
 )

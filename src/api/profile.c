@@ -129,6 +129,7 @@ static fp_status estimate_cells(job *j, fp_profile_report *report)
         estimates[i] = target ? fp_estimate_launch(target, &all->items[i].work) : 0;
     }
     report->estimates = estimates;
+    report->estimator = j->options.target ? target : NULL;
     return FP_OK;
 }
 

@@ -1,6 +1,9 @@
 sources += files(
   'bindings.c',
   'body.c',
+  'device/device.c',
+  'device/launch.c',
+  'device/read.c',
   'families/attention.c',
   'families/composite.c',
   'families/contraction.c',
@@ -9,6 +12,7 @@ sources += files(
   'families/movement.c',
   'families/reduction.c',
   'families/work.c',
+  'fields.c',
   'fusion.c',
   'memory.c',
   'onnx_count.c',

@@ -85,10 +85,40 @@ static wide picoseconds(uint64_t count, uint64_t rate, uint64_t efficiency)
     return (work + speed - 1) / speed;
 }
 
+const fp_device_model *fp_target_device(const fp_target *target)
+{
+    return target->device;
+}
+
+bool fp_target_dispatch(const fp_target *target, const fp_workload *work, fp_dispatch *dispatch)
+{
+    return target->device && fp_device_dispatch(target->device, work, dispatch);
+}
+
+static bool time_on_device(const fp_kernel *kernel, const fp_dispatch *dispatch, fp_price *price)
+{
+    double launch_ns = dispatch->routine->behaviour.launch_ns;
+    double work_ns = (dispatch->launch.ns - launch_ns) / (kernel ? kernel->efficiency : 1);
+
+    if (kernel && kernel->overhead_ns >= 0)
+        launch_ns = (double)kernel->overhead_ns;
+
+    double time = ceil((launch_ns + work_ns) * PS_PER_NS);
+    bool fits = time < (double)UINT64_MAX;
+
+    price->overhead_ns = (uint64_t)launch_ns;
+    price->time_ps = fits ? (uint64_t)time : UINT64_MAX;
+    return fits;
+}
+
 static bool estimate_time(const fp_target *target, const fp_kernel *kernel, const fp_workload *work,
                           fp_price *price)
 {
+    fp_dispatch dispatch;
+
     *price = (fp_price){work->flops, work->bytes_moved, work->overhead_ns};
+    if (fp_target_dispatch(target, work, &dispatch))
+        return time_on_device(kernel, &dispatch, price);
 
     uint64_t efficiency = kernel ? fp_scaled_rate(kernel->efficiency) : FP_RATE_SCALE;
     wide compute = picoseconds(price->flops, target->flops_rate, efficiency);

@@ -2,7 +2,7 @@
 #ifndef FP_COST_TARGET_H
 #define FP_COST_TARGET_H
 
-#include "cost/workload.h"
+#include "cost/device/device.h"
 
 typedef struct fp_target fp_target;
 typedef struct fp_refinement fp_refinement;
@@ -17,6 +17,7 @@ typedef struct {
     double efficiency;    /* the share of the device's rates that it reaches */
     int64_t overhead_ns;  /* negative: the estimate's own */
     bool made_by_runtime; /* the runtime fuses it unasked, so it is part of the baseline */
+    bool exclusive;       /* it is the only way to run its pattern as one kernel */
 } fp_kernel;
 
 /* The ways to write a fusion. Operators come first; a function is for what has none. */
@@ -62,6 +63,11 @@ const fp_kernel *fp_target_kernel(const fp_target *target, const char *kind);
 /* Whether this movement op takes no time there, as a transpose does in PyTorch. */
 bool fp_target_is_free(const fp_target *target, fp_op op);
 bool fp_target_writes(const fp_target *target, fp_writing way);
+
+/* NULL when the target has the plain formula alone. */
+const fp_device_model *fp_target_device(const fp_target *target);
+/* How its device runs the work. False when the plain formula times it. */
+bool fp_target_dispatch(const fp_target *target, const fp_workload *work, fp_dispatch *dispatch);
 
 /* The price of one launch; every time comes from here. `kernel` is NULL for an unfused
  * node; its own overhead, else the target's, replaces the workload's. False on overflow. */

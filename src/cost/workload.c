@@ -4,6 +4,16 @@
 #include "cost/families/attention.h"
 #include "ir/operand.h"
 
+const char *fp_work_class_name(fp_work_class work_class)
+{
+    static const char *const names[FP_WORK_CLASS_COUNT] = {
+        [FP_WORK_MAP] = "map",       [FP_WORK_REDUCE] = "reduce", [FP_WORK_ROWS] = "rows",
+        [FP_WORK_MATMUL] = "matmul", [FP_WORK_CONV] = "conv",     [FP_WORK_ATTENTION] = "attention",
+    };
+
+    return names[work_class];
+}
+
 static uint64_t number(const fp_exprs *x, fp_expr size)
 {
     uint64_t value;
@@ -175,7 +185,9 @@ static void describe_class(fp_exprs *x, const fp_node_view *n, fp_workload *work
         set_rows_along(x, n, 1, false, work);
         break;
     case FP_OP_NLL_LOSS:
-        work->rows = number(x, fp_input_elements(x, n, 1));
+        /* It reduces one value for each label. */
+        set_rows(work, FP_WORK_REDUCE, work->output_elements);
+        work->row_length = quotient(number(x, fp_input_elements(x, n, 1)), work->rows);
         break;
     case FP_OP_GLOBAL_AVERAGE_POOL:
     case FP_OP_GLOBAL_MAX_POOL:
@@ -262,8 +274,8 @@ static bool leads(const fp_workload *member, const fp_workload *group)
         {member->row_length, group->row_length},
         {member->rows, group->rows},
         {member->k, group->k},
-        {member->n, group->n},
         {member->m, group->m},
+        {member->n, group->n},
         {fp_dtype_is_float(member->dtype), fp_dtype_is_float(group->dtype)},
         {member->dtype, group->dtype},
     };
@@ -278,6 +290,10 @@ void fp_workload_join(fp_workload *group, const fp_workload *member)
 {
     fp_workload joined = leads(member, group) ? *member : *group;
 
+    /* Products of one left operand run as one wider product. */
+    if (member->work_class == FP_WORK_MATMUL && group->work_class == FP_WORK_MATMUL &&
+        member->m == group->m && member->k == group->k)
+        joined.n = group->n + member->n;
     joined.kind = group->kind;
     joined.op = FP_OP_OPAQUE;
     joined.input_elements = larger(group->input_elements, member->input_elements);

@@ -16,6 +16,8 @@ typedef enum {
     FP_WORK_CLASS_COUNT
 } fp_work_class;
 
+const char *fp_work_class_name(fp_work_class work_class);
+
 /* A size that is not known, or that the class lacks, is 0. */
 typedef struct {
     const char *kind; /* the target's name for a fused kernel, else the op's */
@@ -38,6 +40,12 @@ typedef struct {
     bool bias;           /* a product or convolution adds a bias or a residual... */
     bool activation;     /* ...or applies an activation */
 } fp_workload;
+
+/* The kernels that run a node or a fusion: how many, and the last. */
+typedef struct {
+    uint32_t count;
+    fp_workload last;
+} fp_launches;
 
 /* Everything but the counts. `view->params` may not be NULL for an op that has any. */
 fp_workload fp_workload_of(fp_exprs *x, const fp_node_view *view);

@@ -10,6 +10,7 @@ sources += files(
   'flow.c',
   'generic/clusters.c',
   'generic/enumerate.c',
+  'generic/exclusive.c',
   'generic/fit.c',
   'generic/grow.c',
   'generic/offer.c',

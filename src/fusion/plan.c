@@ -53,29 +53,45 @@ bool fp_proposal_price(const fp_fusion_plan *plan, const fp_proposal *proposal, 
     return record.status == FP_COUNTED;
 }
 
-/* A plan keeps prices and no workloads, so the fusion is priced once more. */
-static fp_status witness_launches(fp_planner *planner, fp_candidate fusion, fp_launches *launches)
+/* A plan keeps prices and no workloads, so the candidate is priced once more. */
+fp_status fp_candidate_launches(const fp_fusion_plan *plan, const fp_candidate *candidate,
+                                fp_launches *launches)
 {
-    FP_TRY(fp_find_boundary(&planner->flow, fp_members(&fusion)));
+    fp_planner *planner = plan->planner;
+    fp_candidate again = *candidate;
+
+    *launches = (fp_launches){0};
+    FP_TRY(fp_find_boundary(&planner->flow, fp_members(&again)));
     planner->pricing.witness = launches;
 
-    fp_status status = fp_assess(planner, fusion.kernel, &fusion);
+    fp_status status = fp_assess(planner, again.kernel, &again);
 
     planner->pricing.witness = NULL;
     return status == FP_OK ? fp_arena_status(planner->arena) : status;
 }
 
+fp_launches fp_node_launches(const fp_fusion_plan *plan, uint32_t node)
+{
+    const fp_signature *signature = fp_signature_of(&plan->planner->pricing, node);
+
+    if (signature->price.time_ps == 0)
+        return (fp_launches){0};
+    return (fp_launches){1 + fp_body_count(&plan->planner->graph->nodes.items[node]),
+                         fp_member_workload(&plan->planner->pricing, node)};
+}
+
+uint64_t fp_node_time(const fp_fusion_plan *plan, uint32_t node)
+{
+    return fp_signature_of(&plan->planner->pricing, node)->price.time_ps;
+}
+
 fp_status fp_launches_of(const fp_fusion_plan *plan, uint32_t node, uint32_t *count,
                          fp_workload *last)
 {
-    const fp_signature *signature = fp_signature_of(&plan->planner->pricing, node);
-    fp_launches launches = {0};
+    fp_launches launches = fp_node_launches(plan, node);
 
     if (plan->chosen_of[node] != FP_NONE)
-        FP_TRY(witness_launches(plan->planner, plan->candidates[plan->chosen_of[node]], &launches));
-    else if (signature->price.time_ps > 0)
-        launches = (fp_launches){1 + fp_body_count(&plan->planner->graph->nodes.items[node]),
-                                 fp_member_workload(&plan->planner->pricing, node)};
+        FP_TRY(fp_candidate_launches(plan, &plan->candidates[plan->chosen_of[node]], &launches));
     *count = launches.count;
     *last = launches.last;
     return FP_OK;

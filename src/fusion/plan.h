@@ -77,6 +77,12 @@ fp_status fp_candidate_operands(const fp_fusion_plan *plan, const fp_candidate *
 /* What the proposal's nodes would cost as unfused nodes of this graph. False when unknown. */
 bool fp_proposal_price(const fp_fusion_plan *plan, const fp_proposal *proposal, fp_price *price);
 
+/* Of a priced candidate, and of a canonical node on its own. */
+fp_status fp_candidate_launches(const fp_fusion_plan *plan, const fp_candidate *candidate,
+                                fp_launches *launches);
+fp_launches fp_node_launches(const fp_fusion_plan *plan, uint32_t node);
+uint64_t fp_node_time(const fp_fusion_plan *plan, uint32_t node);
+
 /* The kernels that run a canonical node, in its fusion if it has one: how many, and the last. A
  * node that is free or uncounted has none. */
 fp_status fp_launches_of(const fp_fusion_plan *plan, uint32_t node, uint32_t *count,

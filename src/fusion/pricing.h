@@ -19,11 +19,6 @@ typedef struct {
 _Static_assert(FP_DTYPE_COUNT <= 32, "a signature has one bit for each dtype");
 
 typedef struct {
-    uint32_t count;
-    fp_workload last;
-} fp_launches;
-
-typedef struct {
     fp_arena *arena;
     fp_exprs *x;
     const fp_graph *graph;

@@ -5,6 +5,7 @@
 
 #include "report/csv.h"
 #include "report/json.h"
+#include "report/launch.h"
 
 static void write_output(fp_json *json, fp_speller *speller, const fp_tensor *tensor)
 {
@@ -31,6 +32,19 @@ static void write_output(fp_json *json, fp_speller *speller, const fp_tensor *te
     fp_json_close(json, '}');
 }
 
+static void write_launch(fp_json *json, const fp_costs *costs, const fp_node *node,
+                         const fp_cost *cost)
+{
+    if (!fp_target_device(costs->pricing.target) || cost->time_ps == 0 || fp_body_count(node))
+        return;
+
+    fp_workload work = fp_node_workload(costs->annotation.pricer, costs->model->graph, node);
+
+    if (fp_workload_count(costs->model->exprs, &work,
+                          &(fp_formula){cost->flops, cost->bytes_moved}))
+        fp_json_launch(json, costs->pricing.target, &work);
+}
+
 static void write_node(fp_json *json, fp_speller *speller, const fp_costs *costs, uint32_t id)
 {
     const fp_graph *graph = costs->model->graph;
@@ -47,6 +61,7 @@ static void write_node(fp_json *json, fp_speller *speller, const fp_costs *costs
             write_output(json, speller, fp_output(graph, node, i));
     fp_json_close(json, ']');
     fp_json_cost(json, speller, cost);
+    write_launch(json, costs, node, cost);
     if (cost->status != FP_COUNTED) {
         fp_json_string(json, "status", cost->status == FP_INFEASIBLE ? "infeasible" : "uncounted");
         fp_json_string(json, "reason", cost->reason);

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "report/launch.h"
 #include "report/page.h"
 #include "report/sources.h"
 
@@ -85,6 +86,43 @@ static void add_sources(const page *p, const fp_candidate *candidate, fp_text *o
                        fp_in_time(estimated).text, fp_in_time(estimated_parts).text);
 }
 
+/* What limits one kernel, if a routine of the target takes it. */
+static void print_cause(page *p, const fp_launches *launches, const char *indent, const char *lead)
+{
+    fp_text line = {.arena = &p->stream->scratch};
+    fp_dispatch dispatch;
+
+    if (launches->count != 1 || !fp_target_dispatch(p->plan->target, &launches->last, &dispatch))
+        return;
+    fp_describe_launch(p->plan->target, &dispatch, &line);
+    fp_paragraph(p->stream, "%s%s in the routine %s: %s.", indent, lead, dispatch.routine->name,
+                 fp_text_string(&line));
+}
+
+/* What limits each side of the decision, on a target that describes its device. */
+static fp_status print_causes(page *p, const fp_candidate *candidate, const char *indent)
+{
+    uint32_t slowest = candidate->members[0];
+    fp_launches launches;
+
+    if (!candidate->priced || !fp_target_device(p->plan->target))
+        return FP_OK;
+    FP_TRY(fp_candidate_launches(p->plan, candidate, &launches));
+    print_cause(p, &launches, indent, "Fused, it runs");
+    for (uint32_t m = 1; m < candidate->member_count; m++)
+        if (fp_node_time(p->plan, candidate->members[m]) >= fp_node_time(p->plan, slowest))
+            slowest = candidate->members[m];
+
+    const char *lead = fp_arena_format(&p->stream->scratch, "Apart, the slowest is %s, with %s",
+                                       title_of(p, p->plan->canonical.survivor[slowest]),
+                                       fp_in_time(fp_node_time(p->plan, slowest)).text);
+
+    FP_TRY_ALLOC(lead);
+    launches = fp_node_launches(p->plan, slowest);
+    print_cause(p, &launches, indent, lead);
+    return FP_OK;
+}
+
 static fp_status print_fusion(page *p, const fp_candidate *fusion)
 {
     fp_text line = {.arena = &p->stream->scratch};
@@ -108,7 +146,7 @@ static fp_status print_fusion(page *p, const fp_candidate *fusion)
     add_sources(p, fusion, &line);
     fp_paragraph(p->stream, "  %s: %s", fusion->fused.sources ? "Time" : "Estimate",
                  fp_text_string(&line));
-    return FP_OK;
+    return print_causes(p, fusion, "  ");
 }
 
 static fp_status print_standing(page *p, const fp_standing *standing)
@@ -201,7 +239,7 @@ static fp_status print_alternative(page *p, const fp_alternative *alternative)
                                : " The planner does not try such a group; --pin forces it.");
     }
     fp_paragraph(p->stream, "    %s", fp_text_string(&line));
-    return FP_OK;
+    return print_causes(p, candidate, "    ");
 }
 
 fp_status fp_report_explanation_text(fp_stream *stream, const fp_plan *plan,

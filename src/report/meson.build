@@ -7,6 +7,7 @@ sources += files(
   'explain.c',
   'formulas.c',
   'json.c',
+  'launch.c',
   'layout.c',
   'outline.c',
   'page.c',

@@ -4,6 +4,7 @@
 #include "report/csv.h"
 #include "report/explain.h"
 #include "report/json.h"
+#include "report/launch.h"
 #include "report/sources.h"
 
 /* The buffers that every candidate reuses. */
@@ -69,12 +70,19 @@ static void write_refusal(fp_json *json, lister *l, const char *reason,
     fp_json_string(json, "message", message_of(l, candidate));
 }
 
-static void write_prices(fp_json *json, const lister *l, const fp_candidate *candidate)
+static fp_status write_prices(fp_json *json, const lister *l, const fp_candidate *candidate)
 {
+    fp_launches launches = {0};
+
     if (!candidate->priced)
-        return;
+        return FP_OK;
     write_price(json, "parts", fp_candidate_parts(l->plan, candidate));
     write_price(json, "fused", candidate->fused);
+    if (fp_target_device(l->plan->target))
+        FP_TRY(fp_candidate_launches(l->plan, candidate, &launches));
+    if (launches.count == 1)
+        fp_json_launch(json, l->plan->target, &launches.last);
+    return FP_OK;
 }
 
 static fp_status write_candidate(fp_json *json, lister *l, const char *key,
@@ -86,7 +94,7 @@ static fp_status write_candidate(fp_json *json, lister *l, const char *key,
     FP_TRY(write_members(json, l, candidate));
     if (!is_chosen)
         write_refusal(json, l, fp_reason_name(candidate->refusal.reason), candidate);
-    write_prices(json, l, candidate);
+    FP_TRY(write_prices(json, l, candidate));
     if (is_chosen) {
         fp_json_string(json, "source", fp_source_name(candidate->fused.sources));
         FP_TRY(write_contents(json, l, candidate));
@@ -182,7 +190,7 @@ static fp_status write_alternative(fp_json *json, lister *l, const fp_alternativ
     fp_json_open(json, NULL, '{');
     FP_TRY(write_members(json, l, &alternative->candidate));
     write_refusal(json, l, fp_alternative_verdict(alternative), &alternative->candidate);
-    write_prices(json, l, &alternative->candidate);
+    FP_TRY(write_prices(json, l, &alternative->candidate));
     fp_json_open(json, "rivals", '[');
     for (uint32_t i = 0; i < alternative->rivals.count; i++)
         FP_TRY(write_candidate(json, l, NULL, &l->plan->candidates[alternative->rivals.items[i]]));

@@ -3,12 +3,14 @@
 #define FP_REPORT_PROFILE_H
 
 #include "cost/profile/profile.h"
+#include "cost/target.h"
 #include "report/stream.h"
 
 /* A profile, and for each cell the estimate in picoseconds: 0 where there is none. */
 typedef struct {
     fp_profile profile;
-    const uint64_t *estimates; /* or NULL */
+    const uint64_t *estimates;  /* or NULL */
+    const fp_target *estimator; /* the target that the user named, or NULL */
 } fp_profile_report;
 
 static inline uint64_t fp_picoseconds(double nanoseconds)

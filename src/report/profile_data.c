@@ -3,7 +3,7 @@
 
 #include "cost/profile/fields.h"
 #include "report/csv.h"
-#include "report/json.h"
+#include "report/launch.h"
 
 static void write_device(fp_json *json, const fp_device *device)
 {
@@ -13,25 +13,6 @@ static void write_device(fp_json *json, const fp_device *device)
     fp_json_string(json, "driver", device->hardware.driver);
     fp_json_close(json, '}');
     fp_json_string(json, "backend", device->backend);
-}
-
-static void write_kernel(fp_json *json, const fp_workload *work)
-{
-    fp_json_open(json, "kernel", '{');
-    fp_json_string(json, "kind", work->kind);
-    if (work->op != FP_OP_OPAQUE)
-        fp_json_string(json, "op", fp_ops[work->op].name);
-    fp_json_string(json, "class", fp_work_class_names[work->work_class]);
-    fp_json_string(json, "dtype", fp_dtype_name(work->dtype));
-    for (const fp_work_field *field = fp_work_fields; field->name; field++) {
-        uint64_t value = fp_work_field_value(work, field);
-
-        if (value > 0 && field->size == sizeof(bool))
-            fp_json_flag(json, field->name, true);
-        else if (value > 0)
-            fp_json_number(json, field->name, value);
-    }
-    fp_json_close(json, '}');
 }
 
 static void write_header(fp_json *json, const char *format)
@@ -48,7 +29,7 @@ void fp_report_telemetry(fp_stream *stream, const fp_device *device, const fp_wo
     fp_json_open(&json, NULL, '{');
     write_header(&json, FP_TELEMETRY_FORMAT);
     write_device(&json, device);
-    write_kernel(&json, work);
+    fp_json_kernel(&json, work);
     fp_json_time(&json, "ns", fp_picoseconds(nanoseconds));
     fp_json_end(&json);
 }
@@ -58,12 +39,14 @@ static void write_cell(fp_json *json, const fp_profile_report *report, uint32_t 
     const fp_measurement *measured = &report->profile.measurements.items[index];
 
     fp_json_open(json, NULL, '{');
-    write_kernel(json, &measured->work);
+    fp_json_kernel(json, &measured->work);
     fp_json_time(json, "median_ns", fp_picoseconds(measured->median_ns));
     fp_json_time(json, "p95_ns", fp_picoseconds(measured->p95_ns));
     fp_json_number(json, "samples", measured->samples);
     if (report->estimates && report->estimates[index])
         fp_json_time(json, "estimate_ns", report->estimates[index]);
+    if (report->estimator)
+        fp_json_routine(json, report->estimator, &measured->work);
     fp_json_close(json, '}');
 }
 

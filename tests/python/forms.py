@@ -510,7 +510,8 @@ def rotated(x, table):
 ROPE = "RotaryEmbedding"
 
 ATTENTIONS = [
-    Form("attention", HEADED, ATTENTION, everywhere("Attention"), 23),
+    # On an H100, so small an attention is faster apart.
+    Form("attention", HEADED, ATTENTION, dict.fromkeys(["cpu", "onnx", "ort"], "Attention"), 23),
     Form(
         "attention_any_batch",
         HEADED.replace("[3,2", "[n,2"),

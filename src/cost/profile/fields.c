@@ -33,9 +33,6 @@ const fp_work_field fp_work_fields[] = {
     {0},
 };
 
-const char *const fp_work_class_names[FP_WORK_CLASS_COUNT] = {"map",    "reduce", "rows",
-                                                              "matmul", "conv",   "attention"};
-
 uint64_t fp_work_field_value(const fp_workload *work, const fp_work_field *field)
 {
     const void *at = (const char *)work + field->offset;
@@ -139,7 +136,7 @@ static fp_status read_names(const json_t *kernel, fp_workload *work, fp_error *f
     if (!fp_dtype_parse(dtype, strlen(dtype), &work->dtype))
         return wrong(fault, "dtype", "a dtype, such as \"f32\"");
     for (work->work_class = 0; work->work_class < FP_WORK_CLASS_COUNT; work->work_class++)
-        if (fp_same_word(work_class, strlen(work_class), fp_work_class_names[work->work_class]))
+        if (fp_same_word(work_class, strlen(work_class), fp_work_class_name(work->work_class)))
             return FP_OK;
     return wrong(fault, "class", "map, reduce, rows, matmul, conv or attention");
 }

@@ -22,7 +22,6 @@ typedef struct {
 
 /* Ends with one that has no name. */
 extern const fp_work_field fp_work_fields[];
-extern const char *const fp_work_class_names[FP_WORK_CLASS_COUNT];
 
 uint64_t fp_work_field_value(const fp_workload *work, const fp_work_field *field);
 

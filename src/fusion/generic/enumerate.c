@@ -6,6 +6,7 @@
  * Regions are also offered joined to a neighbour or to their whole cluster, as groups with several
  * outputs. */
 #include "fusion/generic/clusters.h"
+#include "fusion/generic/exclusive.h"
 #include "fusion/generic/offer.h"
 
 enum {
@@ -31,11 +32,11 @@ static bool joining_never_loses(const fp_planner *planner, const fp_kernel *gene
     for (uint32_t i = 0; i < fp_target_kernel_count(planner->target); i++) {
         const fp_kernel *kernel = fp_target_kernel_at(planner->target, i);
 
-        if (kernel->efficiency > 1 || kernel->overhead_ns >= 0)
+        if (kernel->efficiency > 1 || kernel->overhead_ns >= 0 || kernel->exclusive)
             return false;
     }
     return generic->efficiency == 1 && !generic->max_nodes && !generic->max_inputs &&
-           !generic->max_row && !planner->has_bindings;
+           !generic->max_row && !planner->has_bindings && !fp_target_device(planner->target);
 }
 
 static bool may_end_group(const enumerator *e, uint32_t node)
@@ -237,6 +238,7 @@ fp_status fp_grow_groups(fp_planner *planner)
     FP_TRY_ALLOC(e.region_of);
     if (!e.offerer.kernel)
         return FP_OK;
+    FP_TRY(fp_find_exclusive_owners(planner, &e.offerer.owner_of));
     FP_TRY(find_regions(&e));
     FP_TRY(fp_find_clusters(e.grower, &e.next_in_cluster));
     mark_cuts(&e);

@@ -1,5 +1,7 @@
 #include "fusion/generic/offer.h"
 
+#include "fusion/generic/exclusive.h"
+
 enum { MAX_CUTS = 64 };
 
 /* Returns the set of all cuts. Those past the last bit share it. */
@@ -100,6 +102,8 @@ static fp_status offer_part(fp_offerer *offerer, uint64_t part, bool is_region, 
                               offerer->members.count};
 
     FP_TRY(fp_find_boundary(&planner->flow, fp_members(&candidate)));
+    if (fp_is_left_to_named(planner, offerer->owner_of, fp_members(&candidate), kernels))
+        return FP_OK;
     FP_TRY(fp_check_convex(&planner->flow, FP_CONVEXITY_STEPS, &candidate.refusal));
     if (candidate.refusal.reason == FP_ACCEPTED)
         FP_TRY(fp_assess(planner, offerer->kernel, &candidate));

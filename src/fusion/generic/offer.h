@@ -9,6 +9,7 @@ typedef struct {
     fp_grower *grower;
     const fp_kernel *kernel;
     fp_shortlist shortlist;
+    uint32_t *owner_of;     /* see generic/exclusive.h */
     uint32_t room;          /* how many more parts this root may offer */
     bool capped;            /* at this root */
     FP_VEC(uint64_t) seen;  /* hashes of the groups offered at this root */
