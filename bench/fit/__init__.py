@@ -1,0 +1,1 @@
+"""Fits the numbers of a target's device to measured times."""
