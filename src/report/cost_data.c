@@ -38,10 +38,11 @@ static void write_launch(fp_json *json, const fp_costs *costs, const fp_node *no
     if (!fp_target_device(costs->pricing.target) || cost->time_ps == 0 || fp_body_count(node))
         return;
 
-    fp_workload work = fp_node_workload(costs->annotation.pricer, costs->model->graph, node);
+    fp_pricer *pricer = costs->annotation.pricer;
+    fp_formula formula = fp_node_formula(pricer, costs->model->graph, node);
+    fp_workload work = fp_node_workload(pricer, costs->model->graph, node);
 
-    if (fp_workload_count(costs->model->exprs, &work,
-                          &(fp_formula){cost->flops, cost->bytes_moved}))
+    if (fp_workload_count(costs->model->exprs, &work, &formula))
         fp_json_launch(json, costs->pricing.target, &work);
 }
 

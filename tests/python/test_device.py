@@ -223,6 +223,16 @@ def test_a_profile_of_another_device_fits_too(planner, model):
     assert ratios[len(ratios) // 2] == pytest.approx(3, rel=0.1)
 
 
+def test_a_profile_of_the_cases_gives_their_times_back(planner):
+    target = planner.target("h100")
+    case = next(case for case in CASES if case.pattern == "swiglu")
+    profile = write_profile(planner, target, case_samples(planner, target, [case])[0])
+    del target["device"]
+    (estimate,) = planner.estimates([case], "--target", json.dumps(target), "--profile", profile)
+    assert estimate.fused_us == pytest.approx(case.fused_us, rel=0.01)
+    assert estimate.parts_us == pytest.approx(case.parts_us, rel=0.05)
+
+
 def test_equal_sizes_share_a_fold():
     folds = {}
     for case, fold in zip(CASES, random_folds(CASES, 5), strict=True):
