@@ -27,12 +27,13 @@ _LEFT_OUT = -1
 def _grid(target: Json, kernel: Json) -> tuple[float, ...]:
     matrix_rates = target["device"].get("matrix_flops_per_ns", {})
     rates = matrix_rates if kernel["class"] in _MATRIX_CLASSES else {}
-    bits = re.search(r"\d+", kernel["dtype"])
+    dtype = kernel["dtype"]
+    bits = re.search(r"\d+", dtype)
     return (
         _CLASSES.index(kernel["class"]),
         *(kernel.get(field, 0) for field in _FIELDS),
         math.ceil(int(bits[0]) / 8) if bits else 1,
-        rates.get(kernel["dtype"], target["flops_per_ns"]),
+        float(rates.get(dtype) or target["flops_per_ns"]),
     )
 
 

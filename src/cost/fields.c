@@ -14,14 +14,30 @@ static const char *dtype_name(int dtype)
 
 const fp_vocabulary fp_dtype_words = {"dtype", FP_DTYPE_COUNT, dtype_name};
 
-fp_status fp_fail_field(const fp_fields *r, const char *field, const char *expected)
+fp_status fp_parse_json(fp_blob text, size_t first_line, json_t **value, size_t *length,
+                        fp_error *fault)
 {
-    return fp_fail(r->error, FP_ERR_FORMAT, "\"%s%s\" must be %s", r->path, field, expected);
+    size_t flags =
+        JSON_DECODE_INT_AS_REAL | (length ? JSON_DISABLE_EOF_CHECK : JSON_REJECT_DUPLICATES);
+    json_error_t cause;
+
+    *value = json_loadb(text.bytes, text.size, flags, &cause);
+    if (*value && length)
+        *length = (size_t)cause.position;
+    if (*value)
+        return FP_OK;
+    if (json_error_code(&cause) == json_error_out_of_memory)
+        return FP_ERR_NOMEM;
+    return fp_fail(fault, FP_ERR_FORMAT, "line %zu, column %d is not valid JSON (%s)",
+                   first_line + (size_t)(cause.line > 0 ? cause.line - 1 : 0), cause.column,
+                   cause.text);
 }
 
 fp_status fp_refuse_unknown_fields(const fp_fields *r, const char *const *known)
 {
-    for (void *at = json_object_iter(r->object); at; at = json_object_iter_next(r->object, at)) {
+    json_t *object = (json_t *)r->object; /* jansson's iterators lack const, and change nothing */
+
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
         const char *field = json_object_iter_key(at);
         fp_suggestion suggestion = fp_suggest_for(field, strlen(field));
         const char *const *name = known;
@@ -73,11 +89,16 @@ fp_status fp_read_real(const fp_fields *r, const char *field, double least, doub
                    most);
 }
 
-bool fp_is_count(const json_t *value)
+bool fp_is_whole(const json_t *value)
 {
     double number = json_number_value(value);
 
-    return json_is_number(value) && number >= 0 && number <= UINT32_MAX && number == floor(number);
+    return json_is_number(value) && number >= 0 && number == floor(number);
+}
+
+bool fp_is_count(const json_t *value)
+{
+    return fp_is_whole(value) && json_number_value(value) <= UINT32_MAX;
 }
 
 fp_status fp_read_count(const fp_fields *r, const char *field, uint64_t *count)

@@ -1,4 +1,5 @@
-/* Reads the fields of a target's JSON. One that is absent keeps the value that it had. */
+/* Reads the JSON of targets, profiles and telemetry. A field that is absent keeps the value that it
+ * had. */
 #ifndef FP_COST_FIELDS_H
 #define FP_COST_FIELDS_H
 
@@ -6,6 +7,7 @@
 
 #include "base/arena.h"
 #include "base/error.h"
+#include "base/index.h"
 
 #define FP_MIN_RATE 1e-6
 #define FP_MAX_REAL 1e12
@@ -14,7 +16,7 @@
 /* One JSON object, and how an error names its fields. */
 typedef struct {
     fp_arena *arena;
-    json_t *object;
+    const json_t *object;
     const char *path; /* "", or such as "kernels.softmax." */
     fp_error *error;
 } fp_fields;
@@ -28,12 +30,22 @@ typedef struct {
 
 extern const fp_vocabulary fp_dtype_words;
 
-fp_status fp_fail_field(const fp_fields *r, const char *field, const char *expected);
+/* Parses the first value in `text`; with `length` NULL, nothing may follow it. `first_line` is the
+ * number of the text's first line in its file. */
+fp_status fp_parse_json(fp_blob text, size_t first_line, json_t **value, size_t *length,
+                        fp_error *fault);
+
+static inline fp_status fp_fail_field(const fp_fields *r, const char *field, const char *expected)
+{
+    return fp_fail(r->error, FP_ERR_FORMAT, "\"%s%s\" must be %s", r->path, field, expected);
+}
+
 /* `known` ends with NULL. */
 fp_status fp_refuse_unknown_fields(const fp_fields *r, const char *const *known);
 fp_status fp_require_field(const fp_fields *r, const char *field);
 
-/* A whole number that fits 32 bits. A script may well write 5000.0. */
+/* A script may well write 5000.0. A count is a whole number that fits 32 bits. */
+bool fp_is_whole(const json_t *value);
 bool fp_is_count(const json_t *value);
 
 fp_status fp_read_string(const fp_fields *r, const char *field, const char **text);

@@ -157,17 +157,14 @@ static fp_status read_target(const fp_fields *r, fp_target *target)
 static fp_status read_json(fp_arena *arena, const char *json, size_t size, fp_target *target,
                            fp_error *error)
 {
-    json_error_t cause;
-    json_t *root = json_loadb(json, size, JSON_REJECT_DUPLICATES, &cause);
+    json_t *root;
+    fp_error fault;
+    fp_status status = fp_parse_json((fp_blob){json, size}, 1, &root, NULL, &fault);
 
-    if (!root && json_error_code(&cause) == json_error_out_of_memory)
-        return FP_ERR_NOMEM;
-    if (!root)
-        return fp_fail(error, FP_ERR_FORMAT,
-                       "line %d, column %d: not valid JSON (%s); fix it, or %s", cause.line,
-                       cause.column, cause.text, FP_START_AGAIN);
-
-    fp_status status = read_target(&(fp_fields){arena, root, "", error}, target);
+    if (status == FP_ERR_FORMAT)
+        return fp_fail(error, status, "%s; fix it, or %s", fault.message, FP_START_AGAIN);
+    FP_TRY(status);
+    status = read_target(&(fp_fields){arena, root, "", error}, target);
 
     json_decref(root);
     return status;

@@ -1,7 +1,5 @@
 #include "cost/profile/fields.h"
 
-#include <jansson.h>
-#include <math.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -44,7 +42,7 @@ uint64_t fp_work_field_value(const fp_workload *work, const fp_work_field *field
 
 static fp_status wrong(fp_error *fault, const char *key, const char *expected)
 {
-    return fp_fail(fault, FP_ERR_FORMAT, "\"%s\" must be %s", key, expected);
+    return fp_fail_field(&(fp_fields){.path = "", .error = fault}, key, expected);
 }
 
 /* One that is absent keeps the value that it had, unless that is NULL. */
@@ -61,7 +59,7 @@ fp_status fp_read_whole(const json_t *object, const char *key, uint64_t *count, 
     const json_t *value = json_object_get(object, key);
     double number = json_number_value(value);
 
-    if (!json_is_number(value) || number < 0 || number != floor(number))
+    if (!fp_is_whole(value))
         return wrong(fault, key, "a whole number");
     *count = number < 0x1p64 ? (uint64_t)number : UINT64_MAX;
     return FP_OK;
@@ -111,10 +109,8 @@ static fp_status read_field(const json_t *kernel, const fp_work_field *field, fp
 
     if (!value)
         return FP_OK;
-    if (field->size == sizeof(bool)) {
-        *(bool *)at = json_is_true(value);
-        return json_is_boolean(value) ? FP_OK : wrong(fault, field->name, "true or false");
-    }
+    if (field->size == sizeof(bool))
+        return fp_read_flag(&(fp_fields){NULL, kernel, "", fault}, field->name, at);
     FP_TRY(fp_read_whole(kernel, field->name, &count, fault));
     if (field->size == sizeof(uint32_t))
         *(uint32_t *)at = count < UINT32_MAX ? (uint32_t)count : UINT32_MAX;
@@ -156,23 +152,4 @@ fp_status fp_read_work(fp_reading *reading, const json_t *object, fp_workload *w
         return wrong(fault, "bytes", "above 0, unless \"flops\" is");
     work->kind = fp_keep_string(reading, work->kind);
     return fp_arena_status(reading->arena);
-}
-
-fp_status fp_parse_json(fp_blob text, size_t first_line, json_t **value, size_t *length,
-                        fp_error *fault)
-{
-    size_t flags =
-        JSON_DECODE_INT_AS_REAL | (length ? JSON_DISABLE_EOF_CHECK : JSON_REJECT_DUPLICATES);
-    json_error_t cause;
-
-    *value = json_loadb(text.bytes, text.size, flags, &cause);
-    if (*value && length)
-        *length = (size_t)cause.position;
-    if (*value)
-        return FP_OK;
-    if (json_error_code(&cause) == json_error_out_of_memory)
-        return FP_ERR_NOMEM;
-    return fp_fail(fault, FP_ERR_FORMAT, "line %zu, column %d is not valid JSON (%s)",
-                   first_line + (size_t)(cause.line > 0 ? cause.line - 1 : 0), cause.column,
-                   cause.text);
 }

@@ -2,9 +2,8 @@
 #ifndef FP_COST_PROFILE_FIELDS_H
 #define FP_COST_PROFILE_FIELDS_H
 
+#include "cost/fields.h"
 #include "cost/profile/profile.h"
-
-typedef struct json_t json_t;
 
 enum { FP_PROFILE_VERSION = 1 };
 
@@ -34,10 +33,5 @@ fp_status fp_read_work(fp_reading *reading, const json_t *object, fp_workload *w
                        fp_error *fault);
 fp_status fp_read_time(const json_t *object, const char *key, double *nanoseconds, fp_error *fault);
 fp_status fp_read_whole(const json_t *object, const char *key, uint64_t *count, fp_error *fault);
-
-/* Parses the first value in `text`; with `length` NULL, nothing may follow it. `first_line` is the
- * number of the text's first line in its file. */
-fp_status fp_parse_json(fp_blob text, size_t first_line, json_t **value, size_t *length,
-                        fp_error *fault);
 
 #endif
