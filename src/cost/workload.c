@@ -133,29 +133,57 @@ static void describe_attention(fp_exprs *x, const fp_node_view *n, fp_workload *
 
 /* ---- One node -------------------------------------------------------------------------------- */
 
-static uint64_t inner_run(const fp_exprs *x, const fp_node_view *n)
+/* The trailing axes that a transpose leaves in place. */
+static uint64_t transposed_run(fp_exprs *x, const fp_node_view *n)
 {
-    if (n->op == FP_OP_TRANSPOSE) {
-        fp_ints perm = ((const fp_transpose_params *)n->params)->perm;
+    fp_ints perm = ((const fp_transpose_params *)n->params)->perm;
+    int first = (int)perm.count;
 
-        if (perm.count == 0 || perm.items[perm.count - 1] != (int64_t)perm.count - 1)
-            return 1;
+    while (first > 0 && perm.items[first - 1] == first - 1)
+        first--;
+    return number(x, fp_dims_product(x, fp_view_result(n), first, (int)perm.count));
+}
+
+/* The trailing axes along which an operand is either all there or all stretched. */
+static uint64_t operand_run(const fp_exprs *x, const fp_type *operand, const fp_type *result)
+{
+    uint64_t run = 1;
+    bool was_there = false;
+
+    for (int back = 1; back <= result->rank; back++) {
+        uint64_t size = number(x, fp_dim(result, -back));
+        bool is_there = back <= operand->rank && number(x, fp_dim(operand, -back)) == size;
+
+        if (size > 1 && run > 1 && is_there != was_there)
+            break;
+        was_there = size > 1 ? is_there : was_there;
+        run *= size;
     }
-    return number(x, fp_dim(fp_view_result(n), -1));
+    return run;
 }
 
 static void describe_operands(fp_exprs *x, const fp_node_view *n, fp_workload *work)
 {
+    const fp_type *result = fp_view_result(n);
     bool is_map = fp_op_is(n->op, FP_TRAIT_MAP);
 
     for (uint32_t slot = 0; slot < n->input_count && slot < fp_ops[n->op].data_operands; slot++) {
-        uint64_t elements = is_map ? number(x, fp_input_elements(x, n, slot)) : 0;
+        const fp_type *operand = fp_view_input(n, slot);
+        uint64_t elements = is_map ? number(x, fp_input_elements(x, n, slot)) : 0, run = 0;
+        bool is_stretched = elements < work->output_elements;
 
-        work->broadcast |= elements > 1 && elements < work->output_elements;
-        work->strided |= fp_view_input(n, slot)->has_strides;
+        if (is_stretched && elements > 1)
+            run = operand_run(x, operand, result);
+        /* ONNX Runtime applies a scalar to a column one element at a time. */
+        else if (is_stretched && elements == 1 && number(x, fp_dim(result, -1)) == 1)
+            run = 1;
+        if (run > 0 && (work->run == 0 || run < work->run))
+            work->run = run;
+        work->broadcast |= is_stretched && elements > 1;
+        work->strided |= operand->has_strides;
     }
-    if (work->broadcast || n->op == FP_OP_TRANSPOSE)
-        work->run = inner_run(x, n);
+    if (n->op == FP_OP_TRANSPOSE)
+        work->run = transposed_run(x, n);
 }
 
 static void describe_class(fp_exprs *x, const fp_node_view *n, fp_workload *work)

@@ -15,7 +15,7 @@ from fuseplan._arguments import Sizes, Source, StrPath, c_array, c_path
 from fuseplan._calibrate.kernels import Finder, Json, Kernel
 from fuseplan._calibrate.onnx_runtime import OnnxRuntime
 from fuseplan._calibrate.pieces import Piece
-from fuseplan._calibrate.spread import spread
+from fuseplan._calibrate.spread import Reach, spread
 from fuseplan._calibrate.timing import BEST_OF, MIN_SAMPLES, Timer, interleave
 from fuseplan._calls import collect, run, write_file
 from fuseplan._errors import ArgumentError, FileError, ModelError, require
@@ -33,6 +33,7 @@ class Runtime(Protocol):
 
     name: str
     hardware: fp.Hardware
+    reach: Reach
 
     def timer(self, piece: Piece, work: Mapping[str, Any]) -> Timer | None: ...
 
@@ -43,8 +44,8 @@ def choose_runtime(target: bytes, device: str, threads: int) -> Runtime:
     backend = facts.get("backend", facts["name"])
     if device == "cpu" and "hardware" in facts:
         raise ArgumentError(
-            f"target {facts['name']!r} is for the device {facts['hardware']!r}, which a CPU's times "
-            "say nothing of; add --device cuda, or calibrate --target ort"
+            f"target {facts['name']!r} is for the device {facts['hardware']!r}, not for this "
+            "CPU; add --device cuda, or calibrate --target ort"
         )
     if device == "cuda" and backend in {"cpu", "onnx", "ort"}:
         raise ArgumentError("on CUDA, kernels are timed in PyTorch; use --target torch")
@@ -142,7 +143,7 @@ class Campaign:
 
     def _measure_spread(self) -> None:
         """Time each pattern's parts and fused kernels together, then let go of their memory."""
-        for piece in spread():
+        for piece in spread(self._runtime.reach):
             kernels = self._finder.kernels(piece, Source.of(piece.model))
             interleave([*filter(None, map(self._add, kernels))])
             self._finished, self._active = self._finished + self._telemetry(), []

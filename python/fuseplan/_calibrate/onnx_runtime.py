@@ -11,6 +11,7 @@ import onnxruntime
 
 from fuseplan import _header as fp
 from fuseplan._calibrate.pieces import Arrays, Piece, model_like
+from fuseplan._calibrate.spread import CPU_REACH
 from fuseplan._calibrate.timing import Timer, clock_for, least_ns, repeats_for, stopwatch
 from fuseplan._errors import ModelError
 from fuseplan._verify.runtime import FATAL_ONLY, short_reason
@@ -24,7 +25,7 @@ def _session(piece: Piece, threads: int = 1, optimised_path: str = "") -> Any:  
     options = onnxruntime.SessionOptions()
     options.log_severity_level = FATAL_ONLY
     options.intra_op_num_threads = threads
-    # Its threads stay awake within a run, as in a whole model, and then leave the cores to the next.
+    # Its threads stay awake within a run, as in a whole model, then leave the cores to the next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     if piece.folder:
         key = "session.model_external_initializers_file_folder_path"
@@ -55,7 +56,7 @@ def values_of(whole: Piece, names: Collection[str]) -> Arrays:
     return values | {n: x for n, x in zip(wanted, results, strict=True) if hasattr(x, "dtype")}
 
 
-def _in_blocked_layout(piece: Piece) -> Piece:
+def in_blocked_layout(piece: Piece) -> Piece:
     """Return a piece as it runs amid others like it: without the reorders on its way in and out."""
     with tempfile.TemporaryDirectory() as folder:
         path = str(Path(folder) / "optimised.onnx")
@@ -89,6 +90,7 @@ class OnnxRuntime:
 
     def __init__(self, threads: int = 1) -> None:
         self._threads = threads
+        self.reach = CPU_REACH
         self.name = f"onnxruntime {onnxruntime.__version__}, threads={threads}"
         self.hardware = fp.Hardware(driver=self.name.encode())
         opsets = [onnx.helper.make_opsetid("", 17)]
@@ -119,7 +121,7 @@ class OnnxRuntime:
         nodes = [node.op_type for node in piece.model.graph.node]
         try:
             if len(nodes) == 1 and nodes[0] in BLOCKED_OPS:
-                piece = _in_blocked_layout(piece)
+                piece = in_blocked_layout(piece)
             return Timer(self._timed(_repeated(piece, repeats)), repeats, self._overhead_ns)
         except MemoryError:
             raise

@@ -14,52 +14,76 @@ from fuseplan._calibrate.pieces import Arrays, Piece, model_like
 Sizes = dict[str, int]
 Point = list[float]  # In the unit cube.
 
-MOST_FLOPS, MOST_ELEMENTS = 2**28, 2**21
 # Newer opsets have operators of their own for attention and RMS norm.
 OPSETS = (18, 18, 23)
-CONSTANTS = {"half": 0.5, "one": 1.0, "root2": 2**0.5, "eps": 1e-5, "eighth": 0.125, "two": 2.0}
+CONSTANTS = {
+    "half": 0.5, "one": 1.0, "two": 2.0, "three": 3.0, "root2": 2**0.5, "eps": 1e-5,
+    "eighth": 0.125, "cubic": 0.044715, "slope": (2 / math.pi) ** 0.5,
+}  # fmt: skip
 
 
-def _between(share: float, least: int, most: int) -> int:
-    """Return a size on a log scale, with three significant bits, as real sizes mostly have."""
-    size = least * (most / least) ** share
+@dataclass(frozen=True)
+class Reach:
+    """The largest kernels that are worth a device's time, and their dtypes."""
+
+    flops: int
+    elements: int
+    dtypes: tuple[str, ...]
+
+
+CPU_REACH = Reach(2**28, 2**22, ("float32",))
+GPU_REACH = Reach(2**33, 2**25, ("float32", "float16"))
+
+
+def rounded(size: float) -> int:
+    """Keep three significant bits, as real sizes mostly have."""
     step = 2 ** max(0, int(math.log2(size)) - 2)
     return int(max(1, round(size / step)) * step)
 
 
-def _rows(point: Point) -> Sizes | None:
-    elements = _between(point[0], 2**8, 2 * MOST_ELEMENTS)
+def _between(share: float, least: int, most: int) -> int:
+    return rounded(least * (most / least) ** share)
+
+
+def _rows(point: Point, reach: Reach) -> Sizes | None:
+    elements = _between(point[0], 2**8, reach.elements)
     length = _between(point[1], 4, min(elements, 2**17))
     return {"R": max(1, elements // length), "C": length}
 
 
-def _product(point: Point) -> Sizes | None:
+def _product(point: Point, reach: Reach) -> Sizes | None:
     m, k, n = _between(point[0], 1, 4096), _between(point[1], 8, 4096), _between(point[2], 8, 4096)
-    fits = 2 * m * n * k <= MOST_FLOPS and max(m, k) * n <= MOST_ELEMENTS
+    fits = 2 * m * n * k <= reach.flops and max(m * n, k * n, m * k) <= reach.elements
     return {"M": m, "K": k, "N": n} if fits else None
 
 
-def _attention(point: Point) -> Sizes | None:
+def _attention(point: Point, reach: Reach) -> Sizes | None:
     queries, keys = _between(point[0], 1, 1024), _between(point[1], 16, 4096)
     heads, width = _between(point[2], 1, 32), 32 << int(3 * point[3])
-    fits = (
-        4 * heads * queries * keys * width <= MOST_FLOPS and heads * keys * width <= MOST_ELEMENTS
-    )
-    return {"H": heads, "S": queries, "L": keys, "D": width} if fits else None
+    cache = heads * keys * width
+    fits = 4 * queries * cache <= reach.flops and 2 * cache <= reach.elements
+    return {"H": heads, "S": queries, "L": keys, "D": width, "E": width // 2} if fits else None
 
 
-def _image(point: Point) -> Sizes | None:
-    side, channels = _between(point[0], 7, 112), 16 * _between(point[1], 1, 32)
-    filters, window = 16 * _between(point[2], 1, 32), 1 + 2 * int(2 * point[3])
-    fits = 2 * (side * window) ** 2 * channels * filters <= MOST_FLOPS
+def _image(point: Point, reach: Reach) -> Sizes | None:
+    side, channels = _between(point[0], 7, 112), 16 * _between(point[1], 1, 64)
+    filters, window = 16 * _between(point[2], 1, 64), 1 + 2 * int(2 * point[3])
+    fits = 2 * (side * window) ** 2 * channels * filters <= reach.flops
     return {"S": side, "C": channels, "F": filters, "K": window, "P": window // 2} if fits else None
+
+
+def _planes(point: Point, reach: Reach) -> Sizes | None:
+    side, channels = _between(point[0], 7, 112), 16 * _between(point[1], 1, 64)
+    window = 3 + 2 * int(3 * point[2])
+    fits = 4 * side**2 * channels <= reach.elements
+    return {"S": side, "C": channels, "K": window, "P": window // 2} if fits else None
 
 
 @dataclass(frozen=True)
 class Pattern:
     """Nodes in ONNX's text syntax. Operands whose names start with w are weights."""
 
-    sizes: Callable[[Point], Sizes | None]
+    sizes: Callable[[Point, Reach], Sizes | None]
     operands: str
     nodes: str
 
@@ -86,8 +110,9 @@ PATTERNS = (
     ),
     Pattern(
         _rows,
-        "x[R,C]",
-        "d = Div(x, root2) e = Erf(d) p = Add(e, one) q = Mul(x, p) y = Mul(q, half)",
+        "a[R,C] wb[C]",
+        "x = Add(a, wb) d = Div(x, root2) e = Erf(d) p = Add(e, one) q = Mul(x, p) "
+        "y = Mul(q, half)",
     ),
     Pattern(
         _image, "x[1,C,S,S] w[F,C,K,K] wb[F]", "c = Conv<pads=[P,P,P,P]>(x, w, wb) y = Relu(c)"
@@ -98,15 +123,23 @@ PATTERNS = (
         _rows, "x[R,C] labels[R]", "l = LogSoftmax(x) y = NegativeLogLikelihoodLoss(l, labels)"
     ),
     Pattern(
-        _image,
-        "x[1,C,S,S] w[C,1,3,3] wb[C]",
-        "c = Conv<group=C, pads=[1,1,1,1]>(x, w, wb) h = HardSwish(c) y = GlobalAveragePool(h)",
+        _planes,
+        "x[1,C,S,S] w[C,1,K,K] wb[C]",
+        "c = Conv<group=C, pads=[P,P,P,P]>(x, w, wb) h = HardSwish(c) g = GlobalAveragePool(h) "
+        "z = Mul(h, g) m = MaxPool<kernel_shape=[3,3], strides=[2,2]>(z) "
+        "y = Transpose<perm=[0,2,3,1]>(m)",
     ),
     Pattern(
         _attention,
         "x[1,L,H,D]",
         "t = Transpose<perm=[0,2,1,3]>(x) n = IsNaN(t) g = Where(n, one, t) "
-        "y = Concat<axis=-1>(g, t)",
+        "a, b = Split<axis=-1>(g, halves) m = Neg(b) y = Concat<axis=-1>(m, a)",
+    ),
+    Pattern(
+        _rows,
+        "x[R,C]",
+        "c = Pow(x, three) k = Mul(c, cubic) s = Add(x, k) u = Mul(s, slope) t = Tanh(u) "
+        "p = Add(t, one) h = Mul(x, half) y = Mul(h, p)",
     ),
 )
 
@@ -123,25 +156,28 @@ def _instantiate(pattern: Pattern, sizes: Sizes, opset: int, noise: np.ndarray) 
         return re.sub(r"\b[A-Z]\b", lambda letter: str(sizes[letter[0]]), text)
 
     inputs: Arrays = {}
-    weights = {name: np.float32(value) for name, value in CONSTANTS.items()}
-    stored = {**weights, "last": np.array([-1])}
+    stored = {name: np.array(value, noise.dtype) for name, value in CONSTANTS.items()}
+    stored |= {"last": np.array([-1]), "halves": np.full(2, sizes.get("E", 0))}
     for name, dims in re.findall(r"(\w+)\[(.*?)\]", bind(pattern.operands)):
         shape = [int(size) for size in dims.split(",")]
         array = np.zeros(shape, np.int64) if name == "labels" else np.resize(noise, shape)
         (stored if name.startswith("w") else inputs)[name] = array
     nodes = onnx.parser.parse_graph(f"g () => () {{ {bind(pattern.nodes)} }}").node
     read = {name for node in nodes for name in node.input}
-    tensors = [onnx.numpy_helper.from_array(np.asarray(stored[n]), n) for n in stored if n in read]
+    tensors = [onnx.numpy_helper.from_array(stored[name], name) for name in stored if name in read]
     opsets = [onnx.helper.make_opsetid("", opset)]
     like = onnx.helper.make_model_gen_version(onnx.GraphProto(), opset_imports=opsets)
     return Piece(model_like(like, nodes, inputs, ["y"], tensors), inputs)
 
 
-def spread() -> Iterator[Piece]:
+def spread(reach: Reach) -> Iterator[Piece]:
     """Yield each pattern in turn, at ever more sizes."""
     noise = np.random.default_rng(0).standard_normal(65521, np.float32)
     # Each starts elsewhere, so that the nodes that patterns share are timed at more sizes.
-    streams = [filter(None, map(p.sizes, _points(1000 * i))) for i, p in enumerate(PATTERNS)]
-    for opset in itertools.cycle(OPSETS):
+    streams = [
+        filter(None, map(pattern.sizes, _points(1000 * index), itertools.repeat(reach)))
+        for index, pattern in enumerate(PATTERNS)
+    ]
+    for opset, dtype in itertools.cycle(itertools.product(OPSETS, reach.dtypes)):
         for pattern, stream in zip(PATTERNS, streams, strict=True):
-            yield _instantiate(pattern, next(stream), opset, noise)
+            yield _instantiate(pattern, next(stream), opset, noise.astype(dtype))

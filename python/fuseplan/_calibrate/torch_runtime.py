@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from fuseplan import _header as fp
 from fuseplan._calibrate.pieces import Piece
+from fuseplan._calibrate.spread import CPU_REACH, GPU_REACH
 from fuseplan._calibrate.timing import Timer, clock_for, least_ns, repeats_for, stopwatch
 from fuseplan._errors import DependencyError
 
@@ -17,7 +18,7 @@ Call = Callable[[], object]
 Work = Mapping[str, Any]
 
 DTYPES = {"f16": torch.half, "bf16": torch.bfloat16, "f32": torch.float, "f64": torch.double}
-CUDA_REPEATS = 20
+CUDA_WARM_UPS, CUDA_REPEATS = 3, 20
 
 # ONNX operators that take their tensors as PyTorch's do.
 PLAIN: dict[str, Callable[..., object]] = {
@@ -101,9 +102,15 @@ def _repeat(call: Call, repeats: int) -> None:
 
 def _on_cuda(call: Call) -> Callable[[], float]:
     """Replay the calls as a CUDA graph, which leaves out the time of launching them."""
+    # A library sets up its workspace on first use, which a capture forbids.
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        _repeat(call, CUDA_WARM_UPS)
+    torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    with torch.cuda.graph(graph):
+    with torch.cuda.graph(graph, stream=side):
         _repeat(call, CUDA_REPEATS)
 
     def timed(_operands: Call = call) -> float:  # The graph does not keep its tensors alive.
@@ -121,6 +128,7 @@ class TorchRuntime:
 
     def __init__(self, device: str, threads: int) -> None:
         self._device = device
+        self.reach = CPU_REACH if device == "cpu" else GPU_REACH
         self._clock = clock_for(threads)
         self._overhead_ns = least_ns(stopwatch(lambda: None, self._clock))
         if device == "cpu":

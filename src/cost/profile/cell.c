@@ -12,13 +12,15 @@ static void name_kind(const fp_workload *work, char kind[FP_CELL_KIND_SIZE])
 {
     bool is_product = work->work_class == FP_WORK_MATMUL || work->work_class == FP_WORK_CONV;
     fp_op op = work->op == FP_OP_FUSED_LINEAR ? FP_OP_MATMUL : work->op;
+    const char *several = work->work_class == FP_WORK_CONV ? "+grouped" : "+batched";
+    bool stretches = work->broadcast || (work->run > 0 && op != FP_OP_TRANSPOSE);
 
     (void)snprintf(kind, FP_CELL_KIND_SIZE, "%.32s%s%s%s%s%s",
                    op == FP_OP_OPAQUE ? work->kind : fp_ops[op].name,
-                   work->work_class == FP_WORK_CONV && work->batch > 1 ? "+grouped" : "",
+                   is_product && work->batch > 1 ? several : "",
                    is_product && work->bias ? "+bias" : "",
                    is_product && work->activation ? "+activation" : "",
-                   work->broadcast ? "+broadcast" : "", work->strided ? "+strided" : "");
+                   stretches ? "+broadcast" : "", work->strided ? "+strided" : "");
 }
 
 static double per_element(const fp_workload *work, double elements)

@@ -70,6 +70,7 @@ static fp_status choose_section(composer *c, const fp_profile *profile, section 
 {
     const fp_measurement_vec *all = &profile->measurements;
     const fp_device *closest = NULL;
+    uint32_t rivals = 0;
 
     *best = (section){0};
     for (uint32_t first = 0; first < all->count;) {
@@ -79,13 +80,18 @@ static fp_status choose_section(composer *c, const fp_profile *profile, section 
 
         if (fits || !closest)
             closest = device;
-        if (fits && strcmp(device->backend, c->target->backend) == 0 &&
-            (!best->items || next.usable > best->usable))
+        fits = fits && strcmp(device->backend, c->target->backend) == 0;
+        rivals += fits;
+        if (fits && (!best->items || next.usable > best->usable))
             *best = next;
         first += next.count;
     }
     if (!best->items && closest)
         return refuse(c, c->reading.path, closest);
+    if (best->items && rivals > 1)
+        fp_reading_warn(&c->reading, "%u of its devices fit; using '%s' with '%s', the fullest",
+                        rivals, best->items->device->hardware.device,
+                        best->items->device->hardware.driver);
     if (best->usable == 0)
         fp_reading_warn(&c->reading,
                         "no cell has the %d samples that it needs, so this profile "

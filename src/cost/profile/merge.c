@@ -4,12 +4,26 @@
 
 #include "cost/profile/fields.h"
 
-/* Two contributors that are further apart than this cannot both be right. */
-enum { DISPUTE_FACTOR = 4 };
+/* Among a jury or more, a time that is so many times beyond all the others is wild. */
+enum { JURY = 3, WILD_FACTOR = 2 };
 
 typedef struct {
     double ns, weight;
+    uint32_t contributor;
 } vote;
+
+/* How one file fared in the cells that have a jury. */
+typedef struct {
+    uint32_t judged, wild;
+} record;
+
+typedef struct {
+    fp_reading *reading;
+    fp_measurement_vec all;
+    record *records; /* by contributor */
+    vote *votes;     /* of the cell at hand, in order of time */
+    uint32_t count;
+} merger;
 
 static int compare_votes(const void *a, const void *b)
 {
@@ -18,102 +32,166 @@ static int compare_votes(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-/* Among three or more, nobody outweighs the others together, whatever count it claims. The result
- * then lies within the range of the others. */
-static void limit_heaviest(vote *votes, uint32_t count)
+/* `given` is in order of effort. */
+static const fp_measurement *typical(const fp_measurement *given, uint32_t count)
 {
-    vote *heaviest = votes;
-    double others = 0;
-
-    for (uint32_t i = 1; i < count; i++)
-        if (votes[i].weight > heaviest->weight)
-            heaviest = &votes[i];
-    for (uint32_t i = 0; i < count; i++)
-        others += &votes[i] == heaviest ? 0 : votes[i].weight;
-    if (count > 2 && heaviest->weight >= others)
-        heaviest->weight = fmin(others - 1, others * 0.999);
+    return &given[(count - 1) / 2];
 }
 
-/* The lower on a tie. It leaves the votes sorted. */
-static double weighted_median(vote *votes, uint32_t count)
+/* Each contributor votes as if it had measured the typical launch. */
+static void cast_votes(merger *m, const fp_measurement *given, uint32_t count,
+                       fp_objective objective)
+{
+    double effort = fp_effort(&typical(given, count)->work);
+
+    for (uint32_t i = 0; i < count; i++) {
+        double ns = objective == FP_OBJECTIVE_P95 ? given[i].p95_ns : given[i].median_ns;
+
+        m->votes[i] = (vote){ns * (effort / fp_effort(&given[i].work)), (double)given[i].samples,
+                             given[i].contributor};
+    }
+    m->count = count;
+    qsort(m->votes, count, sizeof *m->votes, compare_votes);
+}
+
+static bool is_far_below_next(const vote *one)
+{
+    return one[1].ns > WILD_FACTOR * one[0].ns;
+}
+
+static bool is_wild(const merger *m, uint32_t at)
+{
+    return m->count >= JURY && ((at == 0 && is_far_below_next(m->votes)) ||
+                                (at == m->count - 1 && is_far_below_next(&m->votes[at - 1])));
+}
+
+static bool is_distrusted(const merger *m, uint32_t contributor)
+{
+    return m->records[contributor].wild > m->records[contributor].judged / 2;
+}
+
+static void judge_contributors(merger *m)
+{
+    for (uint32_t first = 0, run; first < m->all.count; first += run) {
+        run = fp_cell_run(&m->all, first);
+        cast_votes(m, &m->all.items[first], run, FP_OBJECTIVE_MEDIAN);
+        for (uint32_t i = 0; run >= JURY && i < run; i++) {
+            m->records[m->votes[i].contributor].judged++;
+            m->records[m->votes[i].contributor].wild += is_wild(m, i);
+        }
+    }
+}
+
+/* Whoever is mostly wild before a jury is not believed where there is none. */
+static void drop_unjudged(merger *m)
+{
+    uint32_t kept = 0;
+
+    for (uint32_t first = 0, run; first < m->all.count; first += run) {
+        run = fp_cell_run(&m->all, first);
+        for (uint32_t i = first; i < first + run; i++)
+            if (run >= JURY || !is_distrusted(m, m->all.items[i].contributor))
+                m->all.items[kept++] = m->all.items[i];
+    }
+    m->all.count = kept;
+}
+
+/* A wild vote weighs no more than the heaviest tame one, whatever count it claims. */
+static void limit_wild_votes(merger *m)
+{
+    double heaviest = 0;
+
+    for (uint32_t i = 0; i < m->count; i++)
+        if (!is_wild(m, i))
+            heaviest = fmax(heaviest, m->votes[i].weight);
+    for (uint32_t i = 0; i < m->count; i++)
+        m->votes[i].weight = fmin(m->votes[i].weight, heaviest);
+}
+
+/* The count-weighted median, and the lower on a tie. */
+static double poll(merger *m, const fp_measurement *given, uint32_t count, fp_objective objective)
 {
     double total = 0, seen = 0;
     uint32_t at = 0;
 
-    qsort(votes, count, sizeof *votes, compare_votes);
-    limit_heaviest(votes, count);
+    cast_votes(m, given, count, objective);
+    limit_wild_votes(m);
     for (uint32_t i = 0; i < count; i++)
-        total += votes[i].weight;
-    while (at + 1 < count && 2 * (seen += votes[at].weight) < total)
+        total += m->votes[i].weight;
+    while (at + 1 < count && 2 * (seen += m->votes[at].weight) < total)
         at++;
-    return votes[at].ns;
+    return m->votes[at].ns;
 }
 
-/* Of one cell's contributors, each as if it had measured the launch of `merged`. */
-static double poll(const fp_measurement *given, uint32_t count, const fp_measurement *merged,
-                   fp_objective objective, vote *votes)
+static fp_measurement merge_cell(merger *m, const fp_measurement *given, uint32_t count)
 {
-    for (uint32_t i = 0; i < count; i++) {
-        double ns = objective == FP_OBJECTIVE_P95 ? given[i].p95_ns : given[i].median_ns;
+    fp_measurement merged = *typical(given, count);
+    double p95_ns = poll(m, given, count, FP_OBJECTIVE_P95);
 
-        votes[i] = (vote){ns * (fp_effort(&merged->work) / fp_effort(&given[i].work)),
-                          (double)given[i].samples};
-    }
-    return weighted_median(votes, count);
-}
-
-/* `given` is in order of effort. False when the contributors settle nothing. */
-static bool merge_cell(const fp_measurement *given, uint32_t count, vote *votes,
-                       fp_measurement *merged)
-{
-    *merged = given[(count - 1) / 2];
-    merged->p95_ns = poll(given, count, merged, FP_OBJECTIVE_P95, votes);
-    merged->median_ns = poll(given, count, merged, FP_OBJECTIVE_MEDIAN, votes);
-    merged->samples = 0;
+    merged.median_ns = poll(m, given, count, FP_OBJECTIVE_MEDIAN);
+    merged.p95_ns = fmax(p95_ns, merged.median_ns);
+    if (count == 2 && is_far_below_next(m->votes))
+        fp_reading_warn(m->reading,
+                        "the two contributors to a cell of %s differ by more than %d times; a "
+                        "third would settle it",
+                        merged.cell.key.kind, WILD_FACTOR);
+    merged.samples = 0;
     for (uint32_t i = 0; i < count; i++)
-        if (__builtin_add_overflow(merged->samples, given[i].samples, &merged->samples))
-            merged->samples = UINT64_MAX;
-    return fp_is_time(merged->median_ns) && fp_is_time(merged->p95_ns) &&
-           (count != 2 || votes[1].ns <= DISPUTE_FACTOR * votes[0].ns);
+        if (__builtin_add_overflow(merged.samples, given[i].samples, &merged.samples))
+            merged.samples = UINT64_MAX;
+    return merged;
 }
 
-static fp_status gather(fp_reading *reading, const char *path, fp_measurement_vec *all)
+static fp_status gather(merger *m, const char *path, uint32_t contributor)
 {
     fp_profile profile;
 
-    FP_TRY(fp_profile_read(reading, path, &profile));
+    FP_TRY(fp_profile_read(m->reading, path, &profile));
     if (profile.is_community)
-        fp_reading_warn(reading, "this is a merge already, and counts as one contributor; merging "
-                                 "the original profiles is more exact");
-    for (uint32_t i = 0; i < profile.measurements.count; i++)
-        FP_TRY(FP_PUSH(reading->arena, all, profile.measurements.items[i]));
+        fp_reading_warn(m->reading, "this is a merge already, and counts as one contributor; "
+                                    "merging the original profiles is more exact");
+    for (uint32_t i = 0; i < profile.measurements.count; i++) {
+        profile.measurements.items[i].contributor = contributor;
+        FP_TRY(FP_PUSH(m->reading->arena, &m->all, profile.measurements.items[i]));
+    }
     return FP_OK;
+}
+
+static void warn_of_distrust(merger *m, const char *path, uint32_t contributor)
+{
+    if (!is_distrusted(m, contributor))
+        return;
+    fp_reading_begin(m->reading, path);
+    fp_reading_warn(m->reading,
+                    "its times are far from all the others' in %u of %u cells, so it counts only "
+                    "where two others can outvote it",
+                    m->records[contributor].wild, m->records[contributor].judged);
 }
 
 fp_status fp_merge_profiles(fp_reading *reading, const char *const *paths, size_t count,
                             fp_profile *merged)
 {
-    vote *votes = FP_NEW(reading->arena, vote, count);
-    fp_measurement_vec all = {0};
+    merger m = {reading, .records = FP_NEW(reading->arena, record, count),
+                .votes = FP_NEW(reading->arena, vote, count)};
 
     *merged = (fp_profile){.is_community = true};
-    FP_TRY_ALLOC(votes);
-    for (size_t i = 0; i < count; i++)
-        FP_TRY(gather(reading, paths[i], &all));
-    fp_sort_measurements(&all);
-    reading->path = "merge";
-    reading->warned = 0;
-    for (uint32_t first = 0, run; first < all.count; first += run) {
-        fp_measurement cell;
+    FP_TRY_ALLOC(m.records && m.votes);
+    for (uint32_t i = 0; i < count; i++)
+        FP_TRY(gather(&m, paths[i], i));
+    fp_sort_measurements(&m.all);
+    judge_contributors(&m);
+    for (uint32_t i = 0; i < count; i++)
+        warn_of_distrust(&m, paths[i], i);
+    drop_unjudged(&m);
+    fp_reading_begin(reading, "merge");
+    for (uint32_t first = 0, run; first < m.all.count; first += run) {
+        run = fp_cell_run(&m.all, first);
 
-        run = fp_cell_run(&all, first);
-        if (merge_cell(&all.items[first], run, votes, &cell))
+        fp_measurement cell = merge_cell(&m, &m.all.items[first], run);
+
+        /* Scaling can take a time past what a profile holds. */
+        if (fp_is_time(cell.median_ns) && fp_is_time(cell.p95_ns))
             FP_TRY(FP_PUSH(reading->arena, &merged->measurements, cell));
-        else
-            fp_reading_warn(reading,
-                            "left out a cell of %s, on which its contributors differ by more than "
-                            "%d times; a third would settle it",
-                            cell.cell.key.kind, DISPUTE_FACTOR);
     }
     return fp_arena_status(reading->arena);
 }

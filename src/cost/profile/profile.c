@@ -32,6 +32,12 @@ const fp_device *fp_keep_device(fp_reading *reading, const fp_device *device)
     return reading->arena->failed ? NULL : keep(reading, &reading->devices, &kept, sizeof kept);
 }
 
+void fp_reading_begin(fp_reading *reading, const char *path)
+{
+    reading->path = path;
+    reading->warned = 0;
+}
+
 void fp_reading_warn(fp_reading *reading, const char *format, ...)
 {
     const fp_sink *sink = reading->warnings;
@@ -57,8 +63,7 @@ fp_status fp_read_path(fp_reading *reading, const char *path, fp_text_reader *re
     fp_file file;
 
     FP_TRY(fp_file_open(reading->arena, path, &file, reading->error));
-    reading->path = path;
-    reading->warned = 0;
+    fp_reading_begin(reading, path);
 
     const char *bytes = file.contents.bytes;
     size_t size = file.contents.size, mark = fp_byte_order_mark(bytes, size);

@@ -23,6 +23,7 @@ typedef struct {
     fp_workload work; /* the typical launch, which the times are of */
     double median_ns, p95_ns;
     uint64_t samples;
+    uint32_t contributor; /* during a merge, the number of its file */
 } fp_measurement;
 
 typedef FP_VEC(fp_measurement) fp_measurement_vec;
@@ -48,6 +49,7 @@ typedef struct {
 const char *fp_keep_string(fp_reading *reading, const char *string);
 const fp_device *fp_keep_device(fp_reading *reading, const fp_device *device);
 
+void fp_reading_begin(fp_reading *reading, const char *path);
 /* Tells the first few warnings about a file, and then once that there are more. */
 void fp_reading_warn(fp_reading *reading, const char *format, ...) FP_PRINTF(2);
 
