@@ -57,6 +57,7 @@ class Scope(ExitStack):
         super().__init__()
         self.warnings: list[bytes] = []
         self.warning_sink = _sink(self.warnings.append)
+        self._borrowed: list[bytes] = []  # A model points into its bytes until it is freed.
 
     def create(self, function: str, free: str, *arguments: object) -> c_void_p:
         """Call a function that makes a handle."""
@@ -70,6 +71,7 @@ class Scope(ExitStack):
         if source.data is None:
             return self.create("fp_model_open", "fp_model_free", c_path(source.path()), None)
         data = source.data
+        self._borrowed.append(data)
         return self.create("fp_model_open_bytes", "fp_model_free", data, len(data), None)
 
 

@@ -16,7 +16,7 @@ from fuseplan._calibrate.kernels import Finder, Json, Kernel
 from fuseplan._calibrate.onnx_runtime import OnnxRuntime
 from fuseplan._calibrate.pieces import Piece
 from fuseplan._calibrate.spread import Reach, spread
-from fuseplan._calibrate.timing import BEST_OF, MIN_SAMPLES, Timer, interleave
+from fuseplan._calibrate.timing import BEST_OF, MIN_SAMPLES, Gauge, Runs, Timer, interleave
 from fuseplan._calls import collect, run, write_file
 from fuseplan._errors import ArgumentError, FileError, ModelError, require
 from fuseplan._plans import plan
@@ -24,6 +24,8 @@ from fuseplan._verify.runtime import Session, Subject
 from fuseplan._verify.trials import Search
 
 REPORT_SECONDS = 5
+# Kernels that are timed in turn. More of them spread each one's runs over a longer time.
+BATCH_KERNELS, BATCH_BYTES = 200, 2**28
 MOST_ROUNDS = 100 * BEST_OF
 ASSUMED_BATCH, ASSUMED_SIZE = 1, 128
 
@@ -34,6 +36,7 @@ class Runtime(Protocol):
     name: str
     hardware: fp.Hardware
     reach: Reach
+    gauge: Gauge
 
     def timer(self, piece: Piece, work: Mapping[str, Any]) -> Timer | None: ...
 
@@ -104,30 +107,31 @@ class Campaign:
         self._finder = Finder(target, runtime.hardware)
         self._say = progress or (lambda _: None)
         self._start = self._reported = time.monotonic()
-        self._finished: list[str] = []
-        self._active: list[tuple[Json, Timer]] = []
-        self._kernels = self._skipped = 0
+        self._measured: list[tuple[Json, Runs]] = []
+        self._skipped = 0
 
     def _elapsed(self) -> float:
         return time.monotonic() - self._start
 
-    def _add(self, kernel: Kernel) -> Timer | None:
+    def _add(self, kernel: Kernel) -> list[Timer]:
+        """Return the kernel's timer, if the runtime has that kernel."""
         timer = self._runtime.timer(kernel.piece, kernel.record["kernel"])
-        self._kernels += timer is not None
-        self._skipped += timer is None
-        if timer:
-            self._active.append((kernel.record, timer))
-        return timer
+        if timer is None:
+            self._skipped += 1
+            return []
+        self._measured.append((kernel.record, timer.runs))
+        return [timer]
 
-    def _telemetry(self) -> list[str]:
-        return [
-            json.dumps({**record, "ns": sample}) + "\n"
-            for record, timer in self._active
-            for sample in timer.samples()
-        ]
+    def _kernels(self) -> str:
+        return f"{sum(len(runs.taken) >= MIN_SAMPLES for _, runs in self._measured)} kernels"
 
     def _save(self) -> bool:
-        lines = self._finished + self._telemetry()
+        at_ease = self._runtime.gauge.at_ease()
+        lines = [
+            json.dumps({**record, "ns": sample}) + "\n"
+            for record, runs in self._measured
+            for sample in runs.samples(at_ease)
+        ]
         if lines:
             write_file(self._output, _as_profile("".join(lines)))
         return bool(lines)
@@ -135,30 +139,38 @@ class Campaign:
     def _goes_on(self) -> bool:
         """Report and save now and then, so that even a kill loses little."""
         if time.monotonic() - self._reported >= REPORT_SECONDS:
-            self._say(f"{self._elapsed():.0f} s of {self._seconds:g}: {self._kernels} kernels")
+            self._say(f"{self._elapsed():.0f} s of {self._seconds:g}: {self._kernels()}")
             if Path(self._output).is_file() or not Path(self._output).exists():
                 self._save()
             self._reported = time.monotonic()
         return self._elapsed() < self._seconds
 
     def _measure_spread(self) -> None:
-        """Time each pattern's parts and fused kernels together, then let go of their memory."""
+        """Time the patterns batch by batch, and let go of each batch's memory."""
+        batch: list[Timer] = []
+        size = 0
         for piece in spread(self._runtime.reach):
-            kernels = self._finder.kernels(piece, Source.of(piece.model))
-            interleave([*filter(None, map(self._add, kernels))])
-            self._finished, self._active = self._finished + self._telemetry(), []
-            if not self._goes_on():
+            for kernel in self._finder.kernels(piece, Source.of(piece.model)):
+                batch += self._add(kernel)
+                size += kernel.record["kernel"].get("bytes", 0)
+            is_last = not self._goes_on()
+            if is_last or len(batch) >= BATCH_KERNELS or size >= BATCH_BYTES:
+                interleave(batch)
+                batch, size = [], 0
+            if is_last:
                 return
 
     def _measure_model(self, source: Source, sizes: Sizes) -> None:
         """Give every kernel the samples that it needs, however long that takes; then add more."""
+        timers: list[Timer] = []
         for kernel in self._finder.kernels(with_inputs(source, sizes), source):
-            interleave([*filter(None, [self._add(kernel)])], MIN_SAMPLES)
+            timers += (added := self._add(kernel))
+            interleave(added, MIN_SAMPLES)
             self._goes_on()
         for _ in range(MOST_ROUNDS):
             if not self._goes_on():
                 return
-            interleave([timer for _, timer in self._active], 1)
+            interleave(timers, 1)
 
     def run(self, source: Source | None, sizes: Sizes) -> None:
         """Measure, and save what there is also after an interruption."""
@@ -173,6 +185,6 @@ class Campaign:
                 skipped = (
                     f"; the runtime has no kernel for {self._skipped}" if self._skipped else ""
                 )
-                self._say(f"saved {self._kernels} kernels in {self._output}{skipped}")
+                self._say(f"saved {self._kernels()} in {self._output}{skipped}")
         if not is_saved:
             raise ModelError("the model has no kernel that can be timed; see `fuseplan cost`")

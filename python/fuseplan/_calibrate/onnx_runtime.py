@@ -12,7 +12,7 @@ import onnxruntime
 from fuseplan import _header as fp
 from fuseplan._calibrate.pieces import Arrays, Piece, model_like
 from fuseplan._calibrate.spread import CPU_REACH
-from fuseplan._calibrate.timing import Timer, clock_for, least_ns, repeats_for, stopwatch
+from fuseplan._calibrate.timing import Gauge, Timer, clock_for, least_ns, repeats_for, stopwatch
 from fuseplan._errors import ModelError
 from fuseplan._verify.runtime import FATAL_ONLY, short_reason
 
@@ -91,6 +91,7 @@ class OnnxRuntime:
     def __init__(self, threads: int = 1) -> None:
         self._threads = threads
         self.reach = CPU_REACH
+        self.gauge = Gauge(clock_for(threads))
         self.name = f"onnxruntime {onnxruntime.__version__}, threads={threads}"
         self.hardware = fp.Hardware(driver=self.name.encode())
         opsets = [onnx.helper.make_opsetid("", 17)]
@@ -122,7 +123,8 @@ class OnnxRuntime:
         try:
             if len(nodes) == 1 and nodes[0] in BLOCKED_OPS:
                 piece = in_blocked_layout(piece)
-            return Timer(self._timed(_repeated(piece, repeats)), repeats, self._overhead_ns)
+            timed = self._timed(_repeated(piece, repeats))
+            return Timer(timed, self.gauge, repeats, self._overhead_ns)
         except MemoryError:
             raise
         except Exception:  # noqa: BLE001 - the runtime's exceptions have no base of their own.

@@ -15,7 +15,7 @@ Sizes = dict[str, int]
 Point = list[float]  # In the unit cube.
 
 # Newer opsets have operators of their own for attention and RMS norm.
-OPSETS = (18, 18, 23)
+OPSETS = (18, 23)
 CONSTANTS = {
     "half": 0.5, "one": 1.0, "two": 2.0, "three": 3.0, "root2": 2**0.5, "eps": 1e-5,
     "eighth": 0.125, "cubic": 0.044715, "slope": (2 / math.pi) ** 0.5,
@@ -128,6 +128,13 @@ PATTERNS = (
         "c = Conv<group=C, pads=[P,P,P,P]>(x, w, wb) h = HardSwish(c) g = GlobalAveragePool(h) "
         "z = Mul(h, g) m = MaxPool<kernel_shape=[3,3], strides=[2,2]>(z) "
         "y = Transpose<perm=[0,2,3,1]>(m)",
+    ),
+    Pattern(
+        _attention,
+        "a[1,S,H,D] b[1,L,H,D] c[1,L,H,D]",
+        "q = Transpose<perm=[0,2,1,3]>(a) t = Transpose<perm=[0,2,3,1]>(b) "
+        "v = Transpose<perm=[0,2,1,3]>(c) s = MatMul(q, t) z = Mul(s, eighth) p = Softmax(z) "
+        "o = MatMul(p, v) y = Transpose<perm=[0,2,1,3]>(o)",
     ),
     Pattern(
         _attention,

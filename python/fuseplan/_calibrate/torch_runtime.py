@@ -11,7 +11,7 @@ from torch.nn import functional
 from fuseplan import _header as fp
 from fuseplan._calibrate.pieces import Piece
 from fuseplan._calibrate.spread import CPU_REACH, GPU_REACH
-from fuseplan._calibrate.timing import Timer, clock_for, least_ns, repeats_for, stopwatch
+from fuseplan._calibrate.timing import Gauge, Timer, clock_for, least_ns, repeats_for, stopwatch
 from fuseplan._errors import DependencyError
 
 Call = Callable[[], object]
@@ -130,6 +130,7 @@ class TorchRuntime:
         self._device = device
         self.reach = CPU_REACH if device == "cpu" else GPU_REACH
         self._clock = clock_for(threads)
+        self.gauge = Gauge(self._clock)
         self._overhead_ns = least_ns(stopwatch(lambda: None, self._clock))
         if device == "cpu":
             torch.set_num_threads(threads)
@@ -153,9 +154,9 @@ class TorchRuntime:
                 return None
             call()
             if self._device == "cuda":
-                return Timer(_on_cuda(call), CUDA_REPEATS)
+                return Timer(_on_cuda(call), None, CUDA_REPEATS)
         except (RuntimeError, TypeError):
             return None
         repeats = repeats_for(work.get("flops", 0), work.get("bytes", 0))
         timed = stopwatch(partial(_repeat, call, repeats), self._clock)
-        return Timer(timed, repeats, self._overhead_ns)
+        return Timer(timed, self.gauge, repeats, self._overhead_ns)
