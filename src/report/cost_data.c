@@ -6,6 +6,7 @@
 #include "report/csv.h"
 #include "report/json.h"
 #include "report/launch.h"
+#include "report/sources.h"
 
 static void write_output(fp_json *json, fp_speller *speller, const fp_tensor *tensor)
 {
@@ -128,7 +129,7 @@ void fp_report_cost_csv(fp_stream *stream, const fp_costs *costs)
     fp_text field = {.arena = &stream->scratch};
     fp_csv csv = {stream};
 
-    fp_text_add(&stream->text, "id,name,op,outputs,flops,bytes,overhead_ns,time_ns,reason\n");
+    fp_text_add(&stream->text, "id,name,op,outputs,flops,bytes,overhead_ns,time_ns,source,reason\n");
     for (uint32_t n = 0; n < graph->nodes.count; n++) {
         const fp_cost *cost = &costs->annotation.nodes[n];
 
@@ -143,6 +144,7 @@ void fp_report_cost_csv(fp_stream *stream, const fp_costs *costs)
             fp_csv_time(&csv, cost->time_ps);
         else
             fp_csv_string(&csv, NULL);
+        fp_csv_string(&csv, cost->timed ? fp_source_name(cost->sources) : NULL);
         fp_csv_string(&csv, cost->status == FP_COUNTED ? NULL : cost->reason);
         fp_csv_end_row(&csv);
     }

@@ -228,13 +228,14 @@ fp_status fp_report_explanation_json(fp_stream *stream, const fp_plan *plan,
 static void write_price_fields(fp_csv *csv, const fp_price *price)
 {
     if (!price) {
-        for (int i = 0; i < 3; i++)
+        for (int i = 0; i < 4; i++)
             fp_csv_string(csv, NULL);
         return;
     }
     fp_csv_number(csv, price->flops);
     fp_csv_number(csv, price->bytes_moved);
     fp_csv_time(csv, price->time_ps);
+    fp_csv_string(csv, fp_source_name(price->sources));
 }
 
 static void write_node_field(fp_csv *csv, lister *l, bool as_names)
@@ -274,7 +275,8 @@ fp_status fp_report_plan_csv(fp_stream *stream, const fp_plan *plan)
     fp_csv csv = {stream};
 
     fp_text_add(&stream->text, "decision,kind,nodes,names,parts_flops,parts_bytes,parts_time_ns,"
-                               "fused_flops,fused_bytes,fused_time_ns,message\n");
+                               "parts_source,fused_flops,fused_bytes,fused_time_ns,fused_source,"
+                               "message\n");
     for (uint32_t i = 0; i < fusion->fusions.count; i++)
         FP_TRY(write_row(&csv, &l, &fusion->candidates[fusion->fusions.items[i]]));
     for (uint32_t i = 0; i < fusion->candidate_count; i++)

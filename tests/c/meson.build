@@ -34,6 +34,7 @@ foreach name : [
   'plan_properties',
   'passes',
   'planner',
+  'profile',
   'registry',
   'report',
   'rewrite',

@@ -168,6 +168,49 @@ static fp_status list_targets(attempt *a)
     return fp_write_targets(FP_FORMAT_TEXT, a->allocator, &nowhere, a->error);
 }
 
+static const char *const profiles[] = {"tests/formats/profile-v1.json",
+                                       "tests/formats/profile-v1.json"};
+
+static fp_status plan_by_a_profile(attempt *a)
+{
+    fp_plan_options options = {sizeof options, .warnings = nowhere,
+                               .profiles = {.paths = profiles, .count = 1, FP_ANY_HARDWARE}};
+
+    FP_TRY(open_layer(a));
+    FP_TRY(fp_plan_create(a->model, &options, &a->plan, a->error));
+    FP_TRY(fp_plan_write(a->plan, FP_FORMAT_TEXT, &nowhere, a->error));
+    return fp_plan_explain(a->plan, "s", NULL, FP_FORMAT_TEXT, &nowhere, a->error);
+}
+
+static fp_status record(attempt *a)
+{
+    FP_TRY(build_layer(a->allocator, &a->model, a->error));
+    FP_TRY(fp_plan_create(a->model, NULL, &a->plan, a->error));
+    return fp_plan_record(a->plan, 100, 1000, NULL, &nowhere, a->error);
+}
+
+static fp_status import_timings(attempt *a)
+{
+    const char *const paths[] = {"tests/formats/telemetry-v1.jsonl", "tests/formats/layer-trace.json"};
+
+    FP_TRY(fp_model_open(onnx_path, a->allocator, &a->model, a->error));
+
+    fp_profile_options options = {sizeof options, paths, 2, nowhere, .model = a->model};
+
+    return fp_profile_import(&options, a->allocator, &nowhere, a->error);
+}
+
+static fp_status merge_and_show(attempt *a)
+{
+    fp_profile_options options = {sizeof options, profiles, 2, nowhere};
+
+    FP_TRY(fp_profile_merge(&options, a->allocator, &nowhere, a->error));
+    options.count = 1;
+    for (fp_format format = FP_FORMAT_TEXT; format <= FP_FORMAT_CSV; format++)
+        FP_TRY(fp_profile_show(&options, format, a->allocator, &nowhere, a->error));
+    return FP_OK;
+}
+
 static void every_allocation_may_fail(void **state)
 {
     fail_each_allocation(try_job, *state);
@@ -187,7 +230,7 @@ int main(void)
         JOB(cost_text),    JOB(plan_and_explain_text), JOB(fuse_onnx),
         JOB(save_onnx),    JOB(cost_for_a_framework),  JOB(plan_for_a_framework),
         JOB(sweep),        JOB(compare_models),        JOB(compare_plans),
-        JOB(list_targets),
+        JOB(list_targets), JOB(plan_by_a_profile), JOB(record), JOB(import_timings), JOB(merge_and_show),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -23,9 +23,10 @@ from fuseplan._plans import plan
 from fuseplan._verify.runtime import Session, Subject
 from fuseplan._verify.trials import Search
 
-REPORT_SECONDS = 5
+# Reports and batches start short, so that an early interruption has something to keep.
+FIRST_REPORT_SECONDS, REPORT_SECONDS = 1, 5
 # Kernels that are timed in turn. More of them spread each one's runs over a longer time.
-BATCH_KERNELS, BATCH_BYTES = 200, 2**28
+BATCH_KERNELS, BATCH_BYTES = 200, 2**27
 MOST_ROUNDS = 100 * BEST_OF
 ASSUMED_BATCH, ASSUMED_SIZE = 1, 128
 
@@ -106,7 +107,8 @@ class Campaign:
         self._runtime, self._output, self._seconds = runtime, output, seconds
         self._finder = Finder(target, runtime.hardware)
         self._say = progress or (lambda _: None)
-        self._start = self._reported = time.monotonic()
+        self._start = time.monotonic()
+        self._next_report: float = FIRST_REPORT_SECONDS
         self._measured: list[tuple[Json, Runs]] = []
         self._skipped = 0
 
@@ -138,11 +140,11 @@ class Campaign:
 
     def _goes_on(self) -> bool:
         """Report and save now and then, so that even a kill loses little."""
-        if time.monotonic() - self._reported >= REPORT_SECONDS:
+        if self._elapsed() >= self._next_report:
             self._say(f"{self._elapsed():.0f} s of {self._seconds:g}: {self._kernels()}")
             if Path(self._output).is_file() or not Path(self._output).exists():
                 self._save()
-            self._reported = time.monotonic()
+            self._next_report = self._elapsed() + min(self._elapsed(), REPORT_SECONDS)
         return self._elapsed() < self._seconds
 
     def _measure_spread(self) -> None:
@@ -154,7 +156,8 @@ class Campaign:
                 batch += self._add(kernel)
                 size += kernel.record["kernel"].get("bytes", 0)
             is_last = not self._goes_on()
-            if is_last or len(batch) >= BATCH_KERNELS or size >= BATCH_BYTES:
+            most = min(BATCH_KERNELS, len(self._measured) - len(batch))
+            if is_last or len(batch) >= most or size >= BATCH_BYTES:
                 interleave(batch)
                 batch, size = [], 0
             if is_last:

@@ -57,9 +57,14 @@ def _product(point: Point, reach: Reach) -> Sizes | None:
     return {"M": m, "K": k, "N": n} if fits else None
 
 
+def _layer(point: Point, reach: Reach) -> Sizes | None:
+    """Return the sizes of a product as a model's layers have them, where most time goes."""
+    return _product([0.3 + 0.7 * share for share in point], reach)
+
+
 def _attention(point: Point, reach: Reach) -> Sizes | None:
     queries, keys = _between(point[0], 1, 1024), _between(point[1], 16, 4096)
-    heads, width = _between(point[2], 1, 32), 32 << int(3 * point[3])
+    heads, width = _between(point[2], 2, 32), 32 << int(3 * point[3])
     cache = heads * keys * width
     fits = 4 * queries * cache <= reach.flops and 2 * cache <= reach.elements
     return {"H": heads, "S": queries, "L": keys, "D": width, "E": width // 2} if fits else None
@@ -117,6 +122,7 @@ PATTERNS = (
     Pattern(
         _image, "x[1,C,S,S] w[F,C,K,K] wb[F]", "c = Conv<pads=[P,P,P,P]>(x, w, wb) y = Relu(c)"
     ),
+    Pattern(_layer, "x[1,M,K] w[K,N] wb[N]", "p = MatMul(x, w) y = Add(p, wb)"),
     Pattern(_rows, "x[R,C] u[R,C]", "s = Sigmoid(x) q = Mul(x, s) y = Mul(q, u)"),
     Pattern(_rows, "d[R,C] w[C]", f"q = Pow(d, two) {_NORMALISE} y = Tanh(z)"),
     Pattern(
@@ -151,11 +157,15 @@ PATTERNS = (
 )
 
 
+def _mirrored(index: int, base: int) -> float:
+    """Return the index's digits in reverse, as a fraction."""
+    return (index % base + _mirrored(index // base, base)) / base if index else 0.0
+
+
 def _points(offset: int) -> Iterator[Point]:
-    """Yield points that fill the cube evenly: multiples of four irrational steps."""
-    root = 1.1673039782614187  # Of x^5 = x + 1.
-    for index in itertools.count(offset):
-        yield [(0.5 + index / root**axis) % 1 for axis in range(1, 5)]
+    """Yield Halton's sequence, which fills the cube evenly."""
+    for index in itertools.count(offset + 1):
+        yield [_mirrored(index, base) for base in (3, 5, 7, 11)]
 
 
 def _instantiate(pattern: Pattern, sizes: Sizes, opset: int, noise: np.ndarray) -> Piece:

@@ -53,11 +53,25 @@ ON_ROWS: dict[str, Callable[..., object]] = {
 
 
 def _of_sizes(work: Work, device: str) -> Call | None:
-    if work["dtype"] not in DTYPES or work.get("strided"):
+    if work["dtype"] not in DTYPES:
         return None
     make = partial(torch.randn, dtype=DTYPES[work["dtype"]], device=device)
     op, rows, length = work.get("op"), work.get("rows", 0), work.get("row_length", 0)
     batch, m, n, k = (work.get(size, 0) for size in ("batch", "m", "n", "k"))
+    if op == "flash_attn":
+        heads = [
+            make(1, positions, batch, k).transpose(1, 2)
+            if work.get("strided")
+            else make(1, batch, positions, k)
+            for positions in (m, n, n)
+        ]
+        return partial(functional.scaled_dot_product_attention, *heads)
+    if work["kind"] == "transposed_matmul":
+        return partial(torch.bmm, make(batch, m, k), make(batch, n, k).mT)
+    if op == "fused_linear" and batch == 1 and not work.get("activation"):
+        return partial(torch.addmm, make(n), make(m, k), make(k, n))
+    if work.get("strided"):
+        return None
     if op in ON_ELEMENTS:
         return partial(ON_ELEMENTS[op], make(work["output"]))
     if op in ON_ROWS:
@@ -65,11 +79,6 @@ def _of_sizes(work: Work, device: str) -> Call | None:
     if op == "softmax_cross_entropy":
         labels = torch.randint(length, (rows,), device=device)
         return partial(functional.cross_entropy, make(rows, length), labels)
-    if op == "flash_attn":
-        operands = make(1, batch, m, k), make(1, batch, n, k), make(1, batch, n, k)
-        return partial(functional.scaled_dot_product_attention, *operands)
-    if op == "fused_linear" and batch == 1 and not work.get("activation"):
-        return partial(torch.addmm, make(n), make(m, k), make(k, n))
     return None
 
 
@@ -83,15 +92,21 @@ def _of_node(piece: Piece, device: str) -> Call | None:
     given = {one.name: onnx.helper.get_attribute_value(one) for one in node.attribute}
     if node.op_type == "Concat":
         return partial(torch.cat, tensors, given["axis"])
-    if node.op_type == "Conv" and arrays[0].ndim == 4:
-        return partial(
-            functional.conv2d,
-            *tensors,
-            stride=given.get("strides", 1),
-            padding=given.get("pads", [0, 0])[:2],
-            dilation=given.get("dilations", 1),
-            groups=given.get("group", 1),
-        )
+    if node.op_type == "Gemm" and len(tensors) == 2:
+        turned = given.get("transA"), given.get("transB")
+        return partial(torch.mm, *(x.T if t else x for x, t in zip(tensors, turned, strict=True)))
+    if node.op_type == "Gather":
+        table, axis = tensors[0], given.get("axis", 0)
+        return partial(torch.index_select, table, axis, tensors[1].flatten() % table.shape[axis])
+    if node.op_type in {"Conv", "MaxPool"} and arrays[0].ndim == 4:
+        window = {
+            "stride": given.get("strides", 1),
+            "padding": given.get("pads", [0, 0])[:2],
+            "dilation": given.get("dilations", 1),
+        }
+        if node.op_type == "MaxPool":
+            return partial(functional.max_pool2d, *tensors, given["kernel_shape"], **window)
+        return partial(functional.conv2d, *tensors, groups=given.get("group", 1), **window)
     return partial(PLAIN[node.op_type], *tensors) if node.op_type in PLAIN else None
 
 

@@ -49,7 +49,11 @@ static void list_sizes(const fp_workload *work, double sizes[FP_CELL_AXES])
 
 fp_cell fp_cell_of(const fp_workload *work)
 {
-    fp_cell cell = {.key.dtype = (uint8_t)work->dtype};
+    fp_cell cell = {
+        .key.dtype = (uint8_t)work->dtype,
+        .flops = log2((double)work->flops + 1),
+        .bytes = log2((double)work->bytes_moved + 1),
+    };
     double sizes[FP_CELL_AXES];
 
     name_kind(work, cell.key.kind);

@@ -16,8 +16,8 @@ typedef struct {
 
 typedef struct {
     fp_cell_key key;
-    double
-        position[FP_CELL_AXES]; /* log2 of each size: where in the cell, and how far from others */
+    /* As log2: where in the cell a launch is, and how far from others. */
+    double position[FP_CELL_AXES], flops, bytes;
 } fp_cell;
 
 fp_cell fp_cell_of(const fp_workload *work);

@@ -1,16 +1,11 @@
 /* Combines the profiles of many deployments, so that no one of them decides a time. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "cost/profile/fields.h"
+#include "cost/profile/trend.h"
 
 /* Among a jury or more, a time that is so many times beyond all the others is wild. */
 enum { JURY = 3, WILD_FACTOR = 2 };
-
-typedef struct {
-    double ns, weight;
-    uint32_t contributor;
-} vote;
 
 /* How one file fared in the cells that have a jury. */
 typedef struct {
@@ -21,16 +16,9 @@ typedef struct {
     fp_reading *reading;
     fp_measurement_vec all;
     record *records; /* by contributor */
-    vote *votes;     /* of the cell at hand, in order of time */
+    fp_vote *votes;     /* of the cell at hand, in order of time */
     uint32_t count;
 } merger;
-
-static int compare_votes(const void *a, const void *b)
-{
-    double left = ((const vote *)a)->ns, right = ((const vote *)b)->ns;
-
-    return (left > right) - (left < right);
-}
 
 /* `given` is in order of effort. */
 static const fp_measurement *typical(const fp_measurement *given, uint32_t count)
@@ -47,16 +35,16 @@ static void cast_votes(merger *m, const fp_measurement *given, uint32_t count,
     for (uint32_t i = 0; i < count; i++) {
         double ns = objective == FP_OBJECTIVE_P95 ? given[i].p95_ns : given[i].median_ns;
 
-        m->votes[i] = (vote){ns * (effort / fp_effort(&given[i].work)), (double)given[i].samples,
+        m->votes[i] = (fp_vote){ns * (effort / fp_effort(&given[i].work)), (double)given[i].samples,
                              given[i].contributor};
     }
     m->count = count;
-    qsort(m->votes, count, sizeof *m->votes, compare_votes);
+    fp_sort_votes(m->votes, count);
 }
 
-static bool is_far_below_next(const vote *one)
+static bool is_far_below_next(const fp_vote *one)
 {
-    return one[1].ns > WILD_FACTOR * one[0].ns;
+    return one[1].value > WILD_FACTOR * one[0].value;
 }
 
 static bool is_wild(const merger *m, uint32_t at)
@@ -76,8 +64,8 @@ static void judge_contributors(merger *m)
         run = fp_cell_run(&m->all, first);
         cast_votes(m, &m->all.items[first], run, FP_OBJECTIVE_MEDIAN);
         for (uint32_t i = 0; run >= JURY && i < run; i++) {
-            m->records[m->votes[i].contributor].judged++;
-            m->records[m->votes[i].contributor].wild += is_wild(m, i);
+            m->records[m->votes[i].voter].judged++;
+            m->records[m->votes[i].voter].wild += is_wild(m, i);
         }
     }
 }
@@ -108,19 +96,11 @@ static void limit_wild_votes(merger *m)
         m->votes[i].weight = fmin(m->votes[i].weight, heaviest);
 }
 
-/* The count-weighted median, and the lower on a tie. */
 static double poll(merger *m, const fp_measurement *given, uint32_t count, fp_objective objective)
 {
-    double total = 0, seen = 0;
-    uint32_t at = 0;
-
     cast_votes(m, given, count, objective);
     limit_wild_votes(m);
-    for (uint32_t i = 0; i < count; i++)
-        total += m->votes[i].weight;
-    while (at + 1 < count && 2 * (seen += m->votes[at].weight) < total)
-        at++;
-    return m->votes[at].ns;
+    return fp_weighted_median(m->votes, count);
 }
 
 static fp_measurement merge_cell(merger *m, const fp_measurement *given, uint32_t count)
@@ -172,7 +152,7 @@ fp_status fp_merge_profiles(fp_reading *reading, const char *const *paths, size_
                             fp_profile *merged)
 {
     merger m = {reading, .records = FP_NEW(reading->arena, record, count),
-                .votes = FP_NEW(reading->arena, vote, count)};
+                .votes = FP_NEW(reading->arena, fp_vote, count)};
 
     *merged = (fp_profile){.is_community = true};
     FP_TRY_ALLOC(m.records && m.votes);

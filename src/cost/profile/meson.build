@@ -10,4 +10,5 @@ sources += files(
   'refine.c',
   'samples.c',
   'telemetry.c',
+  'trend.c',
 )

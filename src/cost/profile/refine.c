@@ -5,11 +5,16 @@
 #include <math.h>
 #include <string.h>
 
-enum { NEIGHBOURS = 6, PS_PER_NS = 1000 };
+#include "cost/profile/trend.h"
 
-/* Squared distances, in doublings of a size. A product with another epilogue is a close relative.
- * Any other kind counts only where the kind itself was never measured. */
-static const double other_epilogue = 2, other_class = 1e3, other_dtype = 1e2;
+enum { NEIGHBOURS = 12, PS_PER_NS = 1000, EPILOGUE_AXIS = FP_CELL_AXES - 1 };
+enum { FLOP_RATE_AXIS = FP_CELL_AXES, BYTE_RATE_AXIS };
+_Static_assert(BYTE_RATE_AXIS + 1 == FP_TREND_AXES, "a trend has a cell's axes, and two rates");
+
+/* Squared distances, in doublings of a size. A launch's kin are the cells of its kind, and for a
+ * product those with another epilogue too. Strangers count only where it has no kin. */
+static const double other_epilogue = 2, other_batching = 16;
+static const double other_dtype = 1e2, other_class = 1e3, stranger = 1e6;
 /* Keeps the weight of a cell at no distance finite. */
 static const double blur = 1e-2;
 
@@ -23,6 +28,7 @@ typedef struct {
     const fp_kernel *kernel;
     const fp_workload *work;
     fp_cell cell;
+    double estimated;
     uint32_t kind; /* FP_NONE when it was never measured */
     neighbour nearest[NEIGHBOURS];
     uint32_t count;
@@ -49,48 +55,39 @@ static double square(double value)
     return value * value;
 }
 
-static double size_distance(const query *q, const fp_measurement *other)
+static double size_distance(const query *q, const fp_cell *other, int axes)
 {
     double sum = 0;
 
-    for (int axis = 0; axis < FP_CELL_AXES; axis++)
-        sum += square(q->cell.position[axis] - other->cell.position[axis]);
+    for (int axis = 0; axis < axes; axis++)
+        sum += square(q->cell.position[axis] - other->position[axis]);
     return sum;
 }
 
-static double count_distance(uint64_t a, uint64_t b)
-{
-    return square(log2(((double)a + 1) / ((double)b + 1)));
-}
-
-/* INFINITY for a cell that says nothing about the launch. */
 static double distance_to(const query *q, const fp_landmark *landmark)
 {
     const fp_workload *work = q->work, *other = &landmark->measured->work;
+    const fp_cell *cell = &landmark->measured->cell;
     bool same_class = work->work_class == other->work_class;
     bool is_product = work->work_class == FP_WORK_MATMUL || work->work_class == FP_WORK_CONV;
+    bool both_stream = work->work_class < FP_WORK_MATMUL && other->work_class < FP_WORK_MATMUL;
 
-    if (landmark->kind == q->kind && same_class)
-        return size_distance(q, landmark->measured);
-    if (is_product && same_class && work->dtype == other->dtype)
-        return size_distance(q, landmark->measured) -
-               square(q->cell.position[FP_CELL_AXES - 1] -
-                      landmark->measured->cell.position[FP_CELL_AXES - 1]) +
-               (q->kind == FP_NONE ? 0 : other_epilogue);
-    if (q->kind != FP_NONE && landmark->kind != q->kind)
-        return INFINITY;
-    return count_distance(work->bytes_moved, other->bytes_moved) +
-           count_distance(work->flops, other->flops) / 4 +
+    if (same_class && landmark->kind == q->kind)
+        return size_distance(q, cell, FP_CELL_AXES);
+    if (same_class && is_product && work->dtype == other->dtype)
+        return size_distance(q, cell, EPILOGUE_AXIS) + (q->kind == FP_NONE ? 0 : other_epilogue) +
+               ((work->batch > 1) == (other->batch > 1) ? 0 : other_batching);
+    return stranger + square(q->cell.bytes - cell->bytes) +
+           square(q->cell.flops - cell->flops) / 4 +
            (work->dtype == other->dtype ? 0 : other_dtype) +
-           (same_class || (!is_product && other->work_class < FP_WORK_MATMUL) ? 0 : other_class);
+           (same_class || both_stream ? 0 : other_class);
 }
 
 static void offer(query *q, neighbour offered)
 {
     uint32_t at = q->count;
 
-    if (isinf(offered.distance) ||
-        (at == NEIGHBOURS && offered.distance >= q->nearest[--at].distance))
+    if (at == NEIGHBOURS && offered.distance >= q->nearest[--at].distance)
         return;
     for (; at > 0 && offered.distance < q->nearest[at - 1].distance; at--)
         q->nearest[at] = q->nearest[at - 1];
@@ -98,34 +95,57 @@ static void offer(query *q, neighbour offered)
     q->count += q->count < NEIGHBOURS;
 }
 
-/* How a cell's time compares with its estimate. A cell of the launch's own kind is estimated as the
- * launch is, whether it was measured as a node or as a fusion. */
-static double log_error(const query *q, const fp_landmark *landmark)
+/* A cell of the launch's own kind is estimated as the launch is, whether it was measured as a node
+ * or as a fusion. */
+static double estimate_cell(const query *q, const fp_landmark *landmark)
 {
     const fp_target *target = q->refinement->estimator;
     fp_workload work = landmark->measured->work;
-    bool is_own = landmark->kind == q->kind;
 
-    if (is_own)
-        work.kind = q->work->kind;
-
-    uint64_t estimated =
-        is_own ? estimate(target, q->kernel, &work) : fp_estimate_launch(target, &work);
-
-    return log(landmark->ns * PS_PER_NS / (double)estimated);
+    if (landmark->kind != q->kind)
+        return (double)fp_estimate_launch(target, &work);
+    work.kind = q->work->kind;
+    return (double)estimate(target, q->kernel, &work);
 }
 
-static double correction_factor(const query *q)
+/* An estimate's error changes with the sizes, and with the rates that it assumes: it is one thing
+ * where arithmetic bounds it, and another where memory does. */
+static fp_sighting sight(const query *q, const neighbour *near)
 {
-    double sum = 0, weights = 0;
+    const fp_cell *cell = &near->landmark->measured->cell;
+    double estimated = estimate_cell(q, near->landmark), longer = log2(estimated / q->estimated);
+    fp_sighting seen = {
+        .offset[FLOP_RATE_AXIS] = cell->flops - q->cell.flops - longer,
+        .offset[BYTE_RATE_AXIS] = cell->bytes - q->cell.bytes - longer,
+        .value = log(near->landmark->ns * PS_PER_NS / estimated),
+        .weight = 1 / square(near->distance + blur),
+    };
 
-    for (uint32_t i = 0; i < q->count; i++) {
-        double weight = 1 / square(q->nearest[i].distance + blur);
+    for (int axis = 0; axis < FP_CELL_AXES; axis++)
+        seen.offset[axis] = cell->position[axis] - q->cell.position[axis];
+    return seen;
+}
 
-        sum += weight * log_error(q, q->nearest[i].landmark);
-        weights += weight;
-    }
-    return exp(sum / weights);
+static double factor_of_kin(const query *q)
+{
+    fp_sighting sightings[NEIGHBOURS];
+    uint32_t count = 0;
+
+    for (; count < q->count && q->nearest[count].distance < stranger; count++)
+        sightings[count] = sight(q, &q->nearest[count]);
+    return exp(fp_follow_trend(sightings, count));
+}
+
+/* A median, since any one kind may be slow for reasons of its own. */
+static double factor_of_strangers(const query *q)
+{
+    fp_vote votes[NEIGHBOURS];
+
+    for (uint32_t i = 0; i < q->count; i++)
+        votes[i] = (fp_vote){sight(q, &q->nearest[i]).value,
+                             1 / (1 + q->nearest[i].distance - q->nearest[0].distance)};
+    fp_sort_votes(votes, q->count);
+    return exp(fp_weighted_median(votes, q->count));
 }
 
 /* Returns the launch's sources. */
@@ -143,9 +163,10 @@ static uint64_t find_neighbours(query *q)
 
         offer(q, (neighbour){landmark, distance_to(q, landmark)});
     }
-    if (q->count == 0 || q->nearest[0].landmark->kind != q->kind)
-        return FP_SOURCE_SCALED;
-    return q->nearest[0].landmark->source | FP_SOURCE_INTERPOLATED;
+    for (uint32_t i = 0; i < q->count && q->nearest[i].distance < stranger; i++)
+        if (q->nearest[i].landmark->kind == q->kind)
+            return q->nearest[i].landmark->source | FP_SOURCE_INTERPOLATED;
+    return FP_SOURCE_SCALED;
 }
 
 bool fp_refine_price(const fp_refinement *refinement, const fp_kernel *kernel,
@@ -154,12 +175,13 @@ bool fp_refine_price(const fp_refinement *refinement, const fp_kernel *kernel,
     if (price->time_ps == 0)
         return true;
 
-    query q = {refinement, kernel, work, fp_cell_of(work)};
+    query q = {refinement, kernel, work, fp_cell_of(work), (double)price->time_ps};
 
     q.kind = fp_pool_find(&refinement->kinds, &q.cell.key, FP_KIND_BYTES);
     price->sources = find_neighbours(&q);
 
-    double time = fmax(1, round((double)price->time_ps * correction_factor(&q)));
+    double factor = q.nearest[0].distance < stranger ? factor_of_kin(&q) : factor_of_strangers(&q);
+    double time = fmax(1, round(q.estimated * factor));
 
     if (time >= 0x1p64)
         return false;
