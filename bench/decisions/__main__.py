@@ -4,28 +4,36 @@ import argparse
 import json
 import sys
 import tempfile
+from dataclasses import asdict
 from pathlib import Path
 
-from bench.decisions import h100, report
+from bench.decisions import cpu, h100, report, zoo
 from bench.decisions.cases import DataError
 from bench.zoo.cache import REPOSITORY
 
 # Each has `studies(directory)`, and `misses(study)` for its goals.
-SOURCES = {"h100": h100}
+SOURCES = {"h100": h100, "cpu": cpu}
+PARTS = [*SOURCES, "zoo"]
 
 
-def _run(sources: list[str], output: Path) -> list[str]:
+def _run(parts: list[str], directory: Path, output: Path) -> list[str]:
     studies, misses = [], []
     output.mkdir(parents=True, exist_ok=True)
-    for source in (SOURCES[name] for name in sources):
-        with tempfile.TemporaryDirectory() as directory:
-            for study in source.studies(Path(directory)):
-                studies.append(study)
-                misses += source.misses(study)
-                print(report.table(study), flush=True)
-                report.plot(study, output / f"{study.name}.png")
-    (output / "decisions.md").write_text("\n".join(map(report.table, studies)), encoding="utf-8")
-    (output / "decisions.json").write_text(json.dumps(report.document(studies)) + "\n")
+    for source in (SOURCES[name] for name in parts if name in SOURCES):
+        for study in source.studies(directory):
+            studies.append(study)
+            misses += source.misses(study)
+            print(report.table(study), flush=True)
+            report.plot(study, output / f"{study.name}.png")
+    tables, document = [*map(report.table, studies)], report.document(studies)
+    if "zoo" in parts:
+        predictions = zoo.predict_all(cpu.calibration(directory), directory)
+        misses += zoo.misses(predictions)
+        tables.append(zoo.table(predictions))
+        document["zoo"] = [*map(asdict, predictions)]
+        print(tables[-1])
+    (output / "decisions.md").write_text("\n".join(tables), encoding="utf-8")
+    (output / "decisions.json").write_text(json.dumps(document) + "\n")
     print(f"The tables, the JSON and the plots are in {output}")
     return misses
 
@@ -33,13 +41,14 @@ def _run(sources: list[str], output: Path) -> list[str]:
 def main() -> None:
     """Run the benchmark."""
     parser = argparse.ArgumentParser(prog="./dev bench decisions", description=__doc__)
-    parser.add_argument("--only", choices=SOURCES, action="append", help="one source of times")
+    parser.add_argument("--only", choices=PARTS, action="append", help="one source of times")
     parser.add_argument(
         "-o", "--output", type=Path, default=REPOSITORY / "build" / "decisions", help="a directory"
     )
     arguments = parser.parse_args()
     try:
-        misses = _run(arguments.only or list(SOURCES), arguments.output)
+        with tempfile.TemporaryDirectory() as directory:
+            misses = _run(arguments.only or PARTS, Path(directory), arguments.output)
     except (DataError, OSError) as error:
         sys.exit(f"bench decisions: {error}")
     if misses:
