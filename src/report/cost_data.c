@@ -129,7 +129,8 @@ void fp_report_cost_csv(fp_stream *stream, const fp_costs *costs)
     fp_text field = {.arena = &stream->scratch};
     fp_csv csv = {stream};
 
-    fp_text_add(&stream->text, "id,name,op,outputs,flops,bytes,overhead_ns,time_ns,source,reason\n");
+    fp_text_add(&stream->text,
+                "id,name,op,outputs,flops,bytes,overhead_ns,time_ns,source,reason\n");
     for (uint32_t n = 0; n < graph->nodes.count; n++) {
         const fp_cost *cost = &costs->annotation.nodes[n];
 

@@ -191,7 +191,8 @@ static fp_status record(attempt *a)
 
 static fp_status import_timings(attempt *a)
 {
-    const char *const paths[] = {"tests/formats/telemetry-v1.jsonl", "tests/formats/layer-trace.json"};
+    const char *const paths[] = {"tests/formats/telemetry-v1.jsonl",
+                                 "tests/formats/layer-trace.json"};
 
     FP_TRY(fp_model_open(onnx_path, a->allocator, &a->model, a->error));
 
@@ -227,10 +228,11 @@ static void every_allocation_may_fail(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        JOB(cost_text),    JOB(plan_and_explain_text), JOB(fuse_onnx),
-        JOB(save_onnx),    JOB(cost_for_a_framework),  JOB(plan_for_a_framework),
-        JOB(sweep),        JOB(compare_models),        JOB(compare_plans),
-        JOB(list_targets), JOB(plan_by_a_profile), JOB(record), JOB(import_timings), JOB(merge_and_show),
+        JOB(cost_text),      JOB(plan_and_explain_text), JOB(fuse_onnx),
+        JOB(save_onnx),      JOB(cost_for_a_framework),  JOB(plan_for_a_framework),
+        JOB(sweep),          JOB(compare_models),        JOB(compare_plans),
+        JOB(list_targets),   JOB(plan_by_a_profile),     JOB(record),
+        JOB(import_timings), JOB(merge_and_show),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

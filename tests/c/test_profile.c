@@ -72,7 +72,8 @@ static void a_framework_records_and_plans_again(void **state)
     assert_int_equal(fclose(summed.context), 0);
     assert_int_equal(fusion_count(model, (fp_profile_choice){0}), 1);
     assert_int_equal(
-        fusion_count(model, (fp_profile_choice){.paths = (const char *[]){profile}, .count = 1}), 0);
+        fusion_count(model, (fp_profile_choice){.paths = (const char *[]){profile}, .count = 1}),
+        0);
     unlink(telemetry);
     unlink(profile);
     fp_plan_free(apart);
@@ -82,7 +83,8 @@ static void a_framework_records_and_plans_again(void **state)
 
 static void only_one_kernels_time_is_recorded(void **state)
 {
-    static const char text[] = "fuseplan 1; input x: f32[8]; y = opaque(x); z = exp(x); output y, z";
+    static const char text[] =
+        "fuseplan 1; input x: f32[8]; y = opaque(x); z = exp(x); output y, z";
     const fp_sink nowhere = {discard};
     fp_model *model;
     fp_error error;

@@ -32,7 +32,9 @@ def first_round(target, dtype):
 
 def test_a_model_is_measured_on_both_sides_of_each_fusion(tmp_path):
     profile, lines = tmp_path / "profile.json", []
-    fuseplan.calibrate(EXAMPLE, "ort", output=profile, dims=DIMS, seconds=0.1, progress=lines.append)
+    fuseplan.calibrate(
+        EXAMPLE, "ort", output=profile, dims=DIMS, seconds=0.1, progress=lines.append
+    )
     assert lines[0].startswith("timing kernels in onnxruntime")
     assert lines[-1].endswith(f"kernels in {profile}")
     plan = fuseplan.plan(EXAMPLE, "ort", dims=DIMS, profile=profile, strategy="all")

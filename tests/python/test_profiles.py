@@ -131,7 +131,7 @@ def test_one_measured_side_scales_the_other(linear, files, timed, decide, side, 
     assert labels(candidate["fused" if side == "parts" else "parts"]) == ("static", "scaled")
 
 
-def test_a_size_between_cells_follows_its_neighbours(linear, files, timed, decide):
+def test_a_size_between_cells_follows_its_neighbours(files, timed, decide):
     def ratio(rows):
         cost = decide(profile, options=("--dim", f"rows={rows}"))[1]["fused"]
         assert labels(cost) == ("local", "interpolated")
@@ -230,7 +230,9 @@ def test_only_equal_hardware_merges(linear, files, timed, decide):
     assert len(json.loads(merged.read_text())["devices"]) == 3
     assert times(decide(merged)[1]) == (400, 310)
     assert times(decide(merged, options=(*ROWS, "--hardware", "Toy"))[1]) == (4000, 9000)
-    assert "2 of its devices fit" in run("plan", linear, "--profile", merged, "--hardware=Toy").stderr
+    assert (
+        "2 of its devices fit" in run("plan", linear, "--profile", merged, "--hardware=Toy").stderr
+    )
 
 
 # --- Importing ---
@@ -296,14 +298,16 @@ def test_bad_lines_are_skipped_by_number(files, timed):
 )
 def test_a_wrong_file_is_an_error_that_loses_nothing(files, action, contents, message):
     old = files.text("old")
-    result = run("profile", action, files.text(contents() if callable(contents) else contents), "-o", old)
+    result = run(
+        "profile", action, files.text(contents() if callable(contents) else contents), "-o", old
+    )
     assert result.returncode in {1, 2}
     assert message in result.stderr.splitlines()[-1]
     assert len(result.stderr.splitlines()) <= 12
     assert old.read_text() == "old"
 
 
-def test_a_bad_cell_is_skipped(linear, files, timed):
+def test_a_bad_cell_is_skipped(files, timed):
     profile = json.loads(files.profile(timed(3000, 1000, 9000)).read_text())
     profile["devices"][0]["cells"][0]["p95_ns"] = 1
     result = run("profile", "merge", files.text(json.dumps(profile)))
@@ -410,7 +414,9 @@ def test_a_trace_gives_each_kernel_its_median(linear, files, tmp_path, decide):
 @pytest.mark.parametrize("level", ["ORT_DISABLE_ALL", "ORT_ENABLE_EXTENDED"])
 def test_a_trace_of_an_export_measures_its_whole_time(files, tmp_path, level):
     names = [value.name for value in onnxruntime.InferenceSession(EXAMPLE).get_inputs()]
-    path = trace(EXAMPLE, tmp_path, [{name: np.ones((1, 16), np.int64) for name in names}] * 5, level)
+    path = trace(
+        EXAMPLE, tmp_path, [{name: np.ones((1, 16), np.int64) for name in names}] * 5, level
+    )
     ran = EXAMPLE if level == "ORT_DISABLE_ALL" else tmp_path / "optimised.onnx"
     result = run("profile", "import", path, "--model", ran)
     assert "skipped" not in result.stderr

@@ -61,12 +61,12 @@ class Cutter:
 
     def close(self, members: Sequence[int]) -> list[int]:
         """Add the nodes between the members, such as an Identity that a plan does not list."""
-        reached, after = set(), []
+        reached, after = set[str](), []
         for index in range(min(members), max(members) + 1):
             if index in members or reached & {*self.nodes[index].input}:
                 after.append(index)
                 reached.update(self._data & {*self.nodes[index].output})
-        needed, closed = set(), []
+        needed, closed = set[str](), []
         for index in reversed(after):
             if index in members or needed & {*self.nodes[index].output}:
                 closed.append(index)

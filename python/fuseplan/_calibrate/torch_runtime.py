@@ -59,13 +59,13 @@ def _of_sizes(work: Work, device: str) -> Call | None:
     op, rows, length = work.get("op"), work.get("rows", 0), work.get("row_length", 0)
     batch, m, n, k = (work.get(size, 0) for size in ("batch", "m", "n", "k"))
     if op == "flash_attn":
-        heads = [
+        queries, keys, values = [
             make(1, positions, batch, k).transpose(1, 2)
             if work.get("strided")
             else make(1, batch, positions, k)
             for positions in (m, n, n)
         ]
-        return partial(functional.scaled_dot_product_attention, *heads)
+        return partial(functional.scaled_dot_product_attention, queries, keys, values)
     if work["kind"] == "transposed_matmul":
         return partial(torch.bmm, make(batch, m, k), make(batch, n, k).mT)
     if op == "fused_linear" and batch == 1 and not work.get("activation"):
@@ -118,13 +118,14 @@ def _repeat(call: Call, repeats: int) -> None:
 def _on_cuda(call: Call) -> Callable[[], float]:
     """Replay the calls as a CUDA graph, which leaves out the time of launching them."""
     # A library sets up its workspace on first use, which a capture forbids.
-    side = torch.cuda.Stream()
+    side = torch.cuda.Stream()  # type: ignore[no-untyped-call]
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
         _repeat(call, CUDA_WARM_UPS)
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    event: Callable[..., torch.cuda.Event] = torch.cuda.Event
+    start, end = event(enable_timing=True), event(enable_timing=True)
     with torch.cuda.graph(graph, stream=side):
         _repeat(call, CUDA_REPEATS)
 

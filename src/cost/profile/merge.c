@@ -16,7 +16,7 @@ typedef struct {
     fp_reading *reading;
     fp_measurement_vec all;
     record *records; /* by contributor */
-    fp_vote *votes;     /* of the cell at hand, in order of time */
+    fp_vote *votes;  /* of the cell at hand, in order of time */
     uint32_t count;
 } merger;
 
@@ -36,7 +36,7 @@ static void cast_votes(merger *m, const fp_measurement *given, uint32_t count,
         double ns = objective == FP_OBJECTIVE_P95 ? given[i].p95_ns : given[i].median_ns;
 
         m->votes[i] = (fp_vote){ns * (effort / fp_effort(&given[i].work)), (double)given[i].samples,
-                             given[i].contributor};
+                                given[i].contributor};
     }
     m->count = count;
     fp_sort_votes(m->votes, count);

@@ -49,7 +49,7 @@ static const fp_node *find_node(const tracer *t, const char *name, size_t length
 {
     uint32_t id = fp_pool_find(&t->names, name, length);
 
-    if (id == FP_NONE || !op)
+    if (id >= t->node_of.count || !op)
         return NULL;
 
     const fp_node *node = &t->subject->graph->nodes.items[t->node_of.items[id]];

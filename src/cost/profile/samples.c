@@ -98,11 +98,13 @@ fp_status fp_summarise(fp_arena *arena, fp_samples *samples, fp_profile *profile
 
     *profile = (fp_profile){0};
     FP_TRY(list_cells(arena, samples, cells));
+    if (!cells->items)
+        return FP_OK;
 
     cell_times *times = FP_NEW(arena, cell_times, cells->count);
 
     FP_TRY_ALLOC(times);
-    for (uint32_t i = 0; cells->items && i < samples->samples.count; i++) {
+    for (uint32_t i = 0; i < samples->samples.count; i++) {
         fp_sample sample = samples->samples.items[i];
         const fp_measurement *launch = &samples->launches.items[sample.launch];
         const fp_measurement *cell =
