@@ -43,6 +43,20 @@ def test_a_model_is_measured_on_both_sides_of_each_fusion(tmp_path):
     assert {"layer_norm", "matmul_bias"} <= {fusion.kind for fusion in plan.fusions}
 
 
+def test_a_group_that_reads_only_sizes_is_measured(model_file, tmp_path):
+    model = model_file("""
+        positions (float[n] x) => (float[n] y) {
+            zero = Constant<value_int=0>()  one = Constant<value_int=1>()
+            n = Size(x)  counted = Range(zero, n, one)  steps = Cast<to=1>(counted)
+            wave = Sin(steps)  y = Exp(wave)
+        }""")
+    profile, dims = tmp_path / "profile.json", {"n": 4096}
+    fuseplan.calibrate(model, output=profile, dims=dims, seconds=0.01, threads=2)
+    plan = fuseplan.plan(model, profile=profile, dims=dims, strategy="all")
+    assert plan.before.basis == "measured"
+    assert [fusion.kind for fusion in plan.fusions] == ["generic"]
+
+
 def test_the_spread_covers_onnx_runtimes_kernels():
     kinds = first_round(b"ort", "float32")
     assert not kinds[False]

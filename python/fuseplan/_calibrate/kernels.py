@@ -14,7 +14,7 @@ from fuseplan._arguments import Profiles, Sizes, Source
 from fuseplan._calibrate.onnx_runtime import values_of
 from fuseplan._calibrate.pieces import Arrays, Cutter, Piece
 from fuseplan._calls import Scope, collect, run
-from fuseplan._errors import IllegalFusionError, ModelError
+from fuseplan._errors import ArgumentError, IllegalFusionError, ModelError
 from fuseplan._plans import Question
 
 Json = dict[str, Any]
@@ -114,8 +114,8 @@ class Finder:
             if values.keys() >= {*cutter.operands([node])}:
                 yield Kernel(cutter.cut([node], values), record)
         for members, group in zip(groups, closed, strict=True):
-            # Out of its surroundings, a candidate may lack what proved it legal.
-            with suppress(IllegalFusionError, ModelError):
+            # Out of its surroundings, a candidate may lack what proved it legal, or fold away.
+            with suppress(ArgumentError, IllegalFusionError, ModelError):
                 if values.keys() >= {*cutter.operands(group)}:
                     pin = [group.index(member) for member in members]
                     yield from self._fused(cutter.cut(group, values), pin)

@@ -83,6 +83,9 @@ class Cutter:
         """Return the members alone. What follows from weights and sizes becomes a weight."""
         nodes, operands = [self.nodes[index] for index in members], self.operands(members)
         inputs = {name: values[name] for name in operands if name in self._data}
+        if operands and not inputs:  # Such as a mask made from sizes, which must not be folded.
+            largest = max(operands, key=lambda name: values[name].size)
+            inputs[largest] = values[largest]
         weights = [numpy_helper.from_array(values[n], n) for n in operands if n not in inputs]
         made = [name for node in nodes for name in node.output if name]
         outputs = [name for name in made if self._readers.get(name, set()) - {*members}]
