@@ -9,6 +9,16 @@
 #include "report/plan.h"
 #include "report/units.h"
 
+/* Recognising may fork the model, and a writer tells only the warnings of the last fork. */
+static fp_status recognise(fp_model **model)
+{
+    const fp_model *rewritten = *model;
+
+    FP_TRY(fp_recognise_calls(model));
+    (*model)->warnings = rewritten->warnings;
+    return FP_VEC_DETACH(&(*model)->arena, &(*model)->warnings);
+}
+
 fp_status fp_plan_apply(const fp_plan *plan, fp_model **fused, fp_error *error)
 {
     FP_NEED(fused, error);
@@ -23,7 +33,7 @@ fp_status fp_plan_apply(const fp_plan *plan, fp_model **fused, fp_error *error)
     fp_status status = fp_rewrite(&plan->fusion, &made, error);
 
     if (status == FP_OK)
-        status = fp_recognise_calls(&made);
+        status = recognise(&made);
     if (status == FP_OK)
         status = fp_end_pass(&passes, (fp_pass_result){FP_PASS_REWRITE, made}, error);
     if (status == FP_OK)
