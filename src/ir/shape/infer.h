@@ -12,4 +12,7 @@
  * A node whose operands cannot fit gets a warning and outputs of unknown shape. */
 fp_status fp_infer(fp_model *model, fp_error *error);
 
+/* Sets the stage of the results of a node that is added, with their types, after inference. */
+void fp_infer_stages(fp_model *model, fp_graph *graph, uint32_t node);
+
 #endif

@@ -1,4 +1,5 @@
 /* Which results need a kernel. Binding sizes must not change the answer. */
+#include "ir/shape/infer.h"
 #include "ir/shape/walk.h"
 
 static bool reads_only_a_shape(fp_op op)
@@ -105,4 +106,13 @@ void fp_set_stages(const fp_site *s)
             result->follows_sizes = stage == FP_STAGE_SIZE && follows_sizes;
         }
     }
+}
+
+void fp_infer_stages(fp_model *model, fp_graph *graph, uint32_t node)
+{
+    fp_walk walk = {.is_repeat = true};
+    fp_site site = {.model = model, .x = model->exprs, .graph = graph, .walk = &walk};
+
+    site.node = &graph->nodes.items[node];
+    fp_set_stages(&site);
 }

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "ir/shape/infer.h"
 #include "passes/rewrite/rewriter.h"
 
 static const char fresh_prefix[] = "fuseplan_";
@@ -58,6 +59,7 @@ fp_status fp_emit(fp_rewriter *r, fp_op op, const void *params, fp_ids operands,
     fp_node_spec spec = {op, .params = params, .operands = operands, .outputs = {&result, 1}};
 
     FP_TRY(fp_add_node(r->model, r->main.graph, &spec, r->error));
+    fp_infer_stages(r->model, r->main.graph, r->main.graph->nodes.count - 1);
     *id = result;
     return FP_OK;
 }
