@@ -4,7 +4,26 @@
 
 #include "fusion/state.h"
 
-fp_status fp_start_recognising(const fp_canonical *canonical, fp_planner **planner)
+/* Some patterns take in all that feeds them alone. One more use stops them at the edge of a set. */
+static void mark_crossings(fp_flow *flow, const uint32_t *set_of)
+{
+    const fp_graph *graph = flow->graph;
+
+    for (uint32_t n = 0; n < graph->nodes.count; n++) {
+        const fp_node *node = &graph->nodes.items[n];
+
+        for (uint32_t i = 0; i < node->input_count; i++) {
+            uint32_t input = node->inputs[i];
+            uint32_t producer = input == FP_NONE ? FP_NONE : graph->tensors.items[input].producer;
+
+            if (producer != FP_NONE && set_of[producer] != set_of[n])
+                flow->tensors[input].uses++;
+        }
+    }
+}
+
+fp_status fp_start_recognising(const fp_canonical *canonical, const uint32_t *set_of,
+                               fp_planner **planner)
 {
     fp_model *model = canonical->model;
 
@@ -12,6 +31,7 @@ fp_status fp_start_recognising(const fp_canonical *canonical, fp_planner **plann
     FP_TRY_ALLOC(*planner);
     **planner = (fp_planner){*canonical, &model->arena, model->exprs, model->graph};
     FP_TRY(fp_flow_init(&(*planner)->flow, &model->arena, model->graph));
+    mark_crossings(&(*planner)->flow, set_of);
     return fp_match_patterns(*planner);
 }
 

@@ -7,8 +7,10 @@
 
 typedef struct fp_planner fp_planner;
 
-/* Matches every pattern. All memory is the canonical model's. */
-fp_status fp_start_recognising(const fp_canonical *canonical, fp_planner **planner);
+/* Matches every pattern. `set_of` numbers each node's set, or is FP_NONE. All memory is the
+ * canonical model's. */
+fp_status fp_start_recognising(const fp_canonical *canonical, const uint32_t *set_of,
+                               fp_planner **planner);
 
 /* `members` are ascending. `function` is their kind, maybe with a number: "attention_2". Nodes that
  * are no match of that kind are a plain group. */

@@ -87,7 +87,7 @@ static fp_status inline_call(inlining *in, uint32_t call)
 
         inner.inputs = renumbered(in, inner.inputs, inner.input_count);
         inner.outputs = renumbered(in, inner.outputs, inner.output_count);
-        FP_TRY(fp_arena_status(in->arena));
+        FP_TRY_ALLOC(inner.inputs && inner.outputs);
         FP_TRY(add_node(in, inner, call));
     }
     return FP_OK;
@@ -99,6 +99,7 @@ static fp_status inline_calls(inlining *in)
 
     *in->graph = (fp_graph){.tensors = source->tensors, source->inputs, source->outputs};
     FP_TRY(FP_VEC_DETACH(in->arena, &in->graph->tensors));
+    FP_TRY(FP_RESERVE(in->arena, &in->call_of, source->nodes.count));
     for (uint32_t i = 0; i < source->nodes.count; i++) {
         const fp_node *node = &source->nodes.items[source->order[i]];
 
@@ -154,16 +155,16 @@ static fp_status attach_kernels(const inlining *in, const fp_canonical *canonica
     fp_arena *arena = &canonical->model->arena;
     fp_id_vec *members = FP_NEW(arena, fp_id_vec, in->source->nodes.count);
     const bool *is_used = mark_real_uses(in);
+    uint32_t *call_of = FP_NEW(arena, uint32_t, canonical->model->graph->nodes.count);
     fp_planner *planner;
 
-    FP_TRY_ALLOC(members && is_used);
-    FP_TRY(fp_start_recognising(canonical, &planner));
+    FP_TRY_ALLOC(members && is_used && call_of);
     for (uint32_t n = 0; n < canonical->model->graph->nodes.count; n++) {
-        uint32_t call = owning_call(in, canonical, is_used, n);
-
-        if (call != FP_NONE)
-            FP_TRY(FP_PUSH(arena, &members[call], n));
+        call_of[n] = owning_call(in, canonical, is_used, n);
+        if (call_of[n] != FP_NONE)
+            FP_TRY(FP_PUSH(arena, &members[call_of[n]], n));
     }
+    FP_TRY(fp_start_recognising(canonical, call_of, &planner));
     for (uint32_t n = 0; n < in->source->nodes.count; n++) {
         if (members[n].count == 0)
             continue;

@@ -6,7 +6,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from fusing import TARGETS, assert_costs_as_planned, assert_match, check_model, fuse
-from support import EXAMPLE, REPOSITORY, cost_json, output, parse_model, run, run_onnx
+from support import EXAMPLE, REPOSITORY, cost_json, output, parse_model, plan_json, run, run_onnx
 from text_models import LINEAR, save_text
 
 CHAIN = "g (float[n, 4] x) => (float[n, 4] y) { a = Exp(x)  b = Neg(a)  y = Tanh(b) }"
@@ -255,6 +255,19 @@ def test_a_folded_constant_keeps_its_elements(fused, dtype):
 
     assert operators(model) == [("", "Identity")]
     assert model.graph.initializer[0].raw_data == 2 * values.tobytes()
+
+
+def test_a_fused_softmax_is_priced_without_the_scale_before_it(model_file, tmp_path):
+    source = model_file("""
+        g (float[4, 4] q, float[4, 4] k) => (float[4, 4] y)
+        <float a = {0.6}, float b = {0.7}, float c = {0.3}, float[1, 1] mask = {0.9}> {
+            t = Transpose(k)  left = Mul(q, a)  right = Mul(t, b)  scores = MatMul(left, right)
+            masked = Add(scores, mask)  scaled = Mul(masked, c)  y = Softmax(scaled)
+        }""")
+    pricing = ["--target", "h100"]
+    kinds = {fusion["kind"] for fusion in plan_json(source, *pricing)["fusions"]}
+    assert kinds == {"scale_scores", "masked_softmax"}
+    assert_costs_as_planned(source, fuse(source, tmp_path / "out.onnx", *pricing), pricing)
 
 
 def test_a_size_that_is_a_number_costs_the_same_once_folded(model_file, tmp_path):
