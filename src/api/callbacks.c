@@ -177,9 +177,10 @@ static const fp_registered_cost *next_cost(const fp_registry *registry, const fp
     size_t count = registry ? registry->costs.count : 0;
 
     while (*at < 2 * count) {
-        const fp_registered_cost *cost = &registry->costs.items[*at % count];
-        bool wants_named = (*at)++ >= count;
+        bool wants_named = *at >= count;
+        const fp_registered_cost *cost = &registry->costs.items[wants_named ? *at - count : *at];
 
+        ++*at;
         if (cost->backend ? wants_named && strcmp(cost->backend, fp_target_backend(target)) == 0
                           : !wants_named)
             return cost;

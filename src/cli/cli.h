@@ -66,9 +66,9 @@ typedef struct {
 typedef struct {
     const char *name, *operands, *summary, *details;
     size_t min_operands, max_operands;
-    unsigned takes;
     /* NULL if the command needs a runtime, and so is the Python package's. */
     fp_status (*run)(const request *r, const fp_sink *sink, fp_error *error);
+    unsigned takes;
     bool writes_model; /* and not a report; it then writes the output file itself */
 } command;
 

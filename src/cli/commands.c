@@ -157,45 +157,45 @@ const command commands[] = {
      "An unbound size is assumed: 1 on the first axis of an input, else 128.\n"
      "With a range, as in --dim sequence=1..4096, it shows where the fusions change.\n"
      "A NODE is a node's name, the name of one of its outputs, or #ID.",
-     1, 1, REPORTS | PLANS | TAKES(CANDIDATES), run_plan},
+     1, 1, run_plan, REPORTS | PLANS | TAKES(CANDIDATES)},
     {"cost", "MODEL", "Counts FLOPs, bytes moved and memory, node by node.",
      "Sizes that are not bound stay symbolic. Text sums up; JSON and CSV list every node.", 1, 1,
-     REPORTS | PRICES | PASSES | TAKES(COUNT), run_cost},
+     run_cost, REPORTS | PRICES | PASSES | TAKES(COUNT)},
     {"explain", "MODEL NODE [NODE]", "Says why a node, or a pair, is or is not fused.",
      "A NODE is a node's name, the name of one of its outputs, or #ID, its position from 0.\n"
      "The report is text or JSON.",
-     2, 3, REPORTS | PLANS, run_plan},
+     2, 3, run_plan, REPORTS | PLANS},
     {"fuse", "MODEL -o OUT", "Writes the fused model.",
      "Sizes guide the costs as for `plan`, and the result still runs at any size.\n"
      "OUT is ONNX, or the text IR if it ends in .fp. It may be MODEL itself.",
-     1, 1, REPORTS | PLANS | TAKES(WEIGHTS), run_fuse, .writes_model = true},
+     1, 1, run_fuse, REPORTS | PLANS | TAKES(WEIGHTS), .writes_model = true},
     {"verify", "A B", "Runs two models, compares their outputs, and times them.",
      "It needs the Python package and ONNX Runtime. Inputs are generated to suit their roles.\n"
      "The report is text or JSON. The exit status is 1 if the outputs differ.",
-     2, 2,
+     2, 2, NULL,
      REPORTS | TAKES(DIM) | TAKES(SHAPE) | TAKES(INPUTS) | TAKES(SEED) | TAKES(TOLERANCE) |
          TAKES(RUNS)},
     {"diff", "A B", "Compares the costs of two models, or two saved plans.",
      "Models are compared by op type, with sizes assumed as for `plan`.\n"
      "Save a plan with `fuseplan plan MODEL -o A.json`. The report is text or JSON.",
-     2, 2, REPORTS | PRICES | TAKES(COUNT), run_diff},
+     2, 2, run_diff, REPORTS | PRICES | TAKES(COUNT)},
     {"profile", "import|merge|show FILE...", "Makes, combines and shows measured profiles.",
      "import  sums up telemetry, or ONNX Runtime's trace and its --model, as a local profile.\n"
      "merge   combines profiles from many deployments as a community profile.\n"
      "show    lists a profile's times against the estimates of its target, or of --target.",
-     2, SIZE_MAX, REPORTS | TAKES(TARGET) | TAKES(HARDWARE) | TAKES(MODEL), run_profile},
+     2, SIZE_MAX, run_profile, REPORTS | TAKES(TARGET) | TAKES(HARDWARE) | TAKES(MODEL)},
     {"calibrate", "[MODEL] -o PROFILE", "Measures this machine's kernels, for --profile.",
      "It needs the Python package and ONNX Runtime, and PyTorch for --target torch or CUDA.\n"
      "With a model it times that model's nodes and candidates, else a spread of patterns.\n"
      "When interrupted, it keeps what it has measured.",
-     0, 1,
+     0, 1, NULL,
      TAKES(OUTPUT) | TAKES(TARGET) | TAKES(DIM) | TAKES(SHAPE) | TAKES(SECONDS) | TAKES(DEVICE) |
          TAKES(THREADS)},
     {"formulas", "", "Lists every op and its formula.",
      "Each formula is the real cost function, run on a sample node with symbolic sizes.", 0, 0,
-     REPORTS | TAKES(COUNT), run_formulas},
+     run_formulas, REPORTS | TAKES(COUNT)},
     {"targets", "[NAME]", "Lists the targets, or prints one as JSON.",
-     "To describe your own device, edit that JSON and pass it as --target FILE.", 0, 1, REPORTS,
-     run_targets},
+     "To describe your own device, edit that JSON and pass it as --target FILE.", 0, 1, run_targets,
+     REPORTS},
     {0},
 };

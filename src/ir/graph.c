@@ -51,12 +51,12 @@ static fp_status list_edges(fp_arena *scratch, const fp_graph *graph, fp_edge_ve
 static fp_status report_cycle(const fp_graph *graph, fp_digraph digraph, uint32_t *component,
                               fp_error *error)
 {
-    const fp_edge *edge = digraph.edges;
     uint32_t count;
 
     FP_TRY(fp_components(digraph, FP_STRONGLY_CONNECTED, component, &count));
     for (size_t i = 0; i < digraph.edge_count; i++) {
-        edge = &digraph.edges[i];
+        const fp_edge *edge = &digraph.edges[i];
+
         if (component[edge->from] != component[edge->to])
             continue;
         return fp_fail(error, FP_ERR_INVALID_GRAPH,

@@ -18,16 +18,17 @@ static bool folds(const fp_draft *draft, const fp_node *node)
     bool values_known = true, inputs_folded = true;
 
     for (uint32_t i = 0; i < node->output_count; i++) {
-        const fp_tensor *output = fp_output(draft->graph, node, i);
+        if (node->outputs[i] == FP_NONE)
+            continue;
 
-        if (output && output->stage == FP_STAGE_DATA)
+        const fp_tensor *output = &draft->graph->tensors.items[node->outputs[i]];
+        const fp_values *values = output->values;
+
+        if (output->stage == FP_STAGE_DATA)
             return false;
-        if (output)
-            values_known &=
-                output->values &&
-                (output->values->reals ||
-                 (output->values->ints &&
-                  follows_from_input_sizes(x, output->values->ints, output->values->count)));
+        values_known &=
+            values && (values->reals ||
+                       (values->ints && follows_from_input_sizes(x, values->ints, values->count)));
     }
     for (uint32_t i = 0; i < node->input_count; i++)
         if (node->inputs[i] != FP_NONE)

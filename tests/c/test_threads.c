@@ -13,9 +13,9 @@ typedef struct {
     pthread_barrier_t *start;
     int rounds;
 
+    fp_status status;
     fp_arena arena;
     fp_text transcript;
-    fp_status status;
 } worker;
 
 static fp_status use_plan(const fp_plan *plan, const fp_sink *sink)

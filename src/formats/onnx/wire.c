@@ -64,7 +64,7 @@ static bool read_number(fp_wire *wire, uint32_t tag, uint64_t *value)
 
 bool fp_wire_next_of_any_size(fp_wire *message, fp_wire_field *field)
 {
-    uint64_t tag, value;
+    uint64_t tag = 0, value = 0;
 
     if (message->at == message->end || !read_varint(message, &tag))
         return false;

@@ -21,13 +21,13 @@ typedef struct {
 } fp_rows;
 
 /* Why no generic group can hold the node; FP_ACCEPT if one can. */
-fp_refusal fp_check_fusable(const fp_planner *planner, uint32_t node);
+fp_refusal fp_check_fusable(const fp_planner *planner, uint32_t id);
 
 /* The frame in which a member that is in `frame` reads one of its operands. */
-uint32_t fp_operand_frame(const fp_planner *planner, uint32_t node, uint32_t slot, uint32_t frame);
+uint32_t fp_operand_frame(const fp_planner *planner, uint32_t id, uint32_t slot, uint32_t frame);
 
 /* Whether a fusable node can join a group in which its readers are in `frame`. If it reduces, and
  * can, it sets the group's rows. */
-fp_refusal fp_join_rows(const fp_planner *planner, uint32_t node, uint32_t frame, fp_rows *rows);
+fp_refusal fp_join_rows(const fp_planner *planner, uint32_t id, uint32_t frame, fp_rows *rows);
 
 #endif

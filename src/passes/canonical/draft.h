@@ -36,13 +36,13 @@ static inline const fp_type *fp_draft_type(const fp_draft *draft, uint32_t tenso
 }
 
 /* layout.c: rewrites a view or a transpose in terms of what feeds the chain that it ends. */
-fp_status fp_compose_layout(fp_draft *draft, uint32_t node);
+fp_status fp_compose_layout(fp_draft *draft, uint32_t id);
 /* layout.c: whether the node's first result is its first operand, unchanged. */
 bool fp_is_no_op(const fp_draft *draft, const fp_node *node);
 
 /* merge.c: replaces a small constant, or a node's results, by an equal one seen before. */
-fp_status fp_merge_value(fp_draft *draft, uint32_t tensor);
-fp_status fp_merge_node(fp_draft *draft, uint32_t node, bool *merged);
+fp_status fp_merge_value(fp_draft *draft, uint32_t id);
+fp_status fp_merge_node(fp_draft *draft, uint32_t id, bool *merged);
 
 /* order.c: keeps the nodes that the outputs need, and numbers them. */
 fp_status fp_order_nodes(fp_draft *draft, fp_canonical *canonical);

@@ -73,9 +73,9 @@ static fp_status write_call(onnx_writer *w, onnx_draft *out, const fp_node *node
 static fp_status write_new_node(onnx_writer *w, const onnx_block *block, const fp_node *node)
 {
     for (uint32_t i = 0; i < node->operand_count; i++) {
-        const fp_tensor *operand = fp_input(block->graph, node, i);
+        uint32_t operand = node->inputs[i];
 
-        if (operand && operand->role == FP_ROLE_LITERAL)
+        if (operand != FP_NONE && block->graph->tensors.items[operand].role == FP_ROLE_LITERAL)
             return fp_fail(w->error, FP_ERR_INTERNAL,
                            "a new %s has a literal operand, where ONNX needs a weight",
                            node->label);
