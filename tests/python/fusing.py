@@ -1,12 +1,15 @@
 """Fuses models, and checks what every fused model must satisfy."""
 
+import copy
 import json
+import warnings
 
 import numpy as np
 import onnx
 import pytest
 from onnx import helper
 
+import fuseplan
 from fuseplan._verify.compare import compare
 from support import TOOL, cost_json, dim_options, output, plan_json, run
 
@@ -26,6 +29,20 @@ def fuse(model, out, *options, tool=TOOL):
     result = run("fuse", model, "-o", out, *options, tool=tool)
     assert result.returncode == 0, result.stderr
     return out
+
+
+def fuse_in_process(path, target, **choices):
+    """Returns the fused ModelProto. For a small model, this is far quicker than the tool."""
+    with warnings.catch_warnings(action="ignore", category=fuseplan.ModelWarning):
+        return fuseplan.fuse(path, target, **choices)
+
+
+def attempt(function, *args):
+    """What the function returns, or None if ONNX or its runtime cannot take the model."""
+    try:
+        return function(*args)
+    except Exception:  # noqa: BLE001 - their exceptions have no base class in common.
+        return None
 
 
 def assert_match(found, expected):
@@ -52,9 +69,9 @@ def random_inputs(model, size):
     }
 
 
-def check_model(path, target="cpu"):
+def check_model(source, target="cpu"):
     """Runs onnx.checker in full. For `ort`, that runtime's own operators count as foreign ones."""
-    model = onnx.load(path)
+    model = copy.deepcopy(source) if isinstance(source, onnx.ModelProto) else onnx.load(source)
     names = [node.name for node in model.graph.node if node.name]
     assert len(names) == len(set(names))
     opset = max((entry.version for entry in model.opset_import if not entry.domain), default=0)
@@ -73,12 +90,26 @@ def check_model(path, target="cpu"):
 def assert_costs_as_planned(model, fused, pricing=(), planning=(), tool=TOOL):
     """`pricing` holds the target and the sizes, and `planning` the plan's other options."""
     plan = plan_json(model, *pricing, *planning, tool=tool)
-    after = {count: plan["after"][count] for count in COUNTS}
     again = plan_json(fused, *pricing, "--strategy", "none", tool=tool)
-    assumed = dim_options({name: again["dims"][name] for name in again["assumed_dims"]})
-    before = again["before"]
-    total = cost_json(fused, *pricing, *assumed, tool=tool)["total"]
+    total = cost_json(fused, *pricing, *dim_options(assumed_dims(again)), tool=tool)["total"]
+    assert_same_totals(plan, again["before"], total)
 
+
+def assert_costs_as_planned_in_process(model, fused, target, shapes, strategy):
+    with warnings.catch_warnings(action="ignore", category=fuseplan.ModelWarning):
+        plan = fuseplan.plan(model, target, shapes=shapes, strategy=strategy).to_dict()
+        again = fuseplan.plan(fused, target, shapes=shapes, strategy="none").to_dict()
+        total = fuseplan.cost(fused, target, shapes=shapes, dims=assumed_dims(again)).total
+    assert_same_totals(plan, again["before"], total)
+
+
+def assumed_dims(plan):
+    return {name: plan["dims"][name] for name in plan["assumed_dims"]}
+
+
+def assert_same_totals(plan, before, total):
+    """`before` is from a plan of the fused model, and `total` from its costs."""
+    after = {count: plan["after"][count] for count in COUNTS}
     # A second canonical form can find more to drop: merged nodes now share the sizes that they
     # find in data, and two spellings of one thing are now written as the same operator.
     if before["kernels"] < plan["after"]["kernels"]:

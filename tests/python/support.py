@@ -108,10 +108,15 @@ def set_runtime_log_level(level):
     onnxruntime.set_default_logger_severity(level)
 
 
-def run_onnx(model, inputs):
-    """Returns the outputs of a path or ModelProto in ONNX Runtime, with its own fusions off."""
+def load_onnx(model):
+    """Returns a session of ONNX Runtime on a path or ModelProto, with its own fusions off."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
-    return onnxruntime.InferenceSession(source, options).run(None, inputs)
+    return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+
+
+def run_onnx(model, inputs):
+    """Returns the outputs of a model that is run only once."""
+    return load_onnx(model).run(None, inputs)

@@ -10,15 +10,25 @@ import onnx
 import pytest
 
 from forms import FORMS
-from fusing import TARGETS, assert_costs_as_planned, assert_match, check_model, fuse, random_inputs
+from fusing import (
+    TARGETS,
+    assert_costs_as_planned_in_process,
+    assert_match,
+    attempt,
+    check_model,
+    fuse,
+    fuse_in_process,
+    random_inputs,
+)
 from legality import all_cases
 from mutations import mutated
 from random_graphs import random_model
-from support import RELEASE_TOOL, TOOL, run_onnx, save_model
+from support import load_onnx, save_model
 
 pytestmark = pytest.mark.usefixtures("quiet_runtime")
 
 BATCH = 25
+SANITIZED = 23  # The tool, under its sanitizers, makes one fused model in so many.
 FIRST, END = map(int, os.environ.get("FUSEPLAN_SEEDS", "0..150").split(".."))
 PATTERNS = [case.model() for case in [*all_cases(), *FORMS]]
 STRATEGIES = ("optimal", "optimal", "all", "greedy")
@@ -29,7 +39,9 @@ def runs(model):
 
     Where a nudge in the seventh digit of the inputs changes a result, so may any correct kernel.
     """
-    steady = []
+    session, steady = attempt(load_onnx, model), []
+    if not session:
+        return steady
     for size in (1, 3):
         feed = random_inputs(model, size)
         nudged = {
@@ -41,18 +53,17 @@ def runs(model):
             for name, value in feed.items()
         }
         try:
-            expected = run_onnx(model, feed)
-            assert_match(run_onnx(model, nudged), expected)
+            expected = session.run(None, feed)
+            assert_match(session.run(None, nudged), expected)
         except Exception:  # noqa: BLE001 - The runtime's errors share no other base.
             continue
         steady.append((feed, expected))
     return steady
 
 
-def shape_options(feed):
-    """Sizes at which the model runs, as the assumed ones need not be."""
-    shapes = {name: "x".join(map(str, value.shape)) for name, value in feed.items() if value.ndim}
-    return [word for name, shape in shapes.items() for word in ("--shape", f"{name}={shape}")]
+def shape_options(shapes):
+    spelled = (f"{name}={'x'.join(map(str, shape))}" for name, shape in shapes.items())
+    return [word for shape in spelled for word in ("--shape", shape)]
 
 
 def is_valid(model):
@@ -69,20 +80,29 @@ def check(model, seed, folder):
     if not trials:
         return False
     path = save_model(folder, model, f"{seed}.onnx")
-    planning = ["--strategy", STRATEGIES[seed % len(STRATEGIES)]]
+    strategy = STRATEGIES[seed % len(STRATEGIES)]
+    # Sizes at which the model runs, as the assumed ones need not be.
+    shapes = {name: value.shape for name, value in trials[-1][0].items() if value.ndim}
+    valid, checked = is_valid(model), []
     for index, target in enumerate(TARGETS):
-        pricing = ["--target", target, *shape_options(trials[-1][0])]
-        tool = RELEASE_TOOL if (seed + index) % 23 else TOOL
+        options = ["--target", target, "--strategy", strategy, *shape_options(shapes)]
         try:
-            fused = fuse(path, folder / "fused.onnx", *pricing, *planning, tool=tool)
-            for feed, expected in trials:
-                assert_match(run_onnx(fused, feed), expected)
+            if (seed + index) % SANITIZED:
+                fused = fuse_in_process(path, target, shapes=shapes, strategy=strategy)
+            else:
+                fused = onnx.load(fuse(path, folder / "fused.onnx", *options))
             if seed // len(STRATEGIES) % len(TARGETS) == index:
-                assert_costs_as_planned(path, fused, pricing, planning, tool=RELEASE_TOOL)
-            if is_valid(model):
+                assert_costs_as_planned_in_process(path, fused, target, shapes, strategy)
+            if fused in checked:
+                continue
+            checked.append(fused)
+            session = load_onnx(fused)
+            for feed, expected in trials:
+                assert_match(session.run(None, feed), expected)
+            if valid:
                 check_model(fused, target)
         except Exception as error:
-            error.add_note(f"fuseplan fuse {path} {' '.join(pricing + planning)}")
+            error.add_note(f"fuseplan fuse {path} {' '.join(options)}")
             raise
     path.unlink()
     return True

@@ -1,20 +1,26 @@
 """Fused models against their originals, in ONNX Runtime and in cost, for every target."""
 
 import itertools
-import os
-import warnings
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from onnx.backend.test.loader import load_model_tests
 
 from bench import zoo
-from fusing import TARGETS, assert_costs_as_planned, assert_match, check_model, fuse, random_inputs
+from fusing import (
+    TARGETS,
+    assert_costs_as_planned,
+    assert_match,
+    attempt,
+    check_model,
+    fuse,
+    fuse_in_process,
+    random_inputs,
+)
 from legality import all_cases
-from support import RELEASE_TOOL, REPOSITORY, TOOL, dim_options, run_onnx, save_model
+from node_tests import node_tests
+from support import RELEASE_TOOL, REPOSITORY, TOOL, dim_options, load_onnx, run_onnx, save_model
 
 # Three rows, so that the masks are padded on the left, on the right and not at all.
 PLANNED, OTHER = {"batch": 3, "sequence": 16}, {"batch": 2, "sequence": 7}
@@ -29,15 +35,20 @@ def sampled_tools():
     return itertools.cycle([TOOL] + [RELEASE_TOOL] * 15)
 
 
+def run_all(model, feeds):
+    session = load_onnx(model)
+    return [session.run(None, feed) for feed in feeds]
+
+
 def check_real_model(source, dims, folder, tool):
     path = source.path()
     feeds = [source.inputs(**size) for size in (PLANNED, OTHER)]
-    expected = [run_onnx(path, feed) for feed in feeds]
+    expected = run_all(path, feeds)
     for target in TARGETS:
         pricing = ["--target", target, *dim_options(dims)]
         fused = fuse(path, folder / "fused.onnx", *pricing, tool=tool)
         check_model(fused, target)
-        assert_match([run_onnx(fused, feed) for feed in feeds], expected)
+        assert_match(run_all(fused, feeds), expected)
         text = fuse(path, folder / "fused.fp", *pricing, tool=RELEASE_TOOL)
         for written in (fused, text):
             assert_costs_as_planned(path, written, pricing, tool=RELEASE_TOOL)
@@ -64,21 +75,12 @@ def test_fusing_twice_is_safe(zoo_path, name, second, tmp_path):
     assert_costs_as_planned(once, twice, ["--target", second], ["--strategy", "all"])
 
 
-def attempt(function, *args):
-    """What the function returns, or None if ONNX or its runtime cannot take the model."""
-    try:
-        return function(*args)
-    except Exception:  # noqa: BLE001 - their exceptions have no base class in common.
-        return None
-
-
 def passes(check, *args):
     return attempt(lambda: check(*args) or True) is not None
 
 
-def assert_same_behaviour(fused, original, feed, expected):
+def assert_same_behaviour(found, original, feed, expected):
     """Of a model that draws random numbers, and so differs from itself, only the shapes repeat."""
-    found = run_onnx(fused, feed)
     if passes(assert_match, found, expected):
         return
     if any(not passes(assert_match, run_onnx(original, feed), expected) for _ in range(8)):
@@ -90,24 +92,28 @@ def assert_same_behaviour(fused, original, feed, expected):
 def check_small_model(model, feeds, path, tool):
     """Returns whether the runtime could run the original."""
     onnx.save(model, path)
-    runs = [(feed, attempt(run_onnx, path, feed)) for feed in feeds]
+    session = attempt(load_onnx, path)
+    runs = [(feed, attempt(session.run, None, feed)) for feed in feeds if session]
     runs = [(feed, expected) for feed, expected in runs if expected is not None]
     if not runs:
         return False
     is_valid = passes(check_model, path)
-    checked = set()
+    checked = []
     for target in TARGETS:
         # On graphs this small, fusing all that is legal tries more than the optimum does.
-        fused = fuse(
-            path, path.with_suffix(".fused"), "--target", target, "--strategy", "all", tool=tool
-        )
-        if fused.read_bytes() in checked:
+        if tool is TOOL:
+            options = "--target", target, "--strategy", "all"
+            fused = onnx.load(fuse(path, path.with_suffix(".fused.onnx"), *options))
+        else:
+            fused = fuse_in_process(path, target, strategy="all")
+        if fused in checked:
             continue
-        checked.add(fused.read_bytes())
+        checked.append(fused)
         if is_valid:
             check_model(fused, target)
-        for feed, expected in runs:
-            assert_same_behaviour(fused, path, feed, expected)
+        results = run_all(fused, [feed for feed, _ in runs])
+        for (feed, expected), found in zip(runs, results, strict=True):
+            assert_same_behaviour(found, path, feed, expected)
     return True
 
 
@@ -120,8 +126,7 @@ def check_all(check, named):
         except Exception as error:  # noqa: BLE001 - it fails the test below.
             return f"{name}: {error}"
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        outcomes = list(pool.map(outcome, named, sampled_tools()))
+    outcomes = list(map(outcome, named, sampled_tools()))
     failures = [outcome for outcome in outcomes if isinstance(outcome, str)]
     assert not failures, "\n".join(failures)
     return sum(outcomes)
@@ -189,11 +194,8 @@ def with_stored_inputs(case):
     ids=["as_given", "with_stored_inputs"],
 )
 def test_every_node_test_keeps_its_results(prepare, tmp_path):
-    with warnings.catch_warnings(action="ignore"):
-        cases = {case.name: case for case in load_model_tests(kind="node")}
-
     def check(case, name, tool):
         model, feed = prepare(case)
         return check_small_model(model, [feed], tmp_path / f"{name}.onnx", tool)
 
-    assert check_all(check, cases) > 1000
+    assert check_all(check, node_tests()) > 1000

@@ -2,18 +2,15 @@
 
 import itertools
 import math
-import os
 import re
-import warnings
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from onnx.backend.test.loader import load_model_tests
 
+from node_tests import node_tests
 from support import RELEASE_TOOL, REPOSITORY, TOOL, cost_json, save_model
 
 SMALL = 64
@@ -130,8 +127,7 @@ def check(case, operator, prepare, folder, tool):
 
 @pytest.fixture(scope="module")
 def check_all(tmp_path_factory):
-    with warnings.catch_warnings(action="ignore"):
-        cases = {case.name: case for case in load_model_tests(kind="node")}
+    cases = node_tests()
     assert len(cases) > 1500
 
     def operator_of(case):
@@ -146,8 +142,7 @@ def check_all(tmp_path_factory):
         def check_one(case, tool):
             return check(case, operator_of(case), prepare, folder, tool)
 
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            return list(itertools.chain.from_iterable(pool.map(check_one, cases.values(), tools)))
+        return list(itertools.chain.from_iterable(map(check_one, cases.values(), tools)))
 
     return run
 
