@@ -126,6 +126,7 @@ static fp_status keep_symbolic(fp_model *model, fp_tensor *tensor, const element
     tensor->values =
         fp_arena_copy(&model->arena, &(fp_values){count, ints, NULL}, 1, sizeof(fp_values));
     tensor->stage = FP_STAGE_SIZE;
+    tensor->follows_sizes = true;
     return fp_arena_status(&model->arena);
 }
 
