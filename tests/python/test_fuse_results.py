@@ -11,6 +11,7 @@ from bench import zoo
 from fusing import (
     TARGETS,
     assert_costs_as_planned,
+    assert_costs_as_planned_in_process,
     assert_match,
     attempt,
     check_model,
@@ -147,7 +148,10 @@ def check_costs(path, folder, tool):
         for suffix in {path.suffix, ".fp"}:
             out = folder / f"{path.stem}-fused{suffix}"
             fuse(path, out, *pricing, *planning, tool=tool)
-            assert_costs_as_planned(path, out, pricing, planning, tool=tool)
+            if tool is TOOL:
+                assert_costs_as_planned(path, out, pricing, planning)
+            else:
+                assert_costs_as_planned_in_process(path, out, target, {}, "all")
     return True
 
 
