@@ -9,7 +9,8 @@ import onnx.reference
 import pytest
 
 from forms import FORMS, IMAGE, NORM, Form
-from support import cost_json, dim_options, output, plan_json, run, run_onnx
+from fusing import attempt, fuse_in_process
+from support import cost_json, dim_options, load_onnx, output, plan_json, run, run_onnx
 
 OUTCOMES = [
     pytest.param(form, target, id=f"{form.name}-{target}")
@@ -126,6 +127,19 @@ def test_form(form, target, model_file, tmp_path):
         total = cost_json(fused_path, *options)["total"]
         for count in ["flops", "bytes", "overhead_ns", "time_ns"]:
             assert total[count] == plan["after"][count], count
+
+
+@pytest.mark.usefixtures("quiet_runtime")
+@pytest.mark.parametrize("opset", range(24, onnx.defs.onnx_opset_version()))
+def test_what_is_written_still_loads_at_a_later_opset(opset):
+    """Operators get stricter, and the runtime lacks some kernels at some opsets."""
+    models = [form.model() for form in FORMS]
+    for model in models:
+        model.opset_import[0].version = opset
+    loading = [model for model in models if attempt(load_onnx, model)]
+    assert len(loading) > len(models) / 2
+    for model in loading:
+        load_onnx(fuse_in_process(model, "onnx", strategy="all"))
 
 
 def test_a_function_holds_the_folded_convolution(model_file):

@@ -20,9 +20,14 @@ static fp_refusal choose_activation(const fp_former *f, fp_op *op)
     }
     if (*op == FP_OP_GELU || *op == FP_OP_GELU_TANH)
         return fp_check_either(f, GELU_OPSET, FP_F32_OR_F16);
-    /* The runtime has no kernel for Swish, and would spell it out again. */
+    /* The runtime has no kernel for Swish. It spells it out again, and only at that one opset. */
     *op = f->microsoft ? FP_OP_QUICK_GELU : FP_OP_SILU;
-    return f->microsoft ? fp_check_microsoft(f) : fp_check_either(f, SWISH_OPSET, FP_F32_OR_F16);
+    if (f->microsoft)
+        return fp_check_microsoft(f);
+    if (f->model->opset > SWISH_OPSET)
+        return FP_REFUSE(OPSET, f->form->result,
+                         "would be a Swish, which ONNX Runtime cannot run after opset 24");
+    return fp_check_either(f, SWISH_OPSET, FP_F32_OR_F16);
 }
 
 fp_refusal fp_form_activation(fp_former *f)
