@@ -115,8 +115,9 @@ static void describe_conv(fp_exprs *x, const fp_node_view *n, fp_workload *work)
     work->n = quotient(filters, work->batch);
     work->k = number(x, fp_dims_product(x, weights, 1, weights->rank));
     work->window = number(x, fp_dims_product(x, weights, 2, weights->rank));
-    for (uint32_t slot = FP_CONV_BIAS; slot <= FP_CONV_SHIFT; slot++)
-        work->bias |= n->op != FP_OP_CONV_INTEGER && fp_view_has(n, slot);
+    /* A scale is folded into the weights, and a mean into the bias. */
+    for (uint32_t slot = FP_CONV_BIAS; slot <= FP_CONV_MEAN; slot++)
+        work->bias |= n->op != FP_OP_CONV_INTEGER && slot != FP_CONV_SCALE && fp_view_has(n, slot);
     work->activation = params->activation != FP_OP_OPAQUE;
 }
 

@@ -270,6 +270,17 @@ def test_a_fused_softmax_is_priced_without_the_scale_before_it(model_file, tmp_p
     assert_costs_as_planned(source, fuse(source, tmp_path / "out.onnx", *pricing), pricing)
 
 
+def test_a_scale_folded_into_a_convolution_is_priced_as_no_bias(model_file, tmp_path):
+    source = model_file("""
+        g (float[3, 2, 5] x) => (float[3, 2, 5] y)
+        <float[2, 2, 1] w = {1, 2, 3, 4}, float scale = {0.6}> {
+            c = Conv(x, w)  y = Mul(c, scale)
+        }""")
+    pricing = ["--target", "h100"]
+    assert [fusion["kind"] for fusion in plan_json(source, *pricing)["fusions"]] == ["conv_bn"]
+    assert_costs_as_planned(source, fuse(source, tmp_path / "out.onnx", *pricing), pricing)
+
+
 def test_a_size_that_is_a_number_costs_the_same_once_folded(model_file, tmp_path):
     source = model_file("""g (float[30, 40] x) => (float[30, 40] y) <float one = {1}> {
         s = Shape(x)  ones = Expand(one, s)  mask = Trilu(ones)  y = Mul(x, mask) }""")
