@@ -41,7 +41,8 @@ typedef enum fp_status {
     FP_ERR_EXTERNAL_DATA = 10,
     FP_ERR_ILLEGAL_FUSION = 11, /* pinned nodes cannot be one fusion */
     FP_ERR_INTERNAL = 12,
-    FP_ERR_TOO_LARGE = 13 /* an ONNX model of 2 GiB or more cannot be one piece */
+    FP_ERR_TOO_LARGE = 13, /* an ONNX model of 2 GiB or more cannot be one piece */
+    FP_ERR_COMPILER = 14   /* the C compiler is missing, or failed */
 } fp_status;
 
 /* Owned by the caller, so that reporting a failure never allocates. */
@@ -351,7 +352,8 @@ typedef enum fp_selection {
 
 enum {
     FP_PLAN_ALL_CANDIDATES = 1, /* reports list every candidate that was not chosen */
-    FP_PLAN_NO_MEMO = 2         /* price equal candidates again: for benchmarks */
+    FP_PLAN_NO_MEMO = 2,        /* price equal candidates again: for benchmarks */
+    FP_PLAN_GENERATE = 4        /* count on the kernels that fp_plan_build_kernels makes */
 };
 
 /* Made and used as fp_cost_options is. A node is named by its name, by the name of one of its
@@ -455,6 +457,13 @@ FP_API fp_status fp_write_sweep(const fp_model *model, const fp_plan_options *op
 /* Makes a new model with one node for each fusion, which computes the same at every size. On
  * failure `*fused` is NULL. */
 FP_API fp_status fp_plan_apply(const fp_plan *plan, fp_model **fused, fp_error *error);
+
+/* Generates the kernels of a plan that was made with FP_PLAN_GENERATE, and compiles them into the
+ * shared library `path`, with $CC or else cc. `source_path` gets their C. Either may be NULL. Files
+ * are written as by fp_write_file, and none is if compiling fails. Libraries are cached by hash, in
+ * $FUSEPLAN_KERNEL_CACHE or else the user's cache folder. */
+FP_API fp_status fp_plan_build_kernels(const fp_plan *plan, const char *path,
+                                       const char *source_path, fp_error *error);
 
 typedef enum fp_model_format {
     FP_MODEL_ONNX = 0, /* only of a model that came from ONNX: else FP_ERR_UNSUPPORTED */

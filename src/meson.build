@@ -1,7 +1,10 @@
 sources = []
+# For files that are compiled in as text.
+c_string_escapes = [['\\', '\\\\'], ['"', '\\"'], ['?', '\\?'], ['\r', ''], ['\n', '\\n']]
 subdir('base')
 subdir('ir')
 subdir('formats')
+subdir('codegen')
 subdir('cost')
 subdir('fusion')
 subdir('passes')

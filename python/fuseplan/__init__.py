@@ -12,6 +12,7 @@ from fuseplan._errors import (
     ModelWarning,
 )
 from fuseplan._plans import Plan, fuse, plan
+from fuseplan._session import session
 from fuseplan._verify import Verification, verify
 
 __all__ = [
@@ -29,5 +30,6 @@ __all__ = [
     "cost",
     "fuse",
     "plan",
+    "session",
     "verify",
 ]

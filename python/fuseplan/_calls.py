@@ -11,7 +11,15 @@ from typing import TypeVar
 
 from fuseplan import _header as fp
 from fuseplan._arguments import Source, StrPath, c_path
-from fuseplan._errors import ArgumentError, Error, FileError, IllegalFusionError, ModelError, warn
+from fuseplan._errors import (
+    ArgumentError,
+    DependencyError,
+    Error,
+    FileError,
+    IllegalFusionError,
+    ModelError,
+    warn,
+)
 
 T = TypeVar("T")
 
@@ -21,6 +29,7 @@ _EXCEPTIONS: dict[int, type[Exception]] = {
     fp.ERR_IO: FileError,
     fp.ERR_ILLEGAL_FUSION: IllegalFusionError,
     fp.ERR_INTERNAL: Error,
+    fp.ERR_COMPILER: DependencyError,
 }
 
 

@@ -19,7 +19,7 @@ DONE, FAILED, WRONG_USAGE, INTERRUPTED = 0, 1, 2, 130
 
 KEYS = {
     "command", "operand", "format", "output", "dim", "shape", "inputs", "seed", "tolerance", "runs",
-    "target", "seconds", "device", "threads",
+    "target", "seconds", "device", "threads", "kernels",
 }  # fmt: skip
 
 
@@ -38,6 +38,7 @@ def _verify(given: dict[str, list[str]]) -> int:
         seed=int(last.get("seed", 0)),
         tolerance=float(last["tolerance"]) if "tolerance" in last else None,
         runs=int(last.get("runs", DEFAULT_RUNS)),
+        kernels=last.get("kernels"),
     )
     report = json.dumps(result.to_dict(), indent=2) if last["format"] == "json" else str(result)
     data = f"{report}\n".encode(errors="backslashreplace")

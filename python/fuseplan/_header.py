@@ -10,9 +10,9 @@ from importlib import resources
 from fuseplan._errors import DependencyError
 
 OK, ERR_NOMEM, ERR_ARGUMENT, ERR_IO = range(4)
-ERR_ILLEGAL_FUSION, ERR_INTERNAL = 11, 12
+ERR_ILLEGAL_FUSION, ERR_INTERNAL, ERR_COMPILER = 11, 12, 14
 FORMAT_TEXT, FORMAT_JSON = range(2)
-PLAN_ALL_CANDIDATES = 1
+PLAN_ALL_CANDIDATES, PLAN_GENERATE = 1, 4
 # In the order of their enums.
 CONVENTIONS = ("kernel", "onnx")
 STRATEGIES = ("optimal", "greedy", "all", "none")
@@ -119,6 +119,7 @@ _FALLIBLE: dict[str, tuple[type, ...]] = {
     "fp_plan_write": (pointer, c_int, _SINK),
     "fp_plan_explain": (pointer, c_char_p, c_char_p, c_int, _SINK),
     "fp_plan_apply": (pointer, _NEW_HANDLE),
+    "fp_plan_build_kernels": (pointer, c_char_p, c_char_p),
     "fp_plan_record": (pointer, c_uint64, ctypes.c_double, POINTER(Hardware), _SINK),
     "fp_profile_import": (POINTER(ProfileOptions), pointer, _SINK),
     "fp_write_target": (c_char_p, pointer, _SINK),

@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self, TypeAlias, TypedDict, Unpack, overload
 
 from fuseplan import _header as fp
@@ -24,7 +25,7 @@ from fuseplan._arguments import (
     lasting_target,
 )
 from fuseplan._calls import Scope, call, collect, run
-from fuseplan._errors import require
+from fuseplan._errors import ArgumentError, require
 from fuseplan._reports import CostRecord, FusionRecord, Report
 
 if TYPE_CHECKING:
@@ -159,13 +160,14 @@ def plan(
     objective: Objective = "median",
     hardware: str | None = None,
     candidates: bool = False,
+    kernels: bool = False,
 ) -> Plan:
     """Choose the fusions of a model: a path, bytes or an onnx.ModelProto.
 
     Each of `pins` lists nodes that must be one fusion. Each of `bans` is a fused kind, or a node,
     that is never fused. With `candidates`, the report lists every candidate that was not chosen.
     `profile` is one file of measured times, or several; `hardware` names the device that they are
-    of, or is "any".
+    of, or is "any". With `kernels`, the plan counts on generated kernels, as `session` does.
     """
     choices = Choices(
         dims=dims,
@@ -178,7 +180,7 @@ def plan(
         objective=objective,
         hardware=hardware,
     )
-    flags = fp.PLAN_ALL_CANDIDATES if candidates else 0
+    flags = candidates * fp.PLAN_ALL_CANDIDATES | kernels * fp.PLAN_GENERATE
     return Plan(replace(Question.of(model, target, choices), flags=flags))
 
 
@@ -189,6 +191,7 @@ def fuse(
     *,
     output: None = None,
     weights: StrPath | None = ...,
+    kernels: StrPath | None = ...,
     **choices: Unpack[Choices],
 ) -> "onnx.ModelProto": ...
 @overload
@@ -198,6 +201,7 @@ def fuse(
     *,
     output: StrPath,
     weights: StrPath | None = ...,
+    kernels: StrPath | None = ...,
     **choices: Unpack[Choices],
 ) -> None: ...
 def fuse(
@@ -206,17 +210,23 @@ def fuse(
     *,
     output: StrPath | None = None,
     weights: StrPath | None = None,
+    kernels: StrPath | None = None,
     **choices: Unpack[Choices],
 ) -> "onnx.ModelProto | None":
     """Return the fused model, or save it as the ONNX file `output`, which can be of any size.
 
-    `weights` is a folder, besides the model's own, from which external data may be read. The other
+    `weights` is a folder, besides the model's own, from which external data may be read. For the
+    target "ort", `kernels` is the shared library to generate and compile beside it. The other
     keywords are those of `plan`: dims, shapes, strategy, pins, bans, cache, profile, objective
     and hardware.
     """
     if output is None:
         require("fuse() without output=PATH", "onnx")
-    question = Question.of(model, target, choices)
+    flags = 0 if kernels is None else fp.PLAN_GENERATE
+    question = replace(Question.of(model, target, choices), flags=flags)
+    models = [Path(path).resolve() for path in (output, question.source.absolute) if path]
+    if kernels is not None and Path(kernels).resolve() in models:
+        raise ArgumentError(f"kernels={kernels} would overwrite a model; give it its own name")
 
     def write(scope: Scope) -> bytes | None:
         options = fp.WriteOptions(
@@ -224,7 +234,10 @@ def fuse(
             weight_folder=None if weights is None else c_path(weights),
             warnings=scope.warning_sink,
         )
-        fused = scope.create("fp_plan_apply", "fp_model_free", question.plan(scope))
+        chosen = question.plan(scope)
+        fused = scope.create("fp_plan_apply", "fp_model_free", chosen)
+        if kernels is not None:
+            call("fp_plan_build_kernels", chosen, c_path(kernels), None)
         if output is None:
             return collect("fp_model_write", fused, options)
         call("fp_model_save", fused, options, c_path(output))

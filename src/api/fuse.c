@@ -30,7 +30,7 @@ fp_status fp_plan_apply(const fp_plan *plan, fp_model **fused, fp_error *error)
 
     fp_begin_pass(&passes);
 
-    fp_status status = fp_rewrite(&plan->fusion, &made, error);
+    fp_status status = fp_rewrite(&plan->fusion, NULL, &made, error);
 
     if (status == FP_OK)
         status = recognise(&made);

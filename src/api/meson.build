@@ -6,6 +6,7 @@ sources += files(
   'diff.c',
   'fuse.c',
   'fusions.c',
+  'kernels.c',
   'model.c',
   'plan.c',
   'profile.c',

@@ -26,7 +26,7 @@ fp_status fp_copy_plan_options(const fp_plan_options *given, fp_plan_options *op
         return fp_fail(error, FP_ERR_ARGUMENT, "a pin or a ban is NULL");
     if ((unsigned)options->strategy > FP_SELECT_NONE)
         return fp_fail(error, FP_ERR_ARGUMENT, "the options name no fp_selection");
-    if (options->flags & ~(uint64_t)(FP_PLAN_ALL_CANDIDATES | FP_PLAN_NO_MEMO))
+    if (options->flags & ~(uint64_t)(FP_PLAN_ALL_CANDIDATES | FP_PLAN_NO_MEMO | FP_PLAN_GENERATE))
         return fp_fail(error, FP_ERR_ARGUMENT, "the options have an unknown flag");
     return FP_OK;
 }
@@ -49,10 +49,15 @@ static fp_status make_plan(const fp_model *model, const fp_run *run, const fp_pl
         .cache_directory = options->cache,
         .budget = options->budget,
         .no_memo = options->flags & FP_PLAN_NO_MEMO,
+        .generates = options->flags & FP_PLAN_GENERATE,
     };
 
     FP_TRY(fp_open_profiled_target(&fork->arena, options->target, &options->profiles,
                                    &options->warnings, &settings.target, error));
+    if (settings.generates && !fp_target_generated(settings.target, NULL))
+        return fp_fail(error, FP_ERR_ARGUMENT,
+                       "target '%s' has no generated kernels; use the target ort",
+                       fp_target_name(settings.target));
     FP_TRY(fp_adopt_costs(options->registry, settings.target, fork, &settings.bindings));
     FP_TRY(fp_adopt_kinds(options->registry, settings.target, fork, &settings.kinds));
     FP_TRY(

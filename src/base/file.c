@@ -133,3 +133,16 @@ void fp_window_move(fp_window *window, const void *place)
     fp_file_evict((fp_blob){(const char *)window->mapped.bytes + low, high - low});
     window->resident = offset;
 }
+
+fp_status fp_file_read(fp_arena *arena, const char *path, fp_blob *contents, fp_error *error)
+{
+    fp_file file;
+
+    FP_TRY(fp_file_open(arena, path, &file, error));
+    *contents = file.contents;
+    if (!file.release)
+        return FP_OK;
+    contents->bytes = fp_arena_copy(arena, file.contents.bytes, file.contents.size, 1);
+    file.release(file.contents);
+    return contents->bytes ? FP_OK : FP_ERR_NOMEM;
+}

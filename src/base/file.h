@@ -15,6 +15,9 @@ typedef struct {
  */
 fp_status fp_file_open(fp_arena *arena, const char *path, fp_file *file, fp_error *error);
 
+/* Reads all of a file into `arena`, and fails in the same way. */
+fp_status fp_file_read(fp_arena *arena, const char *path, fp_blob *contents, fp_error *error);
+
 /* The `release` of a mapped file. */
 void fp_file_unmap(fp_blob contents);
 

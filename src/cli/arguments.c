@@ -238,6 +238,9 @@ static fp_status set_option(request *r, option_id id, char *value, fp_error *err
     case OPTION_FORMAT:
         r->format_name = value;
         break;
+    case OPTION_KERNELS:
+        r->kernels = value;
+        break;
     case OPTION_WEIGHTS:
         r->weights = value;
         break;

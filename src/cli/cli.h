@@ -39,7 +39,7 @@ typedef struct {
 typedef struct {
     word_list operands;
     unsigned given; /* a bit for each option */
-    const char *target, *output, *cache, *weights, *inputs, *format_name;
+    const char *target, *output, *cache, *weights, *inputs, *kernels, *format_name;
     fp_format format;
     fp_model_format model_format;
     fp_convention convention;
@@ -76,6 +76,14 @@ typedef struct {
 
 /* The first is the default. Ends with one that has no name. */
 extern const command commands[];
+
+/* ---- kernels.c ------------------------------------------------------------------------------- */
+
+/* Refuses --kernels and --keep-source where they would overwrite a model, or lead nowhere. */
+fp_status check_kernel_options(const request *r, fp_error *error);
+fp_status build_kernels(const fp_plan *plan, const request *r, fp_error *error);
+/* The lines of Python that load the output and its kernels. */
+void print_loading(const request *r, FILE *out);
 
 /* ---- profile.c ------------------------------------------------------------------------------- */
 

@@ -17,7 +17,7 @@ static fp_plan_options plan_options(const request *r)
 {
     return (fp_plan_options){
         .size = sizeof(fp_plan_options),
-        .target = r->target,
+        .target = r->kernels && !r->target ? "ort" : r->target,
         .sizes = r->sizes,
         .profiles = r->profiles,
         .warnings = warning_sink(),
@@ -30,7 +30,8 @@ static fp_plan_options plan_options(const request *r)
         .strategy = r->strategy,
         .budget = r->budget,
         .flags = (r->given & TAKES(CANDIDATES) ? FP_PLAN_ALL_CANDIDATES : 0) |
-                 (r->given & TAKES(NO_MEMO) ? FP_PLAN_NO_MEMO : 0),
+                 (r->given & TAKES(NO_MEMO) ? FP_PLAN_NO_MEMO : 0) |
+                 (r->kernels ? FP_PLAN_GENERATE : 0),
     };
 }
 
@@ -74,12 +75,16 @@ static fp_status write_fused(const fp_plan *plan, const request *r, const fp_sin
     fp_model *fused;
     fp_status status = fp_plan_apply(plan, &fused, error);
 
+    if (status == FP_OK && r->kernels)
+        status = build_kernels(plan, r, error);
     if (status == FP_OK)
         status = r->output ? fp_model_save(fused, &settings, r->output, error)
                            : finish_stdout(fp_model_write(fused, &settings, sink, error), error);
     /* The model is written, whether or not anyone can be told. */
     if (status == FP_OK)
         (void)fp_plan_write_summary(plan, &summary, NULL);
+    if (status == FP_OK && r->kernels && r->output)
+        print_loading(r, stdout);
     fp_model_free(fused);
     return status;
 }
@@ -92,10 +97,12 @@ static fp_status run_fuse(const request *r, const fp_sink *sink, fp_error *error
             "`fuse` needs somewhere to write; add -o OUT.onnx, or -o - for standard output");
 
     fp_plan_options settings = plan_options(r);
-    fp_model *model;
+    fp_model *model = NULL;
     fp_plan *plan = NULL;
-    fp_status status = fp_model_open(r->operands.items[0], NULL, &model, error);
+    fp_status status = check_kernel_options(r, error);
 
+    if (status == FP_OK)
+        status = fp_model_open(r->operands.items[0], NULL, &model, error);
     if (status == FP_OK)
         status = fp_plan_create(model, &settings, &plan, error);
     if (status == FP_OK)
@@ -150,7 +157,7 @@ static fp_status run_targets(const request *r, const fp_sink *sink, fp_error *er
 #define PASSES (TAKES(TIME_PASSES) | TAKES(DUMP_AFTER))
 #define PLANS                                                                                      \
     (PRICES | TAKES(STRATEGY) | TAKES(PIN) | TAKES(BAN) | TAKES(CACHE) | TAKES(BUDGET) |           \
-     TAKES(NO_MEMO) | PASSES)
+     TAKES(NO_MEMO) | TAKES(KERNELS) | PASSES)
 
 const command commands[] = {
     {"plan", "MODEL", "Chooses the fusions, and shows the cost before and after.",
@@ -168,13 +175,13 @@ const command commands[] = {
     {"fuse", "MODEL -o OUT", "Writes the fused model.",
      "Sizes guide the costs as for `plan`, and the result still runs at any size.\n"
      "OUT is ONNX, or the text IR if it ends in .fp. It may be MODEL itself.",
-     1, 1, run_fuse, REPORTS | PLANS | TAKES(WEIGHTS), .writes_model = true},
+     1, 1, run_fuse, REPORTS | PLANS | TAKES(WEIGHTS) | TAKES(KEEP_SOURCE), .writes_model = true},
     {"verify", "A B", "Runs two models, compares their outputs, and times them.",
      "It needs the Python package and ONNX Runtime. Inputs are generated to suit their roles.\n"
      "The report is text or JSON. The exit status is 1 if the outputs differ.",
      2, 2, NULL,
      REPORTS | TAKES(DIM) | TAKES(SHAPE) | TAKES(INPUTS) | TAKES(SEED) | TAKES(TOLERANCE) |
-         TAKES(RUNS)},
+         TAKES(RUNS) | TAKES(KERNELS)},
     {"diff", "A B", "Compares the costs of two models, or two saved plans.",
      "Models are compared by op type, with sizes assumed as for `plan`.\n"
      "Save a plan with `fuseplan plan MODEL -o A.json`. The report is text or JSON.",

@@ -3,6 +3,7 @@ cli_sources = files(
   'commands.c',
   'heap.c',
   'help.c',
+  'kernels.c',
   'main.c',
   'output.c',
   'python.c',

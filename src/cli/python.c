@@ -55,6 +55,8 @@ static void add_request(FILE *words, const command *c, const request *r)
         add_word(words, "output=%s", r->output);
     if (r->inputs)
         add_word(words, "inputs=%s", r->inputs);
+    if (r->kernels)
+        add_word(words, "kernels=%s", r->kernels);
     if (r->target)
         add_word(words, "target=%s", r->target);
     if (r->given & TAKES(DEVICE))

@@ -1,6 +1,4 @@
 /* Nodes that run subgraphs. The recursion is bounded by FP_MAX_NESTING. */
-#include <string.h>
-
 #include "cost/pricing.h"
 #include "cost/total.h"
 #include "ir/shape/control.h"
@@ -88,8 +86,7 @@ static fp_cost call_cost(fp_pricer *pricer, const fp_node *node)
 {
     const fp_call_params *params = node->params;
 
-    if (pricer->options.convention == FP_CONVENTION_ONNX ||
-        strcmp(params->domain, FP_FUSED_DOMAIN) != 0)
+    if (pricer->options.convention == FP_CONVENTION_ONNX || !fp_is_fused_domain(params->domain))
         return run_once(pricer, node->extra->bodies[0]);
     return fp_cost_of_fusion(pricer, node);
 }

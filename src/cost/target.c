@@ -61,6 +61,18 @@ const fp_kernel *fp_target_kernel(const fp_target *target, const char *kind)
     return NULL;
 }
 
+const fp_kernel *fp_target_generated(const fp_target *target, const char *kind)
+{
+    for (uint32_t i = 0; i < target->kernels.count; i++) {
+        const fp_kernel *kernel = &target->kernels.items[i];
+
+        if (kernel->is_generated &&
+            (!kind || strcmp(kernel->kind + strlen(FP_GENERATED_PREFIX), kind) == 0))
+            return kernel;
+    }
+    return NULL;
+}
+
 bool fp_target_is_free(const fp_target *target, fp_op op)
 {
     return target->is_free[op];

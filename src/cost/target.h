@@ -7,6 +7,9 @@
 typedef struct fp_target fp_target;
 typedef struct fp_refinement fp_refinement;
 
+/* Starts the name of a kernel that exists only once fuseplan has generated it. */
+#define FP_GENERATED_PREFIX "generated_"
+
 /* One entry of the target's "kernels": a named fused kind, or "generic". */
 typedef struct {
     const char *kind;
@@ -18,6 +21,7 @@ typedef struct {
     int64_t overhead_ns;  /* negative: the estimate's own */
     bool made_by_runtime; /* the runtime fuses it unasked, so it is part of the baseline */
     bool exclusive;       /* it is the only way to run its pattern as one kernel */
+    bool is_generated;
 } fp_kernel;
 
 /* The ways to write a fusion. Operators come first; a function is for what has none. */
@@ -60,6 +64,8 @@ uint32_t fp_target_kernel_count(const fp_target *target);
 const fp_kernel *fp_target_kernel_at(const fp_target *target, uint32_t index);
 /* NULL when the target has no such kernel. */
 const fp_kernel *fp_target_kernel(const fp_target *target, const char *kind);
+/* The generated kernel of that kind, or NULL. With `kind` NULL, any. */
+const fp_kernel *fp_target_generated(const fp_target *target, const char *kind);
 /* Whether this movement op takes no time there, as a transpose does in PyTorch. */
 bool fp_target_is_free(const fp_target *target, fp_op op);
 bool fp_target_writes(const fp_target *target, fp_writing way);

@@ -80,7 +80,11 @@ static fp_status read_kernel(const fp_fields *r, fp_kernel *kernel)
     FP_TRY(fp_read_count(r, "max_nodes", &kernel->max_nodes));
     FP_TRY(fp_read_count(r, "max_inputs", &kernel->max_inputs));
     FP_TRY(fp_read_count(r, "max_row", &kernel->max_row));
-    FP_TRY(fp_read_real(r, "efficiency", FP_MIN_RATE, 1, &kernel->efficiency));
+    kernel->is_generated =
+        strncmp(kernel->kind, FP_GENERATED_PREFIX, strlen(FP_GENERATED_PREFIX)) == 0;
+    /* The rates are those of the runtime's own kernels, which a generated one may beat. */
+    FP_TRY(fp_read_real(r, "efficiency", FP_MIN_RATE, kernel->is_generated ? 100 : 1,
+                        &kernel->efficiency));
     FP_TRY(read_overhead(r, &kernel->overhead_ns));
     FP_TRY(fp_read_flag(r, "exclusive", &kernel->exclusive));
     return fp_read_flag(r, "made_by_runtime", &kernel->made_by_runtime);

@@ -1,7 +1,7 @@
 /* The checks and the price that every candidate gets, whatever found it. */
 #include <string.h>
 
-#include "fusion/state.h"
+#include "fusion/generated/generated.h"
 
 /* Cannot overflow: the whole graph's total was checked. */
 fp_price fp_parts_price(const fp_planner *planner, fp_ids members)
@@ -84,10 +84,13 @@ fp_status fp_assess(fp_planner *planner, const fp_kernel *kernel, fp_candidate *
     fp_form_query query = {&planner->canonical, planner->target, candidate,
                            FP_IDS(planner->flow.boundary.outputs)};
     fp_memo_record record;
+    bool is_slow = false;
 
     candidate->single_exit = planner->flow.boundary.single_exit;
     candidate->refusal = check_target(planner, kernel, fp_members(candidate));
-    if (planner->check_form && candidate->refusal.reason == FP_ACCEPTED)
+    if (kernel && kernel->is_generated && candidate->refusal.reason == FP_ACCEPTED)
+        FP_TRY(fp_check_generated(planner, &candidate->refusal, &is_slow));
+    else if (planner->check_form && candidate->refusal.reason == FP_ACCEPTED)
         FP_TRY(planner->check_form(&query, &candidate->refusal, &written));
     if (!kernel || candidate->refusal.reason != FP_ACCEPTED)
         return FP_OK;
@@ -108,6 +111,9 @@ fp_status fp_assess(fp_planner *planner, const fp_kernel *kernel, fp_candidate *
     if (candidate->refusal.reason == FP_ACCEPTED &&
         record.fused.time_ps >= fp_parts_price(planner, fp_members(candidate)).time_ps)
         candidate->refusal = FP_REFUSE(NO_GAIN, FP_NONE, NULL);
+    if (candidate->refusal.reason == FP_ACCEPTED && is_slow)
+        candidate->refusal =
+            FP_REFUSE(NO_GAIN, FP_NONE, "its generated kernel would work element by element");
     return FP_OK;
 }
 

@@ -8,6 +8,8 @@ sources += files(
   'custom/compile.c',
   'explain.c',
   'flow.c',
+  'generated/claims.c',
+  'generated/generated.c',
   'generic/clusters.c',
   'generic/enumerate.c',
   'generic/exclusive.c',

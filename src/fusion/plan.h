@@ -2,6 +2,7 @@
 #ifndef FP_FUSION_PLAN_H
 #define FP_FUSION_PLAN_H
 
+#include "codegen/loops.h"
 #include "cost/target.h"
 #include "fusion/refusal.h"
 #include "ir/canonical.h"
@@ -36,6 +37,7 @@ typedef struct {
     fp_canonical canonical; /* its model's arena holds the plan, and its warnings are the plan's */
     const fp_target *target;
     fp_selection strategy;
+    bool generates;
 
     const fp_candidate *candidates;
     uint32_t candidate_count;
@@ -89,6 +91,15 @@ fp_status fp_launches_of(const fp_fusion_plan *plan, uint32_t node, uint32_t *co
                          fp_workload *last);
 
 bool fp_is_generic(const fp_candidate *candidate);
+
+static inline bool fp_is_generated(const fp_candidate *candidate)
+{
+    return candidate->priced && candidate->kernel->is_generated;
+}
+
+/* The loops of a generated candidate, in `arena`. `x` is a fork of the plan's expressions. */
+fp_status fp_candidate_kernel(const fp_fusion_plan *plan, const fp_candidate *candidate,
+                              fp_exprs *x, fp_arena *arena, fp_loop_kernel *kernel);
 
 /* Replaces `ids` by the user's nodes that the candidate stands for, ascending. */
 fp_status fp_candidate_nodes(const fp_fusion_plan *plan, const fp_candidate *candidate,

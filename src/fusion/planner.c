@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "fusion/custom/kind.h"
-#include "fusion/state.h"
+#include "fusion/generated/generated.h"
 
 static bool is_kernel_name(const char *kind)
 {
@@ -11,6 +11,15 @@ static bool is_kernel_name(const char *kind)
         if (strcmp(kind, fp_patterns[p]->name) == 0)
             return true;
     return strcmp(kind, FP_GENERIC_KIND) == 0;
+}
+
+/* A single op may have a generated kernel too. */
+static bool is_in_use(const fp_kernel *kernel)
+{
+    const char *kind = kernel->kind + (kernel->is_generated ? strlen(FP_GENERATED_PREFIX) : 0);
+    fp_op op;
+
+    return is_kernel_name(kind) || (kernel->is_generated && fp_op_parse(kind, strlen(kind), &op));
 }
 
 bool fp_is_custom_kind(const fp_planner *planner, const char *word, fp_suggestion *suggestion)
@@ -30,7 +39,8 @@ static void warn_of_unknown_kernels(const fp_planner *planner)
         const char *kind = fp_target_kernel_at(planner->target, i)->kind;
         fp_suggestion suggestion = fp_suggest_for(kind, strlen(kind));
 
-        if (is_kernel_name(kind) || fp_is_custom_kind(planner, kind, &suggestion))
+        if (is_in_use(fp_target_kernel_at(planner->target, i)) ||
+            fp_is_custom_kind(planner, kind, &suggestion))
             continue;
         fp_suggest_kinds(&suggestion);
         fp_model_warn(planner->canonical.model,
@@ -96,6 +106,11 @@ fp_status fp_annotate_nodes(fp_fusion_plan *plan, const fp_plan_settings *settin
                             settings->budget};
     planner->kinds = settings->kinds;
     planner->check_form = settings->check_form;
+    planner->generic =
+        settings->generates ? fp_target_generated(settings->target, FP_GENERIC_KIND) : NULL;
+    if (!planner->generic)
+        planner->generic = fp_target_kernel(settings->target, FP_GENERIC_KIND);
+    plan->generates = settings->generates;
     plan->target = settings->target;
     plan->strategy = settings->strategy;
     plan->planner = planner;
@@ -117,6 +132,8 @@ fp_status fp_enumerate_candidates(fp_fusion_plan *plan, const fp_plan_settings *
     if (cache)
         FP_TRY(fp_memo_load(memo, cache, FP_VERSION, &warnings[0]));
     FP_TRY(fp_match_patterns(planner));
+    if (settings->generates)
+        FP_TRY(fp_offer_generated(planner));
     FP_TRY(fp_grow_groups(planner));
     FP_TRY(fp_apply_pins(planner, error));
     if (cache)

@@ -38,6 +38,7 @@ typedef struct {
     fp_custom_kinds kinds;
     uint32_t budget; /* 0 for the default */
     bool no_memo;
+    bool generates;            /* the target's generated kernels are offered too */
     fp_form_check *check_form; /* NULL when any candidate can be written */
 } fp_plan_settings;
 

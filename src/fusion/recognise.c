@@ -53,24 +53,28 @@ static bool is_folded_convolution(const char *function, const fp_proposal *match
     return strncmp(function, "conv_", strlen("conv_")) == 0 && strcmp(match->kernel, "conv") == 0;
 }
 
-/* The match whose members are those of flow.boundary, or NULL. */
-static const fp_proposal *find_match(const fp_planner *planner, const char *function)
+/* The match whose members are those of flow.boundary, or NULL. A generated kernel may hold more
+ * than its match, and then goes by the largest. */
+static const fp_proposal *find_match(const fp_planner *planner, const fp_call_params *callee)
 {
+    const char *function = callee->function;
+    const fp_candidate *best = NULL;
     fp_ids members = planner->flow.boundary.members;
     uint32_t root = members.items[members.count - 1];
 
     for (uint32_t i = planner->first_named[root]; i < planner->first_named[root + 1]; i++) {
         const fp_candidate *match = &planner->candidates.items[i];
         bool fits =
-            match->proposal && match->member_count == members.count &&
+            match->proposal &&
+            (match->member_count == members.count || fp_is_generated_domain(callee->domain)) &&
             (is_of_kind(function, match->kind) || is_folded_convolution(function, match->proposal));
 
-        for (uint32_t m = 0; fits && m < members.count; m++)
+        for (uint32_t m = 0; fits && m < match->member_count; m++)
             fits = fp_is_member(&planner->flow, match->members[m]);
-        if (fits)
-            return match->proposal;
+        if (fits && (!best || match->member_count > best->member_count))
+            best = match;
     }
-    return NULL;
+    return best ? best->proposal : NULL;
 }
 
 /* Copies part of the canonical graph into a graph of its own. */
@@ -143,9 +147,20 @@ static fp_status extract_members(extract *e, fp_ids absorbed)
     return FP_OK;
 }
 
-fp_status fp_recognise(fp_planner *planner, fp_ids members, const char *function,
+/* The target's name for it, without the numbers that a function's name may end in. */
+static const char *generated_name(fp_arena *arena, const char *kind)
+{
+    size_t length = strlen(kind);
+
+    while (length > 0 && strchr("_0123456789", kind[length - 1]))
+        length--;
+    return fp_arena_format(arena, FP_GENERATED_PREFIX "%.*s", (int)length, kind);
+}
+
+fp_status fp_recognise(fp_planner *planner, fp_ids members, const fp_call_params *callee,
                        const fp_fused_kernel **kernel)
 {
+    const char *function = callee->function;
     fp_proposal group = {.kernel =
                              is_of_kind(function, FP_GENERIC_KIND) ? FP_GENERIC_KIND : function};
     fp_fused_kernel *made = FP_NEW(planner->arena, fp_fused_kernel, 1);
@@ -153,10 +168,13 @@ fp_status fp_recognise(fp_planner *planner, fp_ids members, const char *function
     FP_TRY_ALLOC(made);
     FP_TRY(fp_find_boundary(&planner->flow, members));
 
-    const fp_proposal *match = find_match(planner, function);
+    const fp_proposal *match = find_match(planner, callee);
 
     match = match ? match : &group;
-    made->name = match->kernel;
+    made->name = fp_is_generated_domain(callee->domain)
+                     ? generated_name(planner->arena, match->kernel)
+                     : match->kernel;
+    FP_TRY_ALLOC(made->name);
     *kernel = made;
     for (uint32_t i = 0; i < match->node_count; i++)
         FP_TRY(add_node(&(extract){planner, &made->steps}, match->nodes[i].node, true,

@@ -32,6 +32,12 @@ struct fp_planner {
     fp_id_vec sorted;
     FP_VEC(bool) claimed;
 
+    /* The kernel of generic groups, or NULL. */
+    const fp_kernel *generic;
+    /* When kernels are generated, by node: see generated/generated.h. Else NULL. */
+    const uint32_t *claimant_of;
+    const char *const *obstacles;
+
     /* The user's constraints. */
     bool *banned;     /* by node; NULL when none is */
     uint32_t *pin_of; /* by node: its pin's number, or FP_NONE; NULL when there is no pin */

@@ -81,7 +81,7 @@ void fp_candidate_message(const fp_fusion_plan *plan, const fp_candidate *candid
 {
     if (candidate->refusal.reason == FP_REJECT_OVERLAP) {
         describe_overlap(plan, candidate, out);
-    } else if (candidate->refusal.reason == FP_REJECT_NO_GAIN) {
+    } else if (candidate->refusal.reason == FP_REJECT_NO_GAIN && !candidate->refusal.detail) {
         fp_text_add(out, "fused it would take ");
         add_nanoseconds(out, candidate->fused.time_ps);
         fp_text_add(out, ", and its parts take ");

@@ -19,6 +19,7 @@ sources += files(
   'op.c',
   'operand.c',
   'params.c',
+  'real.c',
   'topology.c',
   'type.c',
   'verify.c',

@@ -96,3 +96,13 @@ int fp_field_word(const fp_field *field, const char *word, size_t length)
             return i;
     return -1;
 }
+
+bool fp_is_generated_domain(const char *domain)
+{
+    return strncmp(domain, FP_GENERATED_DOMAIN, strlen(FP_GENERATED_DOMAIN)) == 0;
+}
+
+bool fp_is_fused_domain(const char *domain)
+{
+    return strcmp(domain, FP_FUSED_DOMAIN) == 0 || fp_is_generated_domain(domain);
+}

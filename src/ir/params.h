@@ -7,6 +7,8 @@
 
 /* The domain of the calls that stand for fusions. Each body holds the fusion's original nodes. */
 #define FP_FUSED_DOMAIN "fuseplan"
+/* The same for fusions that a generated library runs. That library's hash follows. */
+#define FP_GENERATED_DOMAIN "fuseplan.kernels."
 enum { FP_FUSED_DOMAIN_VERSION = 1 };
 
 /* An integer that was not given. */
@@ -107,6 +109,10 @@ extern const fp_schema fp_none_schema;
 #define FP_PARAMS(name, fields) extern const fp_schema fp_##name##_schema;
 #include "ir/params.def"
 #undef FP_PARAMS
+
+bool fp_is_generated_domain(const char *domain);
+/* Either of ours. */
+bool fp_is_fused_domain(const char *domain);
 
 fp_any_params fp_default_params(fp_op op);
 

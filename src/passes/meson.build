@@ -21,6 +21,7 @@ sources += files(
   'rewrite/forms/rows.c',
   'rewrite/forms/windows.c',
   'rewrite/forms/write.c',
+  'rewrite/generated.c',
   'rewrite/sizes.c',
   'rewrite/values.c',
   'sizes.c',

@@ -17,7 +17,7 @@ typedef struct {
 static bool is_fused_call(const fp_node *node)
 {
     return node->op == FP_OP_CALL && fp_body_count(node) == 1 &&
-           strcmp(((const fp_call_params *)node->params)->domain, FP_FUSED_DOMAIN) == 0;
+           fp_is_fused_domain(((const fp_call_params *)node->params)->domain);
 }
 
 /* Maps the body's inputs and outputs to the call's. False for a body that no rewrite would write,
@@ -173,8 +173,7 @@ static fp_status attach_kernels(const inlining *in, const fp_canonical *canonica
 
         FP_TRY_ALLOC(extra);
         nodes[n].extra = extra;
-        FP_TRY(fp_recognise(planner, FP_IDS(members[n]),
-                            ((const fp_call_params *)nodes[n].params)->function, &extra->kernel));
+        FP_TRY(fp_recognise(planner, FP_IDS(members[n]), nodes[n].params, &extra->kernel));
     }
     return fp_arena_status(arena);
 }

@@ -42,10 +42,15 @@ static fp_status write_body(fp_rewriter *r, const fp_candidate *fusion, fp_ids m
 static fp_status write_call(fp_rewriter *r, const fp_candidate *fusion, fp_ids members,
                             fp_ids after)
 {
+    fp_call_params callee = {FP_FUSED_DOMAIN, fusion->kind};
     fp_ids results;
 
     FP_TRY(fp_candidate_results(r->plan, fusion, &results));
     FP_TRY(write_body(r, fusion, members, results));
+    if (fp_is_generated(fusion)) {
+        callee.domain = FP_GENERATED_DOMAIN;
+        FP_TRY(fp_name_generated(r, fusion, &callee.function));
+    }
 
     uint32_t *outputs = fp_new_ids(r->scratch, results.count);
 
@@ -57,7 +62,7 @@ static fp_status write_call(fp_rewriter *r, const fp_candidate *fusion, fp_ids m
         .op = FP_OP_CALL,
         .name = r->canonical->nodes.items[fusion->members[0]].name,
         .label = fusion->kind,
-        .params = &(fp_call_params){FP_FUSED_DOMAIN, fusion->kind},
+        .params = &callee,
         .operands = FP_IDS(r->body.arguments),
         .outputs = {outputs, results.count},
         .after = after,
@@ -75,7 +80,8 @@ static fp_status write_fusion(fp_rewriter *r, const fp_candidate *fusion, fp_ids
 
     if (form && !form->starts_function)
         FP_TRY(fp_write_form(r, fusion, form, after, &written));
-    if (!written && fp_target_writes(r->plan->target, FP_WRITES_FUNCTION))
+    if (!written &&
+        (fp_is_generated(fusion) || fp_target_writes(r->plan->target, FP_WRITES_FUNCTION)))
         return write_call(r, fusion, members, after);
     for (uint32_t m = 0; !written && m < members.count; m++)
         FP_TRY(fp_copy_canonical(r, &r->main, members.items[m], after));
@@ -130,6 +136,8 @@ static fp_status rewrite(fp_rewriter *r)
         FP_TRY(fp_declare(r, &r->main, source->inputs.items[i],
                           source->tensors.items[source->inputs.items[i]].role, &id));
     FP_TRY(write_kernels(r));
+    if (r->plan->generates)
+        FP_TRY(fp_settle_domain(r));
     for (uint32_t i = 0; i < source->outputs.count; i++) {
         FP_TRY(fp_need_by_name(r, &r->main, source->outputs.items[i], &id));
         FP_TRY(FP_PUSH(&r->model->arena, &graph->outputs, id));
@@ -150,16 +158,20 @@ static fp_status choose_forms(fp_rewriter *r)
     for (uint32_t i = 0; i < plan->fusions.count; i++) {
         const fp_candidate *fusion = &plan->candidates[plan->fusions.items[i]];
 
-        FP_TRY(fp_choose_form(plan, fusion, r->scratch, &r->forms[fusion->members[0]]));
+        if (!fp_is_generated(fusion))
+            FP_TRY(fp_choose_form(plan, fusion, r->scratch, &r->forms[fusion->members[0]]));
     }
     return FP_OK;
 }
 
-fp_status fp_rewrite(const fp_fusion_plan *plan, fp_model **rewritten, fp_error *error)
+fp_status fp_rewrite(const fp_fusion_plan *plan, fp_library *library, fp_model **rewritten,
+                     fp_error *error)
 {
     const fp_model *canonical = plan->canonical.model;
     fp_arena scratch = fp_arena_make(&canonical->arena.allocator);
-    fp_rewriter r = {plan, plan->canonical.source, canonical->graph, .scratch = &scratch, error};
+    fp_library unwanted = fp_library_make(&scratch);
+    fp_rewriter r = {plan,  plan->canonical.source,       canonical->graph, .scratch = &scratch,
+                     error, library ? library : &unwanted};
     fp_status status = choose_forms(&r);
 
     if (status == FP_OK) {

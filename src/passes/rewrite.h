@@ -5,10 +5,12 @@
 #ifndef FP_PASSES_REWRITE_H
 #define FP_PASSES_REWRITE_H
 
+#include "codegen/library.h"
 #include "fusion/plan.h"
 
 /* The new model is sorted and has its types. It keeps the plan's source alive; the caller releases
  * it. */
-fp_status fp_rewrite(const fp_fusion_plan *plan, fp_model **rewritten, fp_error *error);
+fp_status fp_rewrite(const fp_fusion_plan *plan, fp_library *library, fp_model **rewritten,
+                     fp_error *error);
 
 #endif

@@ -99,6 +99,8 @@ static fp_status write_candidate(fp_json *json, lister *l, const char *key,
         fp_json_string(json, "source", fp_source_name(candidate->fused.sources));
         FP_TRY(write_contents(json, l, candidate));
     }
+    if (fp_is_generated(candidate))
+        fp_json_flag(json, "generated", true);
     if (candidate->pinned)
         fp_json_flag(json, "pinned", true);
     fp_json_close(json, '}');

@@ -9,7 +9,7 @@ static void assert_rewritten(const char *text, const char *expected)
     fp_model *rewritten;
 
     make_plan(&made, text, NULL);
-    if (fp_rewrite(&made.plan, &rewritten, &made.error) != FP_OK)
+    if (fp_rewrite(&made.plan, NULL, &rewritten, &made.error) != FP_OK)
         fail_msg("%s", made.error.message);
 
     fp_text out = {.arena = &made.arena};

@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "formats/text/real.h"
 #include "formats/text/text.h"
 #include "ir/expr/parse.h"
 #include "ir/operand.h"
+#include "ir/real.h"
 
 static const char *printed(fp_model *model)
 {

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from pathlib import Path
 
 from fuseplan._arguments import Dims, Model, Shapes, Sizes, Source, StrPath, whole_number
 from fuseplan._errors import ArgumentError, require
@@ -23,12 +24,13 @@ def verify(
     seed: int = 0,
     tolerance: float | None = None,
     runs: int = DEFAULT_RUNS,
+    kernels: StrPath | None = None,
 ) -> Verification:
     """Run two models in ONNX Runtime, compare their outputs, and time each `runs` times.
 
     `inputs` holds arrays by name, or is an .npz file; those that it leaves out are generated from
     `seed`. `tolerance` is a share of each output's largest finite magnitude in `a`. The result is
-    true when the outputs match.
+    true when the outputs match. `kernels` is the generated library of either model.
     """
     sizes = Sizes.of(dims, shapes)
     seed, runs = whole_number("seed", seed), whole_number("runs", runs)
@@ -36,6 +38,10 @@ def verify(
         raise ArgumentError(f"tolerance cannot be {tolerance}; give a number from 0, such as 1e-3")
     sources = Source.of(a), Source.of(b)
     require("verify", "numpy", "onnx", "onnxruntime")
+    from fuseplan._verify.runtime import Subject, share_kernels
     from fuseplan._verify.trials import compare_models
 
-    return Verification(compare_models(*sources, inputs, sizes, seed, tolerance, runs))
+    subjects = Subject(sources[0], "A"), Subject(sources[1], "B")
+    if kernels is not None:
+        share_kernels(subjects, Path(kernels))
+    return Verification(compare_models(*subjects, inputs, sizes, seed, tolerance, runs))

@@ -3,7 +3,7 @@
 import ctypes
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import onnxruntime
 from onnx import TensorProto
 
 from fuseplan._arguments import Source
-from fuseplan._errors import ModelError
+from fuseplan._errors import FileError, ModelError
 
 RANDOM_OPS = {
     "Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
@@ -61,6 +61,7 @@ class Subject:
         self.inputs = [value for value in self.proto.graph.input if value.name not in stored]
         self.outputs = list(self.proto.graph.output)
         self.is_reseeded = False
+        self.kernels: Path | None = None
 
     def random_nodes(self) -> list[onnx.NodeProto]:
         """Return the nodes that may draw random numbers."""
@@ -74,6 +75,28 @@ class Subject:
             and node.output
             and (node.op_type in RANDOM_OPS or (node.op_type == "Dropout" and any(node.input[2:])))
         ]
+
+
+def generated_domains(subject: Subject) -> list[str]:
+    """Return the domains of the generated libraries that a model was fused for."""
+    domains = (entry.domain for entry in subject.proto.opset_import)
+    return [domain for domain in domains if domain.startswith("fuseplan.kernels.")]
+
+
+def share_kernels(subjects: Sequence[Subject], library: Path) -> None:
+    """Give the library to its models. Without it they would run, and prove nothing about it."""
+    try:
+        code = library.read_bytes()
+    except OSError as error:
+        raise FileError(f"{library}: cannot be read ({error.strerror}); check the path") from error
+    owners = [s for s in subjects if any(name.encode() in code for name in generated_domains(s))]
+    if not owners and (not code.startswith(b"\x7fELF") or any(map(generated_domains, subjects))):
+        raise ModelError(
+            f"{library}: these are the kernels of neither model; "
+            "make the model and its library with one `fuseplan fuse --kernels`"
+        )
+    for owner in owners:
+        owner.kernels = library.absolute()
 
 
 def seed_alike(a: Subject, b: Subject, seed: int) -> int:
@@ -145,6 +168,8 @@ class Session:
                 key = "session.model_external_initializers_file_folder_path"
                 options.add_session_config_entry(key, str(Path(source.absolute).parent))
         try:
+            if subject.kernels:
+                options.register_custom_ops_library(str(subject.kernels))
             self._session = onnxruntime.InferenceSession(
                 model, options, ["CPUExecutionProvider"], enable_fallback=False
             )

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import onnx
 
-from fuseplan._arguments import Sizes, Source, StrPath
+from fuseplan._arguments import Sizes, StrPath
 from fuseplan._errors import ArgumentError, FileError, ModelError
 from fuseplan._verify.compare import Difference, compare, is_float, tensors, worst
 from fuseplan._verify.roles import Flow
-from fuseplan._verify.runtime import Session, Subject, seed_alike
+from fuseplan._verify.runtime import Session, Subject, generated_domains, seed_alike
 from fuseplan._verify.sizes import Sizer, guesses, tensor_type, unknown
 from fuseplan._verify.values import Generator, Mood
 
@@ -204,6 +204,9 @@ def _notes(a: Subject, b: Subject, trials: list[Trial]) -> Iterator[str]:
     """Say where a match proves less than it seems to."""
     if [value.name for value in a.outputs] != [value.name for value in b.outputs]:
         yield "the outputs are in another order, and were paired by name"
+    for subject in (a, b):
+        if generated_domains(subject) and not subject.kernels:
+            yield f"{subject.name} ran without its generated kernels; give --kernels to test them"
     for name in trials[0].expected:
         results = [trial.expected[name] for trial in trials]
         if not any(map(_finite_share, results)):
@@ -231,8 +234,8 @@ def _run_both(
 
 
 def compare_models(
-    first: Source,
-    second: Source,
+    a: Subject,
+    b: Subject,
     inputs: Mapping[str, object] | StrPath | None,
     sizes: Sizes,
     seed: int,
@@ -241,7 +244,6 @@ def compare_models(
 ) -> dict[str, Any]:
     """Return the JSON report."""
     given = _read_inputs(inputs) if isinstance(inputs, str | os.PathLike) else inputs or {}
-    a, b = Subject(first, "A"), Subject(second, "B")
     _check_signatures(a, b)
     trials, results, notes = _run_both(a, b, given, sizes, seed)
     differences = {

@@ -8,7 +8,7 @@ foreach name : [
   'torch',
 ]
   text = import('fs').read(name + '.json')
-  foreach escape : [['\\', '\\\\'], ['"', '\\"'], ['?', '\\?'], ['\r', ''], ['\n', '\\n']]
+  foreach escape : c_string_escapes
     text = text.replace(escape[0], escape[1])
   endforeach
   builtin_targets += '{"' + name + '", "' + text + '"}, '

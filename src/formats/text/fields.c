@@ -5,7 +5,7 @@
 
 #include "base/quote.h"
 #include "base/suggest.h"
-#include "formats/text/real.h"
+#include "ir/real.h"
 
 /* A single number stands for a list of one. */
 static bool next_number(fp_scanner *s, bool is_list, size_t count)

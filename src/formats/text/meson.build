@@ -3,7 +3,6 @@ sources += files(
   'fragment.c',
   'literal.c',
   'read.c',
-  'real.c',
   'scanner.c',
   'scope.c',
   'types.c',

@@ -5,8 +5,8 @@
 
 #include "base/quote.h"
 #include "base/suggest.h"
-#include "formats/text/real.h"
 #include "ir/expr/parse.h"
+#include "ir/real.h"
 
 fp_scanner fp_scanner_over(fp_blob bytes)
 {

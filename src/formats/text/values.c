@@ -4,9 +4,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "formats/text/real.h"
 #include "formats/text/text.h"
 #include "ir/build.h"
+#include "ir/real.h"
 
 /* One element may stand for this many, all of which are then stored. */
 enum { MAX_REPEATS = 1 << 20 };

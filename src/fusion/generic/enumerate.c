@@ -32,11 +32,12 @@ static bool joining_never_loses(const fp_planner *planner, const fp_kernel *gene
     for (uint32_t i = 0; i < fp_target_kernel_count(planner->target); i++) {
         const fp_kernel *kernel = fp_target_kernel_at(planner->target, i);
 
-        if (kernel->efficiency > 1 || kernel->overhead_ns >= 0 || kernel->exclusive)
+        if (!kernel->is_generated && (kernel->overhead_ns >= 0 || kernel->exclusive))
             return false;
     }
-    return generic->efficiency == 1 && !generic->max_nodes && !generic->max_inputs &&
-           !generic->max_row && !planner->has_bindings && !fp_target_device(planner->target);
+    return generic->efficiency == 1 && !generic->is_generated && !generic->max_nodes &&
+           !generic->max_inputs && !generic->max_row && !planner->has_bindings &&
+           !fp_target_device(planner->target);
 }
 
 static bool may_end_group(const enumerator *e, uint32_t node)
@@ -231,7 +232,7 @@ fp_status fp_grow_groups(fp_planner *planner)
     enumerator e = {
         .planner = planner,
         .grower = planner->grower,
-        .offerer = {planner->grower, fp_target_kernel(planner->target, FP_GENERIC_KIND)},
+        .offerer = {planner->grower, planner->generic},
         .region_of = fp_new_ids(planner->arena, count),
     };
 

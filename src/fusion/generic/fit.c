@@ -1,5 +1,6 @@
 #include "fusion/generic/fit.h"
 
+#include "fusion/generated/generated.h"
 #include "ir/operand.h"
 
 enum {
@@ -61,7 +62,7 @@ fp_refusal fp_check_fusable(const fp_planner *planner, uint32_t id)
     }
     if (fp_op_is(node->op, REDUCES) && outer_rank(planner, node) < 0)
         return FP_REFUSE(AXES, result, "reduces other axes than the last ones");
-    return FP_ACCEPT;
+    return fp_may_generate(planner, id);
 }
 
 /* Whether `operand` is `result` with nothing but trailing axes broadcast. */

@@ -5,7 +5,7 @@ enum { MAX_EDGES = 128 };
 
 fp_status fp_grower_create(fp_planner *planner)
 {
-    const fp_kernel *kernel = fp_target_kernel(planner->target, FP_GENERIC_KIND);
+    const fp_kernel *kernel = planner->generic;
     uint32_t count = planner->graph->nodes.count;
     fp_grower *grower = FP_NEW(planner->arena, fp_grower, 1);
 

@@ -3,6 +3,7 @@
 #ifndef FP_PASSES_REWRITE_REWRITER_H
 #define FP_PASSES_REWRITE_REWRITER_H
 
+#include "codegen/library.h"
 #include "ir/build.h"
 #include "passes/rewrite/forms/form.h"
 
@@ -22,6 +23,7 @@ typedef struct {
     fp_exprs *x;
     fp_arena *scratch;
     fp_error *error;
+    fp_library *library;
 
     const fp_form **forms; /* by canonical node: that of the fusion whose root it is, or NULL */
     fp_scope main, body;
@@ -79,6 +81,14 @@ fp_status fp_emit(fp_rewriter *r, fp_op op, const void *params, fp_ids operands,
                   uint32_t *id);
 /* A small i64 weight of rank 1. */
 fp_status fp_emit_ints(fp_rewriter *r, fp_ints values, uint32_t *id);
+
+/* ---- generated.c ----------------------------------------------------------------------------- */
+
+/* Adds the kernel of the fusion in r->body to the library, and the tensors that it reads to the
+ * body's arguments. */
+fp_status fp_name_generated(fp_rewriter *r, const fp_candidate *fusion, const char **name);
+/* Puts those calls in the domain of the finished library. */
+fp_status fp_settle_domain(fp_rewriter *r);
 
 /* ---- sizes.c --------------------------------------------------------------------------------- */
 

@@ -39,11 +39,22 @@ static const char *unused_name(onnx_writer *w, const char *kind)
     return name;
 }
 
+static bool was_imported(const onnx_writer *w, const char *domain)
+{
+    for (uint32_t i = 0; i < w->imports.count; i++)
+        if (!w->imports.items[i].is_new && strcmp(w->imports.items[i].domain, domain) == 0)
+            return true;
+    return false;
+}
+
 /* Equal keys are equal functions. */
 static uint32_t intern_function(onnx_writer *w, const fp_call_params *callee, onnx_draft *body)
 {
     size_t length = body->own.length;
 
+    /* Such a name already stands for the body, and the library knows no other. */
+    if (fp_is_generated_domain(callee->domain))
+        return fp_pool_intern(w->arena, &w->bodies, callee->function, strlen(callee->function));
     fp_draft_string(body, ONNX_FUNCTION_NAME, callee->function);
     fp_draft_string(body, ONNX_FUNCTION_DOMAIN, callee->domain);
     /* What is only referred to cannot be compared. */
@@ -69,7 +80,10 @@ fp_status fp_onnx_define_function(onnx_writer *w, const fp_node *call, const cha
 
     FP_TRY(fp_arena_status(w->arena));
     if (id == w->functions.count) {
-        onnx_new_function function = {callee->domain, unused_name(w, callee->function), body};
+        onnx_new_function function = {callee->domain, callee->function, body};
+
+        if (!fp_is_generated_domain(callee->domain) || was_imported(w, callee->domain))
+            function.name = unused_name(w, callee->function);
 
         FP_TRY(FP_PUSH(w->arena, &w->functions, function));
     } else {

@@ -35,6 +35,57 @@ static bool is_kept(const onnx_writer *w, const fp_pool *names, const fp_wire_fi
     }
 }
 
+static void write_size(const fp_exprs *x, onnx_draft *out, fp_expr size)
+{
+    onnx_mark mark = fp_draft_open(out, ONNX_SHAPE_DIM);
+    uint32_t symbol = fp_as_symbol(x, size);
+    uint64_t number;
+
+    if (fp_as_count(x, size, &number))
+        fp_draft_number(out, ONNX_DIM_VALUE, number);
+    else if (symbol != FP_NONE && fp_symbol_at(x, symbol)->origin == FP_SYMBOL_INPUT)
+        fp_draft_string(out, ONNX_DIM_PARAM, fp_symbol_at(x, symbol)->name);
+    fp_draft_close(out, mark);
+}
+
+static void write_value_info(const onnx_writer *w, onnx_draft *out, const fp_tensor *tensor)
+{
+    onnx_mark info = fp_draft_open(out, ONNX_GRAPH_VALUE_INFO);
+
+    fp_draft_string(out, ONNX_VALUE_NAME, tensor->name);
+
+    onnx_mark type = fp_draft_open(out, ONNX_VALUE_TYPE);
+    onnx_mark of_tensor = fp_draft_open(out, ONNX_TYPE_TENSOR);
+
+    fp_draft_number(out, ONNX_TENSOR_TYPE_DTYPE, tensor->type->dtype);
+
+    onnx_mark shape = fp_draft_open(out, ONNX_TENSOR_TYPE_SHAPE);
+
+    for (int axis = 0; axis < tensor->type->rank; axis++)
+        write_size(w->model->exprs, out, tensor->type->dims[axis]);
+    fp_draft_close(out, shape);
+    fp_draft_close(out, of_tensor);
+    fp_draft_close(out, type);
+    fp_draft_close(out, info);
+}
+
+/* The runtime cannot infer a custom operator's shapes, and many of its own fusions need them. */
+static void describe_generated_results(const onnx_writer *w, onnx_draft *out)
+{
+    const fp_graph *graph = w->model->graph;
+
+    for (uint32_t n = 0; n < graph->nodes.count; n++) {
+        const fp_node *node = &graph->nodes.items[n];
+
+        if (!fp_onnx_is_new_call(node) ||
+            !fp_is_generated_domain(((const fp_call_params *)node->params)->domain))
+            continue;
+        for (uint32_t slot = 0; slot < node->output_count; slot++)
+            if (!fp_output(graph, node, slot)->declared)
+                write_value_info(w, out, fp_output(graph, node, slot));
+    }
+}
+
 fp_status fp_onnx_write_graph(onnx_writer *w, onnx_draft *out, fp_wire source)
 {
     const fp_graph *graph = w->model->graph;
@@ -59,5 +110,6 @@ fp_status fp_onnx_write_graph(onnx_writer *w, onnx_draft *out, fp_wire source)
         FP_TRY(fp_onnx_write_weight(w, out, &graph->tensors.items[t]));
         fp_draft_close(out, mark);
     }
+    describe_generated_results(w, out);
     return FP_OK;
 }

@@ -1,6 +1,6 @@
 /* Floating-point numbers as text: exact, and the same in every locale. */
-#ifndef FP_FORMATS_TEXT_REAL_H
-#define FP_FORMATS_TEXT_REAL_H
+#ifndef FP_IR_REAL_H
+#define FP_IR_REAL_H
 
 #include "base/text.h"
 #include "ir/dtype.h"

@@ -1,6 +1,6 @@
 /* The C library converts digits exactly, but spells the decimal point as the locale does. So it is
  * only ever given, or asked for, digits and an exponent. */
-#include "formats/text/real.h"
+#include "ir/real.h"
 
 #include <float.h>
 #include <math.h>

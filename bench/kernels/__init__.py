@@ -1,0 +1,1 @@
+"""Generated kernels against ONNX Runtime's own optimiser."""

@@ -1,0 +1,72 @@
+/* What `fuse` does for --kernels. */
+#include "cli.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* LIB.so gives LIB.c. */
+static void name_source(const char *library, char source[PATH_MAX])
+{
+    size_t length = strlen(library);
+
+    if (length > strlen(".so") && strcmp(library + length - strlen(".so"), ".so") == 0)
+        length -= strlen(".so");
+    snprintf(source, PATH_MAX, "%.*s.c", (int)length, library);
+}
+
+static bool is_a_model(const request *r, const char *path)
+{
+    return is_same_file(path, r->operands.items[0]) ||
+           (r->output && (strcmp(path, r->output) == 0 || is_same_file(path, r->output)));
+}
+
+fp_status check_kernel_options(const request *r, fp_error *error)
+{
+    bool keeps_source = r->given & TAKES(KEEP_SOURCE);
+    char source[PATH_MAX];
+
+    if (!r->kernels)
+        return keeps_source ? fail(error, FP_ERR_ARGUMENT, "--keep-source needs --kernels LIB.so")
+                            : FP_OK;
+    name_source(r->kernels, source);
+    if (is_a_model(r, r->kernels) || (keeps_source && is_a_model(r, source)))
+        return fail(error, FP_ERR_ARGUMENT,
+                    "--kernels %s would overwrite a model; give the library a name of its own",
+                    r->kernels);
+    return FP_OK;
+}
+
+fp_status build_kernels(const fp_plan *plan, const request *r, fp_error *error)
+{
+    char source[PATH_MAX];
+
+    name_source(r->kernels, source);
+    return fp_plan_build_kernels(plan, r->kernels, r->given & TAKES(KEEP_SOURCE) ? source : NULL,
+                                 error);
+}
+
+static void print_string(const char *prefix, const char *text, FILE *out)
+{
+    fprintf(out, "\"%s", prefix);
+    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
+        if (*at < ' ' || *at == 0x7F)
+            fprintf(out, "\\x%02x", *at);
+        else
+            fprintf(out, *at == '"' || *at == '\\' ? "\\%c" : "%c", *at);
+    }
+    fputc('"', out);
+}
+
+void print_loading(const request *r, FILE *out)
+{
+    fputs("import onnxruntime\n"
+          "options = onnxruntime.SessionOptions()\n"
+          "options.register_custom_ops_library(",
+          out);
+    /* Without a slash, the system would look among its own libraries. */
+    print_string(strchr(r->kernels, '/') ? "" : "./", r->kernels, out);
+    fputs(")\nsession = onnxruntime.InferenceSession(", out);
+    print_string("", r->output, out);
+    fputs(", options)\n", out);
+}

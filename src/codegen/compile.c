@@ -1,0 +1,237 @@
+#include "codegen/compile.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "codegen/cache.h"
+
+extern char **environ;
+
+typedef FP_VEC(char *) words;
+
+fp_status fp_choose_isa(fp_isa *isa, fp_error *error)
+{
+    static const char *const names[FP_ISA_COUNT] = {"baseline", "avx2", "avx512"};
+    const char *wanted = getenv("FUSEPLAN_ISA");
+
+    for (*isa = 0; wanted && *wanted && *isa < FP_ISA_COUNT; ++*isa)
+        if (fp_same_word(wanted, strlen(wanted), names[*isa]))
+            return FP_OK;
+    if (wanted && *wanted)
+        return fp_fail(error, FP_ERR_ARGUMENT,
+                       "FUSEPLAN_ISA cannot be '%s'; use baseline, avx2 or avx512", wanted);
+    *isa = FP_ISA_BASELINE;
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        *isa = FP_ISA_AVX2;
+    if (*isa == FP_ISA_AVX2 && __builtin_cpu_supports("avx512f") &&
+        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512vl"))
+        *isa = FP_ISA_AVX512;
+#endif
+    return FP_OK;
+}
+
+static fp_status add_word(fp_arena *arena, words *command, const char *word, size_t length)
+{
+    char *copy = fp_arena_string(arena, word, length);
+
+    FP_TRY_ALLOC(copy);
+    return FP_PUSH(arena, command, copy);
+}
+
+/* No shell ever sees a command, so blanks are all that parts its words. */
+static fp_status add_words(fp_arena *arena, words *command, const char *text)
+{
+    for (size_t length; (length = strcspn(text += strspn(text, " \t"), " \t")); text += length)
+        FP_TRY(add_word(arena, command, text, length));
+    return FP_OK;
+}
+
+static bool is_program(const char *path, struct stat *status)
+{
+    return stat(path, status) == 0 && S_ISREG(status->st_mode) && access(path, X_OK) == 0;
+}
+
+/* Replaces a bare name by its path. */
+static bool find_program(fp_arena *arena, char **name, struct stat *status)
+{
+    const char *folders = getenv("PATH");
+
+    if (strchr(*name, '/'))
+        return is_program(*name, status);
+    for (const char *at = folders ? folders : "/usr/bin:/bin"; *at; at += *at == ':') {
+        int length = (int)strcspn(at, ":");
+        char *path = fp_arena_format(arena, "%.*s/%s", length, at, *name);
+
+        if (length > 0 && path && is_program(path, status)) {
+            *name = path;
+            return true;
+        }
+        at += length;
+    }
+    return false;
+}
+
+static fp_status find_compiler(fp_arena *arena, words *command, struct stat *status,
+                               fp_error *error)
+{
+    static const char *const usual[] = {"cc", "gcc", "clang"};
+    const char *given = getenv("CC");
+
+    if (given && strchr(given, '/') && is_program(given, status))
+        return add_word(arena, command, given, strlen(given));
+    FP_TRY(add_words(arena, command, given ? given : ""));
+    if (command->count > 0 && find_program(arena, command->items, status))
+        return FP_OK;
+    FP_TRY(fp_arena_status(arena));
+    if (command->count > 0)
+        return fp_fail(error, FP_ERR_COMPILER,
+                       "cannot find the C compiler '%s', which CC names; install it, or unset CC",
+                       command->items[0]);
+    for (size_t i = 0; i < FP_COUNT_OF(usual); i++) {
+        command->count = 0;
+        FP_TRY(add_words(arena, command, usual[i]));
+        if (find_program(arena, command->items, status))
+            return FP_OK;
+    }
+    FP_TRY(fp_arena_status(arena));
+    return fp_fail(error, FP_ERR_COMPILER,
+                   "generated kernels need a C compiler, and none is on the PATH; install gcc or "
+                   "clang, or name one in CC");
+}
+
+/* A private folder, and the files in it. */
+typedef struct {
+    char *folder, *source, *library, *log;
+} workshop;
+
+static fp_status open_workshop(fp_arena *arena, workshop *shop, fp_error *error)
+{
+    const char *parent = getenv("TMPDIR");
+    char *folder =
+        fp_arena_format(arena, "%s/fuseplan-XXXXXX", parent && *parent == '/' ? parent : "/tmp");
+
+    FP_TRY_ALLOC(folder);
+    if (!mkdtemp(folder))
+        return fp_fail(error, FP_ERR_IO, "cannot make the folder %s to compile in: %s", folder,
+                       strerror(errno));
+    *shop = (workshop){folder, fp_arena_format(arena, "%s/kernels.c", folder),
+                       fp_arena_format(arena, "%s/kernels.so", folder),
+                       fp_arena_format(arena, "%s/log", folder)};
+    return fp_arena_status(arena);
+}
+
+static void close_workshop(const workshop *shop)
+{
+    const char *files[] = {shop->source, shop->library, shop->log};
+
+    for (size_t i = 0; i < FP_COUNT_OF(files); i++)
+        if (files[i])
+            unlink(files[i]);
+    if (shop->folder)
+        rmdir(shop->folder);
+}
+
+static fp_status write_source(const char *path, const char *source, fp_error *error)
+{
+    FILE *file = fopen(path, "we");
+    bool written = file && fputs(source, file) >= 0;
+
+    if ((file && fclose(file) != 0) || !written)
+        return fp_fail(error, FP_ERR_IO, "cannot write %s: %s", path, strerror(errno));
+    return FP_OK;
+}
+
+/* The log's first line that speaks of an error, or else its last. */
+static fp_status report_failure(const char *compiler, const char *log, fp_error *error)
+{
+    FILE *file = fopen(log, "re");
+    char line[300] = "it gave no reason";
+
+    while (file && fgets(line, sizeof line, file) && !strstr(line, "error"))
+        continue;
+    if (file)
+        fclose(file);
+    line[strcspn(line, "\n")] = '\0';
+    return fp_fail(error, FP_ERR_COMPILER, "%s could not compile the kernels: %s", compiler, line);
+}
+
+static fp_status run(char *const *command, const char *log, fp_error *error)
+{
+    posix_spawn_file_actions_t files;
+    pid_t child;
+    int status = 0;
+
+    if (posix_spawn_file_actions_init(&files) != 0)
+        return FP_ERR_NOMEM;
+
+    bool is_ready =
+        posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0) == 0 &&
+        posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, log, O_WRONLY | O_CREAT, 0600) ==
+            0 &&
+        posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO) == 0;
+    int cause = is_ready ? posix_spawn(&child, command[0], &files, NULL, command, environ) : ENOMEM;
+
+    posix_spawn_file_actions_destroy(&files);
+    if (cause != 0)
+        return fp_fail(error, FP_ERR_COMPILER, "cannot run %s: %s", command[0], strerror(cause));
+    /* A caller that ignores SIGCHLD leaves no status, and then the output has to tell. */
+    while (waitpid(child, &status, 0) < 0 && errno == EINTR)
+        continue;
+    return status == 0 ? FP_OK : report_failure(command[0], log, error);
+}
+
+static fp_status compile_in(fp_arena *arena, const workshop *shop, words command,
+                            const char *source, fp_blob *library, fp_error *error)
+{
+    char *rest[] = {"-o", shop->library, shop->source, "-lm", NULL};
+
+    for (size_t i = 0; i < FP_COUNT_OF(rest); i++)
+        FP_TRY(FP_PUSH(arena, &command, rest[i]));
+    FP_TRY(write_source(shop->source, source, error));
+    FP_TRY(run(command.items, shop->log, error));
+
+    fp_status status = fp_file_read(arena, shop->library, library, NULL);
+
+    return status == FP_ERR_IO ? report_failure(command.items[0], shop->log, error) : status;
+}
+
+fp_status fp_compile(fp_arena *arena, const char *source, fp_blob *library, fp_error *error)
+{
+    fp_text recipe = {arena};
+    words command = {0};
+    struct stat compiler = {0};
+    workshop shop = {0};
+
+    FP_TRY(find_compiler(arena, &command, &compiler, error));
+    FP_TRY(add_words(arena, &command, FP_KERNEL_FLAGS));
+    for (uint32_t i = 0; i < command.count; i++)
+        fp_text_format(&recipe, "%s\n", command.items[i]);
+    fp_text_format(&recipe, "%lld %lld\n%s", (long long)compiler.st_size,
+                   (long long)compiler.st_mtime, source);
+    FP_TRY(fp_text_status(&recipe));
+
+    const char *entry = fp_cache_entry(arena, (fp_blob){recipe.bytes, recipe.length});
+
+    if (entry && fp_cache_load(arena, entry, library))
+        return FP_OK;
+
+    fp_status status = open_workshop(arena, &shop, error);
+
+    if (status == FP_OK)
+        status = compile_in(arena, &shop, command, source, library, error);
+    close_workshop(&shop);
+    if (status == FP_OK && entry)
+        fp_cache_store(entry, *library);
+    return status;
+}

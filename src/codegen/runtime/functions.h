@@ -1,0 +1,147 @@
+/* Elementary functions on vectors. NaN, Inf and -0 give what they do in libm.
+ *
+ * The error bounds are in units in the last place, and tests/c/test_vector_math.c checks them. The
+ * coefficients come from bench/kernels/coefficients.py. */
+
+#define SIGN_BIT 0x80000000U
+/* Adding this to a number under 2^22 rounds it, and leaves it as an integer in the low bits. */
+#define ROUNDER 0x1.8p23F
+
+INLINE real magnitude(real x)
+{
+    return (real)((bits)x & ~SIGN_BIT);
+}
+
+INLINE real with_sign_of(real positive, real x)
+{
+    return (real)((bits)positive | ((bits)x & SIGN_BIT));
+}
+
+/* Halves go to the even neighbour. */
+INLINE real nearest(real x)
+{
+    real size = magnitude(x);
+
+    return choose(size < 0x1p23F, with_sign_of((size + 0x1p23F) - 0x1p23F, x), x);
+}
+
+INLINE real round_down(real x)
+{
+    real rounded = nearest(x);
+
+    return choose(rounded > x, rounded - 1, rounded);
+}
+
+INLINE real polynomial(real x, int count, const float *coefficients)
+{
+    real sum = all(coefficients[count - 1]);
+
+#pragma GCC unroll 8
+    for (int i = count - 2; i >= 0; i--)
+        sum = multiply_add(sum, x, all(coefficients[i]));
+    return sum;
+}
+
+/* The lowest power comes first. */
+#define POLYNOMIAL(x, ...)                                                                         \
+    polynomial(x, sizeof((const float[]){__VA_ARGS__}) / sizeof(float),                            \
+               (const float[]){__VA_ARGS__})
+
+/* exp(x) is the result times 2 to the integer in the low bits of `*power`. */
+INLINE real exp_fraction(real x, bits *power)
+{
+    real shifted = multiply_add(x, all(1.44269502F), all(ROUNDER + 127));
+    real n = shifted - (ROUNDER + 127);
+    /* log 2 in two parts, the first so short that its product is exact. */
+    real r = multiply_add(n, all(2.12194440e-4F), multiply_add(n, all(-0.693359375F), x));
+
+    *power = (bits)shifted;
+    return POLYNOMIAL(r, 1, 0.999999702F, 0.499991477F, 0.166676372F, 0.0418980978F,
+                      0.00829028338F);
+}
+
+/* exp of a number that is at most 0. Within 3 units, but 0 below -87, where it would be subnormal.
+ */
+INLINE real decay(real x)
+{
+    bits power;
+    real fraction = exp_fraction(x, &power);
+
+    return (real)((truth)(fraction * (real)(power << 23)) & ~(x < -87.0F));
+}
+
+/* Within 3 units. */
+INLINE real vexp(real x)
+{
+    /* Working out a 0 by underflow takes some CPUs a hundred cycles. */
+    truth vanishes = x < -104.0F;
+    bits power;
+    real fraction = exp_fraction(at_most((real)((truth)x & ~vanishes), all(89)), &power);
+    /* In two steps, since the power alone may not be a float. */
+    truth n = (truth)(power - (bits)all(ROUNDER + 127)), half = n >> 1;
+    real result =
+        fraction * (real)((bits)(half + 127) << 23) * (real)((bits)(n - half + 127) << 23);
+
+    return (real)((truth)result & ~vanishes);
+}
+
+/* Within 4 units, but 0 below -87. */
+INLINE real vsigmoid(real x)
+{
+    real small = decay((real)((bits)x | SIGN_BIT));
+
+    return choose(x < 0.0F, small, all(1)) / (small + 1);
+}
+
+/* An odd function that rises to 1, and is 1 from `end` on. */
+INLINE real saturated(real x, real ratio, float end)
+{
+    real size = magnitude(x);
+
+    return with_sign_of(choose(size >= end, all(1), at_most(size * ratio, all(1))), x);
+}
+
+/* Within 7 units, and never past 1. */
+INLINE real vtanh(real x)
+{
+    real t = x * x;
+    real above = POLYNOMIAL(t, 1, 0.133839786F, 0.00349899451F, 2.06612367e-05F, 1.34197915e-08F);
+    real below = POLYNOMIAL(t, 1, 0.46717301F, 0.0258901995F, 0.000329103583F, 7.80471623e-07F);
+
+    return saturated(x, above / below, 9);
+}
+
+/* Within 11 units, and never past 1. */
+INLINE real verf(real x)
+{
+    real t = x * x;
+    real above =
+        POLYNOMIAL(t, 1.12837923F, 0.305799097F, 0.0662661418F, 0.00817983784F, 0.00029235144F);
+    real below = POLYNOMIAL(t, 1, 0.604335308F, 0.160204917F, 0.0239577591F, 0.00205698516F,
+                            1.71461506e-05F);
+
+    return saturated(x, above / below, 3.9F);
+}
+
+/* Within 3 units. With x = m 2^n and s = (m - 1) / (m + 1), log m is 2 artanh s. */
+INLINE real vlog(real x)
+{
+    truth is_subnormal = x < 0x1p-126F;
+    bits normal = (bits)choose(is_subnormal, x * 0x1p23F, x);
+    truth power = (truth)(normal - (bits)all(0.707106769F)) >> 23;
+    real m = (real)(normal - ((bits)power << 23)), n = CONVERT(power - (is_subnormal & 23), real);
+    real s = (m - 1) / (m + 1);
+    real of_m = s * POLYNOMIAL(s * s, 2, 2 / 3.0F, 2 / 5.0F, 2 / 7.0F, 2 / 9.0F);
+    real result = multiply_add(n, all(0.693359375F), multiply_add(n, all(-2.12194440e-4F), of_m));
+
+    result = choose(x < INFINITY, result, x);
+    return choose(x == 0.0F, all(-INFINITY), choose(x < 0.0F, all(NAN), result));
+}
+
+/* By libm, as in the runtimes. */
+INLINE real vpow(real base, real exponent)
+{
+    for (int lane = 0; lane < LANES; lane++)
+        base[lane] = powf(base[lane], exponent[lane]);
+    return base;
+}

@@ -1,0 +1,176 @@
+/* What every kernel needs apart from vectors: sizes, scratch memory and threads.
+ *
+ * The headers of this folder are pasted, in the order of its meson.build, into each generated
+ * library. So they do not include one another, and their names have no prefix. */
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define INLINE static inline __attribute__((always_inline, unused))
+#define SELDOM static __attribute__((noinline, unused))
+#define EXPORT __attribute__((visibility("default")))
+
+enum { DONE, NO_MEMORY, BAD_INDEX, BAD_SHAPE, BAD_CPU };
+
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        int outcome = (call);                                                                      \
+        if (outcome != DONE)                                                                       \
+            return outcome;                                                                        \
+    } while (0)
+
+/* ---- Sizes ----------------------------------------------------------------------------------- */
+
+INLINE int64_t least(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+INLINE int64_t most(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+INLINE int64_t broadcast(int64_t a, int64_t b)
+{
+    return a == 1 ? b : a;
+}
+
+INLINE int64_t floor_div(int64_t a, int64_t b)
+{
+    return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+INLINE int64_t blocks_of(int64_t extent, int64_t block)
+{
+    return (extent + block - 1) / block;
+}
+
+/* Declares an index that is data. A negative one counts from the end. */
+#define PICK(name, index, extent)                                                                  \
+    const int64_t name = (index) < 0 ? (index) + (extent) : (index);                               \
+    if (name < 0 || name >= (extent))                                                              \
+    return BAD_INDEX
+
+/* ---- Scratch --------------------------------------------------------------------------------- */
+
+INLINE void release(void **block)
+{
+    free(*block);
+}
+
+/* Declares `count` floats on a cache line, which last until the function returns. */
+#define SCRATCH(name, count)                                                                       \
+    __attribute__((cleanup(release))) void *name##_block =                                         \
+        (uint64_t)(count) >> 60 ? NULL : malloc((size_t)(count) * sizeof(float) + 64);             \
+    if (!name##_block)                                                                             \
+        return NO_MEMORY;                                                                          \
+    float *restrict name = (float *)((char *)name##_block + (-(uintptr_t)name##_block & 63))
+
+/* ---- Threads --------------------------------------------------------------------------------- */
+
+/* Runs task(data, 0) to task(data, count - 1), on any threads, and returns when all have ended. */
+typedef struct {
+    void (*run)(void *context, void (*task)(void *data, size_t index), size_t count, void *data);
+    void *context;
+} pool;
+
+typedef int kernel_function(const int64_t *size, void *const *buffers, const pool *threads);
+
+enum { MOST_LOOPS = 12 };
+
+/* Some steps of a nest's outer loops, which count as an odometer does. */
+typedef struct {
+    int64_t at[MOST_LOOPS];
+    const int64_t *extents;
+    int64_t left;
+    int is_first;
+} steps;
+
+INLINE void advance(steps *step, int depth)
+{
+    step->left--;
+    step->is_first = 0;
+#pragma GCC unroll 12
+    for (int loop = depth - 1; loop >= 0; loop--) {
+        if (++step->at[loop] < step->extents[loop])
+            return;
+        step->at[loop] = 0;
+    }
+}
+
+typedef int nest_function(const int64_t *restrict size, void *const *buffers, const steps *share);
+
+typedef struct {
+    nest_function *function;
+    int depth;
+    int64_t extents[MOST_LOOPS];
+    int64_t work;    /* of one step, in instructions times lanes */
+    int stays_whole; /* a thread does best with whole runs of the last loop */
+} nest;
+
+typedef struct {
+    const nest *loops;
+    const int64_t *size;
+    void *const *buffers;
+    int64_t units, unit, tasks; /* the tasks share units of `unit` steps */
+    int outcome;
+} job;
+
+SELDOM void run_task(void *data, size_t index)
+{
+    job *j = data;
+    int64_t each = j->units / j->tasks, extra = j->units % j->tasks, task = (int64_t)index;
+    int64_t first = (task * each + least(task, extra)) * j->unit;
+    steps share = {{0}, j->loops->extents, (each + (task < extra)) * j->unit, 1};
+
+    for (int loop = j->loops->depth - 1; first > 0; loop--) {
+        share.at[loop] = first % share.extents[loop];
+        first /= share.extents[loop];
+    }
+
+    int outcome = j->loops->function(j->size, j->buffers, &share);
+
+    if (outcome != DONE)
+        __atomic_store_n(&j->outcome, outcome, __ATOMIC_RELAXED);
+}
+
+SELDOM int64_t most_tasks(void)
+{
+    static int64_t known;
+    int64_t tasks = __atomic_load_n(&known, __ATOMIC_RELAXED);
+
+    if (tasks == 0) {
+        /* More than there are threads, so that a slow one holds up little. */
+        tasks = 4 * most(1, sysconf(_SC_NPROCESSORS_ONLN));
+        __atomic_store_n(&known, tasks, __ATOMIC_RELAXED);
+    }
+    return tasks;
+}
+
+SELDOM int launch(const pool *threads, const int64_t *size, void *const *buffers, const nest *loops)
+{
+    enum { TASK_WORK = 200000 }; /* some microseconds: a few times what waking a thread takes */
+    job j = {loops, size, buffers, 1, 1, 1, DONE};
+
+    for (int loop = 0; loop < loops->depth; loop++) {
+        if (loops->extents[loop] <= 0)
+            return DONE;
+        j.units *= loops->extents[loop];
+    }
+    if (threads)
+        j.tasks = least(most_tasks(), j.units / blocks_of(TASK_WORK, most(1, loops->work)));
+    if (loops->stays_whole && j.units / loops->extents[loops->depth - 1] >= j.tasks / 2) {
+        j.unit = loops->extents[loops->depth - 1];
+        j.units /= j.unit;
+    }
+    j.tasks = most(1, least(j.tasks, j.units));
+    if (j.tasks == 1)
+        run_task(&j, 0);
+    else
+        threads->run(threads->context, run_task, (size_t)j.tasks, &j);
+    return j.outcome;
+}

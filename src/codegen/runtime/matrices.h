@@ -1,0 +1,121 @@
+/* Transposes and products of blocks that fit the cache. A pitch is the distance between rows. */
+
+#define LOW_PARTS(distance, lane) ((lane) & (distance) ? LANES + (lane) - (distance) : (lane))
+#define HIGH_PARTS(distance, lane) ((lane) & (distance) ? LANES + (lane) : (lane) + (distance))
+
+/* Swaps the off-diagonal quarters of every square of twice that side. */
+#define SWAP_QUARTERS(rows, distance)                                                              \
+    PRAGMA(GCC unroll 16)                                                                          \
+    for (int i = 0; i < LANES; i++) {                                                              \
+        real upper = rows[i], lower = rows[i | (distance)];                                        \
+        if (!(i & (distance))) {                                                                   \
+            rows[i] = SHUFFLE(upper, lower, EACH_LANE(LOW_PARTS, distance));                       \
+            rows[i | (distance)] = SHUFFLE(upper, lower, EACH_LANE(HIGH_PARTS, distance));         \
+        }                                                                                          \
+    }
+
+INLINE void transpose_square(float *to, int64_t to_pitch, const float *from, int64_t from_pitch)
+{
+    real rows[LANES];
+
+#pragma GCC unroll 16
+    for (int i = 0; i < LANES; i++)
+        rows[i] = *(const unaligned *)(from + i * from_pitch);
+    EACH_DISTANCE(SWAP_QUARTERS, rows)
+#pragma GCC unroll 16
+    for (int i = 0; i < LANES; i++)
+        *(unaligned *)(to + i * to_pitch) = rows[i];
+}
+
+/* `rows` and `columns` are those of the source. */
+SELDOM void transpose(float *restrict to, int64_t to_pitch, const float *restrict from,
+                      int64_t from_pitch, int64_t rows, int64_t columns)
+{
+    if (rows < LANES || columns < LANES) {
+        for (int64_t row = 0; row < rows; row++)
+            for (int64_t column = 0; column < columns; column++)
+                to[column * to_pitch + row] = from[row * from_pitch + column];
+        return;
+    }
+
+    /* The short side goes innermost, so that each cache line is finished while it is at hand. */
+    int by_rows = rows >= columns;
+    int64_t length = by_rows ? rows : columns, breadth = by_rows ? columns : rows;
+
+    for (int64_t along = 0; along < length; along += LANES) {
+        for (int64_t across = 0; across < breadth; across += LANES) {
+            /* The last square overlaps the one before it. */
+            int64_t row = least(by_rows ? along : across, rows - LANES);
+            int64_t column = least(by_rows ? across : along, columns - LANES);
+
+            transpose_square(to + column * to_pitch + row, to_pitch,
+                             from + row * from_pitch + column, from_pitch);
+        }
+    }
+}
+
+/* A product works on panels two vectors wide, with as many rows as the registers hold. */
+enum { PANEL = 2 * LANES };
+#if defined(FOR_AVX512) || defined(__aarch64__)
+enum { PANEL_ROWS = 12 };
+#else
+enum { PANEL_ROWS = 6 };
+#endif
+
+/* The last panel is multiplied whole, and stray bits there could be slow subnormals. */
+SELDOM void clear_margin(float *matrix, int64_t pitch, int64_t rows, int64_t columns)
+{
+    size_t margin = (size_t)(blocks_of(columns, PANEL) * PANEL - columns);
+
+    for (int64_t row = 0; margin > 0 && row < rows; row++)
+        memset(matrix + row * pitch + columns, 0, margin * sizeof *matrix);
+}
+
+INLINE void multiply_panel(float *result, const float *left, int64_t left_pitch, const float *right,
+                           int64_t pitch, int64_t depth, int rows)
+{
+    real sums[PANEL_ROWS][2];
+
+#pragma GCC unroll 12
+    for (int i = 0; i < rows; i++)
+        sums[i][0] = sums[i][1] = all(0);
+    for (int64_t k = 0; k < depth; k++) {
+        const real *across = (const real *)(right + k * pitch);
+        real first = across[0], second = across[1];
+
+#pragma GCC unroll 12
+        for (int i = 0; i < rows; i++) {
+            real factor = all(left[i * left_pitch + k]);
+
+            sums[i][0] = multiply_add(factor, first, sums[i][0]);
+            sums[i][1] = multiply_add(factor, second, sums[i][1]);
+        }
+    }
+#pragma GCC unroll 12
+    for (int i = 0; i < rows; i++) {
+        ((real *)(result + i * pitch))[0] = sums[i][0];
+        ((real *)(result + i * pitch))[1] = sums[i][1];
+    }
+}
+
+/* All three are scratch, and `result` and `right` share their pitch. */
+SELDOM void multiply(float *restrict result, const float *restrict left, int64_t left_pitch,
+                     const float *restrict right, int64_t pitch, int64_t rows, int64_t depth,
+                     int64_t columns)
+{
+    for (int64_t column = 0; column < columns; column += PANEL) {
+        int64_t row = 0;
+
+#define MULTIPLY_ROWS(count)                                                                       \
+    for (; row + (count) <= rows; row += (count))                                                  \
+        multiply_panel(result + row * pitch + column, left + row * left_pitch, left_pitch,         \
+                       right + column, pitch, depth, count);
+
+        /* Eight rows left go better as two fours than as six and two. */
+        if (rows % PANEL_ROWS != 2 || rows == 2) {
+            MULTIPLY_ROWS(PANEL_ROWS)
+        }
+        MULTIPLY_ROWS(4)
+        MULTIPLY_ROWS(1)
+    }
+}

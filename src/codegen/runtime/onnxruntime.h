@@ -1,0 +1,240 @@
+/* Offers the kernels to ONNX Runtime as custom operators.
+ *
+ * Its API is a table of functions that only ever grows. These are the entries that we need, as of
+ * version 17; `./dev portability` checks them against the real header. */
+enum { API_VERSION = 17 };
+enum {
+    API_CreateStatus = 0,
+    API_CreateCustomOpDomain = 26,
+    API_CustomOpDomain_Add = 27,
+    API_AddCustomOpDomain = 28,
+    API_GetTensorMutableData = 51,
+    API_GetDimensionsCount = 61,
+    API_GetDimensions = 62,
+    API_GetTensorTypeAndShape = 65,
+    API_KernelContext_GetInput = 90,
+    API_KernelContext_GetOutput = 91,
+    API_ReleaseTensorTypeAndShapeInfo = 99,
+    API_KernelContext_ParallelFor = 274,
+};
+enum { STATUS_FAIL = 1, STATUS_INVALID_ARGUMENT = 2 };
+
+typedef void (*api_entry)(void);
+typedef struct status status; /* NULL for success */
+
+typedef struct {
+    const api_entry *(*GetApi)(uint32_t version);
+} api_base;
+
+typedef struct custom_op custom_op;
+struct custom_op {
+    uint32_t version;
+    api_entry CreateKernel;
+    const char *(*GetName)(const custom_op *op);
+    const char *(*GetExecutionProviderType)(const custom_op *op);
+    int (*GetInputType)(const custom_op *op, size_t index);
+    size_t (*GetInputTypeCount)(const custom_op *op);
+    int (*GetOutputType)(const custom_op *op, size_t index);
+    size_t (*GetOutputTypeCount)(const custom_op *op);
+    api_entry KernelCompute;
+    void (*KernelDestroy)(void *kernel);
+    int (*GetInputCharacteristic)(const custom_op *op, size_t index);
+    int (*GetOutputCharacteristic)(const custom_op *op, size_t index);
+    int (*GetInputMemoryType)(const custom_op *op, size_t index);
+    api_entry for_variadic_operators[4];
+    status *(*CreateKernelV2)(const custom_op *op, const api_entry *api, const void *info,
+                              void **kernel);
+    status *(*KernelComputeV2)(void *kernel, void *context);
+    api_entry InferOutputShapeFn, GetStartVersion, GetEndVersion;
+};
+
+enum { MOST_AXES = 16, MOST_TENSORS = 128 };
+
+typedef struct {
+    size_t rank;
+    int64_t dims[MOST_AXES];
+} shape;
+
+#define SHAPE(rank, ...) ((shape){rank, {__VA_ARGS__}})
+
+SELDOM int is_same_shape(const shape *a, shape b)
+{
+    return a->rank == b.rank && memcmp(a->dims, b.dims, b.rank * sizeof *b.dims) == 0;
+}
+
+typedef struct {
+    custom_op table; /* first, so that the runtime's pointer is ours */
+    const char *name;
+    kernel_function *kernel;
+    /* Finds the sizes in the shapes that are read, checks those, and gives the outputs theirs. */
+    int (*measure)(const shape *in, int64_t *size, shape *out);
+    size_t input_count, output_count, read_count;
+    const int *types; /* of the inputs, then the outputs */
+    const int *read;  /* the inputs that are read: the operands, then those that only give sizes */
+} kernel_op;
+
+static const api_entry *runtime;
+
+#define API(name, ...) ((status * (*)(__VA_ARGS__)) runtime[API_##name])
+
+#define PASS_ON(call)                                                                              \
+    do {                                                                                           \
+        status *failure = (call);                                                                  \
+        if (failure)                                                                               \
+            return failure;                                                                        \
+    } while (0)
+
+static status *failure_of(int outcome)
+{
+    static const char *const messages[] = {
+        [NO_MEMORY] = "fuseplan: a kernel is out of memory",
+        [BAD_INDEX] = "fuseplan: an index is out of range",
+        [BAD_SHAPE] = "fuseplan: the shapes of the inputs do not fit those that the model declares",
+        [BAD_CPU] = "fuseplan: these kernels need " INSTRUCTIONS
+                    ", which this CPU lacks; run fuseplan fuse --kernels again on this machine",
+    };
+    int code = outcome == BAD_INDEX || outcome == BAD_SHAPE ? STATUS_INVALID_ARGUMENT : STATUS_FAIL;
+
+    return outcome == DONE ? NULL : API(CreateStatus, int, const char *)(code, messages[outcome]);
+}
+
+typedef struct {
+    void *context;
+    status *failure;
+} session_threads;
+
+static void run_in_session(void *context, void (*task)(void *, size_t), size_t count, void *data)
+{
+    session_threads *threads = context;
+
+    if (!threads->failure)
+        threads->failure = API(KernelContext_ParallelFor, void *, void (*)(void *, size_t), size_t,
+                               size_t, void *)(threads->context, task, count, 0, data);
+}
+
+static status *read_input(void *context, size_t index, shape *found, void **data)
+{
+    void *value, *info;
+
+    PASS_ON(API(KernelContext_GetInput, void *, size_t, void **)(context, index, &value));
+    PASS_ON(API(GetTensorMutableData, void *, void **)(value, data));
+    PASS_ON(API(GetTensorTypeAndShape, void *, void **)(value, &info));
+
+    status *failure = API(GetDimensionsCount, void *, size_t *)(info, &found->rank);
+
+    memset(found->dims, 0, sizeof found->dims);
+    if (!failure && found->rank <= MOST_AXES)
+        failure = API(GetDimensions, void *, int64_t *, size_t)(info, found->dims, found->rank);
+    ((void (*)(void *))runtime[API_ReleaseTensorTypeAndShapeInfo])(info);
+    return failure;
+}
+
+static status *compute(void *kernel, void *context)
+{
+    const kernel_op *op = kernel;
+    shape shapes[MOST_TENSORS], *in = shapes + op->output_count;
+    void *buffers[MOST_TENSORS], *value;
+    int64_t size[MOST_TENSORS];
+    session_threads threads = {context, NULL};
+
+    for (size_t i = 0; i < op->read_count; i++)
+        PASS_ON(read_input(context, (size_t)op->read[i], &in[i], &buffers[op->output_count + i]));
+    PASS_ON(failure_of(op->measure(in, size, shapes)));
+    for (size_t i = 0; i < op->output_count; i++) {
+        PASS_ON(API(KernelContext_GetOutput, void *, size_t, const int64_t *, size_t,
+                    void **)(context, i, shapes[i].dims, shapes[i].rank, &value));
+        PASS_ON(API(GetTensorMutableData, void *, void **)(value, &buffers[i]));
+    }
+
+    int outcome = op->kernel(size, buffers, &(pool){run_in_session, &threads});
+
+    return threads.failure ? threads.failure : failure_of(outcome);
+}
+
+static const char *name_of(const custom_op *op)
+{
+    return ((const kernel_op *)op)->name;
+}
+
+static const char *provider_of(const custom_op *op)
+{
+    (void)op;
+    return "CPUExecutionProvider";
+}
+
+static size_t count_inputs(const custom_op *op)
+{
+    return ((const kernel_op *)op)->input_count;
+}
+
+static size_t count_outputs(const custom_op *op)
+{
+    return ((const kernel_op *)op)->output_count;
+}
+
+static int input_type(const custom_op *op, size_t index)
+{
+    return ((const kernel_op *)op)->types[index];
+}
+
+static int output_type(const custom_op *op, size_t index)
+{
+    return input_type(op, count_inputs(op) + index);
+}
+
+/* Each input and output is required, and in the default memory. */
+static int as_usual(const custom_op *op, size_t index)
+{
+    (void)op;
+    (void)index;
+    return 0;
+}
+
+/* A kernel has no state, so the operator stands for it. */
+static status *create_kernel(const custom_op *op, const api_entry *api, const void *info,
+                             void **kernel)
+{
+    (void)api;
+    (void)info;
+    *kernel = (void *)op;
+    return NULL;
+}
+
+static void destroy_kernel(void *kernel)
+{
+    (void)kernel;
+}
+
+#define OPERATOR                                                                                   \
+    {                                                                                              \
+        .version = API_VERSION, .GetName = name_of, .GetExecutionProviderType = provider_of,       \
+        .GetInputType = input_type, .GetInputTypeCount = count_inputs,                             \
+        .GetOutputType = output_type, .GetOutputTypeCount = count_outputs,                         \
+        .KernelDestroy = destroy_kernel, .GetInputCharacteristic = as_usual,                       \
+        .GetOutputCharacteristic = as_usual, .GetInputMemoryType = as_usual,                       \
+        .CreateKernelV2 = create_kernel, .KernelComputeV2 = compute                                \
+    }
+
+/* Sessions borrow the domain, so one is made for all of them, and kept. */
+SELDOM status *register_operators(void *options, const api_base *base, const char *name,
+                                  const kernel_op *const *operators)
+{
+    static void *kept;
+    void *domain = __atomic_load_n(&kept, __ATOMIC_ACQUIRE);
+    const api_entry *api = base->GetApi(API_VERSION);
+
+    __atomic_store_n(&runtime, api ? api : base->GetApi(1), __ATOMIC_RELAXED);
+    if (!api)
+        return API(CreateStatus, int, const char *)(
+            STATUS_FAIL, "fuseplan: these kernels need ONNX Runtime 1.17 or newer");
+    if (!CPU_HAS_THEM)
+        return failure_of(BAD_CPU);
+    if (!domain) {
+        PASS_ON(API(CreateCustomOpDomain, const char *, void **)(name, &domain));
+        for (; *operators; operators++)
+            PASS_ON(
+                API(CustomOpDomain_Add, void *, const custom_op *)(domain, &(*operators)->table));
+        __atomic_store_n(&kept, domain, __ATOMIC_RELEASE);
+    }
+    return API(AddCustomOpDomain, void *, void *)(options, domain);
+}

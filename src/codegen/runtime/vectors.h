@@ -1,0 +1,281 @@
+/* Vectors of LANES elements: loads, stores and folds. */
+typedef float real __attribute__((vector_size(4 * LANES)));
+typedef int32_t truth __attribute__((vector_size(4 * LANES))); /* all ones, or zero */
+typedef int64_t whole __attribute__((vector_size(8 * LANES)));
+typedef uint32_t bits __attribute__((vector_size(4 * LANES)));
+typedef uint8_t bytes __attribute__((vector_size(LANES)));
+typedef float unaligned __attribute__((vector_size(4 * LANES), aligned(4)));
+
+#define FOUR_LANES(f, a, i) f(a, i), f(a, (i) + 1), f(a, (i) + 2), f(a, (i) + 3)
+#if LANES == 4
+#define EACH_LANE(f, a) FOUR_LANES(f, a, 0)
+#define EACH_DISTANCE(f, a) f(a, 1) f(a, 2)
+#elif LANES == 8
+#define EACH_LANE(f, a) FOUR_LANES(f, a, 0), FOUR_LANES(f, a, 4)
+#define EACH_DISTANCE(f, a) f(a, 1) f(a, 2) f(a, 4)
+#else
+#define EACH_LANE(f, a)                                                                            \
+    FOUR_LANES(f, a, 0), FOUR_LANES(f, a, 4), FOUR_LANES(f, a, 8), FOUR_LANES(f, a, 12)
+#define EACH_DISTANCE(f, a) f(a, 1) f(a, 2) f(a, 4) f(a, 8)
+#endif
+#define SAME(a, lane) (a)
+#define TIMES(a, lane) ((a) * (lane))
+#define NEIGHBOUR(from, lane) (from)[lane]
+#define ELEMENT(from, lane) (from)[(lane)*step]
+#define ACROSS(distance, lane) ((lane) ^ (distance))
+
+#if defined(__clang__)
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (truth){__VA_ARGS__})
+#endif
+#define CONVERT(vector, type) __builtin_convertvector(vector, type)
+
+/* The body sees `n` lanes: all of them, but for the end of the loop. */
+#define EACH_VECTOR(variable, from, to, ...)                                                       \
+    do {                                                                                           \
+        const int64_t end = (to);                                                                  \
+        int64_t variable = (from);                                                                 \
+        for (; variable + LANES <= end; variable += LANES) {                                       \
+            const int n = LANES;                                                                   \
+            __VA_ARGS__                                                                            \
+        }                                                                                          \
+        if (variable < end) {                                                                      \
+            const int n = (int)(end - variable);                                                   \
+            __VA_ARGS__                                                                            \
+        }                                                                                          \
+    } while (0)
+
+INLINE real all(float number)
+{
+    return (real){EACH_LANE(SAME, number)};
+}
+
+INLINE truth first_lanes(int n)
+{
+    return (truth){EACH_LANE(TIMES, 1)} < n;
+}
+
+/* Integers are twice as wide as a register, so these are macros, which have no calling convention.
+ */
+#define counting(first, step) ((whole){EACH_LANE(TIMES, (int64_t)(step))} + (int64_t)(first))
+#define truths(wide) CONVERT(wide, truth)
+#define choose_whole(test, a, b) ((CONVERT(test, whole) & (a)) | (~CONVERT(test, whole) & (b)))
+
+/* ---- What differs by instruction set --------------------------------------------------------- */
+
+INLINE real choose(truth test, real a, real b)
+{
+#if defined(FOR_AVX2)
+    return _mm256_blendv_ps(b, a, (real)test);
+#else
+    return (real)((test & (truth)a) | (~test & (truth)b));
+#endif
+}
+
+/* These two give `a` if either is NaN. */
+INLINE real at_least(real a, real bound)
+{
+#if defined(FOR_AVX512)
+    return _mm512_max_ps(bound, a);
+#elif defined(FOR_AVX2)
+    return _mm256_max_ps(bound, a);
+#else
+    return choose(bound > a, bound, a);
+#endif
+}
+
+INLINE real at_most(real a, real bound)
+{
+#if defined(FOR_AVX512)
+    return _mm512_min_ps(bound, a);
+#elif defined(FOR_AVX2)
+    return _mm256_min_ps(bound, a);
+#else
+    return choose(bound < a, bound, a);
+#endif
+}
+
+/* For our own formulas alone: the model's products and sums round as it wrote them. */
+INLINE real multiply_add(real a, real b, real c)
+{
+#if defined(FOR_AVX512)
+    return _mm512_fmadd_ps(a, b, c);
+#elif defined(FOR_AVX2)
+    return _mm256_fmadd_ps(a, b, c);
+#elif defined(__aarch64__) && LANES == 4
+    return (real)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
+#else
+    return a * b + c;
+#endif
+}
+
+INLINE real square_root(real a)
+{
+#if defined(FOR_AVX512)
+    return _mm512_sqrt_ps(a);
+#elif defined(FOR_AVX2)
+    return _mm256_sqrt_ps(a);
+#elif defined(__aarch64__) && LANES == 4
+    return (real)vsqrtq_f32((float32x4_t)a);
+#else
+    for (int lane = 0; lane < LANES; lane++)
+        a[lane] = sqrtf(a[lane]);
+    return a;
+#endif
+}
+
+/* ---- Loads and stores: `n` elements, `step` apart. Other lanes load as anything. --------------
+ */
+
+#define BY_LANE(name, element, vector, widen, narrow)                                              \
+    SELDOM void gather_##name(vector *to, const element *from, int64_t step, int n)                \
+    {                                                                                              \
+        for (int lane = 0; lane < n; lane++)                                                       \
+            (*to)[lane] = widen from[lane * step];                                                 \
+    }                                                                                              \
+    SELDOM void scatter_##name(element *to, int64_t step, int n, const vector *from)               \
+    {                                                                                              \
+        for (int lane = 0; lane < n; lane++)                                                       \
+            to[lane * step] = (element)(narrow(*from)[lane]);                                      \
+    }
+
+BY_LANE(f32, float, real, +, +)
+BY_LANE(i64, int64_t, whole, +, +)
+BY_LANE(i32, int32_t, whole, +, +)
+BY_LANE(bool, uint8_t, truth, -!!, -)
+
+INLINE real load_f32(const float *from, int64_t step, int n)
+{
+    real loaded = {0};
+
+    if (step == 0)
+        return all(*from);
+    if (step == 1 && n == LANES)
+        return *(const unaligned *)from;
+    if (n == LANES)
+        return (real){EACH_LANE(ELEMENT, from)};
+#if defined(FOR_AVX512)
+    if (step == 1)
+        return _mm512_maskz_loadu_ps((__mmask16)((1U << n) - 1), from);
+#elif defined(FOR_AVX2)
+    if (step == 1)
+        return _mm256_maskload_ps(from, (__m256i)first_lanes(n));
+#endif
+    gather_f32(&loaded, from, step, n);
+    return loaded;
+}
+
+INLINE void store_f32(float *to, int64_t step, int n, real value)
+{
+    if (step == 0)
+        *to = value[0];
+    else if (step == 1 && n == LANES)
+        *(unaligned *)to = value;
+#if defined(FOR_AVX512)
+    else if (step == 1)
+        _mm512_mask_storeu_ps(to, (__mmask16)((1U << n) - 1), value);
+#elif defined(FOR_AVX2)
+    else if (step == 1)
+        _mm256_maskstore_ps(to, (__m256i)first_lanes(n), value);
+#endif
+    else
+        scatter_f32(to, step, n, &(real[]){value}[0]);
+}
+
+INLINE truth load_bool(const uint8_t *from, int64_t step, int n)
+{
+    truth loaded = {0};
+
+    if (step == 0)
+        return loaded - (*from != 0);
+#if defined(FOR_AVX512)
+    if (step == 1)
+        return (truth)_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8((__mmask16)((1U << n) - 1), from)) >
+               0;
+#elif defined(FOR_AVX2)
+    if (step == 1 && n == LANES)
+        return (truth)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from)) > 0;
+#endif
+    gather_bool(&loaded, from, step, n);
+    return loaded;
+}
+
+INLINE void store_bool(uint8_t *to, int64_t step, int n, truth value)
+{
+    bytes narrow = CONVERT(-value, bytes);
+
+    if (step == 1 && n == LANES)
+        memcpy(to, &narrow, LANES);
+    else
+        scatter_bool(to, step, n, &(truth[]){value}[0]);
+}
+
+#define LOAD_WHOLE(name, from, step, n)                                                            \
+    __extension__({                                                                                \
+        whole loaded = {0};                                                                        \
+        if ((step) == 0)                                                                           \
+            loaded += (int64_t)(from)[0];                                                          \
+        else if ((step) == 1 && (n) == LANES)                                                      \
+            loaded = (whole){EACH_LANE(NEIGHBOUR, from)};                                          \
+        else                                                                                       \
+            gather_##name(&loaded, from, step, n);                                                 \
+        loaded;                                                                                    \
+    })
+#define load_i64(from, step, n) LOAD_WHOLE(i64, from, step, n)
+#define load_i32(from, step, n) LOAD_WHOLE(i32, from, step, n)
+#define store_i64(to, step, n, value) scatter_i64(to, step, n, &(whole[]){value}[0])
+#define store_i32(to, step, n, value) scatter_i32(to, step, n, &(whole[]){value}[0])
+
+/* ---- Folds ----------------------------------------------------------------------------------- */
+
+INLINE real maximum(real a, real b)
+{
+    return choose(b != b, b, at_least(a, b));
+}
+
+INLINE real minimum(real a, real b)
+{
+    return choose(b != b, b, at_most(a, b));
+}
+
+/* Four partial results take turns, so that no step waits for the one before. */
+typedef struct {
+    real a, b, c, d;
+} partial;
+
+INLINE real plus(real a, real b)
+{
+    return a + b;
+}
+
+INLINE real times(real a, real b)
+{
+    return a * b;
+}
+
+#define FOLD_LANES(combine, distance)                                                              \
+    total = combine(total, SHUFFLE(total, total, EACH_LANE(ACROSS, distance)));
+
+#define FOLD(name, combine, identity)                                                              \
+    INLINE partial start_##name(void)                                                              \
+    {                                                                                              \
+        return (partial){all(identity), all(identity), all(identity), all(identity)};              \
+    }                                                                                              \
+    INLINE void feed_##name(partial *p, real value, int n)                                         \
+    {                                                                                              \
+        real fed = n == LANES ? value : choose(first_lanes(n), value, all(identity));              \
+        *p = (partial){p->b, p->c, p->d, combine(p->a, fed)};                                      \
+    }                                                                                              \
+    INLINE real finish_##name(const partial *p)                                                    \
+    {                                                                                              \
+        real total = combine(combine(p->a, p->b), combine(p->c, p->d));                            \
+        EACH_DISTANCE(FOLD_LANES, combine)                                                         \
+        return total;                                                                              \
+    }
+
+FOLD(sum, plus, 0)
+FOLD(product, times, 1)
+FOLD(maximum, maximum, -INFINITY)
+FOLD(minimum, minimum, INFINITY)
+FOLD(peak, at_least, -INFINITY)

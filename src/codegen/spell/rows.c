@@ -1,0 +1,121 @@
+/* Reductions, softmaxes and norms. */
+#include "codegen/spell/speller.h"
+
+static const fp_array *sum(fp_arrays *b, const fp_array *x, fp_axes axes)
+{
+    return fp_fold_axes(b, FP_FOLD_SUM, x, axes);
+}
+
+static const fp_array *mean(fp_speller *s, const fp_array *x, fp_axes axes)
+{
+    fp_arrays *b = s->b;
+    fp_expr count = fp_extents_product(b->x, &x->shape, axes);
+
+    if (s->group->is_onnx)
+        count = fp_max(b->x, count, FP_ONE);
+    return FP_MAP2(b, DIV, sum(b, x, axes), FP_MAP1(b, TO_REAL, fp_whole(b, count)));
+}
+
+static const fp_array *below_peak(fp_arrays *b, const fp_array *x, fp_axes axes)
+{
+    return FP_MAP2(b, SUB, x, fp_fold_axes(b, FP_FOLD_PEAK, x, axes));
+}
+
+static const fp_array *softmax(fp_arrays *b, const fp_array *x, fp_axes axes)
+{
+    const fp_array *weights = FP_MAP1(b, DECAY, below_peak(b, x, axes));
+
+    return FP_MAP2(b, MUL, weights, FP_MAP2(b, DIV, fp_real(b, 1), sum(b, weights, axes)));
+}
+
+const fp_array *fp_log_softmax(fp_arrays *b, const fp_array *array, fp_axes axes)
+{
+    const fp_array *shifted = below_peak(b, array, axes);
+
+    return FP_MAP2(b, SUB, shifted, FP_MAP1(b, LOG, sum(b, FP_MAP1(b, DECAY, shifted), axes)));
+}
+
+/* The scale is operand `slot`, and a layer norm's shift the next. */
+static const fp_array *norm(fp_speller *s, const fp_array *x, fp_axes axes, bool is_centred,
+                            uint32_t slot)
+{
+    const fp_norm_params *params = s->node->params;
+    fp_arrays *b = s->b;
+
+    if (params->stash_type != FP_DTYPE_UNKNOWN && params->stash_type != FP_DTYPE_F32)
+        return fp_no_array(b, "kernels keep a norm's statistics in f32");
+    if (is_centred) {
+        const fp_array *centre = mean(s, x, axes);
+
+        fp_spell_result(s, 1, centre);
+        x = FP_MAP2(b, SUB, x, centre);
+    }
+
+    const fp_array *spread =
+        FP_MAP2(b, ADD, mean(s, FP_MAP2(b, MUL, x, x), axes), fp_real(b, params->epsilon));
+    const fp_array *inverse = FP_MAP2(b, DIV, fp_real(b, 1), FP_MAP1(b, SQRT, spread));
+
+    fp_spell_result(s, s->node->op == FP_OP_RMS_NORM ? 1 : 2, inverse);
+    x = FP_MAP2(b, MUL, x, inverse);
+    if (fp_operand_tensor(s, slot))
+        x = FP_MAP2(b, MUL, x, fp_stretched(s, slot));
+    if (is_centred && fp_operand_tensor(s, slot + 1))
+        x = FP_MAP2(b, ADD, x, fp_stretched(s, slot + 1));
+    return x;
+}
+
+static const fp_array *residual_norm(fp_speller *s, fp_axes axes, bool is_centred)
+{
+    const fp_array *x = fp_stretched(s, 0);
+    uint32_t bias = is_centred ? 4 : 3;
+
+    x = FP_MAP2(s->b, ADD, x, fp_stretched(s, 1));
+    if (fp_operand_tensor(s, bias))
+        x = FP_MAP2(s->b, ADD, x, fp_stretched(s, bias));
+    fp_spell_result(s, 3, x);
+    return norm(s, x, axes, is_centred, 2);
+}
+
+const fp_array *fp_spell_rows(fp_speller *s)
+{
+    fp_arrays *b = s->b;
+    fp_axes axes;
+
+    if (!fp_reduced_axes(b->x, s->group->graph, s->node, &axes) || axes == 0)
+        return NULL;
+
+    const fp_array *x = fp_array_at(s, 0);
+
+    switch (s->node->op) {
+    case FP_OP_REDUCE_SUM:
+        return sum(b, x, axes);
+    case FP_OP_REDUCE_MEAN:
+        return mean(s, x, axes);
+    case FP_OP_REDUCE_MAX:
+        return fp_fold_axes(b, FP_FOLD_MAXIMUM, x, axes);
+    case FP_OP_REDUCE_MIN:
+        return fp_fold_axes(b, FP_FOLD_MINIMUM, x, axes);
+    case FP_OP_REDUCE_PROD:
+        return fp_fold_axes(b, FP_FOLD_PRODUCT, x, axes);
+    case FP_OP_REDUCE_L1:
+        return sum(b, FP_MAP1(b, ABS, x), axes);
+    case FP_OP_REDUCE_L2:
+        return FP_MAP1(b, SQRT, sum(b, FP_MAP2(b, MUL, x, x), axes));
+    case FP_OP_REDUCE_SUM_SQUARE:
+        return sum(b, FP_MAP2(b, MUL, x, x), axes);
+    case FP_OP_REDUCE_LOG_SUM:
+        return FP_MAP1(b, LOG, sum(b, x, axes));
+    case FP_OP_SOFTMAX:
+        return softmax(b, x, axes);
+    case FP_OP_LOG_SOFTMAX:
+        return fp_log_softmax(b, x, axes);
+    case FP_OP_LAYER_NORM:
+    case FP_OP_RMS_NORM:
+        return norm(s, x, axes, s->node->op == FP_OP_LAYER_NORM, 1);
+    case FP_OP_ADD_LAYER_NORM:
+    case FP_OP_ADD_RMS_NORM:
+        return residual_norm(s, axes, s->node->op == FP_OP_ADD_LAYER_NORM);
+    default:
+        return NULL;
+    }
+}

@@ -1,0 +1,11 @@
+/* A custom operator sees tensors, not symbols, so it reads each symbol from some tensor's shape. */
+#ifndef FP_CODEGEN_SYMBOLS_H
+#define FP_CODEGEN_SYMBOLS_H
+
+#include "codegen/loops.h"
+
+/* Fills kernel->sources: from its own operands, else from the graph's inputs, which then have to be
+ * passed as well. False after an obstacle. */
+bool fp_find_symbols(fp_loop_kernel *kernel);
+
+#endif
