@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import signal
 
 import pytest
 
@@ -19,6 +20,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if ZOO_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.zoo)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _interruptible():
+    """A shell's background job ignores SIGINT, and so would the commands that tests interrupt."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
