@@ -1,12 +1,13 @@
 """Times models against one another in ONNX Runtime, on one thread."""
 
-import statistics
+import functools
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 import onnxruntime as ort
 
+from bench.timing import interleave
 from bench.zoo.inputs import Inputs
 
 LEAST_ROUNDS = 20
@@ -27,23 +28,8 @@ def session(
 
 
 def race(sessions: Sequence[ort.InferenceSession], inputs: Inputs, seconds: float) -> list[float]:
-    """Run the sessions in turn for this long, and return each one's time in seconds.
-
-    The first one's is its least. Each other's is that times the median ratio within a round, so a
-    busy spell on the machine slows both sides of a ratio. The clock is this thread's CPU time.
-    """
-    times: list[list[float]] = [[] for _ in sessions]
-    order = list(range(len(sessions)))
-    for each in sessions:
-        each.run(None, inputs)
-    end = time.monotonic() + seconds
-    while len(times[0]) < LEAST_ROUNDS or time.monotonic() < end:
-        for index in order:
-            start = time.thread_time()
-            sessions[index].run(None, inputs)
-            times[index].append(time.thread_time() - start)
-        order = order[1:] + order[:1]
-    return [
-        min(times[0]) * statistics.median(b / a for a, b in zip(times[0], own, strict=True))
-        for own in times
-    ]
+    """Return each session's time in seconds, as `interleave` does, by this thread's CPU time."""
+    runs = [functools.partial(each.run, None, inputs) for each in sessions]
+    for run in runs:
+        run()
+    return interleave(runs, seconds, LEAST_ROUNDS, time.thread_time)

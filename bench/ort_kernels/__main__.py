@@ -1,35 +1,16 @@
 """Prints the table of ONNX Runtime's fused operators in docs/benchmarks.md."""
 
 import argparse
-import json
-import subprocess
 import tempfile
 from pathlib import Path
 
 import onnx
 
 from bench.ort_kernels.cases import CASES, Case
+from bench.ort_kernels.forced import as_operator
 from bench.ort_timing import race, session
-from bench.planning.measure import TOOL
 
 VIEWS = {"Reshape", "Shape", "Gather", "Slice", "Concat", "Identity"}
-
-
-def _fuse(case: Case, parts: Path) -> Path:
-    """Write the case with its kernel, whether or not the `ort` target has that."""
-    target = json.loads(subprocess.check_output([TOOL, "targets", "ort"]))
-    target["kernels"] = {case.kernel: {}}
-    target_path, fused = parts.with_name("target.json"), parts.with_name("fused.onnx")
-    target_path.write_text(json.dumps(target))
-    options: list[str | Path] = [parts, "--target", target_path, "--strategy", "all"]
-    if not json.loads(
-        subprocess.check_output(
-            [TOOL, "plan", *options, "--format", "json"], stderr=subprocess.DEVNULL
-        )
-    )["fusions"]:
-        raise RuntimeError(f"{case.name}: the graph has no {case.kernel} to fuse")
-    subprocess.run([TOOL, "fuse", *options, "-o", fused], check=True, capture_output=True)
-    return fused
 
 
 def _kernels(model: Path) -> list[str]:
@@ -45,7 +26,7 @@ def _measure(case: Case, folder: Path, seconds: float) -> str:
         model, inputs = case.build(*sizes)
         parts = folder / "parts.onnx"
         onnx.save(model, parts)
-        fused = _fuse(case, parts)
+        fused = as_operator(case, parts)
         made &= _kernels(parts) == _kernels(fused)
         own, plain, optimised = race(
             [session(fused), session(parts, optimise=False), session(parts)], inputs, seconds
