@@ -21,6 +21,14 @@ bool fp_has_room(fp_loop_kernel *kernel, fp_status status)
     return status == FP_OK || fp_obstruct(kernel, "out of memory");
 }
 
+bool fp_has_pick(const fp_loop_kernel *kernel, const fp_affine *position)
+{
+    for (uint32_t i = 0; i < position->count; i++)
+        if (kernel->variables.items[position->strides[i].variable].role == FP_VARIABLE_PICKED)
+            return true;
+    return false;
+}
+
 uint32_t fp_add_buffer(fp_loop_kernel *kernel, fp_buffer buffer)
 {
     if (!fp_has_room(kernel, FP_PUSH(kernel->arena, &kernel->buffers, buffer)))
@@ -28,13 +36,14 @@ uint32_t fp_add_buffer(fp_loop_kernel *kernel, fp_buffer buffer)
     return kernel->buffers.count - 1;
 }
 
-uint32_t fp_add_scratch(fp_loop_kernel *kernel, fp_expr rows, fp_expr pitch)
+uint32_t fp_add_scratch(fp_loop_kernel *kernel, fp_expr rows, fp_expr pitch, bool has_margin)
 {
     fp_expr elements = fp_mul(kernel->group.x, rows, pitch);
 
     if (!fp_is_known(elements))
         fp_obstruct(kernel, "its sizes are too involved");
-    return fp_add_buffer(kernel, (fp_buffer){FP_BUFFER_SCRATCH, FP_DTYPE_F32, FP_NONE, elements});
+    return fp_add_buffer(kernel, (fp_buffer){FP_BUFFER_SCRATCH, FP_DTYPE_F32, FP_NONE, elements,
+                                             .has_margin = has_margin});
 }
 
 fp_expr fp_pitch_of(fp_exprs *x, fp_expr length)

@@ -52,6 +52,8 @@ typedef struct {
     uint32_t tensor;  /* of an operand or a result */
     fp_expr elements; /* of the others */
     uint32_t wave;    /* of a shared one: the first wave of nests that may read it */
+    /* Of scratch: a whole vector may be read or written where only part of one is left. */
+    bool has_margin;
 } fp_buffer;
 
 typedef struct {
@@ -110,6 +112,7 @@ typedef enum {
     FP_DEFINE,     /* `value`; it is also stored at `access`, if there is one */
     FP_LOAD,       /* `value`, from `access` */
     FP_STORE,      /* `value`, at `access` */
+    FP_PREFETCH,   /* `access`, which may lie past the end of its buffer */
     FP_START_FOLD, /* these three make `value` */
     FP_FEED_FOLD,
     FP_FINISH_FOLD,
@@ -127,6 +130,7 @@ typedef struct {
     fp_statement_kind kind;
     uint32_t value;
     fp_loop loop;
+    uint32_t cost; /* of a vector loop: about how many instructions one step takes */
     fp_access access, source;
     struct {
         fp_expr rows, columns; /* of the source; FP_UNKNOWN stands for the rows of the block */
@@ -180,9 +184,10 @@ fp_status fp_make_kernel(fp_arena *arena, const fp_group *group, fp_loop_kernel 
 bool fp_obstruct(fp_loop_kernel *kernel, const char *obstacle);
 /* Running out of memory stops the work as an obstacle does. */
 bool fp_has_room(fp_loop_kernel *kernel, fp_status status);
+bool fp_has_pick(const fp_loop_kernel *kernel, const fp_affine *position);
 /* FP_NONE after an obstacle. */
 uint32_t fp_add_buffer(fp_loop_kernel *kernel, fp_buffer buffer);
-uint32_t fp_add_scratch(fp_loop_kernel *kernel, fp_expr rows, fp_expr pitch);
+uint32_t fp_add_scratch(fp_loop_kernel *kernel, fp_expr rows, fp_expr pitch, bool has_margin);
 /* The distance between rows of that length in scratch: whole panels of a product, and an odd number
  * of cache lines, so that a column does not fall into one set of the cache. */
 fp_expr fp_pitch_of(fp_exprs *x, fp_expr length);

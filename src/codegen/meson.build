@@ -19,6 +19,7 @@ sources += files(
   'primitive.c',
   'schedule/arrange.c',
   'schedule/nests.c',
+  'schedule/prefetch.c',
   'schedule/search.c',
   'schedule/sweep.c',
   'spell/activations.c',

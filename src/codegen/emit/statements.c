@@ -62,9 +62,13 @@ static void print_address(const writer *w, fp_access access)
 /* Opens a call of load_f32 or its like, up to its number of lanes. */
 static void print_access(const writer *w, const char *verb, fp_access access)
 {
-    fp_print(w->e, "%s_%s(", verb, fp_dtype_name(w->e->kernel->buffers.items[access.buffer].dtype));
+    const fp_buffer *buffer = &w->e->kernel->buffers.items[access.buffer];
+    fp_expr step = fp_step_of(access.at, w->vector);
+    const char *lanes = buffer->has_margin && step == FP_ONE ? "LANES" : "n";
+
+    fp_print(w->e, "%s_%s(", verb, fp_dtype_name(buffer->dtype));
     print_address(w, access);
-    fp_print(w->e, ", %E, %s", fp_step_of(access.at, w->vector), w->vector == FP_NONE ? "1" : "n");
+    fp_print(w->e, ", %E, %s", step, w->vector == FP_NONE ? "1" : lanes);
 }
 
 static void print_store(const writer *w, uint32_t value, fp_access access)
@@ -126,6 +130,17 @@ static void print_definition(const writer *w, const fp_statement *statement)
         print_store(w, statement->value, statement->access);
 }
 
+/* Only a short body gains from it, and only a known length spares the code for the odd steps. */
+static unsigned unrolling_of(const fp_emitter *e, const fp_statement *loop)
+{
+    enum { SHORT_BODY = 20 };
+    int64_t length;
+
+    return loop->cost <= SHORT_BODY && fp_as_int(e->kernel->group.x, loop->loop.extent, &length)
+               ? 4
+               : 1;
+}
+
 static void open_loop(writer *w, const fp_statement *statement)
 {
     fp_emitter *e = w->e;
@@ -150,9 +165,10 @@ static void open_loop(writer *w, const fp_statement *statement)
             fp_print_line(e, "for (int64_t j%u = 0; j%u < %E; j%u++) {", place, place, loop.extent,
                           place);
         else if (loop.variable == w->blocked)
-            fp_print_line(e, "EACH_VECTOR(j%u, begin, begin + count, {", place);
+            fp_print_line(e, "EACH_VECTOR(j%u, begin, begin + count, 1, {", place);
         else
-            fp_print_line(e, "EACH_VECTOR(j%u, 0, %E, {", place, loop.extent);
+            fp_print_line(e, "EACH_VECTOR(j%u, 0, %E, %u, {", place, loop.extent,
+                          unrolling_of(e, statement));
     }
     e->indent++;
 }
@@ -215,6 +231,11 @@ static void print_statement(writer *w, const fp_statement *statement)
         break;
     case FP_STORE:
         print_store(w, statement->value, statement->access);
+        break;
+    case FP_PREFETCH:
+        fp_print_line(w->e, "PREFETCH(%B, ", statement->access.buffer);
+        print_position(w, statement->access.at);
+        fp_print(w->e, ");");
         break;
     case FP_START_FOLD:
     case FP_FEED_FOLD:

@@ -113,6 +113,11 @@ static uint32_t row_variable_of(const fp_lowering *l, const fp_index_tuple *inde
     return row->strides[0].variable;
 }
 
+static bool is_one_run(fp_stores stores)
+{
+    return stores.count == 1 && stores.items[0].inner.count == 1;
+}
+
 static uint32_t add_product(fp_lowering *l, const fp_array *array, const fp_index_tuple *index)
 {
     fp_loop_kernel *k = l->kernel;
@@ -125,9 +130,11 @@ static uint32_t add_product(fp_lowering *l, const fp_array *array, const fp_inde
     if (k->obstacle || !fill(l, array->parts[0], index, false, &product) ||
         !fill(l, array->parts[1], index, true, &product))
         return FP_NONE;
-    product.left = fp_add_scratch(k, FP_SMALL(FP_PRODUCT_ROWS), fp_pitch_of(l->x, product.depth));
-    product.right = fp_add_scratch(k, product.depth, fp_pitch_of(l->x, product.width));
-    product.result = fp_add_scratch(k, FP_SMALL(FP_PRODUCT_ROWS), fp_pitch_of(l->x, product.width));
+    product.left = fp_add_scratch(k, FP_SMALL(FP_PRODUCT_ROWS), fp_pitch_of(l->x, product.depth),
+                                  is_one_run(product.left_stores));
+    product.right = fp_add_scratch(k, product.depth, fp_pitch_of(l->x, product.width), false);
+    product.result =
+        fp_add_scratch(k, FP_SMALL(FP_PRODUCT_ROWS), fp_pitch_of(l->x, product.width), true);
     if (k->obstacle || !fp_has_room(k, FP_PUSH(k->arena, &k->products, product)))
         return FP_NONE;
     for (uint32_t i = 0; i < product.left_stores.count; i++)

@@ -85,12 +85,14 @@ INLINE real vexp(real x)
     return (real)((truth)result & ~vanishes);
 }
 
-/* Within 4 units, but 0 below -87. */
+/* Within 4 units, but 0 below -88. */
 INLINE real vsigmoid(real x)
 {
-    real small = decay((real)((bits)x | SIGN_BIT));
+    bits power;
+    /* At 89 the power is Inf. */
+    real fraction = exp_fraction(at_most(at_least(-x, all(-87)), all(89)), &power);
 
-    return choose(x < 0.0F, small, all(1)) / (small + 1);
+    return 1 / multiply_add(fraction, (real)(power << 23), all(1));
 }
 
 /* An odd function that rises to 1, and is 1 from `end` on. */

@@ -32,10 +32,11 @@ typedef float unaligned __attribute__((vector_size(4 * LANES), aligned(4)));
 #define CONVERT(vector, type) __builtin_convertvector(vector, type)
 
 /* The body sees `n` lanes: all of them, but for the end of the loop. */
-#define EACH_VECTOR(variable, from, to, ...)                                                       \
+#define EACH_VECTOR(variable, from, to, unrolling, ...)                                            \
     do {                                                                                           \
         const int64_t end = (to);                                                                  \
         int64_t variable = (from);                                                                 \
+        PRAGMA(GCC unroll unrolling)                                                               \
         for (; variable + LANES <= end; variable += LANES) {                                       \
             const int n = LANES;                                                                   \
             __VA_ARGS__                                                                            \
@@ -45,6 +46,10 @@ typedef float unaligned __attribute__((vector_size(4 * LANES), aligned(4)));
             __VA_ARGS__                                                                            \
         }                                                                                          \
     } while (0)
+
+/* By integers, since the element may lie past the end. */
+#define PREFETCH(buffer, index)                                                                    \
+    __builtin_prefetch((const void *)((uintptr_t)(buffer) + (uintptr_t)(index) * sizeof *(buffer)))
 
 INLINE real all(float number)
 {

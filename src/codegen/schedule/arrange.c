@@ -49,14 +49,9 @@ bool fp_suits_tile(const fp_scheduler *s, fp_access access, uint32_t variable, u
 {
     const fp_loop_kernel *k = s->kernel;
 
-    if (access.buffer == FP_NONE || k->buffers.items[access.buffer].dtype != FP_DTYPE_F32 ||
-        tiled == FP_NONE || fp_step_of(access.at, tiled) != FP_ONE ||
-        fp_is_contiguous(s, access.at, variable))
-        return false;
-    for (uint32_t i = 0; i < access.at->count; i++)
-        if (k->variables.items[access.at->strides[i].variable].role == FP_VARIABLE_PICKED)
-            return false;
-    return true;
+    return access.buffer != FP_NONE && k->buffers.items[access.buffer].dtype == FP_DTYPE_F32 &&
+           tiled != FP_NONE && fp_step_of(access.at, tiled) == FP_ONE &&
+           !fp_is_contiguous(s, access.at, variable) && !fp_has_pick(k, access.at);
 }
 
 static int merit_of(const fp_scheduler *s, fp_loop loop)

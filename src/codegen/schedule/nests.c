@@ -89,7 +89,7 @@ static void schedule_right_operand(fp_scheduler *s, uint32_t id)
     } else if (fp_has_room(k, FP_VEC_DETACH(k->arena, &stores))) {
         static const fp_affine origin = {FP_NOUGHT};
         fp_expr pitch = fp_pitch_of(s->x, product.depth);
-        uint32_t buffer = fp_add_scratch(k, product.width, pitch);
+        uint32_t buffer = fp_add_scratch(k, product.width, pitch, false);
 
         for (uint32_t i = 0; i < stores.count; i++)
             stores.items[i].access = (fp_access){stores.items[i].turned, buffer};
@@ -148,18 +148,12 @@ static uint32_t find_tiled(const fp_scheduler *s, fp_variables along)
     return FP_NONE;
 }
 
-static void append(fp_scheduler *s, fp_statements *to, fp_statements more)
-{
-    for (uint32_t i = 0; i < more.count; i++)
-        fp_add_statement(s, to, more.items[i]);
-}
-
 static void schedule_tiles(fp_scheduler *s, fp_stores stores, const fp_loops *row)
 {
     block_on(s, s->tiled, FP_TILE_ROWS);
     s->nest.work = schedule_block_rows(s, stores, row);
-    append(s, &s->before, s->nest.body);
-    append(s, &s->before, s->after);
+    fp_add_statements(s, &s->before, s->nest.body);
+    fp_add_statements(s, &s->before, s->after);
     s->nest.body = s->before;
 }
 

@@ -71,9 +71,15 @@ bool fp_suits_tile(const fp_scheduler *s, fp_access access, uint32_t variable, u
 enum { FP_TILE_ROWS = 16 };
 
 void fp_add_statement(fp_scheduler *s, fp_statements *to, fp_statement statement);
+void fp_add_statements(fp_scheduler *s, fp_statements *to, fp_statements more);
 /* Appends the sweeps that write these stores. Each runs along its own inner loops, or along `row`.
  * Returns their work. */
 fp_expr fp_schedule_phase(fp_scheduler *s, fp_stores stores, const fp_loops *row);
 bool fp_targets_of(fp_scheduler *s, fp_stores stores, fp_sweep_targets *targets);
+
+/* ---- prefetch.c ------------------------------------------------------------------------------ */
+
+/* To the sweeps of one phase, which start at that statement of the nest. */
+void fp_add_prefetches(fp_scheduler *s, uint32_t first);
 
 #endif

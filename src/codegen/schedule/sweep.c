@@ -22,6 +22,12 @@ void fp_add_statement(fp_scheduler *s, fp_statements *to, fp_statement statement
     fp_has_room(s->kernel, FP_PUSH(s->kernel->arena, to, statement));
 }
 
+void fp_add_statements(fp_scheduler *s, fp_statements *to, fp_statements more)
+{
+    for (uint32_t i = 0; i < more.count; i++)
+        fp_add_statement(s, to, more.items[i]);
+}
+
 static void add(const sweep *w, fp_statement statement)
 {
     fp_add_statement(w->s, &w->s->nest.body, statement);
@@ -46,11 +52,10 @@ static fp_access add_scratch_rows(const sweep *w, uint32_t rows)
         fp_affine_step(s->x, at, w->row->items[i].variable, length);
         length = fp_mul(s->x, length, w->row->items[i].extent);
     }
-    if (rows > 1) {
-        length = fp_pitch_of(s->x, length);
+    length = fp_pitch_of(s->x, length);
+    if (rows > 1)
         fp_affine_step(s->x, at, FP_ROW_IN_BLOCK, length);
-    }
-    return (fp_access){at, fp_add_scratch(s->kernel, FP_SMALL(rows), length)};
+    return (fp_access){at, fp_add_scratch(s->kernel, FP_SMALL(rows), length, w->row->count == 1)};
 }
 
 /* Where the sweep should make this access: in a transposed copy, if that spares it the jumps. */
@@ -198,6 +203,9 @@ static void write_sweep(sweep *w, const fp_sweep_targets *targets)
     for (uint32_t i = 0; i < w->row->count; i++)
         add(w, (fp_statement){i + 1 < w->row->count ? FP_OPEN_LOOP : FP_OPEN_VECTORS,
                               .loop = w->row->items[i]});
+
+    uint32_t inside = s->nest.body.count;
+
     for (uint32_t i = 0; i < targets->count; i++) {
         fp_target_of_sweep target = targets->items[i];
 
@@ -208,6 +216,8 @@ static void write_sweep(sweep *w, const fp_sweep_targets *targets)
         else
             add(w, (fp_statement){FP_FEED_FOLD, target.value});
     }
+    if (w->row->count > 0 && !s->kernel->obstacle)
+        s->nest.body.items[inside - 1].cost = (uint32_t)w->cost + 1;
     for (uint32_t i = 0; i < w->row->count; i++)
         add(w, (fp_statement){FP_CLOSE});
     mark_folds(w, targets, FP_FINISH_FOLD);
@@ -283,6 +293,7 @@ fp_expr fp_schedule_phase(fp_scheduler *s, fp_stores stores, const fp_loops *row
     fp_loop_kernel *k = s->kernel;
     fp_sweep_targets waiting = {0}, ready = {0};
     fp_expr work = FP_NOUGHT;
+    uint32_t first = s->nest.body.count;
 
     s->phase = ++s->clock;
     if (fp_targets_of(s, stores, &waiting))
@@ -298,5 +309,8 @@ fp_expr fp_schedule_phase(fp_scheduler *s, fp_stores stores, const fp_loops *row
         if (!k->obstacle)
             work = fp_add(s->x, work, schedule_sweep(s, &ready, row));
     }
+    /* A right operand is written outside the loop over rows, and has no next one. */
+    if (stores.count > 0 && !stores.items[0].turned)
+        fp_add_prefetches(s, first);
     return work;
 }
