@@ -54,6 +54,10 @@ def test_every_standard_operator_has_a_row_from_its_first_opset():
     for schema in onnx.defs.get_all_schemas_with_history():
         if not schema.domain:
             expected[schema.name] = min(max(schema.since_version, 7), expected.get(schema.name, 99))
+    # A model that holds only operators which never changed may still import their first opset.
+    for schema in onnx.defs.get_all_schemas():
+        if not schema.domain and schema.since_version < 7:
+            expected[schema.name] = schema.since_version
     assert first == expected
 
 
