@@ -98,11 +98,44 @@ INLINE void multiply_panel(float *result, const float *left, int64_t left_pitch,
     }
 }
 
+INLINE int any_lane(truth test)
+{
+    int32_t any = 0;
+
+    for (int lane = 0; lane < LANES; lane++)
+        any |= test[lane];
+    return any != 0;
+}
+
+/* Leaves out the last steps while they only multiply finite numbers by 0. Under a causal mask that
+ * is half of attention's second product. */
+INLINE int64_t needed_depth(const float *left, int64_t left_pitch, const float *right,
+                            int64_t pitch, int64_t rows, int64_t depth, int64_t columns)
+{
+    for (int64_t start; depth > 0; depth = start) {
+        truth counts = {0};
+
+        start = (depth - 1) / LANES * LANES;
+        for (int64_t row = 0; row < rows; row++)
+            counts |= *(const real *)(left + row * left_pitch + start) != 0.0F;
+        if (any_lane(counts & first_lanes((int)(depth - start))))
+            break;
+        counts = (truth){0};
+        for (int64_t k = start; k < depth; k++)
+            for (int64_t column = 0; column < columns; column += LANES)
+                counts |= ~(magnitude(*(const real *)(right + k * pitch + column)) < INFINITY);
+        if (any_lane(counts))
+            break;
+    }
+    return depth;
+}
+
 /* All three are scratch, and `result` and `right` share their pitch. */
 SELDOM void multiply(float *restrict result, const float *restrict left, int64_t left_pitch,
                      const float *restrict right, int64_t pitch, int64_t rows, int64_t depth,
                      int64_t columns)
 {
+    depth = needed_depth(left, left_pitch, right, pitch, rows, depth, columns);
     for (int64_t column = 0; column < columns; column += PANEL) {
         int64_t row = 0;
 
