@@ -430,6 +430,16 @@ typedef struct fp_fusion {
     size_t result_count;
     fp_estimate parts, fused;
     double parts_ns, fused_ns;
+
+    /* The rest is for a model from a builder. A generated fusion has the name of its
+     * fp_kernel_function, and the names of the symbolic sizes that this takes. Else NULL. */
+    const char *kernel;
+    const char *const *symbols;
+    size_t symbol_count;
+    /* A named fusion that amounts to one op, with one result, has that op. Else NULL. */
+    const char *op, *params;
+    const fp_value *op_operands;
+    size_t op_operand_count;
 } fp_fusion;
 
 /* Both fill a struct whose `size` is set. Fusions are numbered from 0, in a topological order of
@@ -464,6 +474,17 @@ FP_API fp_status fp_plan_apply(const fp_plan *plan, fp_model **fused, fp_error *
  * $FUSEPLAN_KERNEL_CACHE or else the user's cache folder. */
 FP_API fp_status fp_plan_build_kernels(const fp_plan *plan, const char *path,
                                        const char *source_path, fp_error *error);
+
+/* Runs work(data) once on each of `threads` threads, and returns when all have ended. OpenMP's
+ * GOMP_parallel is one. */
+typedef void fp_team(void (*work)(void *data), void *data, unsigned threads, unsigned flags);
+
+/* What that library exports for each generated fusion, unless the target is ONNX Runtime. The
+ * arguments are the addresses of the fusion's results, those of its operands, then the values of
+ * its symbols. Each tensor has the strides of its type, and no result overlaps another tensor.
+ * `team` may be NULL. An index out of range is FP_ERR_ARGUMENT, sizes that do not fit FP_ERR_SHAPE,
+ * and a CPU that lacks the instructions FP_ERR_UNSUPPORTED. */
+typedef fp_status fp_kernel_function(const int64_t *arguments, fp_team *team, unsigned threads);
 
 typedef enum fp_model_format {
     FP_MODEL_ONNX = 0, /* only of a model that came from ONNX: else FP_ERR_UNSUPPORTED */

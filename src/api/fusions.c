@@ -1,5 +1,7 @@
 /* A plan as numbers and ids. */
 #include "api/call.h"
+#include "api/kernels.h"
+#include "formats/text/fragment.h"
 #include "fusion/custom/kind.h"
 #include "report/plan.h"
 
@@ -92,6 +94,28 @@ static fp_status list_boundary(const fp_plan *plan, const fp_candidate *chosen, 
     return fp_arena_status(&plan->model->arena);
 }
 
+static fp_status name_op(const fp_plan *plan, const fp_proposal *proposal, fp_fusion *fusion)
+{
+    if (!proposal || proposal->node_count != 1 || proposal->nodes->types ||
+        fusion->result_count != 1)
+        return FP_OK;
+
+    const fp_node *node = &proposal->nodes->node;
+    fp_text params = {&plan->model->arena};
+
+    for (uint32_t slot = 0; slot < node->operand_count; slot++)
+        if (node->inputs[slot] != FP_NONE &&
+            node->inputs[slot] >= plan->source->graph->tensors.count)
+            return FP_OK;
+    if (node->params)
+        fp_write_params_text(node->op, node->params, &params);
+    fusion->op = fp_ops[node->op].name;
+    fusion->params = fp_text_string(&params);
+    fusion->op_operands = node->inputs;
+    fusion->op_operand_count = node->operand_count;
+    return fp_text_status(&params);
+}
+
 static fp_status describe(const fp_plan *plan, size_t index)
 {
     const fp_candidate *chosen = &plan->fusion.candidates[plan->fusion.fusions.items[index]];
@@ -105,8 +129,11 @@ static fp_status describe(const fp_plan *plan, size_t index)
     };
 
     FP_TRY(list_nodes(plan, chosen, &fusion));
-    if (plan->source->is_built)
+    if (plan->source->is_built) {
         FP_TRY(list_boundary(plan, chosen, &fusion));
+        FP_TRY(fp_is_generated(chosen) ? fp_describe_function(plan, index, NULL, &fusion)
+                                       : name_op(plan, chosen->proposal, &fusion));
+    }
     plan->described[index] = fp_arena_copy(&plan->model->arena, &fusion, 1, sizeof fusion);
     return plan->described[index] ? FP_OK : FP_ERR_NOMEM;
 }

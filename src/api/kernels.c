@@ -1,3 +1,5 @@
+#include "api/kernels.h"
+
 #include "api/call.h"
 #include "codegen/compile.h"
 #include "passes/rewrite.h"
@@ -11,7 +13,58 @@ static fp_status write_blob(void *context, const fp_sink *sink, fp_error *error)
     return sink->write(sink->context, blob->bytes, blob->size) == 0 ? FP_OK : FP_ERR_IO;
 }
 
-static fp_status collect_kernels(const fp_plan *plan, fp_library *library, fp_error *error)
+static fp_status add_function(const fp_plan *plan, size_t index, fp_library *library,
+                              fp_arena *scratch, fp_fusion *fusion)
+{
+    const fp_candidate *chosen = &plan->fusion.candidates[plan->fusion.fusions.items[index]];
+    fp_exprs *x = plan->fusion.canonical.model->exprs;
+    fp_arena *arena = &plan->model->arena;
+    fp_id_vec symbols, operands = {0};
+    fp_loop_kernel kernel;
+
+    fusion->kernel = fp_arena_format(arena, "fuseplan_kernel_%zu", index);
+    FP_TRY_ALLOC(fusion->kernel);
+    FP_TRY(fp_candidate_kernel(&plan->fusion, chosen, x, scratch, &kernel));
+    FP_TRY(fp_library_add_function(library, &kernel, fusion->kernel, &symbols));
+    FP_TRY(fp_tensors_read(&kernel, arena, &operands));
+
+    const char **names = FP_NEW(arena, const char *, symbols.count);
+
+    FP_TRY_ALLOC(names);
+    for (uint32_t i = 0; i < symbols.count; i++)
+        names[i] = fp_symbol_at(x, fp_as_symbol(x, symbols.items[i]))->name;
+    fusion->symbols = names;
+    fusion->symbol_count = symbols.count;
+    fusion->operands = operands.items;
+    fusion->operand_count = operands.count;
+    return FP_OK;
+}
+
+fp_status fp_describe_function(const fp_plan *plan, size_t index, fp_library *library,
+                               fp_fusion *fusion)
+{
+    fp_arena scratch = fp_arena_make(&plan->model->arena.allocator);
+    fp_library unwanted = fp_library_make(&scratch);
+    fp_status status = add_function(plan, index, library ? library : &unwanted, &scratch, fusion);
+
+    fp_arena_free(&scratch);
+    return status;
+}
+
+static fp_status collect_functions(const fp_plan *plan, fp_library *library, fp_error *error)
+{
+    if (!plan->source->is_built)
+        return fp_fail(error, FP_ERR_UNSUPPORTED,
+                       "the kernels of target '%s' are for a framework's own graph; for a model "
+                       "file, use the target ort",
+                       fp_target_name(plan->fusion.target));
+    for (size_t i = 0; i < plan->fusion.fusions.count; i++)
+        if (fp_is_generated(&plan->fusion.candidates[plan->fusion.fusions.items[i]]))
+            FP_TRY(fp_describe_function(plan, i, library, &(fp_fusion){0}));
+    return FP_OK;
+}
+
+static fp_status collect_operators(const fp_plan *plan, fp_library *library, fp_error *error)
 {
     fp_model *rewritten;
 
@@ -29,11 +82,14 @@ static fp_status build(const fp_plan *plan, const char *path, const char *source
     fp_library library = fp_library_make(arena);
     fp_text source = {arena};
     fp_blob compiled;
+    bool is_onnx = fp_target_writes(plan->fusion.target, FP_WRITES_MICROSOFT);
     fp_isa isa;
 
     FP_TRY(fp_choose_isa(&isa, error));
-    FP_TRY(fp_blame(plan->model, collect_kernels(plan, &library, error), error));
-    FP_TRY(fp_library_source(&library, isa, &source));
+    FP_TRY(fp_blame(plan->model,
+                    (is_onnx ? collect_operators : collect_functions)(plan, &library, error),
+                    error));
+    FP_TRY(fp_library_source(&library, isa, is_onnx, &source));
     if (path)
         FP_TRY(fp_compile(arena, fp_text_string(&source), &compiled, error));
     if (source_path)

@@ -42,6 +42,20 @@ static fp_status add_kernel(fp_library *library, fp_emitter *e)
     return fp_arena_status(library->arena);
 }
 
+fp_status fp_library_add_function(fp_library *library, const fp_loop_kernel *kernel,
+                                  const char *name, fp_id_vec *symbols)
+{
+    fp_emitter e = {kernel, &(fp_text){kernel->arena}};
+    uint32_t buffers = 0;
+
+    FP_TRY(add_kernel(library, &e));
+    for (uint32_t id = 0; id < kernel->buffers.count; id++)
+        buffers += kernel->buffers.items[id].tensor != FP_NONE;
+    fp_text_format(&library->operators, "FUNCTION(%s, kernel%u, %u)\n", name, e.number, buffers);
+    *symbols = e.symbols;
+    return fp_arena_status(library->arena);
+}
+
 /* ---- Custom operators ------------------------------------------------------------------------ */
 
 fp_status fp_tensors_read(const fp_loop_kernel *kernel, fp_arena *arena, fp_id_vec *tensors)
@@ -183,7 +197,7 @@ static void write_operators(const fp_library *library, fp_text *out)
         domain ? domain : "");
 }
 
-fp_status fp_library_source(const fp_library *library, fp_isa isa, fp_text *out)
+fp_status fp_library_source(const fp_library *library, fp_isa isa, bool is_onnx, fp_text *out)
 {
     static const char *const macros[] = {"FOR_BASELINE", "FOR_AVX2", "FOR_AVX512"};
     static const char *const runtime[] = {FP_RUNTIME_LAUNCH, FP_RUNTIME_TARGET, FP_RUNTIME_VECTORS,
@@ -198,7 +212,10 @@ fp_status fp_library_source(const fp_library *library, fp_isa isa, fp_text *out)
         fp_text_format(out, "\n%s", runtime[i]);
     fp_text_format(out, "\n/* ==== The model's kernels ==== */\n%s\nEND_OF_KERNELS\n\n",
                    fp_text_string(&library->kernels));
-    write_operators(library, out);
+    if (is_onnx)
+        write_operators(library, out);
+    else
+        fp_text_format(out, "%s\n%s", FP_RUNTIME_CALLS, fp_text_string(&library->operators));
     FP_TRY(fp_arena_status(library->arena));
     return fp_text_status(out);
 }

@@ -11,7 +11,7 @@ typedef struct {
     fp_text kernels;
     fp_pool variants; /* what tells the operators apart */
     FP_VEC(const char *) names;
-    fp_text operators;
+    fp_text operators; /* or the functions */
 } fp_library;
 
 fp_library fp_library_make(fp_arena *arena);
@@ -36,8 +36,13 @@ fp_status fp_library_add_operator(fp_library *library, const fp_loop_kernel *ker
  * that they do, so a model never runs another's kernels, and one session can load several. */
 const char *fp_library_domain(const fp_library *library);
 
+/* Adds a plain function of that name. `symbols` are the sizes that it takes, in the kernel's arena.
+ */
+fp_status fp_library_add_function(fp_library *library, const fp_loop_kernel *kernel,
+                                  const char *name, fp_id_vec *symbols);
+
 typedef enum { FP_ISA_BASELINE, FP_ISA_AVX2, FP_ISA_AVX512, FP_ISA_COUNT } fp_isa;
 
-fp_status fp_library_source(const fp_library *library, fp_isa isa, fp_text *out);
+fp_status fp_library_source(const fp_library *library, fp_isa isa, bool is_onnx, fp_text *out);
 
 #endif

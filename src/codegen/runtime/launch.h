@@ -13,7 +13,9 @@
 #define SELDOM static __attribute__((noinline, unused))
 #define EXPORT __attribute__((visibility("default")))
 
-enum { DONE, NO_MEMORY, BAD_INDEX, BAD_SHAPE, BAD_CPU };
+/* Each has the number of an fp_status. */
+enum { DONE = 0, NO_MEMORY = 1, BAD_INDEX = 2, BAD_SHAPE = 6, BAD_CPU = 9 };
+enum { MOST_TENSORS = 128 };
 
 #define TRY(call)                                                                                  \
     do {                                                                                           \
@@ -76,6 +78,7 @@ INLINE void release(void **block)
 typedef struct {
     void (*run)(void *context, void (*task)(void *data, size_t index), size_t count, void *data);
     void *context;
+    int64_t size; /* 0 when it is not known */
 } pool;
 
 typedef int kernel_function(const int64_t *size, void *const *buffers, const pool *threads);
@@ -138,17 +141,16 @@ SELDOM void run_task(void *data, size_t index)
         __atomic_store_n(&j->outcome, outcome, __ATOMIC_RELAXED);
 }
 
-SELDOM int64_t most_tasks(void)
+SELDOM int64_t count_processors(void)
 {
     static int64_t known;
-    int64_t tasks = __atomic_load_n(&known, __ATOMIC_RELAXED);
+    int64_t count = __atomic_load_n(&known, __ATOMIC_RELAXED);
 
-    if (tasks == 0) {
-        /* More than there are threads, so that a slow one holds up little. */
-        tasks = 4 * most(1, sysconf(_SC_NPROCESSORS_ONLN));
-        __atomic_store_n(&known, tasks, __ATOMIC_RELAXED);
+    if (count == 0) {
+        count = most(1, sysconf(_SC_NPROCESSORS_ONLN));
+        __atomic_store_n(&known, count, __ATOMIC_RELAXED);
     }
-    return tasks;
+    return count;
 }
 
 SELDOM int launch(const pool *threads, const int64_t *size, void *const *buffers, const nest *loops)
@@ -161,8 +163,10 @@ SELDOM int launch(const pool *threads, const int64_t *size, void *const *buffers
             return DONE;
         j.units *= loops->extents[loop];
     }
+    /* More tasks than threads, so that a slow thread holds up little. */
     if (threads)
-        j.tasks = least(most_tasks(), j.units / blocks_of(TASK_WORK, most(1, loops->work)));
+        j.tasks = least(4 * (threads->size ? threads->size : count_processors()),
+                        j.units / blocks_of(TASK_WORK, most(1, loops->work)));
     if (loops->stays_whole && j.units / loops->extents[loops->depth - 1] >= j.tasks / 2) {
         j.unit = loops->extents[loops->depth - 1];
         j.units /= j.unit;

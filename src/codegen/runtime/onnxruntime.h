@@ -48,7 +48,7 @@ struct custom_op {
     api_entry InferOutputShapeFn, GetStartVersion, GetEndVersion;
 };
 
-enum { MOST_AXES = 16, MOST_TENSORS = 128 };
+enum { MOST_AXES = 16 };
 
 typedef struct {
     size_t rank;
@@ -146,7 +146,7 @@ static status *compute(void *kernel, void *context)
         PASS_ON(API(GetTensorMutableData, void *, void **)(value, &buffers[i]));
     }
 
-    int outcome = op->kernel(size, buffers, &(pool){run_in_session, &threads});
+    int outcome = op->kernel(size, buffers, &(pool){run_in_session, &threads, 0});
 
     return threads.failure ? threads.failure : failure_of(outcome);
 }
