@@ -119,11 +119,12 @@ typedef enum {
     FP_OPEN_LOOP,    /* `loop` */
     FP_OPEN_VECTORS, /* `loop`, a vector at a time */
     FP_OPEN_ROWS,    /* each row of the block */
-    FP_OPEN_ONCE,    /* unless the block before had the same outer variables */
+    FP_OPEN_ONCE,    /* unless the step before had the same right operand for the product `value` */
     FP_CLOSE,
     FP_TRANSPOSE,    /* `matrix`, from `source` to `access` */
     FP_CLEAR_MARGIN, /* of the right operand of the product `value` */
-    FP_MULTIPLY,     /* the product `value` */
+    FP_LOOK_AHEAD,   /* has the product `value` fetch `matrix` as it is one step of `loop` on */
+    FP_MULTIPLY,     /* the product `value`, with its left operand at `source` */
 } fp_statement_kind;
 
 typedef struct {
@@ -144,7 +145,8 @@ typedef FP_VEC(fp_statement) fp_statements;
 typedef struct {
     fp_loops outer;
     uint32_t block; /* the last outer loop goes this many at a time; 0 for one by one */
-    bool has_products;
+    /* With products: how many of the last outer loops leave their right operands as they are. */
+    uint32_t steady_loops;
     fp_expr work; /* vector instructions times lanes, for one step */
     fp_statements body;
 } fp_nest;
@@ -161,9 +163,10 @@ typedef struct {
     fp_arena *arena;
     fp_group group;
 
-    const char *obstacle; /* why the group has no kernel; then nothing below is complete */
-    uint32_t culprit;     /* the node at fault, or FP_NONE */
-    bool is_slow;         /* part of it works lane by lane */
+    const char *obstacle;  /* why the group has no kernel; then nothing below is complete */
+    uint32_t culprit;      /* the node at fault, or FP_NONE */
+    bool is_slow;          /* part of it works lane by lane */
+    fp_expr rows_per_copy; /* of a lone product: how many share a right operand. Else unknown. */
 
     FP_VEC(fp_buffer) buffers;
     FP_VEC(fp_variable) variables;

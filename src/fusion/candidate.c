@@ -113,7 +113,8 @@ fp_status fp_assess(fp_planner *planner, const fp_kernel *kernel, fp_candidate *
         candidate->refusal = FP_REFUSE(NO_GAIN, FP_NONE, NULL);
     if (candidate->refusal.reason == FP_ACCEPTED && is_slow)
         candidate->refusal =
-            FP_REFUSE(NO_GAIN, FP_NONE, "its generated kernel would work element by element");
+            FP_REFUSE(NO_GAIN, FP_NONE,
+                      "its generated kernel would work element by element, or on too few rows");
     return FP_OK;
 }
 

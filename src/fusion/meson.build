@@ -10,6 +10,7 @@ sources += files(
   'flow.c',
   'generated/claims.c',
   'generated/generated.c',
+  'generated/products.c',
   'generic/clusters.c',
   'generic/enumerate.c',
   'generic/exclusive.c',

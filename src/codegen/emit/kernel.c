@@ -17,7 +17,7 @@ static bool uses_buffer(const fp_loop_kernel *k, const fp_nest *nest, uint32_t b
         if ((statement->access.at && statement->access.buffer == buffer) ||
             (statement->source.at && statement->source.buffer == buffer))
             return true;
-        if (statement->kind == FP_MULTIPLY && k->products.items[statement->value].result == buffer)
+        if (statement->kind == FP_MULTIPLY && k->products.items[statement->value].right == buffer)
             return true;
     }
     return false;
@@ -45,6 +45,9 @@ static void emit_nest(fp_emitter *e, uint32_t index)
                           buffer->role == FP_BUFFER_OPERAND ? "const " : "",
                           element_type(buffer->dtype), id, fp_buffer_slot(k, id));
     }
+    for (uint32_t i = 0; i < nest->body.count; i++)
+        if (nest->body.items[i].kind == FP_MULTIPLY)
+            fp_print_line(e, "lookahead ahead%u = {0};", nest->body.items[i].value);
     fp_print_line(e, "");
     fp_print_line(e, "for (steps step = *share; step.left > 0; advance(&step, %u)) {",
                   nest->outer.count);
@@ -68,7 +71,7 @@ static void emit_launch(fp_emitter *e, uint32_t index, const char *buffers)
         fp_print(e, is_blocked ? "%sblocks_of(%E, %u)" : "%s%E", i ? ", " : "",
                  nest->outer.items[i].extent, nest->block);
     }
-    fp_print(e, "}, %E, %u}));", nest->work, (unsigned)nest->has_products);
+    fp_print(e, "}, %E, %u}));", nest->work, nest->steady_loops);
 }
 
 /* Returns the name of the array that holds all buffers. */

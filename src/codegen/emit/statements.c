@@ -149,7 +149,8 @@ static void open_loop(writer *w, const fp_statement *statement)
     w->enclosing[w->depth].open = w->open;
     w->enclosing[w->depth++].is_vector = statement->kind == FP_OPEN_VECTORS;
     if (statement->kind == FP_OPEN_ONCE) {
-        fp_print_line(e, "if (step.is_first || begin == 0) {");
+        fp_print_line(e, "if (starts_anew(&step, %u, %u)) {", w->nest->outer.count,
+                      w->nest->steady_loops);
     } else if (statement->kind == FP_OPEN_ROWS) {
         w->open |= fp_only_variable(FP_ROW_IN_BLOCK) | fp_only_variable(w->blocked);
         fp_print_line(e, "for (int64_t row = 0; row < count; row++) {");
@@ -195,17 +196,26 @@ static void print_transpose(const writer *w, const fp_statement *statement)
     fp_print(w->e, ");");
 }
 
-static void print_product(fp_emitter *e, const fp_statement *statement)
+static void print_product(const writer *w, const fp_statement *statement)
 {
+    fp_emitter *e = w->e;
     const fp_block_product *p = &e->kernel->products.items[statement->value];
     fp_expr pitch = fp_pitch_of(e->kernel->group.x, p->width);
 
-    if (statement->kind == FP_CLEAR_MARGIN)
+    if (statement->kind == FP_CLEAR_MARGIN) {
         fp_print_line(e, "clear_margin(%B, %E, %E, %E);", p->right, pitch, p->depth, p->width);
-    else
-        fp_print_line(e, "multiply(%B, %B, %E, %B, %E, count, %E, %E);", p->result, p->left,
-                      fp_pitch_of(e->kernel->group.x, p->depth), p->right, pitch, p->depth,
-                      p->width);
+    } else if (statement->kind == FP_LOOK_AHEAD) {
+        fp_print_line(e, "ahead%u = look_ahead(", statement->value);
+        print_address(w, statement->source);
+        fp_print(e, ", %E, %E, %E, %E);",
+                 fp_step_of(statement->source.at, statement->loop.variable),
+                 statement->matrix.source_pitch, statement->matrix.rows, statement->matrix.columns);
+    } else {
+        fp_print_line(e, "multiply(%B, ", p->result);
+        print_address(w, statement->source);
+        fp_print(e, ", %E, %B, %E, count, %E, %E, &ahead%u);", statement->matrix.source_pitch,
+                 p->right, pitch, p->depth, p->width, statement->value);
+    }
 }
 
 static void print_fold(fp_emitter *e, const fp_statement *statement)
@@ -255,8 +265,9 @@ static void print_statement(writer *w, const fp_statement *statement)
         print_transpose(w, statement);
         break;
     case FP_CLEAR_MARGIN:
+    case FP_LOOK_AHEAD:
     case FP_MULTIPLY:
-        print_product(w->e, statement);
+        print_product(w, statement);
         break;
     }
 }

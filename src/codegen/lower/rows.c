@@ -99,18 +99,21 @@ static bool fill(fp_lowering *l, const fp_array *operand, const fp_index_tuple *
     return true;
 }
 
-/* The one loop that steps through the product's rows and through nothing else, or FP_NONE. */
+/* The innermost loop through the product's rows, which must step through nothing else; or FP_NONE.
+ */
 static uint32_t row_variable_of(const fp_lowering *l, const fp_index_tuple *index, int row_axis)
 {
     const fp_affine *row = index->at[row_axis];
+    uint32_t found = FP_NONE;
 
-    if (row->count != 1 ||
-        l->kernel->variables.items[row->strides[0].variable].role != FP_VARIABLE_OUTER)
-        return FP_NONE;
-    for (int axis = 0; axis < row_axis; axis++)
-        if (fp_position_uses(l, index->at[axis]) & fp_only_variable(row->strides[0].variable))
+    for (uint32_t i = 0; i < row->count; i++)
+        if (l->kernel->variables.items[row->strides[i].variable].role == FP_VARIABLE_OUTER &&
+            (found == FP_NONE || row->strides[i].step == FP_ONE))
+            found = row->strides[i].variable;
+    for (int axis = 0; axis < row_axis && found != FP_NONE; axis++)
+        if (fp_position_uses(l, index->at[axis]) & fp_only_variable(found))
             return FP_NONE;
-    return row->strides[0].variable;
+    return found;
 }
 
 static bool is_one_run(fp_stores stores)

@@ -105,14 +105,24 @@ INLINE void advance(steps *step, int depth)
     }
 }
 
+/* Whether this is a thread's first step, or the last `steady` loops have just started again. */
+INLINE int starts_anew(const steps *step, int depth, int steady)
+{
+    int64_t done = 0;
+
+    for (int loop = depth - steady; loop < depth; loop++)
+        done |= step->at[loop];
+    return step->is_first || done == 0;
+}
+
 typedef int nest_function(const int64_t *restrict size, void *const *buffers, const steps *share);
 
 typedef struct {
     nest_function *function;
     int depth;
     int64_t extents[MOST_LOOPS];
-    int64_t work;    /* of one step, in instructions times lanes */
-    int stays_whole; /* a thread does best with whole runs of the last loop */
+    int64_t work; /* of one step, in instructions times lanes */
+    int steady;   /* a thread does best with whole runs of this many last loops */
 } nest;
 
 typedef struct {
@@ -167,9 +177,11 @@ SELDOM int launch(const pool *threads, const int64_t *size, void *const *buffers
     if (threads)
         j.tasks = least(4 * (threads->size ? threads->size : count_processors()),
                         j.units / blocks_of(TASK_WORK, most(1, loops->work)));
-    if (loops->stays_whole && j.units / loops->extents[loops->depth - 1] >= j.tasks / 2) {
-        j.unit = loops->extents[loops->depth - 1];
-        j.units /= j.unit;
+    for (int loop = loops->depth; loop-- > loops->depth - loops->steady;) {
+        if (j.units / loops->extents[loop] < j.tasks / 2)
+            break;
+        j.unit *= loops->extents[loop];
+        j.units /= loops->extents[loop];
     }
     j.tasks = most(1, least(j.tasks, j.units));
     if (j.tasks == 1)

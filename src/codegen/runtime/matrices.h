@@ -57,7 +57,7 @@ SELDOM void transpose(float *restrict to, int64_t to_pitch, const float *restric
 /* A product works on panels two vectors wide, with as many rows as the registers hold. */
 enum { PANEL = 2 * LANES };
 #if defined(FOR_AVX512) || defined(__aarch64__)
-enum { PANEL_ROWS = 12 };
+enum { PANEL_ROWS = 8 };
 #else
 enum { PANEL_ROWS = 6 };
 #endif
@@ -71,27 +71,59 @@ SELDOM void clear_margin(float *matrix, int64_t pitch, int64_t rows, int64_t col
         memset(matrix + row * pitch + columns, 0, margin * sizeof *matrix);
 }
 
-INLINE void multiply_panel(float *result, const float *left, int64_t left_pitch, const float *right,
-                           int64_t pitch, int64_t depth, int rows)
+/* A matrix that is fetched into the cache line by line, in bytes. Zero has nothing left. */
+typedef struct {
+    uintptr_t row, pitch;
+    int64_t rows, length, done;
+} lookahead;
+
+/* The matrix starts `later` elements after `now`, maybe past the end of its tensor. */
+INLINE lookahead look_ahead(const float *now, int64_t later, int64_t pitch, int64_t rows,
+                            int64_t columns)
 {
+    return (lookahead){(uintptr_t)now + (uintptr_t)later * sizeof *now,
+                       (uintptr_t)pitch * sizeof *now, rows, columns * (int64_t)sizeof *now, 0};
+}
+
+INLINE void fetch_line(lookahead *ahead)
+{
+    if (ahead->rows <= 0)
+        return;
+    __builtin_prefetch((const void *)(ahead->row + (uintptr_t)ahead->done), 0, 2);
+    ahead->done += 64;
+    if (ahead->done >= ahead->length)
+        *ahead =
+            (lookahead){ahead->row + ahead->pitch, ahead->pitch, ahead->rows - 1, ahead->length, 0};
+}
+
+INLINE void multiply_panel(float *result, const float *left, int64_t left_pitch, const float *right,
+                           int64_t pitch, int64_t depth, int rows, lookahead *ahead)
+{
+    /* At this rate a hundred rows fetch as much as they are multiplied by. */
+    enum { STEPS_PER_FETCH = 96 * 16 / (PANEL_ROWS * PANEL) };
     real sums[PANEL_ROWS][2];
 
-#pragma GCC unroll 12
+#pragma GCC unroll 8
     for (int i = 0; i < rows; i++)
         sums[i][0] = sums[i][1] = all(0);
-    for (int64_t k = 0; k < depth; k++) {
-        const real *across = (const real *)(right + k * pitch);
-        real first = across[0], second = across[1];
+    for (int64_t k = 0; k < depth;) {
+        int64_t end = ahead->rows > 0 ? least(depth, k + STEPS_PER_FETCH) : depth;
 
-#pragma GCC unroll 12
-        for (int i = 0; i < rows; i++) {
-            real factor = all(left[i * left_pitch + k]);
+        fetch_line(ahead);
+        for (; k < end; k++) {
+            const real *across = (const real *)(right + k * pitch);
+            real first = across[0], second = across[1];
 
-            sums[i][0] = multiply_add(factor, first, sums[i][0]);
-            sums[i][1] = multiply_add(factor, second, sums[i][1]);
+#pragma GCC unroll 8
+            for (int i = 0; i < rows; i++) {
+                real factor = all(left[i * left_pitch + k]);
+
+                sums[i][0] = multiply_add(factor, first, sums[i][0]);
+                sums[i][1] = multiply_add(factor, second, sums[i][1]);
+            }
         }
     }
-#pragma GCC unroll 12
+#pragma GCC unroll 8
     for (int i = 0; i < rows; i++) {
         ((real *)(result + i * pitch))[0] = sums[i][0];
         ((real *)(result + i * pitch))[1] = sums[i][1];
@@ -116,9 +148,12 @@ INLINE int64_t needed_depth(const float *left, int64_t left_pitch, const float *
         truth counts = {0};
 
         start = (depth - 1) / LANES * LANES;
+
+        int n = (int)(depth - start);
+
         for (int64_t row = 0; row < rows; row++)
-            counts |= *(const real *)(left + row * left_pitch + start) != 0.0F;
-        if (any_lane(counts & first_lanes((int)(depth - start))))
+            counts |= load_f32(left + row * left_pitch + start, 1, n) != 0.0F;
+        if (any_lane(counts & first_lanes(n)))
             break;
         counts = (truth){0};
         for (int64_t k = start; k < depth; k++)
@@ -130,10 +165,10 @@ INLINE int64_t needed_depth(const float *left, int64_t left_pitch, const float *
     return depth;
 }
 
-/* All three are scratch, and `result` and `right` share their pitch. */
+/* `result` and `right` are scratch, and share their pitch. */
 SELDOM void multiply(float *restrict result, const float *restrict left, int64_t left_pitch,
                      const float *restrict right, int64_t pitch, int64_t rows, int64_t depth,
-                     int64_t columns)
+                     int64_t columns, lookahead *restrict ahead)
 {
     depth = needed_depth(left, left_pitch, right, pitch, rows, depth, columns);
     for (int64_t column = 0; column < columns; column += PANEL) {
@@ -142,7 +177,7 @@ SELDOM void multiply(float *restrict result, const float *restrict left, int64_t
 #define MULTIPLY_ROWS(count)                                                                       \
     for (; row + (count) <= rows; row += (count))                                                  \
         multiply_panel(result + row * pitch + column, left + row * left_pitch, left_pitch,         \
-                       right + column, pitch, depth, count);
+                       right + column, pitch, depth, count, ahead);
 
         /* Eight rows left go better as two fours than as six and two. */
         if (rows % PANEL_ROWS != 2 || rows == 2) {

@@ -11,17 +11,7 @@ static void add(fp_scheduler *s, fp_statement statement)
     fp_add_statement(s, &s->nest.body, statement);
 }
 
-static bool search_stores(fp_scheduler *s, fp_stores stores)
-{
-    fp_sweep_targets targets = {0};
-
-    if (fp_targets_of(s, stores, &targets))
-        fp_search(s, &targets, true);
-    return !s->kernel->obstacle;
-}
-
-/* Makes that outer loop the last, to be done in blocks. */
-static void block_on(fp_scheduler *s, uint32_t variable, uint32_t block)
+void fp_block_on(fp_scheduler *s, uint32_t variable, uint32_t block)
 {
     fp_loops *outer = &s->nest.outer;
 
@@ -36,7 +26,7 @@ static void block_on(fp_scheduler *s, uint32_t variable, uint32_t block)
     s->nest.block = block;
 }
 
-static fp_expr schedule_block_rows(fp_scheduler *s, fp_stores stores, const fp_loops *row)
+fp_expr fp_schedule_block_rows(fp_scheduler *s, fp_stores stores, const fp_loops *row)
 {
     add(s, (fp_statement){FP_OPEN_ROWS});
 
@@ -45,91 +35,6 @@ static fp_expr schedule_block_rows(fp_scheduler *s, fp_stores stores, const fp_l
     add(s, (fp_statement){FP_CLOSE});
     return fp_scale(s->x, s->nest.block, work);
 }
-
-/* ---- Nests with products --------------------------------------------------------------------- */
-
-/* Appends those that the stores need, each after those that it needs. */
-static void find_products(fp_scheduler *s, fp_stores stores, fp_id_vec *products)
-{
-    fp_loop_kernel *k = s->kernel;
-
-    for (uint32_t p = 0; p < k->products.count && search_stores(s, stores); p++) {
-        bool is_read = false;
-
-        for (uint32_t i = s->store_count; i < s->accesses.count; i++)
-            is_read |= s->accesses.items[i].buffer == k->products.items[p].result;
-        if (!is_read || fp_find_id(FP_IDS(*products), p) != FP_NONE)
-            continue;
-        find_products(s, k->products.items[p].left_stores, products);
-        fp_has_room(k, FP_PUSH(k->arena, products, p));
-    }
-}
-
-static int merit_of(fp_scheduler *s, fp_store store)
-{
-    search_stores(s, (fp_stores){&store, 1});
-    return fp_choose_vector_loop(s, &store.inner);
-}
-
-/* Keys come row by row, but are multiplied column by column: so they are transposed on the way. */
-static void schedule_right_operand(fp_scheduler *s, uint32_t id)
-{
-    fp_loop_kernel *k = s->kernel;
-    fp_block_product product = k->products.items[id];
-    fp_stores stores = product.right_stores;
-    fp_store turned = stores.items[0];
-    fp_id_vec inner_products = {0};
-
-    find_products(s, stores, &inner_products);
-    if (inner_products.count > 0)
-        fp_obstruct(k, "a matmul in it is the right operand of another");
-    turned.access.at = turned.turned;
-    if (merit_of(s, turned) <= merit_of(s, stores.items[0])) {
-        fp_schedule_phase(s, stores, NULL);
-    } else if (fp_has_room(k, FP_VEC_DETACH(k->arena, &stores))) {
-        static const fp_affine origin = {FP_NOUGHT};
-        fp_expr pitch = fp_pitch_of(s->x, product.depth);
-        uint32_t buffer = fp_add_scratch(k, product.width, pitch, false);
-
-        for (uint32_t i = 0; i < stores.count; i++)
-            stores.items[i].access = (fp_access){stores.items[i].turned, buffer};
-        if (!k->obstacle)
-            fp_schedule_phase(s, stores, NULL);
-        add(s,
-            (fp_statement){
-                FP_TRANSPOSE, .access = {&origin, product.right}, .source = {&origin, buffer},
-                .matrix = {product.width, product.depth, pitch, fp_pitch_of(s->x, product.width)}});
-    }
-    add(s, (fp_statement){FP_CLEAR_MARGIN, id});
-}
-
-static void schedule_products(fp_scheduler *s, fp_stores stores, fp_ids products)
-{
-    fp_loop_kernel *k = s->kernel;
-    uint32_t row = k->products.items[products.items[0]].row_variable;
-    fp_expr work = FP_NOUGHT;
-
-    s->nest.has_products = true;
-    block_on(s, row, FP_PRODUCT_ROWS);
-    for (uint32_t i = 0; i < products.count; i++) {
-        if (k->products.items[products.items[i]].row_variable != row)
-            fp_obstruct(k, "its matmuls run over different rows");
-        add(s, (fp_statement){FP_OPEN_ONCE});
-        schedule_right_operand(s, products.items[i]);
-        add(s, (fp_statement){FP_CLOSE});
-    }
-    for (uint32_t i = 0; i < products.count; i++) {
-        fp_block_product product = k->products.items[products.items[i]];
-
-        work = fp_add(s->x, work, schedule_block_rows(s, product.left_stores, NULL));
-        work = fp_add(s->x, work,
-                      fp_scale(s->x, FP_PRODUCT_ROWS, fp_mul(s->x, product.depth, product.width)));
-        add(s, (fp_statement){FP_MULTIPLY, products.items[i]});
-    }
-    s->nest.work = fp_add(s->x, work, schedule_block_rows(s, stores, NULL));
-}
-
-/* ---- Other nests ----------------------------------------------------------------------------- */
 
 /* An outer variable along which lie the neighbours of an access that jumps along `along`. */
 static uint32_t find_tiled(const fp_scheduler *s, fp_variables along)
@@ -150,8 +55,8 @@ static uint32_t find_tiled(const fp_scheduler *s, fp_variables along)
 
 static void schedule_tiles(fp_scheduler *s, fp_stores stores, const fp_loops *row)
 {
-    block_on(s, s->tiled, FP_TILE_ROWS);
-    s->nest.work = schedule_block_rows(s, stores, row);
+    fp_block_on(s, s->tiled, FP_TILE_ROWS);
+    s->nest.work = fp_schedule_block_rows(s, stores, row);
     fp_add_statements(s, &s->before, s->nest.body);
     fp_add_statements(s, &s->before, s->after);
     s->nest.body = s->before;
@@ -211,11 +116,11 @@ static void schedule_nest(fp_scheduler *s, fp_stores stores)
     s->nest_number = ++s->clock;
     s->tiled = FP_NONE;
     s->before = s->after = (fp_statements){0};
-    find_products(s, stores, &products);
-    if (!search_stores(s, stores))
+    fp_find_products(s, stores, &products);
+    if (!fp_search_stores(s, stores))
         return;
     if (products.count > 0)
-        schedule_products(s, stores, FP_IDS(products));
+        fp_schedule_products(s, stores, FP_IDS(products));
     else if (is_elementwise(s->kernel, stores.items))
         schedule_elements(s, stores);
     else

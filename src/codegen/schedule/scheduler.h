@@ -54,6 +54,8 @@ uint32_t fp_inputs_of(const fp_loop_kernel *kernel, uint32_t value,
 /* Lists the values that the targets need, and their accesses. It looks into folds only if `deep`.
  */
 void fp_search(fp_scheduler *s, const fp_sweep_targets *targets, bool deep);
+/* A deep search. False after an obstacle. */
+bool fp_search_stores(fp_scheduler *s, fp_stores stores);
 
 /* ---- arrange.c: these judge by the accesses of the last search ------------------------------- */
 
@@ -76,6 +78,19 @@ void fp_add_statements(fp_scheduler *s, fp_statements *to, fp_statements more);
  * Returns their work. */
 fp_expr fp_schedule_phase(fp_scheduler *s, fp_stores stores, const fp_loops *row);
 bool fp_targets_of(fp_scheduler *s, fp_stores stores, fp_sweep_targets *targets);
+
+/* ---- nests.c --------------------------------------------------------------------------------- */
+
+/* Makes that outer loop the last, to be done in blocks. */
+void fp_block_on(fp_scheduler *s, uint32_t variable, uint32_t block);
+/* A phase for each row of the block. */
+fp_expr fp_schedule_block_rows(fp_scheduler *s, fp_stores stores, const fp_loops *row);
+
+/* ---- products.c ------------------------------------------------------------------------------ */
+
+/* Appends those that the stores need, each after those that it needs. */
+void fp_find_products(fp_scheduler *s, fp_stores stores, fp_id_vec *products);
+void fp_schedule_products(fp_scheduler *s, fp_stores stores, fp_ids products);
 
 /* ---- prefetch.c ------------------------------------------------------------------------------ */
 

@@ -58,3 +58,12 @@ void fp_search(fp_scheduler *s, const fp_sweep_targets *targets, bool deep)
               deep);
     }
 }
+
+bool fp_search_stores(fp_scheduler *s, fp_stores stores)
+{
+    fp_sweep_targets targets = {0};
+
+    if (fp_targets_of(s, stores, &targets))
+        fp_search(s, &targets, true);
+    return !s->kernel->obstacle;
+}

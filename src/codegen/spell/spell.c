@@ -110,38 +110,11 @@ void fp_spell_result(fp_speller *s, uint32_t slot, const fp_array *array)
     define(s, s->node->outputs[slot], fp_reshape(s->b, array, &shape));
 }
 
-static const fp_array *transposed_if(fp_arrays *b, const fp_array *array, bool wanted)
-{
-    int perm[FP_MAX_RANK], rank = array->shape.rank;
-
-    if (!wanted || rank < 2)
-        return array;
-    for (int axis = 0; axis < rank; axis++)
-        perm[axis] = axis < rank - 2 ? axis : 2 * rank - 3 - axis;
-    return fp_permute(b, array, perm);
-}
-
-static const fp_array *spell_product(fp_speller *s)
-{
-    const fp_matmul_params *params = s->node->params;
-    fp_arrays *b = s->b;
-
-    if (s->node->op != FP_OP_MATMUL || params->trans_batch_a || params->trans_batch_b ||
-        params->activation != FP_OP_OPAQUE)
-        return NULL;
-
-    const fp_array *product =
-        fp_multiply(b, transposed_if(b, fp_array_at(s, 0), params->trans_a),
-                    transposed_if(b, fp_array_at(s, 1), params->trans_b), &s->shape);
-
-    return params->alpha == 1 ? product : FP_MAP2(b, MUL, product, fp_real(b, params->alpha));
-}
-
 static void spell_node(fp_speller *s)
 {
     static const fp_array *(*const rules[])(fp_speller *) = {
         fp_spell_elementwise, fp_spell_activation, fp_spell_move,
-        fp_spell_rows,        fp_spell_loss,       spell_product,
+        fp_spell_rows,        fp_spell_loss,       fp_spell_product,
     };
     const fp_tensor *first = fp_output(s->group->graph, s->node, 0);
     const fp_array *result = NULL;

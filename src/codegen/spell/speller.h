@@ -42,6 +42,8 @@ const fp_array *fp_spell_move(fp_speller *s);
 /* rows.c */
 const fp_array *fp_spell_rows(fp_speller *s);
 const fp_array *fp_log_softmax(fp_arrays *b, const fp_array *array, fp_axes axes);
+/* products.c */
+const fp_array *fp_spell_product(fp_speller *s);
 /* loss.c */
 const fp_array *fp_spell_loss(fp_speller *s);
 

@@ -1,9 +1,5 @@
 #include "fusion/generated/generated.h"
 
-#include <string.h>
-
-#include "fusion/generic/fit.h"
-
 /* Of the flow's boundary. `x` is the planner's expressions, or a fork of them. */
 static fp_status make_kernel(const fp_planner *planner, fp_exprs *x, fp_arena *arena,
                              fp_loop_kernel *kernel)
@@ -58,6 +54,17 @@ fp_refusal fp_may_generate(const fp_planner *planner, uint32_t node)
     return FP_ACCEPT;
 }
 
+/* A product first copies its right operand, and only many rows pay for that. */
+static bool has_few_rows(fp_planner *planner, const fp_loop_kernel *kernel)
+{
+    uint64_t rows;
+
+    return fp_is_known(kernel->rows_per_copy) &&
+           fp_as_count(planner->x,
+                       fp_substitute(planner->x, &planner->sizes, kernel->rows_per_copy), &rows) &&
+           rows < FP_PRODUCT_ROWS;
+}
+
 fp_status fp_check_generated(fp_planner *planner, fp_refusal *refusal, bool *is_slow)
 {
     fp_ids members = planner->flow.boundary.members;
@@ -73,53 +80,8 @@ fp_status fp_check_generated(fp_planner *planner, fp_refusal *refusal, bool *is_
     }
     FP_TRY(try_kernel(planner, &kernel));
     *refusal = kernel.obstacle ? FP_REFUSE(GENERATOR, FP_NONE, kernel.obstacle) : FP_ACCEPT;
-    *is_slow = kernel.is_slow;
+    *is_slow = kernel.is_slow || has_few_rows(planner, &kernel);
     return FP_OK;
-}
-
-/* Whether the node only prepares reals for the members of the flow's boundary. */
-static bool only_prepares(const fp_planner *planner, uint32_t node)
-{
-    const fp_node *n = &planner->graph->nodes.items[node];
-    fp_ids consumers = fp_list(planner->flow.dag.consumers, node);
-
-    for (uint32_t i = 0; i < consumers.count; i++)
-        if (!fp_is_member(&planner->flow, consumers.items[i]))
-            return false;
-    return !fp_is_member(&planner->flow, node) && !planner->flow.nodes[node].always_exits &&
-           fp_op_is(n->op, FP_TRAIT_MAP | FP_TRAIT_MOVE | FP_TRAIT_VIEW) &&
-           fp_check_fusable(planner, node).reason == FP_ACCEPTED &&
-           fp_output(planner->graph, n, 0)->type->dtype == FP_DTYPE_F32;
-}
-
-/* Attention copies its operands to scratch anyway, so it can work in their biases, splits and
- * rotations for next to nothing. */
-static fp_status offer_with_preparation(fp_planner *planner, fp_candidate core)
-{
-    enum { MAX_MEMBERS = 96 };
-    uint32_t members[MAX_MEMBERS], count = core.member_count;
-
-    if (count > MAX_MEMBERS)
-        return FP_OK;
-    memcpy(members, core.members, count * sizeof *members);
-    FP_TRY(fp_find_boundary(&planner->flow, (fp_ids){members, count}));
-    for (uint32_t m = 0; m < count; m++) {
-        fp_ids producers = fp_list(planner->flow.dag.producers, members[m]);
-
-        for (uint32_t i = 0; i < producers.count && count < MAX_MEMBERS; i++) {
-            if (!only_prepares(planner, producers.items[i]))
-                continue;
-            members[count++] = producers.items[i];
-            FP_TRY(fp_find_boundary(&planner->flow, (fp_ids){members, count}));
-        }
-    }
-
-    fp_candidate grown = {core.kind, core.proposal, members, count};
-
-    FP_TRY(fp_check_convex(&planner->flow, FP_CONVEXITY_STEPS, &grown.refusal));
-    if (count > core.member_count && grown.refusal.reason == FP_ACCEPTED)
-        FP_TRY(fp_assess(planner, core.kernel, &grown));
-    return grown.priced ? fp_add_candidate(planner, grown) : FP_OK;
 }
 
 static bool is_attention(const fp_candidate *candidate)
@@ -141,7 +103,7 @@ static fp_status offer_named(fp_planner *planner, uint32_t index)
     FP_TRY(fp_find_boundary(&planner->flow, fp_members(&twin)));
     FP_TRY(fp_assess(planner, kernel, &twin));
     if (twin.priced && is_attention(&twin))
-        FP_TRY(offer_with_preparation(planner, twin));
+        FP_TRY(fp_offer_with_preparation(planner, twin));
     if (named.priced &&
         (twin.refusal.reason != FP_ACCEPTED || twin.fused.time_ps >= named.fused.time_ps))
         return FP_OK;
@@ -152,21 +114,30 @@ static fp_status offer_named(fp_planner *planner, uint32_t index)
     return FP_OK;
 }
 
-static fp_status offer_single(fp_planner *planner, uint32_t node, const char **obstacle)
+static fp_status find_obstacle(fp_planner *planner, uint32_t node, const char **obstacle)
 {
-    const char *kind = fp_ops[planner->graph->nodes.items[node].op].name;
-    const fp_kernel *kernel = fp_target_generated(planner->target, kind);
-    fp_candidate single = {kind, NULL, &node, 1};
     fp_loop_kernel alone;
 
-    FP_TRY(fp_find_boundary(&planner->flow, fp_members(&single)));
+    FP_TRY(fp_find_boundary(&planner->flow, (fp_ids){&node, 1}));
     FP_TRY(try_kernel(planner, &alone));
     /* An obstacle that is not the op's own may go in a larger group. */
     *obstacle = alone.culprit == node ? alone.obstacle : NULL;
+    return FP_OK;
+}
+
+static fp_status offer_single(fp_planner *planner, uint32_t node)
+{
+    fp_op op = planner->graph->nodes.items[node].op;
+    bool is_product = op == FP_OP_MATMUL || op == FP_OP_FUSED_LINEAR;
+    fp_candidate single = {fp_ops[is_product ? FP_OP_MATMUL : op].name, NULL, &node, 1};
+    const fp_kernel *kernel = fp_target_generated(planner->target, single.kind);
+
     if (!kernel)
         return FP_OK;
+    FP_TRY(fp_find_boundary(&planner->flow, fp_members(&single)));
     FP_TRY(fp_assess(planner, kernel, &single));
-    return fp_add_candidate(planner, single);
+    FP_TRY(fp_add_candidate(planner, single));
+    return single.priced && is_product ? fp_offer_with_epilogues(planner, single) : FP_OK;
 }
 
 fp_status fp_offer_generated(fp_planner *planner)
@@ -177,8 +148,10 @@ fp_status fp_offer_generated(fp_planner *planner)
     if (fp_target_writes(planner->target, FP_WRITES_MICROSOFT))
         FP_TRY(fp_find_claims(planner, &planner->claimant_of));
     for (uint32_t node = 0; node < planner->graph->nodes.count; node++)
-        FP_TRY(offer_single(planner, node, &obstacles[node]));
+        FP_TRY(find_obstacle(planner, node, &obstacles[node]));
     planner->obstacles = obstacles;
+    for (uint32_t node = 0; node < planner->graph->nodes.count; node++)
+        FP_TRY(offer_single(planner, node));
     for (uint32_t i = 0; i < planner->first_named[planner->graph->nodes.count]; i++)
         FP_TRY(offer_named(planner, i));
     return FP_OK;
