@@ -85,42 +85,41 @@ INLINE lookahead look_ahead(const float *now, int64_t later, int64_t pitch, int6
                        (uintptr_t)pitch * sizeof *now, rows, columns * (int64_t)sizeof *now, 0};
 }
 
-INLINE void fetch_line(lookahead *ahead)
+INLINE void fetch_lines(lookahead *ahead, int64_t count)
 {
-    if (ahead->rows <= 0)
-        return;
-    __builtin_prefetch((const void *)(ahead->row + (uintptr_t)ahead->done), 0, 2);
-    ahead->done += 64;
-    if (ahead->done >= ahead->length)
-        *ahead =
-            (lookahead){ahead->row + ahead->pitch, ahead->pitch, ahead->rows - 1, ahead->length, 0};
+    for (; count > 0 && ahead->rows > 0; count--) {
+        __builtin_prefetch((const void *)(ahead->row + (uintptr_t)ahead->done), 0, 2);
+        ahead->done += 64;
+        if (ahead->done >= ahead->length)
+            *ahead = (lookahead){ahead->row + ahead->pitch, ahead->pitch, ahead->rows - 1,
+                                 ahead->length, 0};
+    }
 }
 
+/* Adds steps `first` to `end` of the depth, for `rows` rows and one panel. */
 INLINE void multiply_panel(float *result, const float *left, int64_t left_pitch, const float *right,
-                           int64_t pitch, int64_t depth, int rows, lookahead *ahead)
+                           int64_t pitch, int64_t first, int64_t end, int rows, lookahead *ahead)
 {
-    /* At this rate a hundred rows fetch as much as they are multiplied by. */
-    enum { STEPS_PER_FETCH = 96 * 16 / (PANEL_ROWS * PANEL) };
     real sums[PANEL_ROWS][2];
 
+    /* At this rate a hundred rows fetch as much as they are multiplied by. */
+    fetch_lines(ahead, (end - first) * rows * PANEL / (16 * 96));
 #pragma GCC unroll 8
-    for (int i = 0; i < rows; i++)
-        sums[i][0] = sums[i][1] = all(0);
-    for (int64_t k = 0; k < depth;) {
-        int64_t end = ahead->rows > 0 ? least(depth, k + STEPS_PER_FETCH) : depth;
-
-        fetch_line(ahead);
-        for (; k < end; k++) {
-            const real *across = (const real *)(right + k * pitch);
-            real first = across[0], second = across[1];
+    for (int i = 0; i < rows; i++) {
+        sums[i][0] = first ? ((real *)(result + i * pitch))[0] : all(0);
+        sums[i][1] = first ? ((real *)(result + i * pitch))[1] : all(0);
+    }
+#pragma GCC unroll 2
+    for (int64_t k = first; k < end; k++) {
+        const real *across = (const real *)(right + k * pitch);
+        real near = across[0], far = across[1];
 
 #pragma GCC unroll 8
-            for (int i = 0; i < rows; i++) {
-                real factor = all(left[i * left_pitch + k]);
+        for (int i = 0; i < rows; i++) {
+            real factor = all(left[i * left_pitch + k]);
 
-                sums[i][0] = multiply_add(factor, first, sums[i][0]);
-                sums[i][1] = multiply_add(factor, second, sums[i][1]);
-            }
+            sums[i][0] = multiply_add(factor, near, sums[i][0]);
+            sums[i][1] = multiply_add(factor, far, sums[i][1]);
         }
     }
 #pragma GCC unroll 8
@@ -170,20 +169,27 @@ SELDOM void multiply(float *restrict result, const float *restrict left, int64_t
                      const float *restrict right, int64_t pitch, int64_t rows, int64_t depth,
                      int64_t columns, lookahead *restrict ahead)
 {
+    /* So much of a panel stays in the L1 cache while the rows pass over it. */
+    enum { SLICE = 2048 / PANEL };
+    int64_t first = 0;
+
     depth = needed_depth(left, left_pitch, right, pitch, rows, depth, columns);
-    for (int64_t column = 0; column < columns; column += PANEL) {
-        int64_t row = 0;
+    do {
+        int64_t end = depth - first < SLICE * 3 / 2 ? depth : first + SLICE;
 
-#define MULTIPLY_ROWS(count)                                                                       \
-    for (; row + (count) <= rows; row += (count))                                                  \
-        multiply_panel(result + row * pitch + column, left + row * left_pitch, left_pitch,         \
-                       right + column, pitch, depth, count, ahead);
+        for (int64_t column = 0; column < columns; column += PANEL) {
+            int64_t row = 0;
 
-        /* Eight rows left go better as two fours than as six and two. */
-        if (rows % PANEL_ROWS != 2 || rows == 2) {
-            MULTIPLY_ROWS(PANEL_ROWS)
+#define MULTIPLY_ROWS(count, spared) \
+    for (; row + (count) <= rows - (spared); row += (count)) \
+        multiply_panel(result + row * pitch + column, left + row * left_pitch, left_pitch, \
+                       right + column, pitch, first, end, count, ahead);
+
+            /* Eight rows left go better as two fours than as six and two. */
+            MULTIPLY_ROWS(PANEL_ROWS, PANEL_ROWS == 6 && rows % 6 == 2 ? 6 : 0)
+            MULTIPLY_ROWS(4, 0)
+            MULTIPLY_ROWS(1, 0)
         }
-        MULTIPLY_ROWS(4)
-        MULTIPLY_ROWS(1)
-    }
+        first = end;
+    } while (first < depth);
 }
