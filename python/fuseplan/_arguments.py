@@ -114,7 +114,8 @@ def c_array(kind: Any, items: Iterable[object]) -> Any:  # noqa: ANN401 - ctypes
 def lasting_target(target: StrPath) -> bytes:
     """Encode a target so that it means the same from another working directory."""
     name = os.fsdecode(c_path(target))
-    is_file = not isinstance(target, str) or any(mark in name for mark in "./")
+    is_word = not any(mark in name for mark in "./")
+    is_file = not isinstance(target, str) or not (is_word or name.lstrip().startswith("{"))
     return c_path(Path(name).absolute() if is_file else name)
 
 

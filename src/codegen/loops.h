@@ -119,12 +119,12 @@ typedef enum {
     FP_OPEN_LOOP,    /* `loop` */
     FP_OPEN_VECTORS, /* `loop`, a vector at a time */
     FP_OPEN_ROWS,    /* each row of the block */
-    FP_OPEN_ONCE,    /* unless the step before had the same right operand for the product `value` */
+    FP_OPEN_ONCE,    /* unless only steady loops have moved since the step before */
     FP_CLOSE,
     FP_TRANSPOSE,    /* `matrix`, from `source` to `access` */
-    FP_CLEAR_MARGIN, /* of the right operand of the product `value` */
+    FP_CLEAR_MARGIN, /* of `matrix`, at `access` */
     FP_LOOK_AHEAD,   /* has the product `value` fetch `matrix` as it is one step of `loop` on */
-    FP_MULTIPLY,     /* the product `value`, with its left operand at `source` */
+    FP_MULTIPLY,     /* the product `value`: `source` times `right` gives `matrix`, at `access` */
 } fp_statement_kind;
 
 typedef struct {
@@ -134,9 +134,11 @@ typedef struct {
     uint32_t cost; /* of a vector loop: about how many instructions one step takes */
     fp_access access, source;
     struct {
-        fp_expr rows, columns; /* of the source; FP_UNKNOWN stands for the rows of the block */
+        fp_expr rows, columns; /* FP_UNKNOWN stands for the rows of the block */
         fp_expr source_pitch, pitch;
     } matrix;
+    uint32_t right; /* a buffer with the pitch of `matrix`, and `depth` rows */
+    fp_expr depth;
 } fp_statement;
 
 typedef FP_VEC(fp_statement) fp_statements;
@@ -144,12 +146,18 @@ typedef FP_VEC(fp_statement) fp_statements;
 /* Threads share out the steps of the outer loops. */
 typedef struct {
     fp_loops outer;
-    uint32_t block; /* the last outer loop goes this many at a time; 0 for one by one */
-    /* With products: how many of the last outer loops leave their right operands as they are. */
+    /* One outer loop may go `block` steps at a time. It is the last, but for `after_block` more. */
+    uint32_t block, after_block;
+    /* With products: how many of the last outer loops leave the copied operands as they are. */
     uint32_t steady_loops;
     fp_expr work; /* vector instructions times lanes, for one step */
     fp_statements body;
 } fp_nest;
+
+static inline bool fp_is_blocked(const fp_nest *nest, uint32_t loop)
+{
+    return nest->block && loop + 1 + nest->after_block == nest->outer.count;
+}
 
 /* One size of a tensor, from which a symbol follows: the size is factor * symbol + offset. */
 typedef struct {

@@ -9,15 +9,13 @@ static const char *element_type(fp_dtype dtype)
                                     : "int64_t";
 }
 
-static bool uses_buffer(const fp_loop_kernel *k, const fp_nest *nest, uint32_t buffer)
+static bool uses_buffer(const fp_nest *nest, uint32_t buffer)
 {
     for (uint32_t i = 0; i < nest->body.count; i++) {
         const fp_statement *statement = &nest->body.items[i];
 
         if ((statement->access.at && statement->access.buffer == buffer) ||
             (statement->source.at && statement->source.buffer == buffer))
-            return true;
-        if (statement->kind == FP_MULTIPLY && k->products.items[statement->value].right == buffer)
             return true;
     }
     return false;
@@ -36,7 +34,7 @@ static void emit_nest(fp_emitter *e, uint32_t index)
     for (uint32_t id = 0; id < k->buffers.count; id++) {
         const fp_buffer *buffer = &k->buffers.items[id];
 
-        if (!uses_buffer(k, nest, id))
+        if (!uses_buffer(nest, id))
             continue;
         if (buffer->role == FP_BUFFER_SCRATCH)
             fp_print_line(e, "SCRATCH(%B, %E);", id, buffer->elements);
@@ -66,7 +64,7 @@ static void emit_launch(fp_emitter *e, uint32_t index, const char *buffers)
     fp_print_line(e, "TRY(launch(threads, size, %s, &(nest){kernel%u_nest%u, %u, {%s", buffers,
                   e->number, index, nest->outer.count, nest->outer.count ? "" : "0");
     for (uint32_t i = 0; i < nest->outer.count; i++) {
-        bool is_blocked = nest->block && i + 1 == nest->outer.count;
+        bool is_blocked = fp_is_blocked(nest, i);
 
         fp_print(e, is_blocked ? "%sblocks_of(%E, %u)" : "%s%E", i ? ", " : "",
                  nest->outer.items[i].extent, nest->block);

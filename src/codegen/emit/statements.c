@@ -182,40 +182,34 @@ static void close_loop(writer *w)
     fp_print_line(w->e, w->enclosing[w->depth].is_vector ? "});" : "}");
 }
 
-static void print_transpose(const writer *w, const fp_statement *statement)
+static void print_sides(fp_emitter *e, const fp_statement *statement)
 {
     fp_expr sides[] = {statement->matrix.rows, statement->matrix.columns};
 
-    fp_print_line(w->e, "transpose(");
-    print_address(w, statement->access);
-    fp_print(w->e, ", %E, ", statement->matrix.pitch);
-    print_address(w, statement->source);
-    fp_print(w->e, ", %E", statement->matrix.source_pitch);
     for (size_t i = 0; i < FP_COUNT_OF(sides); i++)
-        fp_print(w->e, fp_is_known(sides[i]) ? ", %E" : ", count", sides[i]);
-    fp_print(w->e, ");");
+        fp_print(e, fp_is_known(sides[i]) ? ", %E" : ", count", sides[i]);
 }
 
-static void print_product(const writer *w, const fp_statement *statement)
+/* A call of runtime/matrices.h: each matrix with its pitch, the sides, then what only it takes. */
+static void print_matrix_call(const writer *w, const char *name, const fp_statement *statement)
 {
     fp_emitter *e = w->e;
-    const fp_block_product *p = &e->kernel->products.items[statement->value];
-    fp_expr pitch = fp_pitch_of(e->kernel->group.x, p->width);
 
-    if (statement->kind == FP_CLEAR_MARGIN) {
-        fp_print_line(e, "clear_margin(%B, %E, %E, %E);", p->right, pitch, p->depth, p->width);
-    } else if (statement->kind == FP_LOOK_AHEAD) {
-        fp_print_line(e, "ahead%u = look_ahead(", statement->value);
-        print_address(w, statement->source);
-        fp_print(e, ", %E, %E, %E, %E);",
-                 fp_step_of(statement->source.at, statement->loop.variable),
-                 statement->matrix.source_pitch, statement->matrix.rows, statement->matrix.columns);
-    } else {
-        fp_print_line(e, "multiply(%B, ", p->result);
-        print_address(w, statement->source);
-        fp_print(e, ", %E, %B, %E, count, %E, %E, &ahead%u);", statement->matrix.source_pitch,
-                 p->right, pitch, p->depth, p->width, statement->value);
+    fp_print_line(e, name, statement->value);
+    if (statement->access.at) {
+        print_address(w, statement->access);
+        fp_print(e, statement->source.at ? ", %E, " : ", %E", statement->matrix.pitch);
     }
+    if (statement->source.at) {
+        print_address(w, statement->source);
+        fp_print(e, ", %E", statement->matrix.source_pitch);
+    }
+    print_sides(e, statement);
+    if (statement->kind == FP_LOOK_AHEAD)
+        fp_print(e, ", %E", fp_step_of(statement->source.at, statement->loop.variable));
+    if (statement->kind == FP_MULTIPLY)
+        fp_print(e, ", %B, %E, &ahead%u", statement->right, statement->depth, statement->value);
+    fp_print(e, ");");
 }
 
 static void print_fold(fp_emitter *e, const fp_statement *statement)
@@ -262,12 +256,16 @@ static void print_statement(writer *w, const fp_statement *statement)
         close_loop(w);
         break;
     case FP_TRANSPOSE:
-        print_transpose(w, statement);
+        print_matrix_call(w, "transpose(", statement);
         break;
     case FP_CLEAR_MARGIN:
+        print_matrix_call(w, "clear_margin(", statement);
+        break;
     case FP_LOOK_AHEAD:
+        print_matrix_call(w, "ahead%u = look_ahead(", statement);
+        break;
     case FP_MULTIPLY:
-        print_product(w, statement);
+        print_matrix_call(w, "multiply(", statement);
         break;
     }
 }
@@ -279,7 +277,7 @@ void fp_emit_statements(fp_emitter *e, const fp_nest *nest)
     for (uint32_t i = 0; i < nest->outer.count; i++) {
         fp_loop loop = nest->outer.items[i];
 
-        if (nest->block && i + 1 == nest->outer.count) {
+        if (fp_is_blocked(nest, i)) {
             w.blocked = loop.variable;
             fp_print_line(e,
                           "const int64_t begin = step.at[%u] * %u, count = least(%u, %E - begin);",

@@ -173,13 +173,18 @@ SELDOM int launch(const pool *threads, const int64_t *size, void *const *buffers
             return DONE;
         j.units *= loops->extents[loop];
     }
+
+    int64_t team = !threads ? 1 : threads->size ? threads->size : count_processors();
+
     /* More tasks than threads, so that a slow thread holds up little. */
-    if (threads)
-        j.tasks = least(4 * (threads->size ? threads->size : count_processors()),
-                        j.units / blocks_of(TASK_WORK, most(1, loops->work)));
+    if (team > 1)
+        j.tasks = least(4 * team, j.units / blocks_of(TASK_WORK, most(1, loops->work)));
     for (int loop = loops->depth; loop-- > loops->depth - loops->steady;) {
-        if (j.units / loops->extents[loop] < j.tasks / 2)
+        /* Each task that starts within a run copies its operand anew. */
+        if (j.units / loops->extents[loop] < j.tasks) {
+            j.tasks = least(j.tasks, team);
             break;
+        }
         j.unit *= loops->extents[loop];
         j.units /= loops->extents[loop];
     }

@@ -78,8 +78,8 @@ typedef struct {
 } lookahead;
 
 /* The matrix starts `later` elements after `now`, maybe past the end of its tensor. */
-INLINE lookahead look_ahead(const float *now, int64_t later, int64_t pitch, int64_t rows,
-                            int64_t columns)
+INLINE lookahead look_ahead(const float *now, int64_t pitch, int64_t rows, int64_t columns,
+                            int64_t later)
 {
     return (lookahead){(uintptr_t)now + (uintptr_t)later * sizeof *now,
                        (uintptr_t)pitch * sizeof *now, rows, columns * (int64_t)sizeof *now, 0};
@@ -165,9 +165,9 @@ INLINE int64_t needed_depth(const float *left, int64_t left_pitch, const float *
 }
 
 /* `result` and `right` are scratch, and share their pitch. */
-SELDOM void multiply(float *restrict result, const float *restrict left, int64_t left_pitch,
-                     const float *restrict right, int64_t pitch, int64_t rows, int64_t depth,
-                     int64_t columns, lookahead *restrict ahead)
+SELDOM void multiply(float *restrict result, int64_t pitch, const float *restrict left,
+                     int64_t left_pitch, int64_t rows, int64_t columns, const float *restrict right,
+                     int64_t depth, lookahead *restrict ahead)
 {
     /* So much of a panel stays in the L1 cache while the rows pass over it. */
     enum { SLICE = 2048 / PANEL };
@@ -180,9 +180,9 @@ SELDOM void multiply(float *restrict result, const float *restrict left, int64_t
         for (int64_t column = 0; column < columns; column += PANEL) {
             int64_t row = 0;
 
-#define MULTIPLY_ROWS(count, spared) \
-    for (; row + (count) <= rows - (spared); row += (count)) \
-        multiply_panel(result + row * pitch + column, left + row * left_pitch, left_pitch, \
+#define MULTIPLY_ROWS(count, spared)                                                               \
+    for (; row + (count) <= rows - (spared); row += (count))                                       \
+        multiply_panel(result + row * pitch + column, left + row * left_pitch, left_pitch,         \
                        right + column, pitch, first, end, count, ahead);
 
             /* Eight rows left go better as two fours than as six and two. */

@@ -81,7 +81,8 @@ void fp_add_prefetches(fp_scheduler *s, uint32_t first)
     if (s->nest.outer.count == 0 || s->kernel->obstacle)
         return;
 
-    uint32_t row_variable = s->nest.outer.items[s->nest.outer.count - 1].variable;
+    uint32_t row_variable =
+        s->nest.outer.items[s->nest.outer.count - 1 - s->nest.after_block].variable;
     uint32_t count = find_sweeps(s, first, row_variable, sweeps), next = 0;
 
     for (const sweep *own = sweeps; own < sweeps + count; own++)

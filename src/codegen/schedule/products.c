@@ -157,12 +157,14 @@ static void schedule_right(fp_scheduler *s, uint32_t id)
     if (inner_products.count > 0)
         fp_obstruct(s->kernel, "a matmul in it is the right operand of another");
     turned.access.at = turned.turned;
-    add(s, (fp_statement){FP_OPEN_ONCE, id});
+    add(s, (fp_statement){FP_OPEN_ONCE});
     if (merit_of(s, turned) > merit_of(s, product.right_stores.items[0]))
         transpose_right(s, &product);
     else
         fp_schedule_phase(s, product.right_stores, NULL);
-    add(s, (fp_statement){FP_CLEAR_MARGIN, id});
+    add(s, (fp_statement){FP_CLEAR_MARGIN, .access = {&origin, product.right},
+                          .matrix = {product.depth, product.width,
+                                     .pitch = fp_pitch_of(s->x, product.width)}});
     look_ahead(s, id);
     add(s, (fp_statement){FP_CLOSE});
 }
@@ -182,9 +184,64 @@ static fp_expr schedule_multiply(fp_scheduler *s, uint32_t id)
         left = (fp_access){&origin, product.left};
         work = fp_add(s->x, work, fp_schedule_block_rows(s, product.left_stores, NULL));
     }
-    add(s, (fp_statement){FP_MULTIPLY, id, .access = {&origin, product.result}, .source = left,
-                          .matrix = {.source_pitch = pitch}});
+    add(s, (fp_statement){
+               FP_MULTIPLY, id, .access = {&origin, product.result}, .source = left,
+               .matrix = {FP_UNKNOWN, product.width, pitch, fp_pitch_of(s->x, product.width)},
+               product.right, product.depth});
     return work;
+}
+
+/* ---- A linear layer -------------------------------------------------------------------------- */
+
+/* A deep layer's weights are many, and each serves few rows. So the product is worked out
+ * transposed: the weights are read where they lie, and it is the rows that are copied. */
+enum { LEAST_TURNED_DEPTH = 512, TURNED_ROWS = 256 };
+
+static bool is_better_turned(const fp_scheduler *s, const fp_block_product *product)
+{
+    const fp_loop_kernel *k = s->kernel;
+    const fp_loop *along = product->right_stores.items[0].inner.items;
+    fp_access left = copied_by(k, product->left_stores, 1);
+    fp_access right = copied_by(k, product->right_stores, 2);
+
+    return left.at && right.at && s->nest.outer.count == s->nest.steady_loops + 1 &&
+           fp_proves_le(s->x, FP_SMALL(LEAST_TURNED_DEPTH), product->depth) &&
+           along[0].extent == product->depth && along[1].extent == product->width &&
+           fp_step_of(right.at, along[0].variable) == FP_ONE &&
+           fp_step_of(left.at, product->left_stores.items[0].inner.items[0].variable) == FP_ONE &&
+           fp_step_of(left.at, s->nest.outer.items[0].variable) == FP_NOUGHT;
+}
+
+static fp_expr schedule_turned(fp_scheduler *s, uint32_t id)
+{
+    fp_loop_kernel *k = s->kernel;
+    fp_block_product product = k->products.items[id];
+    fp_access rows = copied_by(k, product.left_stores, 1);
+    fp_access weights = copied_by(k, product.right_stores, 2);
+    fp_expr pitch = fp_pitch_of(s->x, FP_SMALL(TURNED_ROWS));
+    fp_expr result_pitch = fp_pitch_of(s->x, product.width);
+    fp_access columns = {&origin, fp_add_scratch(k, product.depth, pitch, false)};
+    fp_access turned = {&origin, fp_add_scratch(k, product.width, pitch, false)};
+    fp_expr weight_pitch =
+        fp_step_of(weights.at, product.right_stores.items[0].inner.items[1].variable);
+
+    /* The strips of weights now pass over each block of rows. */
+    fp_block_on(s, s->nest.outer.items[0].variable, TURNED_ROWS);
+    s->nest.after_block = s->nest.steady_loops = 1;
+    k->buffers.items[product.result].elements = fp_scale(s->x, TURNED_ROWS, result_pitch);
+    add(s, (fp_statement){FP_OPEN_ONCE});
+    add(s, (fp_statement){FP_TRANSPOSE, .access = columns, .source = rows,
+                          .matrix = {FP_UNKNOWN, product.depth,
+                                     fp_step_of(rows.at, product.row_variable), pitch}});
+    add(s, (fp_statement){FP_CLEAR_MARGIN, .access = columns,
+                          .matrix = {product.depth, FP_UNKNOWN, .pitch = pitch}});
+    add(s, (fp_statement){FP_CLOSE});
+    add(s, (fp_statement){FP_MULTIPLY, id, .access = turned, .source = weights,
+                          .matrix = {product.width, FP_UNKNOWN, weight_pitch, pitch},
+                          columns.buffer, product.depth});
+    add(s, (fp_statement){FP_TRANSPOSE, .access = {&origin, product.result}, .source = turned,
+                          .matrix = {product.width, FP_UNKNOWN, pitch, result_pitch}});
+    return fp_scale(s->x, TURNED_ROWS, fp_mul(s->x, product.depth, product.width));
 }
 
 void fp_schedule_products(fp_scheduler *s, fp_stores stores, fp_ids products)
@@ -199,9 +256,13 @@ void fp_schedule_products(fp_scheduler *s, fp_stores stores, fp_ids products)
     order_loops(s, stores, products, row);
     if (products.count == 1)
         count_rows(s, &k->products.items[products.items[0]]);
-    for (uint32_t i = 0; i < products.count && !k->obstacle; i++)
-        schedule_right(s, products.items[i]);
-    for (uint32_t i = 0; i < products.count && !k->obstacle; i++)
-        work = fp_add(s->x, work, schedule_multiply(s, products.items[i]));
+    if (products.count == 1 && is_better_turned(s, &k->products.items[products.items[0]])) {
+        work = schedule_turned(s, products.items[0]);
+    } else {
+        for (uint32_t i = 0; i < products.count && !k->obstacle; i++)
+            schedule_right(s, products.items[i]);
+        for (uint32_t i = 0; i < products.count && !k->obstacle; i++)
+            work = fp_add(s->x, work, schedule_multiply(s, products.items[i]));
+    }
     s->nest.work = fp_add(s->x, work, fp_schedule_block_rows(s, stores, NULL));
 }

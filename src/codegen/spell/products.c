@@ -23,19 +23,6 @@ static const fp_array *columns_of(fp_arrays *b, const fp_array *matrix, int64_t 
                    sources);
 }
 
-/* How many columns of a matrix stay in the L2 cache while all rows are multiplied by them. */
-static int64_t strip_width(int64_t depth, int64_t width)
-{
-    enum { CACHED_ELEMENTS = 48 << 10, LEAST = 32, MOST = 256 };
-    int64_t fitting = CACHED_ELEMENTS / depth / LEAST * LEAST;
-
-    fitting = fitting < LEAST ? LEAST : fitting > MOST ? MOST : fitting;
-    for (int64_t even = fitting; 2 * even >= fitting && even >= LEAST; even -= LEAST)
-        if (width % even == 0)
-            return even;
-    return fitting;
-}
-
 /* A stack of products, one for each strip of the first columns, side by side. */
 static const fp_array *multiply_strips(fp_arrays *b, const fp_array *left, const fp_array *right,
                                        fp_extents shape, int64_t count, int64_t width)
@@ -63,15 +50,15 @@ static const fp_array *multiply_strips(fp_arrays *b, const fp_array *left, const
 static const fp_array *multiply(fp_arrays *b, const fp_array *left, const fp_array *right,
                                 fp_extents shape)
 {
-    int64_t depth, width;
+    /* Both suit every vector length. */
+    enum { WIDE_STRIP = 96, STRIP = 64 };
+    int64_t width;
 
     if (right->shape.rank != 2 || shape.rank < 2 || shape.rank == FP_MAX_RANK ||
-        !fp_as_int(b->x, right->shape.dims[0], &depth) ||
-        !fp_as_int(b->x, right->shape.dims[1], &width) || depth <= 0 ||
-        width <= strip_width(depth, width))
+        !fp_as_int(b->x, right->shape.dims[1], &width) || width < 2 * STRIP)
         return fp_multiply(b, left, right, &shape);
 
-    int64_t strip = strip_width(depth, width), rest = width % strip;
+    int64_t strip = width % WIDE_STRIP == 0 ? WIDE_STRIP : STRIP, rest = width % strip;
     const fp_array *most = multiply_strips(b, left, right, shape, width / strip, strip);
 
     if (rest == 0)
