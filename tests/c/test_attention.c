@@ -185,7 +185,7 @@ static fp_type random_shape(uint64_t *seed, uint32_t sizes[RANK])
 }
 
 /* Reshapes and transposes at random: `offsets` by moving them, and `loops` by the code on test. */
-static bool shuffle(fp_exprs *x, uint64_t *seed, fp_loops *loops, uint32_t offsets[ELEMENTS])
+static bool shuffle(fp_exprs *x, uint64_t *seed, fp_traversal *loops, uint32_t offsets[ELEMENTS])
 {
     uint32_t sizes[RANK], moved[ELEMENTS];
     fp_type from = random_shape(seed, sizes), to = from;
@@ -207,7 +207,7 @@ static bool shuffle(fp_exprs *x, uint64_t *seed, fp_loops *loops, uint32_t offse
     return fp_rearrange(x, loops, &from, perm, &to);
 }
 
-static uint64_t offset_of(const fp_exprs *x, const fp_loops *loops, uint64_t index)
+static uint64_t offset_of(const fp_exprs *x, const fp_traversal *loops, uint64_t index)
 {
     uint64_t offset = 0, size = 1, stride = 0;
 
@@ -230,7 +230,7 @@ static void loops_visit_the_elements_where_they_lie(void **state)
     for (int round = 0; round < 500; round++) {
         uint32_t sizes[RANK], offsets[ELEMENTS];
         fp_type start = random_shape(&seed, sizes);
-        fp_loops loops = fp_loops_of(x, &start);
+        fp_traversal loops = fp_traversal_of(x, &start);
 
         for (uint32_t i = 0; i < ELEMENTS; i++)
             offsets[i] = i;

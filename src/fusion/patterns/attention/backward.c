@@ -116,7 +116,7 @@ static fp_refusal sketch_of_values(fp_match *m, const fp_attention_block *block,
 
     operands[VALUE] = operands[OF_RESULT];
     values->dims[values->rank - 2] = fp_dim(&block->frame, -1);
-    fp_set_strides(&(fp_loops){0}, values);
+    fp_set_strides(&(fp_traversal){0}, values);
     return fp_sketch_block(m, block, FP_OP_FLASH_ATTN_BACKWARD_V, operands, OPERAND_COUNT);
 }
 

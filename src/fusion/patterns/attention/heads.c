@@ -59,7 +59,7 @@ static void align_right(const fp_type *from, const fp_type *to, int *sources)
             axis < to->rank - from->rank ? FP_NO_SOURCE_AXIS : axis - (to->rank - from->rank);
 }
 
-static bool apply_step(const fp_match *m, const fp_node *step, fp_loops *loops)
+static bool apply_step(const fp_match *m, const fp_node *step, fp_traversal *loops)
 {
     const fp_type *from = fp_input(m->graph, step, 0)->type;
     const fp_type *to = fp_output(m->graph, step, 0)->type;
@@ -76,7 +76,7 @@ static bool apply_step(const fp_match *m, const fp_node *step, fp_loops *loops)
 
 /* From loops over the tensor of `matrices` to ones assigned to the axes of `type`. */
 static bool enter_frame(const fp_match *m, const fp_matrices *matrices, const fp_type *frame,
-                        fp_loops *loops, fp_type *type)
+                        fp_traversal *loops, fp_type *type)
 {
     *type = fp_tensor_type(matrices->shape.dtype, frame->rank, frame->dims);
     for (int i = 1; i <= 2; i++)
@@ -87,7 +87,7 @@ static bool enter_frame(const fp_match *m, const fp_matrices *matrices, const fp
 }
 
 /* The run of the head axis that is `depth` from its innermost, if it only repeats. */
-static fp_run *repeat_of_heads(fp_loops *loops, const fp_type *type, int depth)
+static fp_run *repeat_of_heads(fp_traversal *loops, const fp_type *type, int depth)
 {
     for (int i = 0; i < loops->count; i++)
         if (loops->runs[i].axis == type->rank - 3 && depth-- == 0)
@@ -96,7 +96,7 @@ static fp_run *repeat_of_heads(fp_loops *loops, const fp_type *type, int depth)
 }
 
 /* Query head h reads head h / group, so the kernel needs each of them once (L22). */
-static void drop_group(fp_exprs *x, fp_loops *loops, fp_type *type)
+static void drop_group(fp_exprs *x, fp_traversal *loops, fp_type *type)
 {
     fp_run *group = repeat_of_heads(loops, type, 0);
 
@@ -114,7 +114,7 @@ static bool see_through_steps(const fp_match *m, const fp_matrices *operand, con
 
     heads->tensor = count ? source_of(m, heads->steps[count - 1]) : operand->tensor;
 
-    fp_loops loops = fp_loops_of(m->x, fp_tensor_at(m, heads->tensor)->type);
+    fp_traversal loops = fp_traversal_of(m->x, fp_tensor_at(m, heads->tensor)->type);
 
     for (uint32_t i = count; i-- > 0;)
         if (!apply_step(m, heads->steps[i], &loops))
@@ -155,7 +155,7 @@ void fp_take_heads(fp_match *m, const fp_heads *heads)
     }
 }
 
-static bool undo_transpose(const fp_match *m, const fp_node *transpose, fp_loops *loops)
+static bool undo_transpose(const fp_match *m, const fp_node *transpose, fp_traversal *loops)
 {
     const fp_type *after = fp_output(m->graph, transpose, 0)->type;
     int perm[FP_MAX_RANK], inverse[FP_MAX_RANK];
@@ -171,7 +171,7 @@ fp_refusal fp_place_result(const fp_match *m, const fp_matrices *result, const f
                            const fp_type *frame, fp_type *type)
 {
     const fp_tensor *written = fp_output(m->graph, &m->graph->nodes.items[m->members[0]], 0);
-    fp_loops loops = fp_loops_of(m->x, written->type);
+    fp_traversal loops = fp_traversal_of(m->x, written->type);
 
     if ((!transpose || undo_transpose(m, transpose, &loops)) &&
         enter_frame(m, result, frame, &loops, type) && fp_set_strides(&loops, type))
@@ -184,7 +184,7 @@ bool fp_broadcast_in_frame(const fp_match *m, uint32_t tensor, const fp_type *sc
 {
     const fp_type *own = fp_tensor_at(m, tensor)->type;
     fp_matrices matrices = {tensor, fp_tensor_type(own->dtype, scores->rank, scores->dims)};
-    fp_loops loops = fp_loops_of(m->x, own);
+    fp_traversal loops = fp_traversal_of(m->x, own);
 
     align_right(own, scores, matrices.axes);
     for (int i = 1; i <= 2; i++)

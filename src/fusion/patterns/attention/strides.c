@@ -2,7 +2,7 @@
 
 #include "base/vec.h"
 
-static bool append(fp_loops *loops, fp_run run)
+static bool append(fp_traversal *loops, fp_run run)
 {
     if (!fp_is_known(run.size) || !fp_is_known(run.stride) ||
         loops->count == (int)FP_COUNT_OF(loops->runs))
@@ -12,9 +12,9 @@ static bool append(fp_loops *loops, fp_run run)
     return true;
 }
 
-fp_loops fp_loops_of(fp_exprs *x, const fp_type *type)
+fp_traversal fp_traversal_of(fp_exprs *x, const fp_type *type)
 {
-    fp_loops loops = {0};
+    fp_traversal loops = {0};
     fp_expr dense = FP_ONE;
 
     for (int axis = type->rank; axis-- > 0; dense = fp_mul(x, dense, type->dims[axis]))
@@ -25,7 +25,7 @@ fp_loops fp_loops_of(fp_exprs *x, const fp_type *type)
 }
 
 /* The run at `*next`, with those around it that carry on where it ends. */
-static fp_run take_joined(fp_exprs *x, const fp_loops *loops, int *next)
+static fp_run take_joined(fp_exprs *x, const fp_traversal *loops, int *next)
 {
     fp_run run = loops->runs[(*next)++];
 
@@ -35,9 +35,9 @@ static fp_run take_joined(fp_exprs *x, const fp_loops *loops, int *next)
     return run;
 }
 
-bool fp_assign_axes(fp_exprs *x, fp_loops *loops, const fp_type *shape)
+bool fp_assign_axes(fp_exprs *x, fp_traversal *loops, const fp_type *shape)
 {
-    fp_loops assigned = {0};
+    fp_traversal assigned = {0};
     fp_run rest = {.size = FP_ONE};
     int next = 0;
 
@@ -62,10 +62,10 @@ bool fp_assign_axes(fp_exprs *x, fp_loops *loops, const fp_type *shape)
     return true;
 }
 
-bool fp_rearrange(fp_exprs *x, fp_loops *loops, const fp_type *from, const int *sources,
+bool fp_rearrange(fp_exprs *x, fp_traversal *loops, const fp_type *from, const int *sources,
                   const fp_type *to)
 {
-    fp_loops moved = {0};
+    fp_traversal moved = {0};
 
     if (!fp_assign_axes(x, loops, from))
         return false;
@@ -82,7 +82,7 @@ bool fp_rearrange(fp_exprs *x, fp_loops *loops, const fp_type *from, const int *
     return true;
 }
 
-bool fp_set_strides(const fp_loops *loops, fp_type *type)
+bool fp_set_strides(const fp_traversal *loops, fp_type *type)
 {
     type->has_strides = true;
     for (int axis = 0; axis < type->rank; axis++)

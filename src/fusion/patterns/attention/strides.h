@@ -16,20 +16,20 @@ typedef struct {
 typedef struct {
     fp_run runs[2 * FP_MAX_RANK];
     int count;
-} fp_loops;
+} fp_traversal;
 
-fp_loops fp_loops_of(fp_exprs *x, const fp_type *type);
+fp_traversal fp_traversal_of(fp_exprs *x, const fp_type *type);
 
 /* Cuts and joins the runs so that each lies within one axis of `shape`, and notes which. These
  * return false when that cannot be proven. */
-bool fp_assign_axes(fp_exprs *x, fp_loops *loops, const fp_type *shape);
+bool fp_assign_axes(fp_exprs *x, fp_traversal *loops, const fp_type *shape);
 
 /* Axis i of `to` is axis sources[i] of `from`, repeated as a whole if it has grown. */
-bool fp_rearrange(fp_exprs *x, fp_loops *loops, const fp_type *from, const int *sources,
+bool fp_rearrange(fp_exprs *x, fp_traversal *loops, const fp_type *from, const int *sources,
                   const fp_type *to);
 
 /* Gives `type` the strides of loops that were assigned to its axes: one run for each at most. */
-bool fp_set_strides(const fp_loops *loops, fp_type *type);
+bool fp_set_strides(const fp_traversal *loops, fp_type *type);
 
 /* Whether a strided type is dense, with its axes in memory in that order, outermost first. NULL is
  * row-major order. */
