@@ -45,6 +45,7 @@ fp_model *fp_model_fork(const fp_model *parent)
     atomic_fetch_add(&model->parent->references, 1);
     model->name = parent->name;
     model->opset = parent->opset;
+    model->is_onnx = parent->is_onnx;
     model->read_external = parent->read_external;
     model->exprs = fp_exprs_fork(&model->arena, parent->exprs);
     model->facts = parent->facts;
