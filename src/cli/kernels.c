@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* LIB.so gives LIB.c. */
 static void name_source(const char *library, char source[PATH_MAX])
@@ -15,10 +16,31 @@ static void name_source(const char *library, char source[PATH_MAX])
     snprintf(source, PATH_MAX, "%.*s.c", (int)length, library);
 }
 
+/* Gives the last part of the path, and the folder that holds it. NULL if there is no such folder.
+ */
+static const char *locate(const char *path, struct stat *folder)
+{
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    char here[PATH_MAX];
+
+    snprintf(here, sizeof here, "%.*s.", (int)(name - path), path);
+    return stat(here, folder) == 0 ? name : NULL;
+}
+
+/* Neither file need exist yet. */
+static bool is_same_place(const char *a, const char *b)
+{
+    struct stat first, second;
+    const char *name = locate(a, &first), *other = locate(b, &second);
+
+    return name && other && strcmp(name, other) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
 static bool is_a_model(const request *r, const char *path)
 {
     return is_same_file(path, r->operands.items[0]) ||
-           (r->output && (strcmp(path, r->output) == 0 || is_same_file(path, r->output)));
+           (r->output && (is_same_place(path, r->output) || is_same_file(path, r->output)));
 }
 
 fp_status check_kernel_options(const request *r, fp_error *error)
