@@ -27,9 +27,15 @@ static const fp_array *keep(fp_arrays *b, fp_array array)
 {
     if (b->obstacle)
         return &stand_in;
-    for (int axis = 0; axis < array.shape.rank; axis++)
-        if (!fp_is_known(array.shape.dims[axis]) || array.shape.dims[axis] == FP_NOUGHT)
+    for (int axis = 0; axis < array.shape.rank; axis++) {
+        fp_expr size = array.shape.dims[axis];
+
+        if (!fp_is_known(size) || size == FP_NOUGHT)
             return fp_no_array(b, "a size in it is unknown, or always 0");
+        /* Splitting an empty axis into 1 and the rest would read an element that is not there. */
+        if (array.kind != FP_ARRAY_MAP && !fp_proves_le(b->x, FP_NOUGHT, size))
+            fp_require_zero(b, fp_min(b->x, size, FP_NOUGHT));
+    }
     for (size_t i = 0; i < FP_COUNT_OF(array.parts); i++)
         if (array.parts[i] && array.parts[i]->depth >= array.depth)
             array.depth = array.parts[i]->depth + 1;

@@ -45,7 +45,7 @@ const char *fp_cache_entry(fp_arena *arena, fp_blob recipe)
     }
     /* Entries are code, so a folder that others can fill is not to be trusted. */
     if (!folder || stat(folder, &status) != 0 || status.st_uid != geteuid() ||
-        (status.st_mode & S_IWOTH))
+        (status.st_mode & (S_IWGRP | S_IWOTH)))
         return NULL;
     return fp_arena_format(arena, "%s%016" PRIx64 "%016" PRIx64 "%s", folder, (uint64_t)hash.high64,
                            (uint64_t)hash.low64, suffix);

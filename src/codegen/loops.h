@@ -51,7 +51,7 @@ typedef struct {
     fp_dtype dtype;
     uint32_t tensor;  /* of an operand or a result */
     fp_expr elements; /* of the others */
-    uint32_t wave;    /* of a shared one: the first wave of nests that may read it */
+    uint32_t wave;    /* the first wave of nests that may read it */
     /* Of scratch: a whole vector may be read or written where only part of one is left. */
     bool has_margin;
 } fp_buffer;

@@ -121,6 +121,14 @@ static bool is_one_run(fp_stores stores)
     return stores.count == 1 && stores.items[0].inner.count == 1;
 }
 
+static uint32_t latest_wave(const fp_loop_kernel *k, fp_stores stores, uint32_t wave)
+{
+    for (uint32_t i = 0; i < stores.count; i++)
+        if (k->values.items[stores.items[i].value].wave > wave)
+            wave = k->values.items[stores.items[i].value].wave;
+    return wave;
+}
+
 static uint32_t add_product(fp_lowering *l, const fp_array *array, const fp_index_tuple *index)
 {
     fp_loop_kernel *k = l->kernel;
@@ -140,6 +148,9 @@ static uint32_t add_product(fp_lowering *l, const fp_array *array, const fp_inde
         fp_add_scratch(k, FP_SMALL(FP_PRODUCT_ROWS), fp_pitch_of(l->x, product.width), true);
     if (k->obstacle || !fp_has_room(k, FP_PUSH(k->arena, &k->products, product)))
         return FP_NONE;
+    /* Whoever reads the result also makes it, and so must wait for what its operands read. */
+    k->buffers.items[product.result].wave =
+        latest_wave(k, product.left_stores, latest_wave(k, product.right_stores, 0));
     for (uint32_t i = 0; i < product.left_stores.count; i++)
         product.left_stores.items[i].access.buffer = product.left;
     for (uint32_t i = 0; i < product.right_stores.count; i++)

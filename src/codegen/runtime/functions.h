@@ -113,7 +113,7 @@ INLINE real vtanh(real x)
     return saturated(x, above / below, 9);
 }
 
-/* Within 11 units, and never past 1. */
+/* Within 12 units, and never past 1. */
 INLINE real verf(real x)
 {
     real t = x * x;

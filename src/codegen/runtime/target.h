@@ -23,7 +23,7 @@
 #endif
 #endif
 
-#if defined(__x86_64__)
+#if defined(FEATURES)
 #include <immintrin.h>
 #elif defined(__aarch64__)
 #include <arm_neon.h>

@@ -38,11 +38,11 @@ typedef float unaligned __attribute__((vector_size(4 * LANES), aligned(4)));
         int64_t variable = (from);                                                                 \
         PRAGMA(GCC unroll unrolling)                                                               \
         for (; variable + LANES <= end; variable += LANES) {                                       \
-            const int n = LANES;                                                                   \
+            const int n __attribute__((unused)) = LANES;                                           \
             __VA_ARGS__                                                                            \
         }                                                                                          \
         if (variable < end) {                                                                      \
-            const int n = (int)(end - variable);                                                   \
+            const int n __attribute__((unused)) = (int)(end - variable);                           \
             __VA_ARGS__                                                                            \
         }                                                                                          \
     } while (0)
