@@ -60,3 +60,22 @@ foreach name : [
     timeout: 300,
   )
 endforeach
+
+instruction_sets = ['BASELINE']
+if host_machine.cpu_family() == 'x86_64'
+  instruction_sets += ['AVX2', 'AVX512']
+endif
+foreach instructions : instruction_sets
+  name = 'vector_math_' + instructions.to_lower()
+  test(name,
+    executable('test_' + name, 'test_vector_math.c',
+      c_args: '-DFOR_' + instructions,
+      include_directories: private_includes,
+      dependencies: dependencies + [cmocka],
+    ),
+    timeout: 300,
+  )
+endforeach
+
+# Built here for its warnings; the Python tests build it to match each library.
+executable('kernel_host', 'kernel_host.c', dependencies: [dependency('dl'), dependency('threads')])

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static const char onnx_path[] = "tests/formats/layer.onnx";
@@ -83,6 +84,27 @@ static fp_status fuse_onnx(attempt *a)
     FP_TRY(fp_plan_apply(a->plan, &a->fused, a->error));
     FP_TRY(fp_model_write(a->fused, NULL, &nowhere, a->error));
     return fp_model_write(a->fused, &as_text, &nowhere, a->error);
+}
+
+/* Attention needs scratch, and the loss a buffer that two nests share. */
+static fp_status generate_kernels(attempt *a)
+{
+    fp_plan_options options = {sizeof options, "ort", .flags = FP_PLAN_GENERATE};
+    char path[] = "/tmp/fuseplan-XXXXXX";
+
+    FP_TRY(fp_model_open("tests/formats/attention-loss.onnx", a->allocator, &a->model, a->error));
+    FP_TRY(fp_plan_create(a->model, &options, &a->plan, a->error));
+    FP_TRY(fp_plan_apply(a->plan, &a->fused, a->error));
+    FP_TRY(fp_model_write(a->fused, NULL, &nowhere, a->error));
+    assert_int_equal(close(mkstemp(path)), 0);
+
+    fp_status status = fp_plan_build_kernels(a->plan, NULL, path, a->error);
+    struct stat source;
+
+    assert_int_equal(stat(path, &source), 0);
+    assert_int_equal(source.st_size > 0, status == FP_OK);
+    assert_int_equal(unlink(path), 0);
+    return status;
 }
 
 /* The folder is empty afterwards, or it could not be removed. */
@@ -232,7 +254,7 @@ int main(void)
         JOB(save_onnx),      JOB(cost_for_a_framework),  JOB(plan_for_a_framework),
         JOB(sweep),          JOB(compare_models),        JOB(compare_plans),
         JOB(list_targets),   JOB(plan_by_a_profile),     JOB(record),
-        JOB(import_timings), JOB(merge_and_show),
+        JOB(import_timings), JOB(merge_and_show),        JOB(generate_kernels),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-pytest.register_assert_rewrite("support", "fusing")
+pytest.register_assert_rewrite("support", "fusing", "kernels")
 
 from bench import zoo  # noqa: E402 - `support` must be registered before it is imported.
 from support import save_model, set_runtime_log_level  # noqa: E402
@@ -26,6 +26,14 @@ def pytest_collection_modifyitems(items):
 def _interruptible():
     """A shell's background job ignores SIGINT, and so would the commands that tests interrupt."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_kernel_cache(tmp_path_factory):
+    """So that no test fills the user's cache, or passes on what it holds."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FUSEPLAN_KERNEL_CACHE", str(tmp_path_factory.mktemp("kernel-cache")))
+        yield
 
 
 @pytest.fixture
