@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bench import zoo
 from bench.kernels import models, single
+from bench.kernels.sessions import pin_caller
 
 
 def main() -> int:
@@ -21,6 +22,7 @@ def main() -> int:
     entries = [e for e in zoo.entries("full") if e.name.startswith(tuple(given.models or [""]))]
     if not entries:
         parser.error(f"the zoo has {', '.join(entry.name for entry in zoo.entries('full'))}")
+    pin_caller()
     misses: list[str] = []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

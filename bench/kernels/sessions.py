@@ -1,5 +1,6 @@
 """Sessions that can be timed side by side."""
 
+import os
 import subprocess
 import tempfile
 import time
@@ -9,6 +10,8 @@ import onnxruntime as ort
 
 from bench.planning.measure import TOOL
 
+CORES = sorted(os.sched_getaffinity(0))
+
 
 def options_for(threads: int) -> ort.SessionOptions:
     """Return the runtime's defaults, with ORT_ENABLE_ALL, on that many threads."""
@@ -17,7 +20,16 @@ def options_for(threads: int) -> ort.SessionOptions:
     options.log_severity_level = 3
     # Or one session's idle threads would spin through the other's run.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    if threads > 1:
+        # The runtime counts cores from 1.
+        cores = ";".join(str(CORES[index % len(CORES)] + 1) for index in range(1, threads))
+        options.add_session_config_entry("session.intra_op_thread_affinities", cores)
     return options
+
+
+def pin_caller() -> None:
+    """Keep this thread off the workers' cores. Unpinned, a woken worker may share its core."""
+    os.sched_setaffinity(0, CORES[:1])
 
 
 def load(model: Path, options: ort.SessionOptions) -> ort.InferenceSession:
