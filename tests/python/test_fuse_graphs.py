@@ -222,6 +222,17 @@ def test_a_subgraph_still_finds_a_value_that_was_merged_away(fused, target):
         fused(text, {**X, "c": np.array(condition)}, target=target)
 
 
+@pytest.mark.parametrize("reader", ["Mul(x, three)", "Mul(y, three)"])
+def test_a_merged_result_of_a_kept_node_has_one_name(fused, reader):
+    text = f"""g (float[n, 4] x, bool c) => (float[n, 4] y, float[n, 4] z)
+        <float[2] pair = {{2, 3}}, float[1] twin = {{2}}> {{
+        a = Add(x, twin)  two, three = Split(pair)
+        y = If(c) <then_branch = t () => (float[n, 4] u) {{ u = Add(a, two) }},
+                   else_branch = e () => (float[n, 4] v) {{ v = Abs(a) }}>
+        z = {reader} }}"""
+    fused(text, {**X, "c": np.array(True)})
+
+
 SQUEEZE_IF_ONE = """y = If(is_one) <
     then_branch = t () => (u) { u = Squeeze(r, axis) }, else_branch = e () => (v) { v = Neg(r) }>"""
 

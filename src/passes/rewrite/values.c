@@ -30,16 +30,17 @@ static fp_status add_like(fp_rewriter *r, fp_scope *scope, uint32_t original, fp
 
 fp_status fp_declare(fp_rewriter *r, fp_scope *scope, uint32_t original, fp_role role, uint32_t *id)
 {
-    bool name_is_taken = scope->made[original] != FP_NONE;
-
     FP_TRY(add_like(r, scope, original, role, id));
-    /* A view that was copied ahead of its turn gives its name back. */
-    if (name_is_taken) {
+
+    /* An alias keeps the name, and a view that was copied ahead of its turn gives it back. */
+    uint32_t renamed = scope->aliases[original] != FP_NONE ? *id : scope->made[original];
+
+    if (renamed != FP_NONE) {
         const char *name = fp_fresh_name(r, "view");
 
         FP_TRY_ALLOC(name);
-        scope->graph->tensors.items[scope->made[original]].name = name;
-        scope->graph->tensors.items[scope->made[original]].declared = NULL;
+        scope->graph->tensors.items[renamed].name = name;
+        scope->graph->tensors.items[renamed].declared = NULL;
     }
     return remember(r, scope, scope->made, original, *id);
 }
@@ -180,8 +181,12 @@ fp_status fp_need_by_name(fp_rewriter *r, fp_scope *scope, uint32_t original, ui
     uint32_t value;
 
     FP_TRY(fp_need(r, scope, original, &value));
-    *id = scope->graph->tensors.items[value].name == r->source->tensors.items[original].name
-              ? value
+
+    /* One that was merged away is still made, if its node was copied for another result. */
+    uint32_t own = scope->made[original] == FP_NONE ? value : scope->made[original];
+
+    *id = scope->graph->tensors.items[own].name == r->source->tensors.items[original].name
+              ? own
               : scope->aliases[original];
     if (*id != FP_NONE)
         return FP_OK;
