@@ -88,6 +88,7 @@ INLINE lookahead look_ahead(const float *now, int64_t pitch, int64_t rows, int64
 INLINE void fetch_lines(lookahead *ahead, int64_t count)
 {
     for (; count > 0 && ahead->rows > 0; count--) {
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the end. */
         __builtin_prefetch((const void *)(ahead->row + (uintptr_t)ahead->done), 0, 2);
         ahead->done += 64;
         if (ahead->done >= ahead->length)

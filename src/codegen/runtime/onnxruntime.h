@@ -90,8 +90,8 @@ static status *failure_of(int outcome)
         [NO_MEMORY] = "fuseplan: a kernel is out of memory",
         [BAD_INDEX] = "fuseplan: an index is out of range",
         [BAD_SHAPE] = "fuseplan: the shapes of the inputs do not fit those that the model declares",
-        [BAD_CPU] = "fuseplan: these kernels need " INSTRUCTIONS
-                    ", which this CPU lacks; run fuseplan fuse --kernels again on this machine",
+        [BAD_CPU] = ("fuseplan: these kernels need " INSTRUCTIONS
+                     ", which this CPU lacks; run fuseplan fuse --kernels again on this machine"),
     };
     int code = outcome == BAD_INDEX || outcome == BAD_SHAPE ? STATUS_INVALID_ARGUMENT : STATUS_FAIL;
 

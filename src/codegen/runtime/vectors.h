@@ -234,14 +234,19 @@ INLINE void store_bool(uint8_t *to, int64_t step, int n, truth value)
 
 /* ---- Folds ----------------------------------------------------------------------------------- */
 
+INLINE truth is_nan(real x)
+{
+    return x != x; /* NOLINT(misc-redundant-expression) */
+}
+
 INLINE real maximum(real a, real b)
 {
-    return choose(b != b, b, at_least(a, b));
+    return choose(is_nan(b), b, at_least(a, b));
 }
 
 INLINE real minimum(real a, real b)
 {
-    return choose(b != b, b, at_most(a, b));
+    return choose(is_nan(b), b, at_most(a, b));
 }
 
 /* Four partial results take turns, so that no step waits for the one before. */
