@@ -65,6 +65,8 @@ static void planning_assumes_the_rest_and_keeps_the_types(void **state)
     expect(fp_assume_sizes, "input y: f32[batch, sequence, heads]",
            (fp_size_options){DIMS({"heads", 4})},
            "f32[batch, sequence, heads] batch~1 sequence~128 heads=4");
+    expect(fp_assume_sizes, "input x: f32[batch, m, n]; weight w: f32[5, 1, 7]; y = add(x, w)",
+           (fp_size_options){0}, "f32[5, m, 7] batch~1 m~128 n~7");
 }
 
 static void equal_symbols_are_bound_together(void **state)
