@@ -21,6 +21,7 @@ from fuseplan._verify.sizes import Sizer, guesses, tensor_type, unknown
 from fuseplan._verify.values import Generator, Mood
 
 TRIALS = 3
+ALIKE = 4  # Two differences within this factor may have one cause.
 MOST_ELEMENTS = 1 << 26  # Of a guess, in all its inputs, unless the first guess has more.
 
 
@@ -215,6 +216,27 @@ def _notes(a: Subject, b: Subject, trials: list[Trial]) -> Iterator[str]:
             yield f"output {name!r} was empty, so its match says little; give other inputs"
 
 
+def _rounding_notes(
+    a: Subject, trials: list[Trial], differences: Mapping[str, Difference]
+) -> Iterator[str]:
+    """Say where a difference is no larger than the model's own sensitivity to rounding."""
+    over = {name: d.relative for name, d in differences.items() if d.relative > d.tolerance > 0}
+    if not over:
+        return
+    try:
+        session = Session(a, optimised=True)
+        results = [(trial.expected, session.run(trial.inputs)) for trial in trials]
+    except ModelError:
+        return
+    for name, relative in over.items():
+        own = max(compare(expected[name], found[name]).relative for expected, found in results)
+        if relative <= ALIKE * own < math.inf:
+            yield (
+                f"ONNX Runtime's own optimisations move output {name!r} of A by {own:.2g}, so its "
+                "difference may be rounding alone; if so, raise --tolerance"
+            )
+
+
 def _run_both(
     a: Subject, b: Subject, given: Mapping[str, object], sizes: Sizes, seed: int
 ) -> tuple[list[Trial], list[dict[str, object]], list[str]]:
@@ -253,7 +275,7 @@ def compare_models(
         )
         for name in trials[0].expected
     }
-    notes += _notes(a, b, trials)
+    notes += [*_notes(a, b, trials), *_rounding_notes(a, trials, differences)]
     try:
         times = _time(a, b, trials[0].inputs, runs) if runs else None
     except ModelError as error:
