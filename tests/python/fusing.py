@@ -100,7 +100,13 @@ def assert_costs_as_planned_in_process(model, fused, target, shapes, strategy):
         plan = fuseplan.plan(model, target, shapes=shapes, strategy=strategy).to_dict()
         again = fuseplan.plan(fused, target, shapes=shapes, strategy="none").to_dict()
         total = fuseplan.cost(fused, target, shapes=shapes, dims=assumed_dims(again)).total
-    assert_same_totals(plan, again["before"], total)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        fuseplan.fuse(model, target, shapes=shapes, strategy=strategy)
+    if any("keeps its weights as they are" in str(warning.message) for warning in caught):
+        # A plan reads no weights, so it cannot know that these will not fold.
+        assert plan["after"]["time_ns"] <= total["time_ns"] <= plan["before"]["time_ns"]
+    else:
+        assert_same_totals(plan, again["before"], total)
 
 
 def assumed_dims(plan):

@@ -3,6 +3,7 @@
 FUSEPLAN_SEEDS=0..10000 runs that many of each in place of the few that CI can afford.
 """
 
+import copy
 import os
 
 import numpy as np
@@ -32,6 +33,39 @@ SANITIZED = 23  # The tool, under its sanitizers, makes one fused model in so ma
 FIRST, END = map(int, os.environ.get("FUSEPLAN_SEEDS", "0..150").split(".."))
 PATTERNS = [case.model() for case in [*all_cases(), *FORMS]]
 STRATEGIES = ("optimal", "optimal", "all", "greedy")
+FOUND = {
+    "a batch norm that cannot be folded": """
+        g (float[n, 2, 4] x) => (float[n, 2, 4] y)
+            <float[2, 2, 1] w = {1, 2, 3, 4}, float[2] k = {1, 2}, float[2] variance = {1, -2}> {
+            c = Conv(x, w)
+            y = BatchNormalization(c, k, k, k, variance)
+        }""",
+    "a loss that is given too few labels": """
+        g (float[3, 5] x, int64[n] labels) => (float y) {
+            scores = LogSoftmax <axis = 1> (x)
+            y = NegativeLogLikelihoodLoss(scores, labels)
+        }""",
+    "a carried size that is broadcast": """
+        g (float[n, 4] first, float[3, 4] u) => (float[3, 4] last) <int64 trips = {2}> {
+            last = Loop(trips, "", first) <body = step (int64 i, bool go, float[?, 4] h)
+                => (bool again, float[3, 4] next) {
+                again = Identity(go)
+                next = Add(h, u)
+            }>
+        }""",
+}
+
+
+def labels_every_row(model, feed):
+    """ONNX requires this of a loss, but its runtime does not check."""
+    pairs = [node.input[:2] for node in model.graph.node if node.op_type.endswith("Loss")]
+    for scores, labels in pairs:
+        probe = copy.deepcopy(model)
+        probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in (scores, labels))
+        rows, given = (value.shape for value in load_onnx(probe).run([scores, labels], feed))
+        if rows[:1] + rows[2:] != given:
+            return False
+    return True
 
 
 def runs(model):
@@ -57,7 +91,8 @@ def runs(model):
             assert_match(session.run(None, nudged), expected)
         except Exception:  # noqa: BLE001 - The runtime's errors share no other base.
             continue
-        steady.append((feed, expected))
+        if labels_every_row(model, feed):
+            steady.append((feed, expected))
     return steady
 
 
@@ -106,6 +141,14 @@ def check(model, seed, folder):
             raise
     path.unlink()
     return True
+
+
+@pytest.mark.parametrize("text", FOUND.values(), ids=FOUND)
+def test_what_long_runs_found(text, model_file, tmp_path):
+    model = onnx.load(model_file(text))
+    # Each of these seeds compares the costs for another target.
+    for seed in range(0, len(STRATEGIES) * len(TARGETS), len(STRATEGIES)):
+        assert check(model, seed, tmp_path)
 
 
 @pytest.mark.parametrize("first", range(FIRST, END, BATCH))
