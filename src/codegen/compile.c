@@ -100,7 +100,7 @@ static fp_status find_compiler(fp_arena *arena, words *command, struct stat *sta
                        command->items[0]);
     for (size_t i = 0; i < FP_COUNT_OF(usual); i++) {
         command->count = 0;
-        FP_TRY(add_words(arena, command, usual[i]));
+        FP_TRY(add_word(arena, command, usual[i], strlen(usual[i])));
         if (find_program(arena, command->items, status))
             return FP_OK;
     }

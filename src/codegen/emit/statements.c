@@ -27,7 +27,8 @@ static void print_variable(const writer *w, uint32_t id)
                                             [FP_VARIABLE_OUTER] = "i%u",
                                             [FP_VARIABLE_INNER] = "j%u",
                                             [FP_VARIABLE_PICKED] = "v%u"};
-    bool is_waiting = id == w->blocked && !(w->open & fp_only_variable(id));
+    bool is_waiting =
+        w->blocked != FP_NONE && id == w->blocked && !(w->open & fp_only_variable(id));
 
     fp_print(w->e, is_waiting ? "begin" : spellings[variable->role], variable->place);
 }

@@ -120,7 +120,7 @@ static const fp_array *pad(fp_speller *s, const fp_array *x)
         return NULL;
     fill = fill ? fp_reshape(s->b, fill, &(fp_extents){0}) : fp_constant(s->b, x->lanes, 0);
     for (uint32_t i = 0, half = pads->values->count / 2; i < 2 * half; i++) {
-        int axis = listed_axis(s, 3, i % half, x->shape.rank);
+        int axis = listed_axis(s, 3, i < half ? i : i - half, x->shape.rank);
         fp_extents margin = x->shape;
         fp_expr width = fp_size_at(s, 1, i);
 
