@@ -72,7 +72,7 @@ static const fp_tensor_info *describe_tensors(describer *d, const fp_match *m, f
         const fp_tensor *tensor = fp_tensor_at(m, tensors.items[i]);
         double number;
 
-        infos[i] = describe_type(d, tensor->type);
+        infos[i] = describe_type(d, fp_stored_type(tensor));
         if (tensor->stage == FP_STAGE_CONSTANT && fp_known_splat(d->x, tensor, &number))
             infos[i].constant = fp_arena_copy(d->arena, &number, 1, sizeof number);
     }

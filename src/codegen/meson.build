@@ -24,6 +24,7 @@ sources += files(
   'schedule/search.c',
   'schedule/sweep.c',
   'spell/activations.c',
+  'spell/attention.c',
   'spell/elementwise.c',
   'spell/loss.c',
   'spell/moves.c',

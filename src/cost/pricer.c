@@ -67,7 +67,8 @@ static fp_operand_view operand_view(fp_pricer *pricer, const fp_tensor *tensor)
 {
     if (!tensor)
         return (fp_operand_view){0};
-    return (fp_operand_view){fp_pricer_type(pricer, tensor->type), tensor->role == FP_ROLE_LITERAL};
+    return (fp_operand_view){fp_pricer_type(pricer, fp_stored_type(tensor)),
+                             tensor->role == FP_ROLE_LITERAL};
 }
 
 fp_node_view fp_view_of(fp_pricer *pricer, const fp_graph *graph, const fp_node *node)

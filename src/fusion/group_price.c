@@ -71,8 +71,9 @@ static fp_operand_view view_of(fp_pricing *pricing, uint32_t id, const fp_type *
 
     const fp_tensor *tensor = &pricing->graph->tensors.items[id];
 
-    return (fp_operand_view){fp_pricer_type(pricing->pricer, seen_as ? seen_as : tensor->type),
-                             tensor->role == FP_ROLE_LITERAL};
+    return (fp_operand_view){
+        fp_pricer_type(pricing->pricer, seen_as ? seen_as : fp_stored_type(tensor)),
+        tensor->role == FP_ROLE_LITERAL};
 }
 
 static fp_formula formula_of(fp_pricing *pricing, const fp_fused_node *fused, fp_workload *work,

@@ -89,7 +89,7 @@ static void put_tensor(fp_pricing *pricing, uint32_t id, const fp_type *seen_as)
     }
 
     const fp_tensor *tensor = &pricing->graph->tensors.items[id];
-    const fp_type *type = seen_as ? seen_as : tensor->type;
+    const fp_type *type = seen_as ? seen_as : fp_stored_type(tensor);
     uint64_t nature = tensor->stage << 2 | (tensor->role == FP_ROLE_OVERRIDABLE) << 1 |
                       (tensor->role == FP_ROLE_LITERAL);
 

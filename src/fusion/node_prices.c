@@ -9,7 +9,8 @@ static fp_status describe_tensor(fp_pricing *pricing, uint32_t id, bool by_value
     uint64_t nature =
         !tensor ? 0 : (uint64_t)(by_value ? id : 0) << 16 | tensor->role << 8 | tensor->stage;
 
-    FP_TRY(FP_PUSH(pricing->arena, &pricing->words, tensor ? (uintptr_t)tensor->type : 0));
+    FP_TRY(
+        FP_PUSH(pricing->arena, &pricing->words, tensor ? (uintptr_t)fp_stored_type(tensor) : 0));
     return FP_PUSH(pricing->arena, &pricing->words, nature);
 }
 

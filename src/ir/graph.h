@@ -60,7 +60,14 @@ typedef struct {
     uint8_t role;              /* fp_role */
     uint8_t stage;             /* fp_stage */
     bool follows_sizes;        /* of FP_STAGE_SIZE: it reads a size of data, not just a rank */
+    bool hides_strides;        /* in a canonical graph: `declared` is `type` with its strides */
 } fp_tensor;
+
+/* The type with the strides that it has in memory, for whatever prices or accesses it. */
+static inline const fp_type *fp_stored_type(const fp_tensor *tensor)
+{
+    return tensor->hides_strides ? tensor->declared : tensor->type;
+}
 
 typedef struct fp_graph fp_graph;
 typedef struct fp_fused_kernel fp_fused_kernel;

@@ -137,12 +137,32 @@ static fp_status start_draft(fp_draft *draft)
     return fp_arena_status(arena);
 }
 
+/* What a graph computes does not depend on where its elements lie, so patterns never see that. */
+static fp_status hide_strides(fp_draft *draft)
+{
+    for (uint32_t t = 0; t < draft->graph->tensors.count; t++) {
+        fp_tensor *tensor = &draft->graph->tensors.items[t];
+
+        if (!tensor->type->has_strides)
+            continue;
+
+        fp_type dense = *tensor->type;
+
+        dense.has_strides = false;
+        tensor->declared = tensor->type;
+        tensor->type = fp_intern_type(draft->model, &dense);
+        tensor->hides_strides = true;
+    }
+    return fp_arena_status(&draft->model->arena);
+}
+
 static fp_status simplify(fp_draft *draft, fp_canonical *canonical)
 {
     const fp_graph *source = draft->source;
     fp_id_vec *outputs = &draft->graph->outputs;
 
     FP_TRY(start_draft(draft));
+    FP_TRY(hide_strides(draft));
     survey(draft);
     for (uint32_t t = 0; t < source->tensors.count && !draft->mutates; t++)
         if (fp_is_folded(&source->tensors.items[t]))

@@ -102,7 +102,8 @@ static bool join_rows(fp_lowering *l, const fp_array *array, fp_piece piece, fp_
 static bool store_result(fp_lowering *l, const fp_array *array, uint32_t buffer, bool with_rows)
 {
     const fp_loop_kernel *k = l->kernel;
-    const fp_type *type = k->group.graph->tensors.items[k->buffers.items[buffer].tensor].type;
+    const fp_type *type =
+        fp_stored_type(&k->group.graph->tensors.items[k->buffers.items[buffer].tensor]);
     const fp_expr *strides = type->has_strides ? type->strides : NULL;
     fp_pieces pieces = {0};
 

@@ -1,4 +1,6 @@
 /* Reductions, softmaxes and norms. */
+#include <float.h>
+
 #include "codegen/spell/speller.h"
 
 static const fp_array *sum(fp_arrays *b, const fp_array *x, fp_axes axes)
@@ -16,21 +18,36 @@ static const fp_array *mean(fp_speller *s, const fp_array *x, fp_axes axes)
     return FP_MAP2(b, DIV, sum(b, x, axes), FP_MAP1(b, TO_REAL, fp_whole(b, count)));
 }
 
-static const fp_array *below_peak(fp_arrays *b, const fp_array *x, fp_axes axes)
+const fp_array *fp_softmax(fp_arrays *b, const fp_array *array, fp_axes axes, bool zero_if_masked)
 {
-    return FP_MAP2(b, SUB, x, fp_fold_axes(b, FP_FOLD_PEAK, x, axes));
+    const fp_array *peak = fp_fold_axes(b, FP_FOLD_PEAK, array, axes);
+
+    if (zero_if_masked)
+        peak = FP_MAP2(b, AT_LEAST, peak, fp_real(b, -FLT_MAX));
+
+    const fp_array *weights = FP_MAP1(b, DECAY, FP_MAP2(b, SUB, array, peak));
+    const fp_array *total = sum(b, weights, axes);
+
+    if (zero_if_masked) /* Any other row has a weight of 1. */
+        total = FP_MAP2(b, AT_LEAST, total, fp_real(b, 1));
+    return FP_MAP2(b, MUL, weights, FP_MAP2(b, DIV, fp_real(b, 1), total));
 }
 
-static const fp_array *softmax(fp_arrays *b, const fp_array *x, fp_axes axes)
+static const fp_array *softmax_backward(fp_speller *s, const fp_array *y, fp_axes axes)
 {
-    const fp_array *weights = FP_MAP1(b, DECAY, below_peak(b, x, axes));
+    const fp_array *gradient = fp_stretched(s, 1);
+    fp_arrays *b = s->b;
 
-    return FP_MAP2(b, MUL, weights, FP_MAP2(b, DIV, fp_real(b, 1), sum(b, weights, axes)));
+    if (s->node->op == FP_OP_LOG_SOFTMAX_BACKWARD)
+        return FP_MAP2(b, SUB, gradient,
+                       FP_MAP2(b, MUL, FP_MAP1(b, EXP, y), sum(b, gradient, axes)));
+    return FP_MAP2(b, MUL, y,
+                   FP_MAP2(b, SUB, gradient, sum(b, FP_MAP2(b, MUL, gradient, y), axes)));
 }
 
 const fp_array *fp_log_softmax(fp_arrays *b, const fp_array *array, fp_axes axes)
 {
-    const fp_array *shifted = below_peak(b, array, axes);
+    const fp_array *shifted = FP_MAP2(b, SUB, array, fp_fold_axes(b, FP_FOLD_PEAK, array, axes));
 
     return FP_MAP2(b, SUB, shifted, FP_MAP1(b, LOG, sum(b, FP_MAP1(b, DECAY, shifted), axes)));
 }
@@ -106,9 +123,12 @@ const fp_array *fp_spell_rows(fp_speller *s)
     case FP_OP_REDUCE_LOG_SUM:
         return FP_MAP1(b, LOG, sum(b, x, axes));
     case FP_OP_SOFTMAX:
-        return softmax(b, x, axes);
+        return fp_softmax(b, x, axes, false);
     case FP_OP_LOG_SOFTMAX:
         return fp_log_softmax(b, x, axes);
+    case FP_OP_SOFTMAX_BACKWARD:
+    case FP_OP_LOG_SOFTMAX_BACKWARD:
+        return softmax_backward(s, x, axes);
     case FP_OP_LAYER_NORM:
     case FP_OP_RMS_NORM:
         return norm(s, x, axes, s->node->op == FP_OP_LAYER_NORM, 1);

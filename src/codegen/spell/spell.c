@@ -56,7 +56,7 @@ static const fp_array *array_of(fp_speller *s, uint32_t id)
     else if (tensor->role == FP_ROLE_LITERAL)
         array = fp_no_array(s->b, "it computes with a list of literals");
     else
-        array = fp_operand_array(s->b, id, tensor->type);
+        array = fp_operand_array(s->b, id, fp_stored_type(tensor));
     define(s, id, array);
     return array;
 }
@@ -113,8 +113,8 @@ void fp_spell_result(fp_speller *s, uint32_t slot, const fp_array *array)
 static void spell_node(fp_speller *s)
 {
     static const fp_array *(*const rules[])(fp_speller *) = {
-        fp_spell_elementwise, fp_spell_activation, fp_spell_move,
-        fp_spell_rows,        fp_spell_loss,       fp_spell_product,
+        fp_spell_elementwise, fp_spell_activation, fp_spell_move,      fp_spell_rows,
+        fp_spell_loss,        fp_spell_product,    fp_spell_attention,
     };
     const fp_tensor *first = fp_output(s->group->graph, s->node, 0);
     const fp_array *result = NULL;

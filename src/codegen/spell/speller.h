@@ -35,12 +35,15 @@ void fp_spell_result(fp_speller *s, uint32_t slot, const fp_array *array);
 
 /* activations.c */
 const fp_array *fp_spell_activation(fp_speller *s);
+/* attention.c */
+const fp_array *fp_spell_attention(fp_speller *s);
 /* elementwise.c */
 const fp_array *fp_spell_elementwise(fp_speller *s);
 /* moves.c */
 const fp_array *fp_spell_move(fp_speller *s);
 /* rows.c */
 const fp_array *fp_spell_rows(fp_speller *s);
+const fp_array *fp_softmax(fp_arrays *b, const fp_array *array, fp_axes axes, bool zero_if_masked);
 const fp_array *fp_log_softmax(fp_arrays *b, const fp_array *array, fp_axes axes);
 /* products.c */
 const fp_array *fp_spell_product(fp_speller *s);

@@ -137,6 +137,8 @@ static fp_status offer_single(fp_planner *planner, uint32_t node)
     FP_TRY(fp_find_boundary(&planner->flow, fp_members(&single)));
     FP_TRY(fp_assess(planner, kernel, &single));
     FP_TRY(fp_add_candidate(planner, single));
+    if (single.priced && op == FP_OP_FLASH_ATTN)
+        return fp_offer_with_preparation(planner, single);
     return single.priced && is_product ? fp_offer_with_epilogues(planner, single) : FP_OK;
 }
 

@@ -7,11 +7,6 @@
 /* How many views back a transpose looks for a shape that it could act on directly. */
 enum { MAX_VIEWS_BACK = 4 };
 
-static bool is_dense(const fp_type *type)
-{
-    return fp_has_shape(type) && !type->has_strides;
-}
-
 /* Whether a view or transpose is all known ahead. A shape computed from data has to stay an edge.
  */
 static bool is_settled(const fp_draft *draft, const fp_node *node)
@@ -19,8 +14,8 @@ static bool is_settled(const fp_draft *draft, const fp_node *node)
     const fp_tensor *shape = fp_input(draft->graph, node, 1);
 
     return fp_output(draft->graph, node, 0) && (!shape || fp_is_folded(shape)) &&
-           is_dense(fp_draft_type(draft, node->inputs[0])) &&
-           is_dense(fp_draft_type(draft, node->outputs[0]));
+           fp_has_shape(fp_draft_type(draft, node->inputs[0])) &&
+           fp_has_shape(fp_draft_type(draft, node->outputs[0]));
 }
 
 /* The node that makes `tensor`, if it is of that kind and settled. */
@@ -123,7 +118,7 @@ static fp_status unfold_transpose(fp_draft *draft, uint32_t id, uint32_t operand
             break;
         /* The source's operand, since the draft's may have skipped the shape that fits. */
         base = fp_draft_resolve(draft, draft->source->nodes.items[view].inputs[0]);
-        if (is_dense(fp_draft_type(draft, base)) &&
+        if (fp_has_shape(fp_draft_type(draft, base)) &&
             refine_permutation(draft->model->exprs, fp_draft_type(draft, base), merged, perm,
                                result, refined)) {
             uint32_t folded = bypass(draft, id, transpose);
@@ -228,5 +223,5 @@ bool fp_is_no_op(const fp_draft *draft, const fp_node *node)
     if (node->op == FP_OP_DROPOUT)
         return fp_dropout_is_off(draft->model->exprs, draft->graph, node) &&
                !(fp_output(draft->graph, node, 1) && draft->is_read[node->outputs[1]]);
-    return operand->type == result->type && is_dense(result->type) && keeps_order(draft, node);
+    return operand->type == result->type && fp_has_shape(result->type) && keeps_order(draft, node);
 }

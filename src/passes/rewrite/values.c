@@ -23,7 +23,8 @@ static fp_status add_like(fp_rewriter *r, fp_scope *scope, uint32_t original, fp
     if (scope == &r->body && role == FP_ROLE_INPUT)
         like.declared = NULL;
     else if (role == FP_ROLE_WEIGHT)
-        like.declared = like.type;
+        like.declared = fp_stored_type(&like);
+    like.hides_strides = false;
     scope->graph->tensors.items[*id] = like;
     return FP_OK;
 }

@@ -1,0 +1,92 @@
+/* Attention as one op, on operands of [batch, heads, length, width]. */
+#include <math.h>
+
+#include "codegen/spell/speller.h"
+
+enum { QUERY, KEY, VALUE, MASK };
+enum { BATCH, HEADS, LENGTH, WIDTH, RANK };
+
+static bool is_plain(const fp_speller *s, const fp_attention_params *params)
+{
+    for (uint32_t slot = MASK + 1; slot < s->node->operand_count; slot++)
+        if (fp_operand_tensor(s, slot))
+            return false;
+    return s->shape.rank == RANK && params->window < 0 && params->softcap == 0 &&
+           params->k_len == FP_UNSET && params->mask_dtype == FP_DTYPE_UNKNOWN &&
+           params->mask_values.count == 0 && params->mask_hides.count == 0 &&
+           params->floor == -INFINITY && !params->nan_guard;
+}
+
+/* Repeats each head of the keys or values for its group of queries: 0, 0, 1, 1. */
+static const fp_array *for_each_head(fp_speller *s, const fp_array *x)
+{
+    const fp_expr *own = x->shape.dims;
+    fp_expr heads = s->shape.dims[HEADS];
+    fp_arrays *b = s->b;
+
+    if (x->shape.rank != RANK)
+        return fp_no_array(b, "kernels take attention's heads on an axis of their own");
+    if (own[HEADS] == heads)
+        return x;
+
+    fp_extents apart = {RANK + 1, {own[BATCH], own[HEADS], FP_ONE, own[LENGTH], own[WIDTH]}};
+    fp_extents repeated = apart, joined = x->shape;
+
+    repeated.dims[HEADS + 1] = fp_exact_div(b->x, heads, own[HEADS]);
+    joined.dims[HEADS] = heads;
+    return fp_reshape(b, fp_stretch(b, fp_reshape(b, x, &apart), &repeated), &joined);
+}
+
+static const fp_array *scale_of(fp_arrays *b, double given, fp_expr width)
+{
+    if (given != 0)
+        return fp_real(b, given);
+    return FP_MAP2(b, DIV, fp_real(b, 1),
+                   FP_MAP1(b, SQRT, FP_MAP1(b, TO_REAL, fp_whole(b, width))));
+}
+
+static const fp_array *masked(fp_speller *s, const fp_array *scores, bool is_causal)
+{
+    const fp_array *mask = fp_optional_array(s, MASK), *hidden = fp_real(s->b, -INFINITY);
+    fp_arrays *b = s->b;
+
+    if (mask && mask->lanes == FP_LANES_TRUTH)
+        mask = FP_CHOOSE(b, mask, fp_real(b, 0), hidden);
+    if (mask)
+        scores = FP_MAP2(b, ADD, scores, fp_stretch(b, mask, &scores->shape));
+    if (!is_causal)
+        return scores;
+
+    const fp_array *query =
+        fp_positions(b, &scores->shape, (fp_axis_source){LENGTH, FP_NOUGHT, FP_ONE});
+    const fp_array *key =
+        fp_positions(b, &scores->shape, (fp_axis_source){WIDTH, FP_NOUGHT, FP_ONE});
+
+    return FP_CHOOSE(b, FP_MAP2(b, LE, key, query), scores, hidden);
+}
+
+const fp_array *fp_spell_attention(fp_speller *s)
+{
+    const fp_attention_params *params = s->node->params;
+
+    if (s->node->op != FP_OP_FLASH_ATTN || !is_plain(s, params))
+        return NULL;
+
+    const fp_array *queries = fp_array_at(s, QUERY);
+    const fp_array *keys = for_each_head(s, fp_array_at(s, KEY));
+    const fp_array *values = for_each_head(s, fp_array_at(s, VALUE));
+    fp_extents pairs = s->shape;
+    fp_arrays *b = s->b;
+
+    if (b->obstacle)
+        return queries;
+    pairs.dims[WIDTH] = keys->shape.dims[LENGTH];
+    keys = fp_permute(b, keys, (const int[]){BATCH, HEADS, WIDTH, LENGTH});
+
+    const fp_array *scores = fp_multiply(b, queries, keys, &pairs);
+
+    scores = FP_MAP2(b, MUL, scores, scale_of(b, params->scale, queries->shape.dims[WIDTH]));
+    scores = masked(s, scores, params->is_causal);
+    return fp_multiply(b, fp_softmax(b, scores, 1U << WIDTH, params->zero_if_masked), values,
+                       &s->shape);
+}
