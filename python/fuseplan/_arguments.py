@@ -4,13 +4,18 @@ import ctypes
 import operator
 import os
 import stat
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol, Self, SupportsIndex, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, SupportsIndex, TypeAlias, cast
 
 from fuseplan import _header as fp
 from fuseplan._errors import ArgumentError, FileError, ModelError
+from fuseplan._graph import Graph
+
+if TYPE_CHECKING:
+    import torch
 
 
 class Serializable(Protocol):
@@ -21,6 +26,7 @@ class Serializable(Protocol):
 
 StrPath: TypeAlias = str | os.PathLike[str]
 Model: TypeAlias = StrPath | bytes | bytearray | memoryview | Serializable
+TorchModel: TypeAlias = "torch.nn.Module | torch.export.ExportedProgram"
 Dims: TypeAlias = Mapping[str, SupportsIndex]
 Shapes: TypeAlias = Mapping[str, Sequence[SupportsIndex]]
 Node: TypeAlias = str | int
@@ -36,18 +42,33 @@ def _stamp(path: StrPath) -> tuple[int, ...] | None:
     return facts.st_dev, facts.st_ino, facts.st_size, facts.st_mtime_ns
 
 
+def traced(model: "Model | TorchModel", inputs: object, *, kernels: bool = False) -> Model | Graph:
+    """Return the graph of a model of PyTorch's, and any other model as it is."""
+    torch = sys.modules.get("torch")  # Without it, the caller can have no such model.
+    if torch and isinstance(model, torch.nn.Module | torch.export.ExportedProgram):
+        from fuseplan._torch.modules import graph_of
+
+        return graph_of(model, inputs, kernels=kernels)
+    if inputs is not None:
+        raise ArgumentError("`inputs` are for a PyTorch module; for this model, give `shapes`")
+    return cast("Model", model)
+
+
 @dataclass(frozen=True)
 class Source:
-    """A model that can be read again later: its bytes, or else its file."""
+    """A model that can be read again later: its bytes, its graph, or else its file."""
 
     data: bytes | None = None
     name: str = ""
     absolute: str = ""
     stamp: tuple[int, ...] | None = None
+    graph: Graph | None = None
 
     @classmethod
-    def of(cls, model: Model) -> Self:
+    def of(cls, model: Model | Graph) -> Self:
         """Take any form of a model."""
+        if isinstance(model, Graph):
+            return cls(graph=model)
         if isinstance(model, bytes | bytearray | memoryview):
             return cls(bytes(model))
         if isinstance(model, str | os.PathLike):

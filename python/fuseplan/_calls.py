@@ -20,6 +20,7 @@ from fuseplan._errors import (
     ModelError,
     warn,
 )
+from fuseplan._graph import Graph
 
 T = TypeVar("T")
 
@@ -77,11 +78,23 @@ class Scope(ExitStack):
 
     def open(self, source: Source) -> c_void_p:
         """Read a model."""
+        if source.graph:
+            return self._build(source.graph)
         if source.data is None:
             return self.create("fp_model_open", "fp_model_free", c_path(source.path()), None)
         data = source.data
         self._borrowed.append(data)
         return self.create("fp_model_open_bytes", "fp_model_free", data, len(data), None)
+
+    def _build(self, graph: Graph) -> c_void_p:
+        builder = self.create("fp_builder_create", "fp_builder_free", None)
+        for value in graph.values:
+            call("fp_builder_add_value", builder, value, ctypes.c_uint32())
+        for op in graph.ops:
+            call("fp_builder_add_op", builder, op)
+        for output in graph.outputs:
+            call("fp_builder_add_output", builder, output)
+        return self.create("fp_builder_finish", "fp_model_free", builder)
 
 
 def run(work: Callable[[Scope], T], *, quiet: bool = False) -> T:

@@ -16,8 +16,10 @@ from fuseplan._arguments import (
     Sizes,
     Source,
     StrPath,
+    TorchModel,
     choice,
     lasting_target,
+    traced,
 )
 from fuseplan._calls import Scope, collect, run
 from fuseplan._reports import CostRecord, NodeRecord, Report
@@ -76,9 +78,10 @@ def _shape_of(name: str, value: object) -> Sequence[Any]:
 
 
 def cost(
-    model: Model,
+    model: "Model | TorchModel",
     target: StrPath = "cpu",
     *,
+    inputs: object = None,
     count: Literal["kernel", "onnx"] = "kernel",
     dims: Dims | None = None,
     shapes: Shapes | None = None,
@@ -86,9 +89,11 @@ def cost(
     objective: Objective = "median",
     hardware: str | None = None,
 ) -> Cost:
-    """Count each node's FLOPs, bytes moved and time. Sizes that are not bound stay symbolic."""
+    """Count each node's FLOPs, bytes moved and time. Sizes that are not bound stay symbolic.
+
+    The model may be an ExportedProgram, or a PyTorch module with example `inputs`.
+    """
     convention = choice("count", count, fp.CONVENTIONS)
     profiles = Profiles.of(profile, objective, hardware)
-    return Cost(
-        Source.of(model), lasting_target(target), convention, profiles, Sizes.of(dims, shapes)
-    )
+    source = Source.of(traced(model, inputs))
+    return Cost(source, lasting_target(target), convention, profiles, Sizes.of(dims, shapes))

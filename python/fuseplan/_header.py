@@ -10,8 +10,10 @@ from importlib import resources
 from fuseplan._errors import DependencyError
 
 OK, ERR_NOMEM, ERR_ARGUMENT, ERR_IO = range(4)
-ERR_ILLEGAL_FUSION, ERR_INTERNAL, ERR_COMPILER = 11, 12, 14
-FORMAT_TEXT, FORMAT_JSON = range(2)
+ERR_UNSUPPORTED, ERR_ILLEGAL_FUSION, ERR_INTERNAL, ERR_COMPILER = 9, 11, 12, 14
+FORMAT_TEXT, FORMAT_JSON, FORMAT_CSV = range(3)
+VALUE_RESULT, VALUE_INPUT, VALUE_WEIGHT, VALUE_LITERAL = range(4)
+NO_VALUE = 2**32 - 1
 PLAN_ALL_CANDIDATES, PLAN_GENERATE = 1, 4
 # In the order of their enums.
 CONVENTIONS = ("kernel", "onnx")
@@ -28,6 +30,33 @@ class Error(Structure):
 
 class Sink(Structure):
     _fields_ = (("write", Write), ("context", pointer))
+
+
+class ValueSpec(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("kind", c_int),
+        ("name", c_char_p),
+        ("type", c_char_p),
+        ("values", c_char_p),
+    )
+
+
+class OpSpec(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("id", c_uint64),
+        ("op", c_char_p),
+        ("params", c_char_p),
+        ("operands", POINTER(c_uint32)),
+        ("operand_count", c_size_t),
+        ("results", POINTER(c_uint32)),
+        ("result_count", c_size_t),
+        ("after", POINTER(c_uint64)),
+        ("after_count", c_size_t),
+        ("name", c_char_p),
+        ("label", c_char_p),
+    )
 
 
 class DimBinding(Structure):
@@ -97,6 +126,55 @@ class PlanOptions(Structure):
     )
 
 
+class Estimate(Structure):
+    _fields_ = (("flops", c_uint64), ("bytes", c_uint64), ("overhead_ns", c_uint64))
+
+
+class Totals(Structure):
+    _fields_ = (
+        ("estimate", Estimate),
+        ("time_ns", ctypes.c_double),
+        ("kernels", c_uint64),
+        ("uncounted", c_uint64),
+        ("peak_bytes", c_uint64),
+    )
+
+
+class PlanSummary(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("before", Totals),
+        ("baseline", Totals),
+        ("after", Totals),
+        ("lower_bound_ns", ctypes.c_double),
+        ("fusion_count", c_size_t),
+    )
+
+
+class Fusion(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("kind", c_char_p),
+        ("nodes", POINTER(c_uint64)),
+        ("node_count", c_size_t),
+        ("operands", POINTER(c_uint32)),
+        ("operand_count", c_size_t),
+        ("results", POINTER(c_uint32)),
+        ("result_count", c_size_t),
+        ("parts", Estimate),
+        ("fused", Estimate),
+        ("parts_ns", ctypes.c_double),
+        ("fused_ns", ctypes.c_double),
+        ("kernel", c_char_p),
+        ("symbols", POINTER(c_char_p)),
+        ("symbol_count", c_size_t),
+        ("op", c_char_p),
+        ("params", c_char_p),
+        ("op_operands", POINTER(c_uint32)),
+        ("op_operand_count", c_size_t),
+    )
+
+
 class WriteOptions(Structure):
     _fields_ = (
         ("size", c_size_t),
@@ -111,6 +189,11 @@ _NEW_HANDLE, _SINK = POINTER(pointer), POINTER(Sink)
 _FALLIBLE: dict[str, tuple[type, ...]] = {
     "fp_model_open": (c_char_p, pointer, _NEW_HANDLE),
     "fp_model_open_bytes": (c_char_p, c_size_t, pointer, _NEW_HANDLE),
+    "fp_builder_create": (pointer, _NEW_HANDLE),
+    "fp_builder_add_value": (pointer, POINTER(ValueSpec), POINTER(c_uint32)),
+    "fp_builder_add_op": (pointer, POINTER(OpSpec)),
+    "fp_builder_add_output": (pointer, c_uint32),
+    "fp_builder_finish": (pointer, _NEW_HANDLE),
     "fp_model_write": (pointer, POINTER(WriteOptions), _SINK),
     "fp_model_save": (pointer, POINTER(WriteOptions), c_char_p),
     "fp_costs_create": (pointer, POINTER(CostOptions), _NEW_HANDLE),
@@ -118,6 +201,8 @@ _FALLIBLE: dict[str, tuple[type, ...]] = {
     "fp_plan_create": (pointer, POINTER(PlanOptions), _NEW_HANDLE),
     "fp_plan_write": (pointer, c_int, _SINK),
     "fp_plan_explain": (pointer, c_char_p, c_char_p, c_int, _SINK),
+    "fp_plan_get_summary": (pointer, POINTER(PlanSummary)),
+    "fp_plan_get_fusion": (pointer, c_size_t, POINTER(Fusion)),
     "fp_plan_apply": (pointer, _NEW_HANDLE),
     "fp_plan_build_kernels": (pointer, c_char_p, c_char_p),
     "fp_plan_record": (pointer, c_uint64, ctypes.c_double, POINTER(Hardware), _SINK),
@@ -125,7 +210,7 @@ _FALLIBLE: dict[str, tuple[type, ...]] = {
     "fp_write_target": (c_char_p, pointer, _SINK),
     "fp_write_file": (c_char_p, Producer, pointer),
 }
-_FREES = ("fp_model_free", "fp_costs_free", "fp_plan_free")
+_FREES = ("fp_builder_free", "fp_model_free", "fp_costs_free", "fp_plan_free")
 
 
 @functools.cache

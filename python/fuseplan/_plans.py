@@ -18,14 +18,17 @@ from fuseplan._arguments import (
     Sizes,
     Source,
     StrPath,
+    TorchModel,
     c_array,
     c_node,
     c_path,
     choice,
     lasting_target,
+    traced,
 )
 from fuseplan._calls import Scope, call, collect, run
 from fuseplan._errors import ArgumentError, require
+from fuseplan._graph import Graph
 from fuseplan._reports import CostRecord, FusionRecord, Report
 
 if TYPE_CHECKING:
@@ -64,7 +67,7 @@ class Question:
     flags: int = 0
 
     @classmethod
-    def of(cls, model: Model, target: StrPath, choices: Choices) -> Self:
+    def of(cls, model: Model | Graph, target: StrPath, choices: Choices) -> Self:
         """Check and copy a caller's arguments."""
         if unknown := choices.keys() - Choices.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
@@ -147,9 +150,10 @@ class Plan(Report):
 
 
 def plan(
-    model: Model,
+    model: "Model | TorchModel",
     target: StrPath = "cpu",
     *,
+    inputs: object = None,
     dims: Dims | None = None,
     shapes: Shapes | None = None,
     strategy: Strategy = "optimal",
@@ -164,6 +168,7 @@ def plan(
 ) -> Plan:
     """Choose the fusions of a model: a path, bytes or an onnx.ModelProto.
 
+    It may also be an ExportedProgram, or a PyTorch module with example `inputs`.
     Each of `pins` lists nodes that must be one fusion. Each of `bans` is a fused kind, or a node,
     that is never fused. With `candidates`, the report lists every candidate that was not chosen.
     `profile` is one file of measured times, or several; `hardware` names the device that they are
@@ -181,7 +186,8 @@ def plan(
         hardware=hardware,
     )
     flags = candidates * fp.PLAN_ALL_CANDIDATES | kernels * fp.PLAN_GENERATE
-    return Plan(replace(Question.of(model, target, choices), flags=flags))
+    question = Question.of(traced(model, inputs, kernels=kernels), target, choices)
+    return Plan(replace(question, flags=flags))
 
 
 @overload

@@ -1,0 +1,117 @@
+"""Prints the tables of docs/benchmarks.md on torch.compile, and fails if a goal is missed."""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from bench.zoo import recipes
+
+LEAST_MEAN, LEAST_GAIN, LEAST_COMPILE_GAIN = 1.10, 0.97, 2
+INFERRING = [name for name, recipe in recipes.FULL.items() if recipe.output != "loss"]
+TRAINING = {"gpt2-loss": 1, "vit": 4, "resnet50": 4}  # With the size of a batch.
+
+
+def _measure(given: argparse.Namespace, function: str, model: str, *arguments: object) -> Any:  # noqa: ANN401
+    environment = os.environ | {
+        "TORCHINDUCTOR_CACHE_DIR": str(given.caches / model / "inductor"),
+        "FUSEPLAN_KERNEL_CACHE": str(given.caches / model / "fuseplan"),
+        # The time of a pool's workers would not count as the process's own.
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    }
+    code = f"from bench.torch import measure; print(measure.{function}{(model, *arguments)})"
+    printed = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+    return json.loads(printed.splitlines()[-1])
+
+
+def _header(*columns: str) -> None:
+    print(f"\n| Model | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}")
+
+
+def _threads(count: int) -> str:
+    return f"{count} thread{'s' * (count > 1)}"
+
+
+def _compiling(given: argparse.Namespace, models: list[str]) -> Iterator[str]:
+    _header("Inductor, s", "fuseplan, s", "Ratio")
+    for model in models:
+        shutil.rmtree(given.caches / model, ignore_errors=True)
+        theirs, ours = (
+            _measure(given, "compiling", model, name, given.threads[0])
+            for name in ("inductor", "fuseplan")
+        )
+        print(f"| {model} | {theirs:.1f} | {ours:.1f} | {theirs / ours:.1f}× |", flush=True)
+        if theirs / ours < LEAST_COMPILE_GAIN:
+            yield f"{model} compiles only {theirs / ours:.2f}× as quickly"
+
+
+def _inference(given: argparse.Namespace, models: list[str]) -> Iterator[str]:
+    for threads in given.threads:
+        _header(f"Eager, {_threads(threads)}, ms", "Inductor", "fuseplan", "Against the faster")
+        gains = []
+        for model in models:
+            times = _measure(given, "inference", model, given.batch, threads, given.seconds)
+            eager, theirs, ours = times
+            gains.append(min(eager, theirs) / ours)
+            cells = " | ".join(f"{gain:.2f}×" for gain in (eager / theirs, eager / ours, gains[-1]))
+            print(f"| {model} | {eager * 1e3:.1f} | {cells} |", flush=True)
+            if eager / ours < LEAST_GAIN:
+                yield f"{model} runs at {eager / ours:.3f}× of eager on {_threads(threads)}"
+        mean = statistics.geometric_mean(gains)
+        print(f"| Geometric mean | | | | {mean:.3f}× |")
+        if mean < LEAST_MEAN:
+            yield f"the zoo gains {mean:.3f}× on {_threads(threads)}"
+
+
+def _training(given: argparse.Namespace, models: list[str]) -> Iterator[str]:
+    _header("Batch", *(c for n in given.threads for c in (f"Eager, {_threads(n)}, ms", "fuseplan")))
+    for model in models:
+        cells = []
+        for threads in given.threads:
+            eager, ours = _measure(
+                given, "training", model, TRAINING[model], threads, given.seconds
+            )
+            cells.append(f"{eager * 1e3:.0f} | {eager / ours:.2f}×")
+            if ours > eager:
+                yield f"{model} trains at {eager / ours:.3f}× of eager on {_threads(threads)}"
+        print(f"| {model} | {TRAINING[model]} | {' | '.join(cells)} |", flush=True)
+
+
+def main() -> int:
+    """Run the parts that the command line names, and return the exit status."""
+    parts = {
+        "compiling": (_compiling, INFERRING),
+        "inference": (_inference, INFERRING),
+        "training": (_training, list(TRAINING)),
+    }
+    parser = argparse.ArgumentParser(prog="./dev bench torch", description=__doc__)
+    parser.add_argument("models", nargs="*", help="only these architectures")
+    parser.add_argument("--only", choices=parts)
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--batch", type=int, default=1, help="for inference")
+    parser.add_argument("--seconds", type=float, default=4, help="for each row of ratios")
+    parser.add_argument("--caches", type=Path, help="a folder that keeps what was compiled")
+    given = parser.parse_args()
+    if set(given.models) - recipes.FULL.keys():
+        parser.error(f"the zoo has {', '.join(recipes.FULL)}")
+    misses: list[str] = []
+    with tempfile.TemporaryDirectory() as folder:
+        given.caches = (given.caches or Path(folder)).absolute()
+        for name, (report, every) in parts.items():
+            models = [model for model in every if model in (given.models or every)]
+            if models and given.only in {None, name}:
+                misses += report(given, models)
+    for miss in misses:
+        print(f"missed: {miss}", file=sys.stderr)
+    return 1 if misses else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

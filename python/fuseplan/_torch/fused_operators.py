@@ -1,0 +1,146 @@
+"""PyTorch's own operator for each fused op of the IR that it has one for.
+
+A function takes the op's operands by position and its params by name. An op whose params or
+operands do not fit the function's is left as its parts.
+"""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def _matmul(a: Tensor, b: Tensor, /, *, trans_a: bool = False, trans_b: bool = False) -> Tensor:
+    return (a.mT if trans_a else a) @ (b.mT if trans_b else b)
+
+
+def _linear(
+    a: Tensor,
+    b: Tensor,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    /,
+    *,
+    trans_a: bool = False,
+    trans_b: bool = False,
+    alpha: float = 1,
+    beta: float = 1,
+) -> Tensor:
+    a, b = a.mT if trans_a else a, b.mT if trans_b else b
+    if bias is None:
+        bias, residual, beta = residual, None, 1
+    assert bias is not None
+    if a.dim() == b.dim() == 2 and bias.dim() <= 2:
+        result = torch.addmm(bias, a, b, beta=beta, alpha=alpha)
+    elif a.dim() == b.dim() == 3 and len(a) == len(b) and bias.dim() <= 3:
+        result = torch.baddbmm(bias, a, b, beta=beta, alpha=alpha)
+    else:
+        result = torch.add(bias * beta, a @ b, alpha=alpha)
+    return result if residual is None else result + residual
+
+
+def _over_rows(function: Callable[[Tensor, int], Tensor]) -> Callable[..., Tensor]:
+    def apply(x: Tensor, /, *, axis: int = -1, flatten: bool = False) -> Tensor:
+        return function(x.flatten(axis), -1).view(x.shape) if flatten else function(x, axis)
+
+    return apply
+
+
+def _along(x: Tensor, axis: int, vector: Tensor | None) -> Tensor | None:
+    """Give a scale or a shift exactly the shape of a row."""
+    if vector is None or vector.shape == x.shape[axis:]:
+        return vector
+    return vector.expand((1,) * (axis % x.dim()) + x.shape[axis:]).reshape(x.shape[axis:])
+
+
+def _layer_norm(
+    x: Tensor,
+    scale: Tensor | None = None,
+    shift: Tensor | None = None,
+    /,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+) -> Tensor:
+    vectors = _along(x, axis, scale), _along(x, axis, shift)
+    return functional.layer_norm(x, x.shape[axis:], *vectors, epsilon)
+
+
+def _rms_norm(
+    x: Tensor,
+    scale: Tensor | None = None,
+    /,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: str = "f32",
+) -> Tensor:
+    del stash_type  # PyTorch works in f32 or wider by itself.
+    return functional.rms_norm(x, list(x.shape[axis:]), _along(x, axis, scale), epsilon)
+
+
+def _cross_entropy(
+    scores: Tensor,
+    labels: Tensor,
+    weights: Tensor | None = None,
+    /,
+    *,
+    reduction: str = "mean",
+    ignore_index: int,
+) -> Tensor:
+    return functional.cross_entropy(
+        scores, labels, weights, reduction=reduction, ignore_index=ignore_index
+    )
+
+
+_FUNCTIONS: dict[str, Callable[..., Tensor]] = {
+    "fused_linear": _linear,
+    "gelu": lambda x, /: functional.gelu(x),
+    "gelu_tanh": lambda x, /: functional.gelu(x, approximate="tanh"),
+    "hard_swish": lambda x, /: functional.hardswish(x),
+    "layer_norm": _layer_norm,
+    "log_softmax": _over_rows(torch.log_softmax),
+    "matmul": _matmul,
+    "relu_clip": lambda x, /, *, min=0, max=6: x.clamp(min, max),  # noqa: A006 - the IR's names.
+    "rms_norm": _rms_norm,
+    "silu": lambda x, /: functional.silu(x),
+    "softmax": _over_rows(torch.softmax),
+    "softmax_cross_entropy": _cross_entropy,
+}
+
+
+def _value(text: str) -> Any:
+    if text.startswith("["):
+        return [_value(item) for item in text[1:-1].split(", ") if item]
+    if text in {"true", "false"}:
+        return text == "true"
+    if re.fullmatch(r"-?\d+", text):
+        return int(text)
+    try:
+        return float(re.sub(r"(?<=[\d.])f$", "", text))
+    except ValueError:
+        return text
+
+
+def find(op: str, params: str, is_given: Sequence[bool]) -> Callable[..., Tensor] | None:
+    """Return a function of the operands that are given, or None if PyTorch has no such operator."""
+    named = {name: _value(text) for name, text in re.findall(r"(\w+)=(\[.*?\]|[^,]+)", params)}
+    slots = list(is_given)
+    while not slots[-1]:
+        slots.pop()
+    try:
+        inspect.signature(_FUNCTIONS[op]).bind(*slots, **named)
+    except (KeyError, TypeError):
+        return None
+    function = functools.partial(_FUNCTIONS[op], **named)
+
+    def with_gaps(*operands: Tensor) -> Tensor:
+        remaining = iter(operands)
+        return function(*(next(remaining) if given else None for given in slots))
+
+    return function if all(slots) else with_gaps

@@ -1,0 +1,129 @@
+"""Facts about the nodes of an ATen graph."""
+
+import operator
+from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import fx
+from torch._ops import OpOverload
+
+aten = torch.ops.aten
+
+RESHAPES = {
+    aten.view.default,
+    aten._unsafe_view.default,
+    aten.unsqueeze.default,
+    aten.squeeze.default,
+    aten.squeeze.dim,
+    aten.squeeze.dims,
+}
+# Views whose elements lie where their strides say, counted from their operand's first element.
+PLAIN_VIEWS = RESHAPES | {
+    aten.alias.default,
+    aten.detach.default,
+    aten.expand.default,
+    aten.permute.default,
+    aten.slice.Tensor,
+    aten.t.default,
+    aten.transpose.int,
+}
+# What these give depends on their operand's storage, and not only on its elements.
+_READS_STORAGE = {
+    aten._reshape_alias,
+    aten.as_strided,
+    aten.as_strided_copy,
+    aten.as_strided_scatter,
+    aten.resize,
+    aten.resize_as,
+    aten.sym_storage_offset,
+    aten.sym_stride,
+}
+
+
+def fake(node: fx.Node) -> Any:
+    """Return the value that the node had while it was traced."""
+    return node.meta.get("val")
+
+
+def is_tensor(node: object) -> bool:
+    """Say whether this is a node that gives one tensor."""
+    return isinstance(node, fx.Node) and isinstance(fake(node), torch.Tensor)
+
+
+def packet(node: fx.Node) -> Any:
+    """Return the node's operator whatever its overload, or None if it calls none."""
+    return getattr(node.target, "overloadpacket", None)
+
+
+def arguments(node: fx.Node) -> Any:
+    """Return an operator's arguments as attributes, under the names of its schema."""
+    assert isinstance(node.target, OpOverload)
+    named = {each.name: each.default_value for each in node.target._schema.arguments}
+    return SimpleNamespace(**named | dict(zip(named, node.args, strict=False)) | node.kwargs)
+
+
+def source(node: fx.Node) -> fx.Node:
+    """Return the node's first operand."""
+    first = node.args[0]
+    assert isinstance(first, fx.Node)
+    return first
+
+
+def picks(node: fx.Node) -> dict[int, fx.Node]:
+    """Return the nodes that take results out of the tuple that this one gives, by position."""
+    users = [user for user in node.users if user.target is operator.getitem]
+    return {user.args[1]: user for user in users if isinstance(user.args[1], int)}
+
+
+def results(node: fx.Node) -> list[fx.Node]:
+    """Return the nodes that stand for what this one gives."""
+    return list(picks(node).values()) if isinstance(fake(node), tuple | list) else [node]
+
+
+def is_view(node: fx.Node) -> bool:
+    """Say whether the node's value shares the storage of its first operand."""
+    if node.target is operator.getitem:
+        return is_view(source(node))
+    if not isinstance(node.target, OpOverload):
+        return False
+    return node.target.is_view or node.target in PLAIN_VIEWS
+
+
+def mutates(node: fx.Node) -> bool:
+    """Say whether the node writes to one of its operands."""
+    return isinstance(node.target, OpOverload) and node.target._schema.is_mutable
+
+
+def has_effect(node: fx.Node) -> bool:
+    """Say whether the node may do more than give a value, so that it runs once and in its turn."""
+    target = node.target
+    if node.op != "call_function" or target is operator.getitem:
+        return False
+    if not isinstance(target, OpOverload):
+        return not isinstance(fake(node), torch.SymInt | torch.SymFloat | torch.SymBool)
+    if torch.Tag.nondeterministic_seeded in target.tags:
+        return bool(getattr(arguments(node), "dropout_p", True))
+    return target.namespace not in {"aten", "prims"} or not target._schema.returns
+
+
+def _back_to_storage(node: fx.Node) -> Iterator[fx.Node]:
+    yield node
+    while is_view(node) or node.target is operator.getitem:
+        node = source(node)
+        yield node
+
+
+def exposed(graph: fx.Graph) -> set[fx.Node]:
+    """Return the nodes whose storage shows: outputs, say, and whatever they are views of.
+
+    Each has to own its storage, or share it, exactly as it did when traced.
+    """
+    readers = [n for n in graph.nodes if n.op == "output" or packet(n) in _READS_STORAGE]
+    return {
+        link
+        for reader in readers
+        for operand in reader.all_input_nodes
+        for link in _back_to_storage(operand)
+    }

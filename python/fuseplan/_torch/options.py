@@ -1,0 +1,55 @@
+"""The `options` of torch.compile."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from fuseplan import _header as fp
+from fuseplan._errors import ArgumentError
+from fuseplan._plans import Choices
+
+_CHOICES = ("profile", "hardware", "objective", "bans")
+_NAMES = ("target", "report", *_CHOICES)
+_FORMATS = {".txt": fp.FORMAT_TEXT, ".json": fp.FORMAT_JSON, ".csv": fp.FORMAT_CSV}
+
+# By report: the options of the torch.compile call that last asked for it, and its graphs so far.
+_graphs_reported: dict[Path, tuple[object, int]] = {}
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options for one graph of Dynamo's."""
+
+    target: str | Path | None
+    choices: Choices
+    report: Path | None
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        """Check a caller's. Each call for the same ones gets another name for its report."""
+        if unknown := given.keys() - _NAMES:
+            raise ArgumentError(f"there is no option {min(unknown)!r}; use {', '.join(_NAMES)}")
+        choices: Any = {name: given[name] for name in _CHOICES if name in given}
+        if given.get("report") is None:
+            return cls(given.get("target"), choices, None)
+        report = Path(given["report"]).absolute()
+        if report.suffix.lower() not in _FORMATS:
+            raise ArgumentError(f"report={report.name} must end in {', '.join(_FORMATS)}")
+        owner, count = _graphs_reported.get(report, (None, 0))
+        number = count + 1 if owner is given else 1
+        _graphs_reported[report] = given, number
+        return cls(given.get("target"), choices, _marked(report, number) if number > 1 else report)
+
+    def for_backward(self) -> "Options":
+        """Return the same, for the graph's backward pass."""
+        return Options(self.target, self.choices, self.report and _marked(self.report, "backward"))
+
+    @property
+    def report_format(self) -> int | None:
+        """The report's fp_format."""
+        return _FORMATS[self.report.suffix.lower()] if self.report else None
+
+
+def _marked(path: Path, mark: object) -> Path:
+    return path.with_suffix(f".{mark}{path.suffix}")

@@ -1,0 +1,199 @@
+"""Writes a schedule as one Python function, since any interpreter would cost more than a kernel."""
+
+import collections
+import math
+import operator
+import struct
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+import torch
+from torch import fx
+
+from fuseplan._torch import runtime
+from fuseplan._torch.nodes import RESHAPES, fake
+from fuseplan._torch.schedule import Fused, Schedule, Step
+from fuseplan._torch.sizes import Layout, Symbols, span
+
+Program: TypeAlias = Callable[[list[Any]], Any]
+
+
+def _is_kernel(step: Step) -> bool:
+    return isinstance(step, Fused) and step.symbols is not None
+
+
+class _Writer:
+    """Each value is a local variable, under its node's name. Globals are in capitals."""
+
+    def __init__(
+        self, module: fx.GraphModule, schedule: Schedule, symbols: Symbols, trusts_inputs: bool
+    ) -> None:
+        self.module, self.schedule, self.symbols = module, schedule, symbols
+        self.trusts_inputs = trusts_inputs
+        self.lines: list[str] = []
+        self.globals: dict[str, Any] = {
+            "ALLOCATE": runtime.allocate,
+            "CONFORM": runtime.conform,
+            "FAIL": runtime.fail,
+            "TEAM": runtime.team(),
+            "THREADS": torch.get_num_threads,
+        }
+        self.last_use: dict[fx.Node, Step] = {}
+        self.seen_by_pytorch: set[fx.Node] = set()
+        self.addressed: set[fx.Node] = set()  # Their real layout has to be the traced one.
+        for step in schedule.steps:
+            self._survey(step)
+        self.heirs = self._share_buffers()
+        self.inherited = set(self.heirs.values())
+
+    def _survey(self, step: Step) -> None:
+        reads = self.schedule.reads(step)
+        self.last_use |= dict.fromkeys([*self._made_by(step), *reads], step)
+        (self.addressed if _is_kernel(step) else self.seen_by_pytorch).update(reads)
+        if isinstance(step, Fused) and not _is_kernel(step):
+            self.addressed.update(step.results)
+        elif isinstance(step, fx.Node) and step.target in RESHAPES:
+            self.addressed.add(self.schedule.storage(step)[0])
+
+    def _made_by(self, step: Step) -> list[fx.Node]:
+        if isinstance(step, fx.Node):
+            return [step]
+        return [node for node in step.results if self.schedule.makers.get(node) is step]
+
+    def _share_buffers(self) -> dict[fx.Node, fx.Node]:
+        """Pass each buffer that only kernels see on to a later value of its size."""
+        spare: dict[object, list[fx.Node]] = collections.defaultdict(list)
+        heirs = {}
+
+        def private(nodes: Iterable[fx.Node]) -> Iterable[tuple[fx.Node, list[fx.Node]]]:
+            for node in dict.fromkeys(nodes):
+                if node not in self.seen_by_pytorch and _is_kernel(
+                    self.schedule.makers.get(node, node)
+                ):
+                    yield node, spare[fake(node).dtype, span(Layout.of(fake(node)))]
+
+        for step in filter(_is_kernel, self.schedule.steps):
+            for node, buffers in private(self._made_by(step)):
+                if buffers:
+                    heirs[buffers.pop()] = node
+            for node, buffers in private([*self.schedule.reads(step), *self._made_by(step)]):
+                if self.last_use[node] is step:
+                    buffers.append(node)
+        return heirs
+
+    def _global(self, value: object) -> str:
+        name = f"G{len(self.globals)}"
+        self.globals[name] = value
+        return name
+
+    def _sizes(self, sizes: Iterable[object]) -> str:
+        return f"({''.join(f'{self.symbols.spell(size)}, ' for size in sizes)})"
+
+    def _layout(self, node: fx.Node) -> tuple[str, str, str]:
+        value = fake(node)
+        return self._sizes(value.shape), self._sizes(value.stride()), self._global(value.dtype)
+
+    def _argument(self, value: object) -> str:
+        if isinstance(value, fx.Node):
+            return self.schedule.actual(value).name
+        if isinstance(value, torch.SymInt):
+            return self.symbols.spell(value)
+        if isinstance(value, list | tuple):
+            items = "".join(f"{self._argument(item)}, " for item in value)
+            return f"[{items}]" if isinstance(value, list) else f"({items})"
+        if isinstance(value, dict):
+            items = ", ".join(f"{self._argument(k)}: {self._argument(v)}" for k, v in value.items())
+            return f"{{{items}}}"
+        is_literal = type(value) in {int, bool, str} or (
+            type(value) is float and math.isfinite(value)
+        )
+        return repr(value) if is_literal or value is None else self._global(value)
+
+    def _check(self, node: fx.Node) -> None:
+        """PyTorch's operators do not always give the strides that they were traced with."""
+        if node not in self.addressed or not self.symbols.describes(fake(node)):
+            return
+        name, (shape, strides, dtype) = node.name, self._layout(node)
+        self.lines += [
+            f"if {name}.stride() != {strides} or {name}.shape != {shape} "
+            f"or {name}.dtype is not {dtype}:",
+            f"    {name} = CONFORM({name}, {shape}, {strides}, {dtype})",
+        ]
+
+    def _write_node(self, node: fx.Node) -> None:
+        if node.op == "output":
+            self.lines.append(f"return {self._argument(node.args[0])}")
+            return
+        if node.op == "get_attr":
+            value = operator.attrgetter(str(node.target))(self.module)
+            self.lines.append(f"{node.name} = {self._global(value)}")
+        elif node.target is operator.getitem and isinstance(node.args[1], int):
+            self.lines.append(f"{node.name} = {self._argument(node.args[0])}[{node.args[1]}]")
+        elif node.op == "call_function":
+            given = [*map(self._argument, node.args)]
+            if node.kwargs:
+                given.append(f"**{self._argument(dict(node.kwargs))}")
+            self.lines.append(f"{node.name} = {self._global(node.target)}({', '.join(given)})")
+        if not (node.op == "placeholder" and self.trusts_inputs):
+            self._check(node)
+
+    def _address(self, node: fx.Node) -> str:
+        holder, offset = self.schedule.storage(node)
+        skipped = (
+            f" + {self.symbols.spell(offset * fake(node).element_size())}" if offset != 0 else ""
+        )
+        return f"{holder.name}.data_ptr(){skipped}"
+
+    def _write_kernel(self, fused: Fused) -> None:
+        names = [n.name if n in self._made_by(fused) else f"{n.name}_Unused" for n in fused.results]
+        for name, node in zip(names, fused.results, strict=True):
+            if node not in self.inherited:
+                self.lines.append(f"{name} = ALLOCATE({', '.join(self._layout(node))})")
+        words = [f"{name}.data_ptr()" for name in names]
+        words += [*map(self._address, fused.operands), *(fused.symbols or ())]
+        pack = self._global(struct.Struct(f"{len(words)}q").pack)
+        call = f"{self._global(fused.function)}({pack}({', '.join(words)}), TEAM, Threads)"
+        self.lines += [f"if Status := {call}:", "    FAIL(Status)"]
+
+    def _write_operator(self, fused: Fused) -> None:
+        operands = ", ".join(map(self._argument, fused.operands))
+        self.lines.append(f"{fused.results[0].name} = {self._global(fused.function)}({operands})")
+        self._check(fused.results[0])
+
+    def write(self, graph: fx.Graph) -> str:
+        """Return the function's source."""
+        inputs = "".join(f"{node.name}, " for node in graph.find_nodes(op="placeholder"))
+        # The list is ours to empty, so that a backward pass frees what was saved as it goes.
+        self.lines += [f"({inputs}) = Inputs", "Inputs.clear()", "Threads = THREADS()"]
+        self.lines += [f"{symbol} = {code}" for symbol, code in self.symbols.sources.items()]
+        dying = collections.defaultdict(list)
+        for node, step in self.last_use.items():
+            dying[step].append(node)
+        for step in self.schedule.steps:
+            if isinstance(step, fx.Node):
+                self._write_node(step)
+            else:
+                (self._write_kernel if _is_kernel(step) else self._write_operator)(step)
+            self.lines += [
+                f"{self.heirs[n].name} = {n.name}" for n in dying[step] if n in self.heirs
+            ]
+            if dying[step] and step is not self.schedule.steps[-1]:
+                self.lines.append(f"del {', '.join(node.name for node in dying[step])}")
+        return "\n    ".join(["def run(Inputs):", *self.lines])
+
+
+def write_program(
+    module: fx.GraphModule,
+    graph: fx.Graph,
+    schedule: Schedule,
+    symbols: Symbols,
+    *,
+    trusts_inputs: bool,
+) -> Program:
+    """Return a function from a list of the graph's inputs to its outputs."""
+    writer = _Writer(module, schedule, symbols, trusts_inputs)
+    source = writer.write(graph)
+    exec(compile(source, "<fuseplan program>", "exec"), writer.globals)
+    program = writer.globals["run"]
+    program._boxed_call, program.source = True, source
+    return program  # type: ignore[no-any-return]
