@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-pytest.register_assert_rewrite("support", "fusing", "kernels")
+pytest.register_assert_rewrite("support", "fusing", "kernel_support")
 
 from bench import zoo  # noqa: E402 - `support` must be registered before it is imported.
 from support import save_model, set_runtime_log_level  # noqa: E402

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from kernel_host import KernelError, build_host, hosting
-from kernels import SANITIZERS, build_groups, check_group, kernel_nodes
+from kernel_support import SANITIZERS, build_groups, check_group, kernel_nodes
 from random_groups import model_of, random_group
 from support import parse_model
 

@@ -15,7 +15,7 @@ import pytest
 
 import fuseplan
 from fusing import assert_match, random_inputs
-from kernels import build, compiler_script, kernel_nodes, load_kernels, load_with
+from kernel_support import build, compiler_script, kernel_nodes, load_kernels, load_with
 from support import EXAMPLE, REPOSITORY, output, parse_model, run, run_onnx
 
 CHAIN = """g (float[rows, 64] x, float[64] b) => (float[rows, 64] y) {

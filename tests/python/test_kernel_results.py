@@ -14,7 +14,7 @@ import fuseplan
 from bench import zoo
 from forms import FORMS
 from fusing import assert_costs_as_planned, assert_match, attempt, check_model, random_inputs
-from kernels import (
+from kernel_support import (
     LEVELS,
     build,
     compiler_script,
