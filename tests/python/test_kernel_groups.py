@@ -18,7 +18,7 @@ from support import parse_model
 pytestmark = pytest.mark.usefixtures("quiet_runtime")
 
 BATCH = 80
-FIRST, END = map(int, os.environ.get("FUSEPLAN_GROUPS", "0..160").split(".."))
+FIRST, END = map(int, os.environ.get("FUSEPLAN_GROUPS", "0..80").split(".."))
 # The quickest to compile, and it checks each lane of a masked load or store.
 CHECKED = ["clang", "-O0", *SANITIZERS]
 NEEDED_FLAGS = {

@@ -185,7 +185,7 @@ def test_node_tests_keep_their_results(check_small):
         if len(feed) < len(case.model.graph.input):
             yield f"{case.name}_stored", model, with_results(model, [feed])
 
-    cases = sample(node_tests().values(), 25)
+    cases = sample(node_tests().values(), 50)
     assert check_small(each for case in cases for each in prepared(case)) > len(cases) / 10
 
 
