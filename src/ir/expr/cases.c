@@ -39,33 +39,32 @@ static fp_expr without_opposed_choices(fp_exprs *x, fp_expr e)
     return e;
 }
 
+typedef struct {
+    fp_expr symbol, value;
+} replacement;
+
+static fp_expr replace(fp_exprs *x, fp_expr e, fp_expr symbol, fp_expr value);
+
+static fp_expr replace_atom(fp_exprs *x, uint32_t id, const void *context)
+{
+    const replacement *r = context;
+    fp_atom atom = fp_atom_at(x, id);
+
+    if (atom.kind != FP_ATOM_SYMBOL)
+        return fp_apply_atom(x, atom.kind, replace(x, atom.a, r->symbol, r->value),
+                             replace(x, atom.b, r->symbol, r->value));
+
+    fp_expr symbol = x->symbols.items[atom.a].expr;
+
+    return symbol == r->symbol ? r->value : symbol;
+}
+
 /* Unlike fp_substitute it replaces once, so `value` may mention the symbol. */
 static fp_expr replace(fp_exprs *x, fp_expr e, fp_expr symbol, fp_expr value)
 {
     if (!fp_is_known(e) || fp_is_small(e))
         return e;
-
-    fp_term storage;
-    fp_terms terms = fp_terms_of(x, e, &storage);
-    fp_expr sum = FP_NOUGHT;
-
-    for (uint32_t t = 0; t < terms.count; t++) {
-        fp_ids factors = fp_factors(x, terms.items[t].monomial);
-        fp_expr product = fp_wide_constant(x, terms.items[t].coefficient);
-
-        for (uint32_t f = 0; f < factors.count; f++) {
-            fp_atom atom = fp_atom_at(x, factors.items[f]);
-            fp_expr factor = atom.kind == FP_ATOM_SYMBOL
-                                 ? x->symbols.items[atom.a].expr
-                                 : fp_apply_atom(x, atom.kind, replace(x, atom.a, symbol, value),
-                                                 replace(x, atom.b, symbol, value));
-
-            product = fp_mul(x, product,
-                             atom.kind == FP_ATOM_SYMBOL && factor == symbol ? value : factor);
-        }
-        sum = fp_add(x, sum, product);
-    }
-    return sum;
+    return fp_map_atoms(x, e, replace_atom, &(replacement){symbol, value});
 }
 
 typedef struct {

@@ -208,6 +208,25 @@ uint32_t fp_next_atom(const fp_exprs *x, fp_atom_walk *walk)
     return FP_NONE;
 }
 
+fp_expr fp_map_atoms(fp_exprs *x, fp_expr e,
+                     fp_expr (*map)(fp_exprs *x, uint32_t atom, const void *context),
+                     const void *context)
+{
+    fp_term storage;
+    fp_terms terms = fp_terms_of(x, e, &storage);
+    fp_expr sum = FP_NOUGHT;
+
+    for (uint32_t t = 0; t < terms.count; t++) {
+        fp_ids factors = fp_factors(x, terms.items[t].monomial);
+        fp_expr product = fp_wide_constant(x, terms.items[t].coefficient);
+
+        for (uint32_t f = 0; f < factors.count; f++)
+            product = fp_mul(x, product, map(x, factors.items[f], context));
+        sum = fp_add(x, sum, product);
+    }
+    return sum;
+}
+
 uint32_t fp_sole_atom(const fp_exprs *x, const fp_term *term)
 {
     fp_ids factors = fp_factors(x, term->monomial);

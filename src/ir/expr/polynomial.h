@@ -110,6 +110,11 @@ typedef struct {
 
 uint32_t fp_next_atom(const fp_exprs *x, fp_atom_walk *walk);
 
+/* A known expression, rebuilt with what `map` makes of each factor. */
+fp_expr fp_map_atoms(fp_exprs *x, fp_expr e,
+                     fp_expr (*map)(fp_exprs *x, uint32_t atom, const void *context),
+                     const void *context);
+
 fp_expr fp_wide_constant(fp_exprs *x, fp_wide value);
 fp_expr fp_term_expr(fp_exprs *x, fp_wide coefficient, fp_ids factors);
 /* With no simplification: the caller has done that. */

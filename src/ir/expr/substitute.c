@@ -4,6 +4,11 @@
  * been substituted already, so real chains are short; this stops one that is not. */
 enum { MAX_NESTING = 4 * FP_MAX_EXPR_DEPTH };
 
+typedef struct {
+    fp_subst *subst;
+    int nesting;
+} descent;
+
 static fp_expr substitute(fp_exprs *x, fp_subst *subst, fp_expr e, int nesting);
 
 static fp_expr replacement(const fp_subst *subst, uint32_t atom)
@@ -11,8 +16,10 @@ static fp_expr replacement(const fp_subst *subst, uint32_t atom)
     return atom < subst->by_atom.count ? subst->by_atom.items[atom] : FP_UNKNOWN;
 }
 
-static fp_expr substitute_atom(fp_exprs *x, fp_subst *subst, uint32_t id, int nesting)
+static fp_expr substitute_atom(fp_exprs *x, uint32_t id, const void *context)
 {
+    fp_subst *subst = ((const descent *)context)->subst;
+    int nesting = ((const descent *)context)->nesting;
     fp_atom atom = fp_atom_at(x, id);
 
     if (replacement(subst, id) != FP_UNKNOWN)
@@ -41,18 +48,8 @@ static fp_expr substitute(fp_exprs *x, fp_subst *subst, fp_expr e, int nesting)
     if (subst->results.items[index])
         return subst->results.items[index] - 1;
 
-    fp_term storage;
-    fp_terms terms = fp_terms_of(x, e, &storage);
-    fp_expr sum = FP_NOUGHT;
+    fp_expr sum = fp_map_atoms(x, e, substitute_atom, &(descent){subst, nesting + 1});
 
-    for (uint32_t t = 0; t < terms.count; t++) {
-        fp_ids factors = fp_factors(x, terms.items[t].monomial);
-        fp_expr product = fp_wide_constant(x, terms.items[t].coefficient);
-
-        for (uint32_t f = 0; f < factors.count; f++)
-            product = fp_mul(x, product, substitute_atom(x, subst, factors.items[f], nesting + 1));
-        sum = fp_add(x, sum, product);
-    }
     subst->results.items[index] = sum + 1;
     return sum;
 }
