@@ -180,6 +180,9 @@ static fp_status print_standing(page *p, const fp_standing *standing)
     else
         fp_paragraph(p->stream, "%s is not fused. Alone it takes an estimated %s.", who,
                      fp_in_time(standing->price.time_ps).text);
+    if (standing->fate == FP_FATE_KEPT && !standing->fusion &&
+        fp_hides_nodes(&p->plan->canonical.source->nodes.items[standing->node]))
+        fp_paragraph(p->stream, "The planner does not fuse the nodes inside it.");
     return standing->fusion ? print_fusion(p, standing->fusion) : FP_OK;
 }
 

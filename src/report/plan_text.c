@@ -57,6 +57,27 @@ static void print_heading(const plan_page *page)
     fp_text_add(&page->stream->text, "\n");
 }
 
+/* Or a model that is one If would seem to have nothing left to gain. */
+static void print_bodies(fp_stream *stream, const fp_fusion_plan *plan)
+{
+    const fp_graph *graph = plan->canonical.model->graph;
+    uint64_t time = 0;
+    uint32_t count = 0;
+
+    for (uint32_t id = 0; id < graph->nodes.count; id++) {
+        if (fp_hides_nodes(&graph->nodes.items[id]) && plan->chosen_of[id] == FP_NONE) {
+            time += fp_node_time(plan, id);
+            count++;
+        }
+    }
+    if (time > 0)
+        fp_paragraph(stream,
+                     "Nothing is fused inside branches, loops or functions: here %s, with %s "
+                     "of the time after fusion.",
+                     fp_so_many(count, "node").text,
+                     fp_share(time, plan->after.price.time_ps).text);
+}
+
 static void print_totals(const plan_page *page)
 {
     const fp_fusion_plan *plan = page->fusion;
@@ -69,6 +90,7 @@ static void print_totals(const plan_page *page)
     if (plan->before.uncounted > 0)
         fp_paragraph(page->stream, "These totals leave out %s; `fuseplan cost` says why.",
                      fp_so_many(plan->before.uncounted, "uncounted node").text);
+    print_bodies(page->stream, plan);
     if (runtime_fuses(plan))
         fp_paragraph(page->stream, "With only the runtime's own fusions: %s, in %s.",
                      fp_in_time(plan->baseline.price.time_ps).text,
