@@ -43,17 +43,21 @@ archive_dependencies = [igraph.partial_dependency(compile_args: true, includes: 
 archive_dependencies += other_dependencies
 # An archive from another folder may be of another version than the headers.
 archive_matches = igraph_archive.found() and import('fs').exists(igraph_folder / 'libigraph.a')
-archive_links = archive_matches and cc.links('''
+# The library's reference to the layout is weak, so it has to be asked for.
+layout_arguments = ['-Wl,-u,igraph_layout_sugiyama']
+no_glpk = 'src/cli/no_glpk.c'
+archive_links = archive_matches and cc.links(import('fs').read(no_glpk) + '''
   #include <igraph.h>
   int main(void)
   {
       return igraph_create(0, 0, 0, 0) + igraph_topological_sorting(0, 0, 0) +
              igraph_connected_components(0, 0, 0, 0, 0);
   }
-''', dependencies: archive_dependencies, name: 'igraph\'s archive')
+''', args: layout_arguments, dependencies: archive_dependencies, name: 'igraph\'s archive')
 
 # Declared here so that it builds as <builddir>/fuseplan. It sees the public header alone.
-executable('fuseplan', cli_sources,
+executable('fuseplan', cli_sources, archive_links ? no_glpk : [],
+  link_args: archive_links ? layout_arguments : [],
   include_directories: public_includes,
   objects: libfuseplan.get_shared_lib().extract_all_objects(recursive: false),
   dependencies: archive_links ? archive_dependencies : dependencies,

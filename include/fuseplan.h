@@ -81,7 +81,13 @@ FP_API fp_status fp_write_file(const char *path, fp_producer *produce, void *con
 
 /* Reports are UTF-8, and the same input gives the same bytes. Asking a report for a format that it
  * lacks is FP_ERR_ARGUMENT. */
-typedef enum fp_format { FP_FORMAT_TEXT = 0, FP_FORMAT_JSON = 1, FP_FORMAT_CSV = 2 } fp_format;
+typedef enum fp_format {
+    FP_FORMAT_TEXT = 0,
+    FP_FORMAT_JSON = 1,
+    FP_FORMAT_CSV = 2,
+    FP_FORMAT_DOT = 3,  /* of a plan only: its graph, for Graphviz */
+    FP_FORMAT_HTML = 4, /* of a plan only: one page that needs no other file */
+} fp_format;
 
 /* ---- Models ---------------------------------------------------------------------------------- */
 

@@ -1,6 +1,7 @@
 """Planning and fusing."""
 
 import ctypes
+import html
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -147,6 +148,28 @@ class Plan(Report):
             return collect("fp_plan_explain", self._question.plan(scope), *nodes, fp.FORMAT_TEXT)
 
         return run(write, quiet=True).decode().rstrip("\n")
+
+    def to_html(self) -> str:
+        """Return the report as one page that needs no other file."""
+        return self._written(fp.FORMAT_HTML)
+
+    def to_dot(self) -> str:
+        """Return the graph for Graphviz, with a cluster around each fusion."""
+        return self._written(fp.FORMAT_DOT)
+
+    def _repr_html_(self) -> str:
+        # The sandbox keeps the page and the notebook from reaching each other.
+        return (
+            f'<iframe title="fuseplan report" sandbox="allow-scripts" '
+            f'srcdoc="{html.escape(self.to_html())}" '
+            f'style="width: 100%; height: 760px; border: 0"></iframe>'
+        )
+
+    def _written(self, form: int) -> str:
+        def write(scope: Scope) -> bytes:
+            return collect("fp_plan_write", self._question.plan(scope), form)
+
+        return run(write, quiet=True).decode()
 
 
 def plan(

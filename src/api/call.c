@@ -74,7 +74,9 @@ fp_status fp_start_report(fp_stream *stream, fp_format format, fp_format last,
         return fp_fail(error, FP_ERR_ARGUMENT, "a report needs a sink with a `write` function");
     if ((unsigned)format > last)
         return fp_fail(error, FP_ERR_ARGUMENT, "this report has no such format; use %s",
-                       last == FP_FORMAT_CSV ? "text, json or csv" : "text or json");
+                       last == FP_FORMAT_HTML  ? "text, json, csv, dot or html"
+                       : last == FP_FORMAT_CSV ? "text, json or csv"
+                                               : "text or json");
     fp_stream_open(stream, allocator, sink);
     return FP_OK;
 }

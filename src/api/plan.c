@@ -100,14 +100,14 @@ fp_status fp_plan_create(const fp_model *model, const fp_plan_options *options, 
 fp_status fp_plan_write(const fp_plan *plan, fp_format format, const fp_sink *sink, fp_error *error)
 {
     static fp_status (*const reports[])(fp_stream *, const fp_plan *) = {
-        [FP_FORMAT_TEXT] = fp_report_plan_text,
-        [FP_FORMAT_JSON] = fp_report_plan_json,
-        [FP_FORMAT_CSV] = fp_report_plan_csv,
+        [FP_FORMAT_TEXT] = fp_report_plan_text, [FP_FORMAT_JSON] = fp_report_plan_json,
+        [FP_FORMAT_CSV] = fp_report_plan_csv,   [FP_FORMAT_DOT] = fp_report_plan_dot,
+        [FP_FORMAT_HTML] = fp_report_plan_html,
     };
     fp_stream stream;
 
     FP_NEED(plan, error);
-    FP_TRY(fp_start_report(&stream, format, FP_FORMAT_CSV, &plan->model->arena.allocator, sink,
+    FP_TRY(fp_start_report(&stream, format, FP_FORMAT_HTML, &plan->model->arena.allocator, sink,
                            error));
     return fp_finish_report(&stream, reports[format](&stream, plan), error);
 }

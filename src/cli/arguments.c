@@ -15,7 +15,7 @@ const option options[OPTION_KINDS] = {
 const char *const devices[2] = {"cpu", "cuda"};
 
 /* In the order of their enums. */
-static const char *const formats[] = {"text", "json", "csv"};
+static const char *const formats[] = {"text", "json", "csv", "dot", "html"};
 static const char *const model_formats[] = {"onnx", "text"};
 static const char *const conventions[] = {"kernel", "onnx"};
 static const char *const objectives[] = {"median", "p95"};
@@ -296,14 +296,15 @@ static fp_status read_option(request *r, char ***next, fp_error *error)
 static fp_status format_from_extension(request *r, fp_error *error)
 {
     /* Text under one of these names would be taken for something else. */
-    static const char *const misleading[] = {"html", "htm", "dot", "svg", "onnx"};
+    static const char *const misleading[] = {"htm", "svg", "onnx"};
     const char *dot = r->output ? strrchr(r->output, '.') : NULL;
 
     if (!dot)
         return FP_OK;
     if (find_word(dot + 1, misleading, COUNT_OF(misleading)) >= 0)
         return fail(error, FP_ERR_ARGUMENT,
-                    "%s: no report is written as %s; end the name with .txt, .json or .csv",
+                    "%s: no report is written as %s; end the name with .txt, .json or .csv, "
+                    "or for a plan .dot or .html",
                     r->output, dot);
 
     int found = find_word(dot + 1, formats, COUNT_OF(formats));

@@ -145,8 +145,8 @@ static fp_status run_targets(const request *r, const fp_sink *sink, fp_error *er
 {
     if (r->operands.count == 0)
         return fp_write_targets(r->format, NULL, sink, error);
-    if (r->format == FP_FORMAT_CSV)
-        return fail(error, FP_ERR_ARGUMENT, "a target is written as JSON only; leave csv out");
+    if (r->format > FP_FORMAT_JSON)
+        return fail(error, FP_ERR_ARGUMENT, "a target is written as JSON only");
     return fp_write_target(r->operands.items[0], NULL, sink, error);
 }
 

@@ -72,7 +72,7 @@ fp_status run_profile(const request *r, const fp_sink *sink, fp_error *error)
     if (strcmp(action, "import") != 0 && strcmp(action, "merge") != 0)
         return fail(error, FP_ERR_ARGUMENT, "`profile` cannot '%s'; use import, merge or show",
                     action);
-    if (r->format == FP_FORMAT_CSV || (r->format_name && r->format != FP_FORMAT_JSON))
+    if (r->format > FP_FORMAT_JSON || (r->format_name && r->format != FP_FORMAT_JSON))
         return fail(error, FP_ERR_ARGUMENT,
                     "a profile is written as JSON only; `profile show` has the other formats");
     if (strcmp(action, "import") == 0)

@@ -95,7 +95,7 @@ static fp_status execute(char *words, size_t size, fp_error *error)
 
 fp_status run_in_python(const command *c, const request *r, fp_error *error)
 {
-    if (r->format == FP_FORMAT_CSV)
+    if (r->format > FP_FORMAT_JSON)
         return fail(error, FP_ERR_ARGUMENT, "this report has no such format; use text or json");
 
     const char *python = getenv("FUSEPLAN_PYTHON");

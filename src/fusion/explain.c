@@ -11,6 +11,7 @@ typedef struct {
     fp_planner *planner;
     fp_arena *arena;
     fp_explanation *out;
+    const fp_lists *index; /* or NULL */
 } explainer;
 
 static fp_standing standing_of(const fp_fusion_plan *plan, uint32_t original)
@@ -86,16 +87,28 @@ static void add_alternative(explainer *e, const fp_candidate *candidate, bool of
     list[at] = (fp_alternative){*candidate, offered};
 }
 
+static bool is_alternative(const fp_fusion_plan *plan, const fp_candidate *candidate)
+{
+    fp_reason reason = candidate->refusal.reason;
+
+    return reason != FP_ACCEPTED &&
+           !(reason == FP_REJECT_OVERLAP && is_within_chosen(plan, candidate));
+}
+
 static void add_listed(explainer *e, fp_ids nodes)
 {
-    for (uint32_t i = 0; i < e->plan->candidate_count; i++) {
-        const fp_candidate *candidate = &e->plan->candidates[i];
-        fp_reason reason = candidate->refusal.reason;
+    const fp_candidate *candidates = e->plan->candidates;
 
-        if (reason != FP_ACCEPTED && holds_all(candidate, nodes) &&
-            !(reason == FP_REJECT_OVERLAP && is_within_chosen(e->plan, candidate)))
-            add_alternative(e, candidate, true);
+    if (e->index) {
+        fp_ids listed = fp_list(*e->index, nodes.items[0]);
+
+        for (uint32_t i = 0; i < listed.count; i++)
+            add_alternative(e, &candidates[listed.items[i]], true);
+        return;
     }
+    for (uint32_t i = 0; i < e->plan->candidate_count; i++)
+        if (holds_all(&candidates[i], nodes) && is_alternative(e->plan, &candidates[i]))
+            add_alternative(e, &candidates[i], true);
 }
 
 static fp_status add_set(explainer *e, fp_ids descending)
@@ -165,7 +178,7 @@ static fp_status add_neighbours(explainer *e, uint32_t node, fp_lists side)
     return FP_OK;
 }
 
-static fp_status weigh(explainer *e, fp_alternative *alternative, fp_error *error)
+static fp_status find_rivals(explainer *e, fp_alternative *alternative)
 {
     const fp_candidate *candidate = &alternative->candidate;
 
@@ -177,14 +190,13 @@ static fp_status weigh(explainer *e, fp_alternative *alternative, fp_error *erro
         if (rival != FP_NONE && fp_find_id(FP_IDS(alternative->rivals), rival) == FP_NONE)
             FP_TRY(FP_PUSH(e->arena, &alternative->rivals, rival));
     }
-    return fp_time_if_forced(e->plan, candidate, &alternative->forced_time_ps,
-                             &alternative->forceable, error);
+    return FP_OK;
 }
 
-fp_status fp_explain(const fp_fusion_plan *plan, fp_ids nodes, fp_arena *arena,
-                     fp_explanation *explanation, fp_error *error)
+static fp_status explain(explainer e, fp_ids nodes)
 {
-    explainer e = {plan, plan->planner, arena, explanation};
+    const fp_fusion_plan *plan = e.plan;
+    fp_explanation *explanation = e.out;
     uint32_t kept[2] = {FP_NONE, FP_NONE};
     bool all_kept = true;
 
@@ -211,6 +223,47 @@ fp_status fp_explain(const fp_fusion_plan *plan, fp_ids nodes, fp_arena *arena,
         FP_TRY(add_neighbours(&e, kept[0], e.planner->flow.dag.consumers));
     }
     for (uint32_t i = 0; i < explanation->alternative_count; i++)
-        FP_TRY(weigh(&e, &explanation->alternatives[i], error));
+        FP_TRY(find_rivals(&e, &explanation->alternatives[i]));
     return FP_OK;
+}
+
+fp_status fp_explain(const fp_fusion_plan *plan, fp_ids nodes, fp_arena *arena,
+                     fp_explanation *explanation, fp_error *error)
+{
+    FP_TRY(explain((explainer){plan, plan->planner, arena, explanation}, nodes));
+    for (uint32_t i = 0; i < explanation->alternative_count; i++) {
+        fp_alternative *alternative = &explanation->alternatives[i];
+
+        alternative->weighed = fp_could_gain(alternative);
+        if (alternative->weighed)
+            FP_TRY(fp_time_if_forced(plan, &alternative->candidate, &alternative->forced_time_ps,
+                                     &alternative->forceable, error));
+    }
+    return FP_OK;
+}
+
+fp_status fp_index_alternatives(const fp_fusion_plan *plan, fp_arena *arena, fp_lists *index)
+{
+    uint32_t *first = FP_NEW(arena, uint32_t, (size_t)plan->candidate_count + 1);
+    fp_id_vec members = {0};
+
+    FP_TRY_ALLOC(first);
+    FP_TRY(FP_RESERVE(arena, &members, 1));
+    for (uint32_t i = 0; i < plan->candidate_count; i++) {
+        const fp_candidate *candidate = &plan->candidates[i];
+        uint32_t count = is_alternative(plan, candidate) ? candidate->member_count : 0;
+
+        for (uint32_t m = 0; m < count; m++)
+            FP_TRY(FP_PUSH(arena, &members, candidate->members[m]));
+        first[i + 1] = members.count;
+    }
+    return fp_lists_invert(arena, (fp_lists){first, members.items}, plan->candidate_count,
+                           plan->planner->graph->nodes.count, index);
+}
+
+fp_status fp_explain_locally(const fp_fusion_plan *plan, fp_lists index, uint32_t node,
+                             fp_arena *arena, fp_explanation *explanation)
+{
+    return explain((explainer){plan, plan->planner, arena, explanation, &index},
+                   (fp_ids){&node, 1});
 }

@@ -21,9 +21,9 @@ typedef struct {
     fp_candidate candidate;
     bool offered; /* false for a set that was put together to answer the question */
     /* Of one that could gain: the chosen fusions that it would displace, and the time of the best
-     * plan that has it. */
+     * plan that has it, if that was `weighed`. */
     fp_id_vec rivals;
-    bool forceable;
+    bool weighed, forceable;
     uint64_t forced_time_ps;
 } fp_alternative;
 
@@ -46,5 +46,12 @@ typedef struct {
 /* `nodes` are one or two ids of the user's graph. The explanation lives in `arena`. */
 fp_status fp_explain(const fp_fusion_plan *plan, fp_ids nodes, fp_arena *arena,
                      fp_explanation *explanation, fp_error *error);
+
+/* By canonical node: the refused candidates that may tell something about it. */
+fp_status fp_index_alternatives(const fp_fusion_plan *plan, fp_arena *arena, fp_lists *index);
+/* fp_explain for one node, quick enough to ask of them all. It weighs no alternative, since that
+ * takes a new selection over the whole graph. */
+fp_status fp_explain_locally(const fp_fusion_plan *plan, fp_lists index, uint32_t node,
+                             fp_arena *arena, fp_explanation *explanation);
 
 #endif

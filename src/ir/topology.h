@@ -26,4 +26,8 @@ typedef enum { FP_WEAKLY_CONNECTED, FP_STRONGLY_CONNECTED } fp_connectedness;
 fp_status fp_components(fp_digraph graph, fp_connectedness kind, uint32_t *component,
                         uint32_t *component_count);
 
+/* Fills x[vertex_count], for drawing a graph whose edges each go from one layer to the next. The
+ * vertices are sorted by layer, and those of one layer come out at least 1 apart. */
+fp_status fp_arrange_layers(fp_digraph graph, const uint32_t *layers, double *x);
+
 #endif

@@ -123,8 +123,9 @@ static fp_status print_causes(page *p, const fp_candidate *candidate, const char
     return FP_OK;
 }
 
-static fp_status print_fusion(page *p, const fp_candidate *fusion)
+fp_status fp_print_fusion(fp_stream *stream, const fp_plan *plan, const fp_candidate *fusion)
 {
+    page *p = &(page){stream, &plan->fusion};
     fp_text line = {.arena = &p->stream->scratch};
     fp_id_vec contents = {0};
     fp_price parts = fp_candidate_parts(p->plan, fusion);
@@ -149,13 +150,14 @@ static fp_status print_fusion(page *p, const fp_candidate *fusion)
     return print_causes(p, fusion, "  ");
 }
 
-static fp_status print_standing(page *p, const fp_standing *standing)
+fp_status fp_print_standing(fp_stream *stream, const fp_plan *plan, const fp_standing *standing)
 {
     static const char *const vanished[] = {
         [FP_FATE_FOLDED] = "follows from weights and sizes alone",
         [FP_FATE_NO_OP] = "returns its operand unchanged",
         [FP_FATE_DEAD] = "is needed by no output",
     };
+    const page *p = &(page){stream, &plan->fusion};
     const char *who = fp_arena_format(&p->stream->scratch, "%s (#%u, %s)",
                                       title_of(p, standing->node), standing->node,
                                       p->plan->canonical.source->nodes.items[standing->node].label);
@@ -183,7 +185,7 @@ static fp_status print_standing(page *p, const fp_standing *standing)
     if (standing->fate == FP_FATE_KEPT && !standing->fusion &&
         fp_hides_nodes(&p->plan->canonical.source->nodes.items[standing->node]))
         fp_paragraph(p->stream, "The planner does not fuse the nodes inside it.");
-    return standing->fusion ? print_fusion(p, standing->fusion) : FP_OK;
+    return FP_OK;
 }
 
 static void add_rivals(const page *p, const fp_alternative *alternative, fp_text *out)
@@ -236,13 +238,32 @@ static fp_status print_alternative(page *p, const fp_alternative *alternative)
     }
     if (fp_could_gain(alternative)) {
         add_rivals(p, alternative, &line);
-        add_margin(p, alternative, &line);
+        if (alternative->weighed)
+            add_margin(p, alternative, &line);
         fp_text_add(&line, alternative->offered
                                ? ""
                                : " The planner does not try such a group; --pin forces it.");
     }
     fp_paragraph(p->stream, "    %s", fp_text_string(&line));
     return print_causes(p, candidate, "    ");
+}
+
+fp_status fp_print_alternatives(fp_stream *stream, const fp_plan *plan,
+                                const fp_explanation *explanation)
+{
+    page p = {stream, &plan->fusion};
+    const fp_standing *nodes = explanation->nodes;
+
+    if (explanation->alternative_count > 0)
+        fp_text_add(&stream->text, explanation->node_count == 1 && nodes[0].fusion
+                                       ? "\nAlso considered\n"
+                                       : "\nWhy not\n");
+    for (uint32_t i = 0; i < explanation->alternative_count; i++)
+        FP_TRY(print_alternative(&p, &explanation->alternatives[i]));
+    if (explanation->unlisted > 0)
+        fp_paragraph(stream, "  And %u more: see `fuseplan plan --candidates --format json`.",
+                     explanation->unlisted);
+    return FP_OK;
 }
 
 fp_status fp_report_explanation_text(fp_stream *stream, const fp_plan *plan,
@@ -257,17 +278,12 @@ fp_status fp_report_explanation_text(fp_stream *stream, const fp_plan *plan,
                      !explanation->together ? "not fused together"
                      : nodes[0].fusion      ? "fused together"
                                             : "merged into one node");
-    for (uint32_t i = 0; i < (explanation->together ? 1 : explanation->node_count); i++)
-        FP_TRY(print_standing(&p, &nodes[i]));
-    if (explanation->alternative_count > 0)
-        fp_text_add(&stream->text, explanation->node_count == 1 && nodes[0].fusion
-                                       ? "\nAlso considered\n"
-                                       : "\nWhy not\n");
-    for (uint32_t i = 0; i < explanation->alternative_count; i++)
-        FP_TRY(print_alternative(&p, &explanation->alternatives[i]));
-    if (explanation->unlisted > 0)
-        fp_paragraph(stream, "  And %u more: see `fuseplan plan --candidates --format json`.",
-                     explanation->unlisted);
+    for (uint32_t i = 0; i < (explanation->together ? 1 : explanation->node_count); i++) {
+        FP_TRY(fp_print_standing(stream, plan, &nodes[i]));
+        if (nodes[i].fusion)
+            FP_TRY(fp_print_fusion(stream, plan, nodes[i].fusion));
+    }
+    FP_TRY(fp_print_alternatives(stream, plan, explanation));
     fp_text_add(&stream->text, plan->sizes.dims.count ? "\n" : "");
     fp_sizes_paragraph(stream, &plan->sizes);
     return FP_OK;

@@ -13,6 +13,12 @@ static inline const char *fp_alternative_verdict(const fp_alternative *alternati
     return reason == FP_ACCEPTED ? "not_offered" : fp_reason_name(reason);
 }
 
+/* The parts of the text, in its order. */
+fp_status fp_print_standing(fp_stream *stream, const fp_plan *plan, const fp_standing *standing);
+fp_status fp_print_fusion(fp_stream *stream, const fp_plan *plan, const fp_candidate *fusion);
+fp_status fp_print_alternatives(fp_stream *stream, const fp_plan *plan,
+                                const fp_explanation *explanation);
+
 fp_status fp_report_explanation_text(fp_stream *stream, const fp_plan *plan,
                                      const fp_explanation *explanation);
 fp_status fp_report_explanation_json(fp_stream *stream, const fp_plan *plan,

@@ -110,6 +110,11 @@ void fp_json_number(fp_json *json, const char *key, uint64_t number)
     fp_text_add_number(start_item(json, key), number);
 }
 
+void fp_json_integer(fp_json *json, const char *key, int32_t number)
+{
+    fp_text_format(start_item(json, key), "%" PRId32, number);
+}
+
 void fp_json_flag(fp_json *json, const char *key, bool flag)
 {
     fp_text_add(start_item(json, key), flag ? "true" : "false");

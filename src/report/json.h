@@ -31,6 +31,7 @@ void fp_json_close(fp_json *json, char bracket);
 /* NULL is null. Bytes that are not UTF-8 become U+FFFD. */
 void fp_json_string(fp_json *json, const char *key, const char *string);
 void fp_json_number(fp_json *json, const char *key, uint64_t number);
+void fp_json_integer(fp_json *json, const char *key, int32_t number);
 void fp_json_flag(fp_json *json, const char *key, bool flag);
 void fp_json_time(fp_json *json, const char *key, uint64_t picoseconds);
 void fp_json_ids(fp_json *json, const char *key, fp_ids ids);

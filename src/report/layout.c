@@ -189,7 +189,8 @@ void fp_paragraph(fp_stream *stream, const char *format, ...)
     size_t hanging = strspn(text, " ") + GAP;
 
     for (size_t indent = 0; *text; indent = hanging) {
-        size_t length = line_length(text, FP_LINE_WIDTH - indent, is_space);
+        size_t length =
+            stream->unwrapped ? strlen(text) : line_length(text, FP_LINE_WIDTH - indent, is_space);
 
         add_spaces(&stream->text, indent);
         fp_text_append(&stream->text, text, length);

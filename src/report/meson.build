@@ -3,6 +3,7 @@ sources += files(
   'cost_diff.c',
   'cost_text.c',
   'csv.c',
+  'diagram.c',
   'dump.c',
   'explain.c',
   'formulas.c',
@@ -11,11 +12,14 @@ sources += files(
   'layout.c',
   'outline.c',
   'page.c',
+  'placement.c',
   'plan_data.c',
   'plan_diff.c',
+  'plan_dot.c',
   'plan_text.c',
   'profile_data.c',
   'profile_text.c',
+  'repeats.c',
   'samples.c',
   'sources.c',
   'saved_plan.c',
@@ -24,3 +28,5 @@ sources += files(
   'targets.c',
   'units.c',
 )
+
+subdir('html')

@@ -9,8 +9,8 @@ fp_plan_figures fp_figures_of(const fp_fusion_plan *plan, const fp_plan_total *t
                              fp_quantity_of(plan->canonical.model->exprs, total->peak_bytes)};
 }
 
-void fp_print_plan_figures(fp_stream *stream, const fp_plan_figures *before,
-                           const fp_plan_figures *after)
+fp_table fp_plan_figures_table(fp_stream *stream, const fp_plan_figures *before,
+                               const fp_plan_figures *after)
 {
     const fp_price *a = &before->price, *b = &after->price;
     fp_table table = fp_change_table(stream);
@@ -23,6 +23,14 @@ void fp_print_plan_figures(fp_stream *stream, const fp_plan_figures *before,
                   FP_EXACTLY(b->bytes_moved));
     fp_add_change(&table, "FLOPs", fp_in_flops, FP_EXACTLY(a->flops), FP_EXACTLY(b->flops));
     fp_add_change(&table, "Peak live memory", fp_in_bytes, before->peak_bytes, after->peak_bytes);
+    return table;
+}
+
+void fp_print_plan_figures(fp_stream *stream, const fp_plan_figures *before,
+                           const fp_plan_figures *after)
+{
+    fp_table table = fp_plan_figures_table(stream, before, after);
+
     fp_table_print(&table);
 }
 

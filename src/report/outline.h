@@ -12,6 +12,8 @@ typedef struct {
 } fp_plan_figures;
 
 fp_plan_figures fp_figures_of(const fp_fusion_plan *plan, const fp_plan_total *total);
+fp_table fp_plan_figures_table(fp_stream *stream, const fp_plan_figures *before,
+                               const fp_plan_figures *after);
 void fp_print_plan_figures(fp_stream *stream, const fp_plan_figures *before,
                            const fp_plan_figures *after);
 

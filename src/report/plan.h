@@ -42,8 +42,15 @@ static inline bool fp_hides_nodes(const fp_node *node)
 }
 
 void fp_report_plan_summary(fp_text *out, const fp_plan *plan);
+
+/* The paragraphs of the text above its totals, and those below them. */
+void fp_print_plan_heading(fp_stream *stream, const fp_plan *plan);
+void fp_print_plan_notes(fp_stream *stream, const fp_plan *plan);
+
 fp_status fp_report_plan_text(fp_stream *stream, const fp_plan *plan);
 fp_status fp_report_plan_json(fp_stream *stream, const fp_plan *plan);
 fp_status fp_report_plan_csv(fp_stream *stream, const fp_plan *plan);
+fp_status fp_report_plan_dot(fp_stream *stream, const fp_plan *plan);
+fp_status fp_report_plan_html(fp_stream *stream, const fp_plan *plan);
 
 #endif

@@ -86,6 +86,12 @@ static void print_totals(const plan_page *page)
 
     fp_print_plan_figures(page->stream, &before, &after);
     fp_text_add(&page->stream->text, "\n");
+}
+
+static void print_caveats(const plan_page *page)
+{
+    const fp_fusion_plan *plan = page->fusion;
+
     fp_print_plan_sources(page->stream, plan);
     if (plan->before.uncounted > 0)
         fp_paragraph(page->stream, "These totals leave out %s; `fuseplan cost` says why.",
@@ -316,13 +322,26 @@ static void print_refusals(const plan_page *page)
     fp_table_print(&table);
 }
 
+void fp_print_plan_heading(fp_stream *stream, const fp_plan *plan)
+{
+    print_heading(&(plan_page){stream, plan, &plan->fusion});
+}
+
+void fp_print_plan_notes(fp_stream *stream, const fp_plan *plan)
+{
+    plan_page page = {stream, plan, &plan->fusion};
+
+    print_caveats(&page);
+    print_optimality(&page);
+}
+
 fp_status fp_report_plan_text(fp_stream *stream, const fp_plan *plan)
 {
     plan_page page = {stream, plan, &plan->fusion};
 
     print_heading(&page);
     print_totals(&page);
-    print_optimality(&page);
+    fp_print_plan_notes(stream, plan);
     if (plan->fusion.fusions.count > 0)
         FP_TRY(print_fusions(&page));
     print_refusals(&page);

@@ -9,7 +9,8 @@ typedef struct {
     fp_arena scratch; /* lives until the stream closes, which notices if it ran out */
     fp_text text;
     const fp_sink *sink;
-    int refusal; /* the sink's errno */
+    int refusal;    /* the sink's errno */
+    bool unwrapped; /* each paragraph is one line, for a reader that wraps it */
 } fp_stream;
 
 void fp_stream_open(fp_stream *stream, const fp_allocator *allocator, const fp_sink *sink);

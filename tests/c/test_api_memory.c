@@ -68,7 +68,7 @@ static fp_status plan_and_explain_text(attempt *a)
 {
     FP_TRY(open_layer(a));
     FP_TRY(fp_plan_create(a->model, NULL, &a->plan, a->error));
-    for (fp_format format = FP_FORMAT_TEXT; format <= FP_FORMAT_CSV; format++)
+    for (fp_format format = FP_FORMAT_TEXT; format <= FP_FORMAT_HTML; format++)
         FP_TRY(fp_plan_write(a->plan, format, &nowhere, a->error));
     FP_TRY(fp_plan_explain(a->plan, "s", NULL, FP_FORMAT_TEXT, &nowhere, a->error));
     FP_TRY(fp_plan_explain(a->plan, "y", "z", FP_FORMAT_JSON, &nowhere, a->error));

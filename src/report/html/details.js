@@ -1,0 +1,51 @@
+// What `fuseplan explain` says of the selection, and links to its neighbours.
+{
+  const MAX_LINKS = 12;
+
+  // The text report gives a paragraph's part in the answer by its indent.
+  function paragraphOf(id, index) {
+    const text = plan.paragraphs[id];
+    const indent = text.length - text.trimStart().length;
+
+    if (index === 0) return element("p", { class: "lead" }, text);
+    return element(indent === 0 ? "h3" : "p", { class: classes({ reason: indent > 2 }) }, text.trim());
+  }
+
+  function explanationOf({ box, node, refusal }) {
+    if (node) {
+      const refused = refusal && `This ${refusal.kind} was refused (${refusal.reason}): ${refusal.message}.`;
+      return [refused ? element("p", { class: "bad" }, refused) : "", ...node.explanation.map(paragraphOf)];
+    }
+    if (box) return [element("p", { class: "lead" }, box.name), element("code", {}, box.type)];
+    return [element("p", { class: "quiet" },
+      "Select a node in the graph, a row of the table or a dot of the roofline, to see why it is or is not fused.")];
+  }
+
+  function linksTo(title, neighbours) {
+    const link = (box) => element("button", {
+      class: "plain clipped",
+      title: box.members.at(-1)?.name,
+      click: () => { selectBox(box); byId("graph").focus({ preventScroll: true }); },
+    }, box.label, element("span", { class: "quiet" }, ` ${box.members.at(-1)?.name ?? ""}`));
+    const unlisted = neighbours.length - MAX_LINKS;
+
+    if (neighbours.length === 0) return [];
+    return [element("h3", {}, title), ...neighbours.slice(0, MAX_LINKS).map(link),
+      unlisted > 0 ? `and ${inFull(unlisted)} more` : ""];
+  }
+
+  function show() {
+    const { box, node } = selection;
+
+    byId("details").classList.toggle("idle", !box && !node);
+    byId("details").scrollTop = 0;
+    byId("explanation").replaceChildren(...explanationOf(selection));
+    byId("links").replaceChildren(
+      ...linksTo("Reads from", box?.producers ?? []), ...linksTo("Feeds", box?.consumers ?? []));
+  }
+
+  selectionWatchers.push(show);
+  byId("close").addEventListener("click", () => select({}));
+  document.addEventListener("keydown", (event) => event.key === "Escape" && select({}));
+  show();
+}

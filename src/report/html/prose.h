@@ -1,0 +1,23 @@
+/* The page words nothing itself: its sentences are those of the text reports, each stored once. */
+#ifndef FP_REPORT_HTML_PROSE_H
+#define FP_REPORT_HTML_PROSE_H
+
+#include "report/plan.h"
+
+typedef struct {
+    const fp_plan *plan;
+    fp_arena *arena;
+    fp_pool paragraphs;
+    fp_id_vec heading, notes; /* ids of paragraphs */
+
+    fp_lists alternatives;
+    fp_id_vec *of_fusion; /* by candidate; empty until it is asked for */
+    fp_text captured;
+} fp_prose;
+
+fp_status fp_prose_open(fp_prose *prose, const fp_plan *plan, fp_arena *arena);
+
+/* Replaces `paragraphs` by what `fuseplan explain` says of one of the user's nodes. */
+fp_status fp_prose_explain(fp_prose *prose, uint32_t node, fp_id_vec *paragraphs);
+
+#endif
