@@ -143,6 +143,19 @@ fp_status fp_components(fp_digraph graph, fp_connectedness kind, uint32_t *compo
     return FP_OK;
 }
 
+/* igraph 0.10 now and then puts two vertices of a layer closer than it was told to. */
+static void keep_apart(double *x, uint32_t count)
+{
+    for (uint32_t v = 1; v < count; v++) {
+        for (uint32_t other = 0; other < v;) {
+            bool collides = x[v] > x[other] - 1 && x[v] < x[other] + 1;
+
+            x[v] = collides ? x[other] + 1 : x[v];
+            other = collides ? 0 : other + 1;
+        }
+    }
+}
+
 fp_status fp_arrange_layers(fp_digraph graph, const uint32_t *layers, double *x)
 {
     bool is_column = true;
@@ -153,5 +166,11 @@ fp_status fp_arrange_layers(fp_digraph graph, const uint32_t *layers, double *x)
     }
     if (is_column || !igraph_layout_sugiyama)
         return FP_OK;
-    return ask_igraph(graph, query_layout, &(layout){layers, x});
+    FP_TRY(ask_igraph(graph, query_layout, &(layout){layers, x}));
+    for (uint32_t first = 0, end = 0; first < graph.vertex_count; first = end) {
+        while (end < graph.vertex_count && layers[end] == layers[first])
+            end++;
+        keep_apart(x + first, end - first);
+    }
+    return FP_OK;
 }

@@ -18,6 +18,7 @@ typedef struct {
      * not drawn: a mask that every layer reads would cross the whole drawing. */
     int32_t *lane;
     uint32_t lane_length;
+    bool is_extra; /* it is in the first run of a repeat, and some later run lacks it */
 } fp_box;
 
 /* `count` runs of `period` rows each. Every later run has only boxes like those of the first. */

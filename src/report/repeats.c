@@ -3,10 +3,10 @@
 
 enum { MAX_PERIOD = 256, FEWEST_FOLDED_ROWS = 3 };
 
-/* Whether each box of `row` has its own like in `model`. The first layer of a model often has more
- * beside it than the others, such as the making of a mask. */
-static bool follows(const fp_diagram *diagram, const uint32_t *likeness, uint32_t model,
-                    uint32_t row)
+/* The boxes of `model` that those of `row` are like, a bit for each; 0 unless each has its own. The
+ * first layer often has more beside it than the others, such as the making of a mask. */
+static uint64_t matches(const fp_diagram *diagram, const uint32_t *likeness, uint32_t model,
+                        uint32_t row)
 {
     fp_ids offered = fp_list(diagram->rows, model), wanted = fp_list(diagram->rows, row);
     uint64_t taken = 0;
@@ -18,10 +18,10 @@ static bool follows(const fp_diagram *diagram, const uint32_t *likeness, uint32_
                (taken >> i & 1 || likeness[offered.items[i]] != likeness[wanted.items[w]]))
             i++;
         if (i == offered.count)
-            return false;
+            return 0;
         taken |= 1ULL << i;
     }
-    return true;
+    return taken;
 }
 
 static uint32_t folded_rows(fp_repeat repeat)
@@ -37,7 +37,7 @@ static fp_repeat longest_at(const fp_diagram *diagram, const uint32_t *likeness,
     for (uint32_t period = 1; period <= MAX_PERIOD && 2 * period <= left; period++) {
         uint32_t length = period;
 
-        while (length < left && follows(diagram, likeness, first + length % period, first + length))
+        while (length < left && matches(diagram, likeness, first + length % period, first + length))
             length++;
 
         fp_repeat repeat = {first, period, length / period};
@@ -46,6 +46,19 @@ static fp_repeat longest_at(const fp_diagram *diagram, const uint32_t *likeness,
             best = repeat;
     }
     return best;
+}
+
+static void mark_extras(fp_diagram *diagram, const uint32_t *likeness, fp_repeat repeat)
+{
+    for (uint32_t row = repeat.first_row; row < repeat.first_row + repeat.period; row++) {
+        fp_ids boxes = fp_list(diagram->rows, row);
+        uint64_t always = UINT64_MAX;
+
+        for (uint32_t run = 1; run < repeat.count; run++)
+            always &= matches(diagram, likeness, row, row + run * repeat.period);
+        for (uint32_t i = 0; i < boxes.count; i++)
+            diagram->boxes[boxes.items[i]].is_extra = !(always >> i & 1);
+    }
 }
 
 fp_status fp_find_repeats(fp_diagram *diagram, const uint32_t *likeness, fp_arena *arena)
@@ -57,6 +70,7 @@ fp_status fp_find_repeats(fp_diagram *diagram, const uint32_t *likeness, fp_aren
             row++;
             continue;
         }
+        mark_extras(diagram, likeness, repeat);
         FP_TRY(FP_PUSH(arena, &diagram->repeats, repeat));
         row += repeat.period * repeat.count;
     }

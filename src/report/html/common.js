@@ -59,6 +59,7 @@ const element = (tag, attributes, ...children) =>
   filled(document.createElement(tag), attributes, children);
 const shape = (tag, attributes, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+const isolated = (text) => element("bdi", { dir: "ltr" }, text);
 const classes = (flags) => Object.keys(flags).filter((name) => flags[name]).join(" ");
 
 /** Runs the action for a key, if there is one, in place of what the browser would do. */

@@ -119,6 +119,8 @@ static fp_status write_box(writer *w, uint32_t id)
     }
     if (fusion && fp_is_generated(fusion))
         fp_json_flag(&w->json, "generated", true);
+    if (box->is_extra)
+        fp_json_flag(&w->json, "extra", true);
     fp_json_number(&w->json, "row", box->row);
     fp_json_integer(&w->json, "x", box->x);
     fp_json_open(&w->json, "lane", '[');

@@ -8,7 +8,8 @@
     const indent = text.length - text.trimStart().length;
 
     if (index === 0) return element("p", { class: "lead" }, text);
-    return element(indent === 0 ? "h3" : "p", { class: classes({ reason: indent > 2 }) }, text.trim());
+    if (indent === 0 && !text.endsWith(".")) return element("h3", {}, text);
+    return element("p", { class: classes({ reason: indent > 2 }) }, text.trim());
   }
 
   function explanationOf({ box, node, refusal }) {
@@ -23,10 +24,10 @@
 
   function linksTo(title, neighbours) {
     const link = (box) => element("button", {
-      class: "plain clipped",
+      class: "plain",
       title: box.members.at(-1)?.name,
       click: () => { selectBox(box); byId("graph").focus({ preventScroll: true }); },
-    }, box.label, element("span", { class: "quiet" }, ` ${box.members.at(-1)?.name ?? ""}`));
+    }, box.label, element("span", { class: "quiet clipped name" }, isolated(box.members.at(-1)?.name ?? "")));
     const unlisted = neighbours.length - MAX_LINKS;
 
     if (neighbours.length === 0) return [];

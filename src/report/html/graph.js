@@ -106,7 +106,8 @@
     },
     isPort ? element("div", { class: "clipped" }, title) : element("div", { class: "top" }, title, time),
     box.kind ? chipsOf(box) : "",
-    element("div", { class: "type clipped" }, box.generated ? "generated · " : "", box.type ?? ""));
+    element("div", { class: "type clipped" },
+      box.extra ? element("mark", {}, "not repeated") : "", box.generated ? "generated · " : "", box.type ?? ""));
   }
 
   function foldElement(repeat) {
@@ -272,7 +273,7 @@
   if (boxes.length > 0) {
     zoom = Math.max(0.75, Math.min(1, (view.clientWidth - 20) / width));
     stack();
-    centre(toPixels(rows[0].boxes[0].x + rows[0].boxes.at(-1).x) / 2 + toPixels(0) / 2, 0);
+    centre(toPixels((rows[0].boxes[0].x + rows[0].boxes.at(-1).x) / 2), 0);
     new ResizeObserver(draw).observe(view);
   }
 }

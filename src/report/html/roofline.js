@@ -54,7 +54,7 @@
 
     svg.append(
       shape("polyline", { class: "roof", points: corners.map(([x, y]) => [toX(x), toY(y)]).join(" ") }),
-      label(toX(right) - 4, toY(peak) - 7, "end", `${bandwidth}, ${scaled(10 ** peak, RATES)}`));
+      label(toX(left) + 6, toY(top) + 10, "start", `Peak: ${bandwidth}, ${scaled(10 ** peak, RATES)}`));
   }
 
   // Kernels that would hide each other share a dot, which stands for the slowest.
@@ -76,12 +76,17 @@
 
   function circleOf({ side, kernels, slowest, ns }, longest, isFirst) {
     const [cx, cy] = pointOf(slowest);
+    // A ring is wider, to show around the dot of a kernel that stays as it was.
+    const r = (side === "before" ? 4.5 : 2.5) + 10 * Math.sqrt(ns / longest);
     const name = `${slowest.label ?? slowest.op} ${side} fusion: ${soMany(kernels.size, "kernel")}, ` +
       `${inTime(ns)}, at ${scaled(10 ** rateOf(slowest), RATES)}`;
 
     return shape("circle", {
-      class: side, cx, cy, r: 3 + 11 * Math.sqrt(ns / longest), role: "button", tabindex: isFirst ? 0 : -1,
-      click: () => (side === "before" ? selectNode : selectBox)(slowest),
+      class: side, cx, cy, r, role: "button", tabindex: isFirst ? 0 : -1,
+      click: () => {
+        (side === "before" ? selectNode : selectBox)(slowest);
+        byId("explanation").firstElementChild.scrollIntoView({ block: "nearest" });
+      },
     }, shape("title", {}, name));
   }
 

@@ -44,16 +44,19 @@
     return [...ranked, { ...others, isRest: true }];
   }
 
+  const listOf = (side, label) =>
+    (side === "before" ? "nodes" : boxes.some((box) => box.kind === label) ? "fusions" : "unfused");
+
   function showShares(side, shares, longest) {
     const total = sum(shares, (share) => share.ns);
 
     for (const { label, count, ns, isRest } of shares) {
-      const click = isRest ? undefined : () => listKernels(label);
+      const click = isRest ? undefined : () => listKind(listOf(side, label), label);
 
       byId(`time-${side}`).append(element(isRest ? "div" : "button",
         { class: `plain share ${side}`, title: label, click },
         element("span", { class: "clipped" }, label, element("span", { class: "quiet" }, ` ×${inFull(count)}`)),
-        element("span", {}, inTime(ns), element("span", { class: "quiet" }, ` ${Math.round(100 * ns / total)}%`)),
+        element("span", {}, inTime(ns), element("span", { class: "quiet" }, ` ${Math.round(100 * ns / total) || "<1"}%`)),
         element("i", { style: `width: ${100 * ns / longest}%` })));
     }
   }

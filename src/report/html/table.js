@@ -1,9 +1,12 @@
 // The table of decisions. It sorts and searches them all, and shows a page at a time.
 
-/** Lists the kernels with this label: the fusions of a kind, or else the nodes of an op type. */
-function listKernels(label) {
-  byId("show").value = boxes.some((box) => box.kind === label) ? "fusions" : "nodes";
-  byId("search").value = label;
+/** The search word that matches one kind or op type exactly. */
+const kindTerm = (kind) => `kind:${kind.replace(/\s/g, "_")}`;
+
+/** Lists the entries of one kind, from one of the table's lists. */
+function listKind(list, kind) {
+  byId("show").value = list;
+  byId("search").value = kindTerm(kind);
   byId("search").dispatchEvent(new Event("input"));
   byId("search").focus();
 }
@@ -54,10 +57,15 @@ function listKernels(label) {
   let shown = 0;
 
   function wordsOf(entry) {
-    const members = entry.members.map((node) => `${node.name} ${node.op} #${node.id}`);
-    entry.words ??= [entry.decision, entry.kind, entry.refusal?.message, ...members].join(" ").toLowerCase();
+    entry.words ??= [
+      entry.decision, entry.kind, entry.refusal?.message,
+      ...entry.members.map((node) => `${node.name} ${node.op} #${node.id}`),
+    ].join(" ").toLowerCase();
     return entry.words;
   }
+
+  const matches = (entry, term) =>
+    (term.startsWith("kind:") ? kindTerm(entry.kind).toLowerCase() === term : wordsOf(entry).includes(term));
 
   function compare(a, b) {
     const weight = (entry) => entry.saves ?? entry.apart ?? 0;
@@ -79,7 +87,7 @@ function listKernels(label) {
     return element("td", {
       class: classes({ clipped: true, name: key === "name", good: key === "decision" && value === "fused" }),
       title: key === "decision" ? entry.refusal?.message : value,
-    }, element("bdi", { dir: "ltr" }, value));
+    }, isolated(value));
   }
 
   function rowOf(entry, index) {
@@ -102,7 +110,7 @@ function listKernels(label) {
 
   function refresh() {
     const terms = byId("search").value.toLowerCase().split(/\s+/).filter(Boolean);
-    const matching = (list) => list.filter((entry) => terms.every((term) => wordsOf(entry).includes(term)));
+    const matching = (list) => list.filter((entry) => terms.every((term) => matches(entry, term)));
 
     found = matching(lists[byId("show").value]);
     // A node that is in no fusion and no refusal can still be asked about.
