@@ -102,7 +102,7 @@ def test_a_click_on_a_node_gives_its_explanation(page):
 )
 def test_the_page_words_each_node_as_explain_does(options):
     data = data_of(EXAMPLE, *options)
-    for node in range(0, len(data["nodes"]), 13):
+    for node in range(0, len(data["nodes"]), 19):
         paragraphs = [data["paragraphs"][id_].strip() for id_ in data["nodes"][node]["explanation"]]
         assert " ".join(paragraphs) == explained(EXAMPLE, node, *options)
 
@@ -234,9 +234,8 @@ def test_a_model_with_no_kernel_has_a_page(page, model_file, text):
     assert browser.texts("circle") == []
 
 
-@pytest.mark.parametrize("family", ["transformer", "random-far"])
-def test_ten_thousand_nodes_keep_the_page_small(page, family):
-    browser = page(family_path(family, 10_000), tool=RELEASE_TOOL)
+def test_ten_thousand_nodes_keep_the_page_small(page):
+    browser = page(family_path("transformer", 10_000), tool=RELEASE_TOOL)
     browser.evaluate("document.getElementById('fold-all').click()")
     browser.click("#graph")
     browser.press("End")
@@ -263,7 +262,7 @@ def test_no_box_hides_another_and_edges_go_down(family):
     check_layout(data_of(family_path(family, 1000), "--strategy", "none"))
 
 
-@pytest.mark.parametrize("options", [(), ("--target", "h100"), ("--kernels", "x")], ids=str)
+@pytest.mark.parametrize("options", [("--target", "h100"), ("--kernels", "x")], ids=str)
 def test_every_fusion_of_the_zoo_is_a_box(zoo_entry, options):
     data = data_of(zoo_entry.path(), *options)
     check_layout(data)

@@ -2,14 +2,17 @@
 {
   const MAX_LINKS = 12;
 
+  // Long names break after a slash, where a browser would break them anywhere.
+  const breakable = (text) => text.split(/(?<=\/)/).flatMap((part) => [part, element("wbr", {})]);
+
   // The text report gives a paragraph's part in the answer by its indent.
   function paragraphOf(id, index) {
     const text = plan.paragraphs[id];
     const indent = text.length - text.trimStart().length;
 
-    if (index === 0) return element("p", { class: "lead" }, text);
+    if (index === 0) return element("p", { class: "lead" }, ...breakable(text));
     if (indent === 0 && !text.endsWith(".")) return element("h3", {}, text);
-    return element("p", { class: classes({ reason: indent > 2 }) }, text.trim());
+    return element("p", { class: classes({ reason: indent > 2 }) }, ...breakable(text.trim()));
   }
 
   function explanationOf({ box, node, refusal }) {
