@@ -134,8 +134,9 @@ fp_status fp_topological_order(fp_digraph graph, uint32_t *order)
 fp_status fp_components(fp_digraph graph, fp_connectedness kind, uint32_t *component,
                         uint32_t *component_count)
 {
-    components answer = {kind == FP_STRONGLY_CONNECTED ? IGRAPH_STRONG : IGRAPH_WEAK, component};
+    components answer = {kind == FP_STRONGLY_CONNECTED ? IGRAPH_STRONG : IGRAPH_WEAK};
 
+    answer.component = component;
     FP_TRY(ask_igraph(graph, query_components, &answer));
     *component_count = 0;
     for (uint32_t v = 0; v < graph.vertex_count; v++)

@@ -109,12 +109,11 @@ class Browser:
 
     def click(self, selector):
         """With the mouse, so an element that another covers is missed."""
-        x, y = self.evaluate(f"""{{
-            const target = document.querySelector({json.dumps(selector)});
-            target.scrollIntoView({{block: "nearest", inline: "nearest"}});
-            const {{x, y, width, height}} = target.getBoundingClientRect();
-            [x + width / 2, y + height / 2];
-        }}""")
+        target = f"document.querySelector({json.dumps(selector)})"
+        self.evaluate(f"{target}.scrollIntoView({{block: 'nearest', inline: 'nearest'}})")
+        self.settle()
+        frame = self.evaluate(f"{target}.getBoundingClientRect().toJSON()")
+        x, y = frame["x"] + frame["width"] / 2, frame["y"] + frame["height"] / 2
         for kind in ("mousePressed", "mouseReleased"):
             self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
 
