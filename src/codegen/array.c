@@ -4,6 +4,8 @@
 
 /* Lowering recurses through the parts. */
 enum { MAX_DEPTH = 200 };
+/* The cost of a division. */
+enum { SLOW = 6 };
 
 static const fp_array stand_in = {.kind = FP_ARRAY_NUMBER};
 
@@ -36,9 +38,15 @@ static const fp_array *keep(fp_arrays *b, fp_array array)
         if (array.kind != FP_ARRAY_MAP && !fp_proves_le(b->x, FP_NOUGHT, size))
             fp_require_zero(b, fp_min(b->x, size, FP_NOUGHT));
     }
-    for (size_t i = 0; i < FP_COUNT_OF(array.parts); i++)
-        if (array.parts[i] && array.parts[i]->depth >= array.depth)
+    array.is_costly = array.kind == FP_ARRAY_MAP && fp_primitives[array.primitive].cost >= SLOW;
+    array.has_rows = array.kind == FP_ARRAY_FOLD || array.kind == FP_ARRAY_PRODUCT;
+    for (size_t i = 0; i < FP_COUNT_OF(array.parts) && array.parts[i]; i++) {
+        if (array.parts[i]->depth >= array.depth)
             array.depth = array.parts[i]->depth + 1;
+        array.is_costly |= array.parts[i]->is_costly && array.kind != FP_ARRAY_AHEAD &&
+                           array.parts[i]->shape.rank > 0;
+        array.has_rows |= array.parts[i]->has_rows;
+    }
     if (array.depth > MAX_DEPTH)
         return fp_no_array(b, "it is too long a chain for one kernel");
 
@@ -171,6 +179,18 @@ const fp_array *fp_pick(fp_arrays *b, const fp_array *array, const fp_axis_sourc
                               .axis = axis});
 }
 
+/* What is about to be repeated, such as a batch norm's scale, is better worked out once. A value
+ * of a row needs no such help, and nor does a single number. */
+static const fp_array *ahead_if_costly(fp_arrays *b, const fp_array *array, const fp_extents *shape)
+{
+    fp_expr count = fp_extents_product(b->x, &array->shape, ~0U);
+
+    if (!array->is_costly || array->has_rows || array->lanes != FP_LANES_REAL || count == FP_ONE ||
+        count == fp_extents_product(b->x, shape, ~0U))
+        return array;
+    return keep(b, (fp_array){FP_ARRAY_AHEAD, FP_LANES_REAL, array->shape, {array}});
+}
+
 const fp_array *fp_stretch(fp_arrays *b, const fp_array *array, const fp_extents *shape)
 {
     fp_exprs *x = b->x;
@@ -193,7 +213,7 @@ const fp_array *fp_stretch(fp_arrays *b, const fp_array *array, const fp_extents
             return fp_no_array(b, "it broadcasts an axis that may be empty");
         fp_require_zero(b, fp_mul(x, beyond_one, fp_sub(x, size, wanted)));
     }
-    return fp_view(b, array, shape, sources);
+    return fp_view(b, ahead_if_costly(b, array, shape), shape, sources);
 }
 
 const fp_array *fp_reshape(fp_arrays *b, const fp_array *array, const fp_extents *shape)

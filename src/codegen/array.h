@@ -29,6 +29,7 @@ typedef enum {
     FP_ARRAY_JOIN,    /* two parts, along `axis` */
     FP_ARRAY_FOLD,    /* `folding` over `axes`, which stay as 1 */
     FP_ARRAY_PRODUCT, /* of two stacks of matrices, which have its own batch axes */
+    FP_ARRAY_AHEAD,   /* its part, all of which an earlier nest works out */
 } fp_array_kind;
 
 typedef struct fp_array fp_array;
@@ -39,6 +40,7 @@ struct fp_array {
     const fp_array *parts[3];
     const fp_axis_source *sources;
     uint32_t depth;
+    bool is_costly, has_rows; /* a slow primitive leads to it; a fold or a product does */
     union {
         uint32_t tensor;
         double number;

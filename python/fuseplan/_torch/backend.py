@@ -11,7 +11,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 
 from fuseplan._calls import write_file
 from fuseplan._errors import ArgumentError, DependencyError, ModelError, warn
-from fuseplan._torch.convolutions import put_channels_last
+from fuseplan._torch.layout import put_channels_last
 from fuseplan._torch.lower import device_of
 from fuseplan._torch.nodes import mutates
 from fuseplan._torch.options import Options

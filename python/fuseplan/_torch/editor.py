@@ -10,7 +10,7 @@ from torch._dispatch.python import enable_python_dispatcher
 from torch._guards import detect_fake_mode
 
 from fuseplan._torch.nodes import aten, fake
-from fuseplan._torch.sizes import Layout, is_dense
+from fuseplan._torch.sizes import Layout, example_of, is_dense
 
 # These say where a node came from, and in a joint graph to which pass it belongs.
 _INHERITED = (
@@ -67,8 +67,7 @@ class Editor:
         """Copy a tensor so that its axes lie in the order of the model's."""
         if is_dense(Layout.of(model)):
             return self(aten.clone.default, node, memory_format=torch.contiguous_format)
-        strides = [s.node.hint if isinstance(s, torch.SymInt) else s for s in model.stride()]
-        order = sorted(range(model.dim()), key=lambda axis: -strides[axis])
+        order = sorted(range(model.dim()), key=lambda axis: -example_of(model.stride(axis)))
         turned = self(aten.permute.default, node, order)
         copied = self(aten.clone.default, turned, memory_format=torch.contiguous_format)
         back = [order.index(axis) for axis in range(model.dim())]

@@ -8,7 +8,7 @@ from torch.export import ExportedProgram
 
 from fuseplan._errors import ArgumentError, ModelError
 from fuseplan._graph import Graph
-from fuseplan._torch.convolutions import put_channels_last
+from fuseplan._torch.layout import put_channels_last
 from fuseplan._torch.lower import device_of
 from fuseplan._torch.prepare import copy_of, prepare
 from fuseplan._torch.sizes import Symbols

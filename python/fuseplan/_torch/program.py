@@ -11,7 +11,7 @@ import torch
 from torch import fx
 
 from fuseplan._torch import runtime
-from fuseplan._torch.nodes import RESHAPES, fake
+from fuseplan._torch.nodes import PLAIN_VIEWS, fake
 from fuseplan._torch.schedule import Fused, Schedule, Step
 from fuseplan._torch.sizes import Layout, Symbols, span
 
@@ -52,7 +52,7 @@ class _Writer:
         (self.addressed if _is_kernel(step) else self.seen_by_pytorch).update(reads)
         if isinstance(step, Fused) and not _is_kernel(step):
             self.addressed.update(step.results)
-        elif isinstance(step, fx.Node) and step.target in RESHAPES:
+        elif isinstance(step, fx.Node) and step.target in PLAIN_VIEWS:
             self.addressed.add(self.schedule.storage(step)[0])
 
     def _made_by(self, step: Step) -> list[fx.Node]:
@@ -114,9 +114,9 @@ class _Writer:
         if node not in self.addressed or not self.symbols.describes(fake(node)):
             return
         name, (shape, strides, dtype) = node.name, self._layout(node)
+        differs = f"{name}.stride() != {strides} or {name}.shape != {shape}"
         self.lines += [
-            f"if {name}.stride() != {strides} or {name}.shape != {shape} "
-            f"or {name}.dtype is not {dtype}:",
+            f"if {differs} or {name}.dtype is not {dtype}:",
             f"    {name} = CONFORM({name}, {shape}, {strides}, {dtype})",
         ]
 
@@ -127,6 +127,12 @@ class _Writer:
         if node.op == "get_attr":
             value = operator.attrgetter(str(node.target))(self.module)
             self.lines.append(f"{node.name} = {self._global(value)}")
+        elif self.schedule.is_shortcut(node):
+            (holder, offset), (shape, strides, _) = self.schedule.storage(node), self._layout(node)
+            first = f"{holder.name}.storage_offset() + {self.symbols.spell(offset)}"
+            self.lines.append(
+                f"{node.name} = {holder.name}.as_strided({shape}, {strides}, {first})"
+            )
         elif node.target is operator.getitem and isinstance(node.args[1], int):
             self.lines.append(f"{node.name} = {self._argument(node.args[0])}[{node.args[1]}]")
         elif node.op == "call_function":

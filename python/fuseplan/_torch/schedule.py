@@ -67,7 +67,8 @@ class Schedule:
     def storage(self, node: fx.Node) -> tuple[fx.Node, Size]:
         """Return the tensor that holds a value's elements, and how many come before them.
 
-        A kernel needs only an address, so the views in between are never made.
+        The views in between are never made: a kernel needs only an address, and PyTorch can take
+        the last view in one step.
         """
         node, offset = self.actual(node), 0
         while node.target in PLAIN_VIEWS and node not in self.makers:
@@ -82,9 +83,20 @@ class Schedule:
             node = self.actual(source(node))
         return node, offset
 
+    def is_shortcut(self, node: fx.Node) -> bool:
+        """Say whether a node is a view that can be taken straight from its storage."""
+        return (
+            node.target in PLAIN_VIEWS
+            and node not in self.exposed
+            and self._symbols.describes(fake(node))
+            and self.storage(node)[0] is not node
+        )
+
     def reads(self, step: Step) -> list[fx.Node]:
         """Return the values that have to exist while a step runs."""
         if isinstance(step, fx.Node):
+            if self.is_shortcut(step):
+                return [self.storage(step)[0]]
             return [self.actual(node) for node in step.all_input_nodes]
         if step.symbols is None:
             return [self.actual(node) for node in step.operands]

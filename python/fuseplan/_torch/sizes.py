@@ -34,6 +34,11 @@ def size_of(number: Any) -> Size:
     return int(size) if isinstance(size, sympy.Integer) else size
 
 
+def example_of(number: int | torch.SymInt) -> int:
+    """Return what a size was while it was traced. It may choose a way, but proves nothing."""
+    return int(number.node.hint) if isinstance(number, torch.SymInt) else number
+
+
 def _are_equal(first: Size, second: Size) -> bool:
     if first == second or (isinstance(first, int) and isinstance(second, int)):
         return bool(first == second)

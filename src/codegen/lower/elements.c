@@ -131,6 +131,9 @@ static uint32_t work_out(fp_lowering *l, const fp_array *array, const fp_index_t
                    : FP_NONE;
     case FP_ARRAY_JOIN:
         return join_element(l, array, index);
+    case FP_ARRAY_AHEAD:
+        array = fp_share_array(l, array->parts[0]);
+        return array ? fp_lower_element(l, array, index) : FP_NONE;
     case FP_ARRAY_FOLD:
         return fp_fold_element(l, array, index);
     case FP_ARRAY_PRODUCT:
