@@ -446,6 +446,10 @@ typedef struct fp_fusion {
     const char *op, *params;
     const fp_value *op_operands;
     size_t op_operand_count;
+    /* NULL, or a type for each of those and then for the result: the view that the op takes of it,
+     * as attention does of its heads. Its strides count the value's elements in row-major order.
+     * An entry is NULL where the op takes the value as it is. */
+    const char *const *op_views;
 } fp_fusion;
 
 /* Both fill a struct whose `size` is set. Fusions are numbered from 0, in a topological order of

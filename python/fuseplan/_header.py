@@ -172,6 +172,7 @@ class Fusion(Structure):
         ("params", c_char_p),
         ("op_operands", POINTER(c_uint32)),
         ("op_operand_count", c_size_t),
+        ("op_views", POINTER(c_char_p)),
     )
 
 

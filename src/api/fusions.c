@@ -94,10 +94,26 @@ static fp_status list_boundary(const fp_plan *plan, const fp_candidate *chosen, 
     return fp_arena_status(&plan->model->arena);
 }
 
+static fp_status list_views(const fp_plan *plan, const fp_fused_node *fused, fp_fusion *fusion)
+{
+    const char **views = FP_NEW(&plan->model->arena, const char *, fused->node.input_count + 1);
+
+    FP_TRY_ALLOC(views);
+    for (uint32_t i = 0; i <= fused->node.input_count; i++) {
+        fp_text text = {&plan->model->arena};
+
+        if (!fused->types[i])
+            continue;
+        FP_TRY(fp_write_type_text(plan->fusion.canonical.model, fused->types[i], &text));
+        views[i] = fp_text_string(&text);
+    }
+    fusion->op_views = views;
+    return FP_OK;
+}
+
 static fp_status name_op(const fp_plan *plan, const fp_proposal *proposal, fp_fusion *fusion)
 {
-    if (!proposal || proposal->node_count != 1 || proposal->nodes->types ||
-        fusion->result_count != 1)
+    if (!proposal || proposal->node_count != 1 || fusion->result_count != 1)
         return FP_OK;
 
     const fp_node *node = &proposal->nodes->node;
@@ -113,7 +129,8 @@ static fp_status name_op(const fp_plan *plan, const fp_proposal *proposal, fp_fu
     fusion->params = fp_text_string(&params);
     fusion->op_operands = node->inputs;
     fusion->op_operand_count = node->operand_count;
-    return fp_text_status(&params);
+    FP_TRY(fp_text_status(&params));
+    return proposal->nodes->types ? list_views(plan, proposal->nodes, fusion) : FP_OK;
 }
 
 static fp_status describe(const fp_plan *plan, size_t index)

@@ -8,6 +8,7 @@ from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._inductor import config
 
 from fuseplan._calls import write_file
 from fuseplan._errors import ArgumentError, DependencyError, ModelError, warn
@@ -15,7 +16,7 @@ from fuseplan._torch.layout import put_channels_last
 from fuseplan._torch.lower import device_of
 from fuseplan._torch.nodes import mutates
 from fuseplan._torch.options import Options
-from fuseplan._torch.planning import make_plan
+from fuseplan._torch.planning import make_plan, runnable
 from fuseplan._torch.prepare import copy_of, prepare
 from fuseplan._torch.program import Program, write_program
 from fuseplan._torch.schedule import Schedule
@@ -31,13 +32,14 @@ def _warn_once(topic: str, message: str) -> None:
         warn(message)
 
 
-def _compile(module: fx.GraphModule, options: Options, stage: str, *, generates: bool) -> Program:
+def _compile(
+    module: fx.GraphModule, target: str, options: Options, stage: str, *, generates: bool
+) -> Program:
     graph = copy_of(module.graph)
     if stage == "inference":
         put_channels_last(graph, Symbols(graph))
     prepared = prepare(graph, generates=generates)
     symbols = prepared.symbols
-    target = options.target or ("h100" if device_of(graph).type == "cuda" else "torch")
     outcome = make_plan(
         prepared.lowering,
         symbols,
@@ -61,13 +63,15 @@ def compile_graph(module: fx.GraphModule, _: object, *, options: Options, stage:
     # AOTAutograd leaves few of these, such as a change of an input's storage.
     if any(map(mutates, module.graph.nodes)):
         return as_traced
+    device = device_of(module.graph).type
+    target, can_generate = runnable(options.target or ("h100" if device == "cuda" else "torch"))
     try:
-        if device_of(module.graph).type == "cpu":
+        if can_generate and device == "cpu":
             try:
-                return _compile(module, options, stage, generates=True)
+                return _compile(module, target, options, stage, generates=True)
             except DependencyError as error:
                 _warn_once("compiler", f"fuseplan uses only PyTorch's operators: {error}")
-        return _compile(module, options, stage, generates=False)
+        return _compile(module, target, options, stage, generates=False)
     except ModelError as error:
         warn(f"fuseplan leaves a graph as it is: {error}")
         return as_traced
@@ -92,9 +96,12 @@ def backend(
     if mode is not None:
         raise ArgumentError(f"mode={mode!r} is Inductor's; leave it out")
     own = Options.of(options or {})
-    return aot_autograd(
+    compiler = aot_autograd(
         inference_compiler=functools.partial(compile_graph, options=own, stage="inference"),
         fw_compiler=functools.partial(compile_graph, options=own, stage="forward"),
         bw_compiler=functools.partial(compile_graph, options=own.for_backward(), stage="backward"),
         partition_fn=_partition,
-    )(module, example_inputs)
+    )
+    # Else tracing drops a random op whose result is unused, which changes every later one.
+    with config.patch(fallback_random=True):
+        return compiler(module, example_inputs)

@@ -6,6 +6,7 @@ operands do not fit the function's is left as its parts.
 
 import functools
 import inspect
+import math
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -98,7 +99,41 @@ def _cross_entropy(
     )
 
 
+def _attention(
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    mask: Tensor | None = None,
+    /,
+    *,
+    scale: float,
+    mask_dtype: str = "",
+    mask_values: Sequence[float] = (),
+    mask_hides: Sequence[int] = (0,),
+) -> Tensor:
+    del mask_dtype, mask_values  # `_masks_alike` has seen to these.
+    if mask is not None:
+        mask = (~mask if mask_hides[0] else mask)[(None,) * (queries.dim() - mask.dim())]
+    is_grouped = queries.shape[1] != keys.shape[1]
+    result = functional.scaled_dot_product_attention(
+        queries, keys, values, mask, scale=scale, enable_gqa=is_grouped
+    )
+    if mask is None:
+        return result
+    # PyTorch's operator gives 0 for a query that sees no key, where a softmax gives NaN.
+    is_hidden = ~mask if mask.dtype == torch.bool else mask == -math.inf
+    return result.masked_fill(is_hidden.all(-1, keepdim=True), math.nan)
+
+
+def _masks_alike(mask: Tensor, values: object) -> bool:
+    if mask.dtype == torch.bool:
+        return values == [-math.inf]
+    # CUDA's kernels scale a mask, which turns the lowest float into -Inf.
+    return values == [1] and mask.device.type == "cpu"
+
+
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
+    "flash_attn": _attention,
     "fused_linear": _linear,
     "gelu": lambda x, /: functional.gelu(x),
     "gelu_tanh": lambda x, /: functional.gelu(x, approximate="tanh"),
@@ -127,20 +162,23 @@ def _value(text: str) -> Any:
         return text
 
 
-def find(op: str, params: str, is_given: Sequence[bool]) -> Callable[..., Tensor] | None:
+def find(op: str, params: str, traced: Sequence[Tensor | None]) -> Callable[..., Tensor] | None:
     """Return a function of the operands that are given, or None if PyTorch has no such operator."""
     named = {name: _value(text) for name, text in re.findall(r"(\w+)=(\[.*?\]|[^,]+)", params)}
-    slots = list(is_given)
-    while not slots[-1]:
+    slots = list(traced)
+    while slots[-1] is None:
         slots.pop()
     try:
-        inspect.signature(_FUNCTIONS[op]).bind(*slots, **named)
+        bound = inspect.signature(_FUNCTIONS[op]).bind(*slots, **named).arguments
     except (KeyError, TypeError):
         return None
+    if "mask" in bound and not _masks_alike(bound["mask"], named.get("mask_values")):
+        return None
     function = functools.partial(_FUNCTIONS[op], **named)
+    is_given = [slot is not None for slot in slots]
 
     def with_gaps(*operands: Tensor) -> Tensor:
         remaining = iter(operands)
-        return function(*(next(remaining) if given else None for given in slots))
+        return function(*(next(remaining) if given else None for given in is_given))
 
-    return function if all(slots) else with_gaps
+    return function if all(is_given) else with_gaps

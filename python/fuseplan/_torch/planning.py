@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import re
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,13 +10,14 @@ from pathlib import Path
 from torch import fx
 
 from fuseplan import _header as fp
-from fuseplan._arguments import c_path
+from fuseplan._arguments import StrPath, c_path, lasting_target
 from fuseplan._calls import Scope, call, collect, run
 from fuseplan._errors import DependencyError, ModelError
 from fuseplan._plans import Choices, Question
 from fuseplan._torch import fused_operators
 from fuseplan._torch.lower import Lowering
-from fuseplan._torch.schedule import Fused
+from fuseplan._torch.nodes import fake
+from fuseplan._torch.schedule import Fused, View
 from fuseplan._torch.sizes import Symbols
 
 
@@ -28,16 +30,14 @@ class Outcome:
     report: bytes | None
 
 
-def _runnable(target: bytes) -> bytes:
-    """Leave a target only the kernels that PyTorch has, and those that can be generated."""
-    given, own = (json.loads(collect("fp_write_target", name, None)) for name in (target, b"torch"))
-    given["writes"] = own["writes"]
-    given["kernels"] = {
-        kind: kernel
-        for kind, kernel in given.get("kernels", {}).items()
-        if kind in own["kernels"] or kind.startswith("generated_")
-    }
-    return json.dumps(given).encode()
+def runnable(target: StrPath) -> tuple[str, bool]:
+    """Leave a target only PyTorch's kernels and generated ones, and say if it has the latter."""
+    names = lasting_target(target), b"torch"
+    given, own = run(lambda _: [json.loads(collect("fp_write_target", n, None)) for n in names])
+    given["writes"], kernels = own["writes"], given.get("kernels", {})
+    generated = {kind for kind in kernels if kind.startswith("generated_")}
+    given["kernels"] = {k: v for k, v in kernels.items() if k in own["kernels"] or k in generated}
+    return json.dumps(given), bool(generated)
 
 
 def _fusions_of(plan: ctypes.c_void_p) -> list[fp.Fusion]:
@@ -71,16 +71,26 @@ def _as_kernel(fusion: fp.Fusion, library: ctypes.CDLL, nodes: dict[int, fx.Node
     )
 
 
+def _view(type_: bytes | None) -> View | None:
+    """Take the lists out of a type such as f32[n, 8] strides[1, n]."""
+    lists = re.findall(r"\[.*?\]", type_.decode()) if type_ else []
+    return View(*lists) if lists else None
+
+
 def _as_operator(fusion: fp.Fusion, nodes: dict[int, fx.Node]) -> Fused | None:
-    slots = fusion.op_operands[: fusion.op_operand_count]
-    values = [value for value in slots if value != fp.NO_VALUE]
-    if not fusion.op or not all(value in nodes for value in values):
+    count = fusion.op_operand_count
+    values = fusion.op_operands[:count]
+    if not fusion.op or not all(value in nodes or value == fp.NO_VALUE for value in values):
         return None
-    is_given = [value != fp.NO_VALUE for value in slots]
-    function = fused_operators.find(fusion.op.decode(), fusion.params.decode(), is_given)
-    if not function:
+    slots = [nodes.get(value) for value in values]
+    types = fusion.op_views[: count + 1] if fusion.op_views else [None] * (count + 1)
+    traced = [node and fake(node) for node in slots]
+    function = fused_operators.find(fusion.op.decode(), fusion.params.decode(), traced)
+    if not function or any(type_ and b"broadcast" in type_ for type_ in types):
         return None
-    return Fused(function, [nodes[value] for value in values], [nodes[fusion.results[0]]])
+    result = nodes[fusion.results[0]]
+    views = [_view(type_) for node, type_ in zip([*slots, result], types, strict=True) if node]
+    return Fused(function, [node for node in slots if node], [result], views=views)
 
 
 def _check_shapes(warnings: list[bytes]) -> None:
@@ -93,7 +103,7 @@ def _check_shapes(warnings: list[bytes]) -> None:
 def make_plan(
     lowering: Lowering,
     symbols: Symbols,
-    target: str | Path,
+    target: str,
     choices: Choices,
     *,
     generates: bool,
@@ -105,8 +115,7 @@ def make_plan(
     question = Question.of(lowering.graph, target, choices | {"dims": dims})
 
     def work(scope: Scope) -> Outcome:
-        flags = generates * fp.PLAN_GENERATE
-        plan = replace(question, target=_runnable(question.target), flags=flags).plan(scope)
+        plan = replace(question, flags=generates * fp.PLAN_GENERATE).plan(scope)
         _check_shapes(scope.warnings)
         described, fusions, members = _fusions_of(plan), [], set()
         library = _load_kernels(plan) if any(fusion.kernel for fusion in described) else None

@@ -37,6 +37,8 @@ class _Writer:
             "FAIL": runtime.fail,
             "TEAM": runtime.team(),
             "THREADS": torch.get_num_threads,
+            "UNVIEW": runtime.unview,
+            "VIEW": runtime.view,
         }
         self.last_use: dict[fx.Node, Step] = {}
         self.seen_by_pytorch: set[fx.Node] = set()
@@ -162,9 +164,16 @@ class _Writer:
         self.lines += [f"if Status := {call}:", "    FAIL(Status)"]
 
     def _write_operator(self, fused: Fused) -> None:
-        operands = ", ".join(map(self._argument, fused.operands))
-        self.lines.append(f"{fused.results[0].name} = {self._global(fused.function)}({operands})")
-        self._check(fused.results[0])
+        (result,), (*views, placed) = fused.results, fused.views
+        operands = [
+            f"VIEW({name}, {view.shape}, {view.strides})" if view else name
+            for name, view in zip(map(self._argument, fused.operands), views, strict=True)
+        ]
+        call = f"{self._global(fused.function)}({', '.join(operands)})"
+        if placed:
+            call = f"UNVIEW({call}, {placed.strides}, {self._sizes(fake(result).shape)})"
+        self.lines.append(f"{result.name} = {call}")
+        self._check(result)
 
     def write(self, graph: fx.Graph) -> str:
         """Return the function's source."""

@@ -43,6 +43,17 @@ def conform(
     return result
 
 
+def view(tensor: torch.Tensor, shape: list[int], strides: list[int] | None) -> torch.Tensor:
+    """View a tensor's elements, taken in row-major order, through these strides."""
+    return tensor.contiguous().as_strided(shape, strides) if strides else tensor.reshape(shape)
+
+
+def unview(seen: torch.Tensor, strides: list[int] | None, shape: tuple[int, ...]) -> torch.Tensor:
+    """Return the tensor of which this one is such a view."""
+    order = sorted(range(seen.dim()), key=lambda axis: -strides[axis] if strides else axis)
+    return seen.permute(order).reshape(shape).detach()
+
+
 def fail(status: int) -> NoReturn:
     """Raise what PyTorch would have, for a kernel's failure."""
     if status == fp.ERR_ARGUMENT:

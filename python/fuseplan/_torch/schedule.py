@@ -2,7 +2,7 @@
 
 import graphlib
 import heapq
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, TypeAlias
@@ -22,6 +22,14 @@ from fuseplan._torch.nodes import (
 from fuseplan._torch.sizes import Size, Symbols, UnsupportedError, size_of, slice_start
 
 
+@dataclass(frozen=True)
+class View:
+    """Python lists that say how an operator sees a tensor's elements, taken in row-major order."""
+
+    shape: str
+    strides: str | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Fused:
     """A fusion that can run: one of PyTorch's operators, or with `symbols` a generated kernel."""
@@ -30,6 +38,7 @@ class Fused:
     operands: list[fx.Node]
     results: list[fx.Node]
     symbols: list[str] | None = None
+    views: Sequence[View | None] = ()  # Of an operator: for each operand, then for its result.
 
 
 Step: TypeAlias = fx.Node | Fused

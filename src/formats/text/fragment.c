@@ -60,6 +60,20 @@ fp_status fp_read_params_text(fp_fragment_reader *r, const char *text, fp_op op,
     return finish(&s, status);
 }
 
+fp_status fp_write_type_text(const fp_model *model, const fp_type *type, fp_text *out)
+{
+    fp_arena scratch = fp_arena_make(&model->arena.allocator);
+    fp_printer printer;
+    fp_status status = fp_printer_start(&printer, model, &scratch, out);
+
+    if (status == FP_OK) {
+        fp_print_type(&printer, type);
+        status = fp_arena_status(&scratch);
+    }
+    fp_arena_free(&scratch);
+    return status == FP_OK ? fp_text_status(out) : status;
+}
+
 void fp_write_params_text(fp_op op, const void *params, fp_text *out)
 {
     fp_print_fields(&(fp_printer){.out = out}, &(fp_node){.op = (uint16_t)op, .params = params});

@@ -22,6 +22,7 @@ fp_status fp_read_op_text(fp_fragment_reader *r, const char *text, fp_op *op, fp
 fp_status fp_read_params_text(fp_fragment_reader *r, const char *text, fp_op op,
                               fp_any_params *params, fp_error *error);
 
+fp_status fp_write_type_text(const fp_model *model, const fp_type *type, fp_text *out);
 /* Those that differ from their defaults. */
 void fp_write_params_text(fp_op op, const void *params, fp_text *out);
 
