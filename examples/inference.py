@@ -28,11 +28,11 @@ class Block(nn.Module):
 
 
 model, x = Block().eval(), torch.randn(2, 128, 256)
-compiled = torch.compile(model, backend="fuseplan", options={"report": "plan.txt"})
+compiled = torch.compile(model, backend="fuseplan", options={"report": "plan.html"})
 
 with torch.no_grad():
     torch.testing.assert_close(compiled(x), model(x), rtol=1e-4, atol=1e-4)
     eager = min(timeit.repeat(lambda: model(x), number=1, repeat=10))
     fused = min(timeit.repeat(lambda: compiled(x), number=1, repeat=10))
 print(f"The results match. Eager takes {eager * 1e3:.2f} ms and fuseplan {fused * 1e3:.2f} ms.")
-print("The plan is in plan.txt.")
+print("The plan is in plan.html.")

@@ -87,6 +87,7 @@ def test_a_wheel_does_the_main_job(tmp_path):
     (packages,) = venv.root.glob("lib/python*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     venv.check_verifying()
+    assert "step 20: loss" in venv.output("python", REPOSITORY / "examples/training.py")
 
 
 @pytest.mark.portability

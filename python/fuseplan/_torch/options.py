@@ -11,7 +11,13 @@ from fuseplan._plans import Choices
 
 _CHOICES = ("profile", "hardware", "objective", "bans")
 _NAMES = ("target", "report", *_CHOICES)
-_FORMATS = {".txt": fp.FORMAT_TEXT, ".json": fp.FORMAT_JSON, ".csv": fp.FORMAT_CSV}
+_FORMATS = {
+    ".txt": fp.FORMAT_TEXT,
+    ".json": fp.FORMAT_JSON,
+    ".csv": fp.FORMAT_CSV,
+    ".dot": fp.FORMAT_DOT,
+    ".html": fp.FORMAT_HTML,
+}
 
 # By report: the options of the torch.compile call that last asked for it, and its graphs so far.
 _graphs_reported: dict[Path, tuple[object, int]] = {}

@@ -65,9 +65,9 @@ class Compiler:
             function, backend="fuseplan", dynamic=dynamic, fullgraph=True, options=options
         )
 
-    def fusions(self, pattern="*"):
+    def fusions(self, pattern="*", part="fusions"):
         plans = (json.loads(path.read_text()) for path in self.folder.glob(f"plan{pattern}.json"))
-        return [fusion for plan in plans for fusion in plan["fusions"]]
+        return [fusion for plan in plans for fusion in plan[part]]
 
     def kinds(self, pattern="*"):
         """The kinds of the fusions, and those of the named patterns within them."""
@@ -76,6 +76,11 @@ class Compiler:
             for fusion in self.fusions(pattern)
             for kind in (fusion["kind"], *(inner["kind"] for inner in fusion.get("contains", ())))
         }
+
+    def outgrown(self, pattern="*"):
+        """The kinds that matched, and whose nodes went to a better fusion."""
+        rejected = self.fusions(pattern, "rejected")
+        return {candidate["kind"] for candidate in rejected if candidate["reason"] == "overlap"}
 
     def fused_nodes(self, pattern="*"):
         return " ".join(name for fusion in self.fusions(pattern) for name in fusion["names"])

@@ -100,10 +100,12 @@ def test_each_graph_has_a_report_that_names_modules(tmp_path):
             torch._dynamo.graph_break()  # noqa: SLF001
             return (x.detach() * 2).relu()
 
-    options = {"report": tmp_path / "plan.txt"}
+    options = {"report": tmp_path / "plan.html"}
     torch.compile(Broken(), backend="fuseplan", options=options)(torch.randn(32, 16))
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["plan.2.txt", "plan.txt"]
-    assert " layers.0.1/tanh" in options["report"].read_text()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["plan.2.html", "plan.html"]
+    page = options["report"].read_text()
+    assert page.lower().startswith("<!doctype html>")
+    assert '"layers.0.1/tanh"' in page
 
 
 @pytest.mark.parametrize(
@@ -163,7 +165,7 @@ def test_the_examples_run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(REPOSITORY / "examples/inference.py"))
     assert "The results match" in capsys.readouterr().out
-    assert "flash_attn" in (tmp_path / "plan.txt").read_text()
+    assert "flash_attn" in (tmp_path / "plan.html").read_text()
     runpy.run_path(str(REPOSITORY / "examples/training.py"))
     losses = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()]
     assert losses[-1] < losses[0] / 4

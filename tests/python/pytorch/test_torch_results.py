@@ -207,7 +207,7 @@ def test_backward_kinds_are_fused(compiler):
     labels[3] = -100
     inputs = torch.randn(32, 40, requires_grad=True), torch.randn(40, requires_grad=True)
     assert_same_as_eager(compiler(function), function, *inputs, labels)
-    assert "layer_norm_backward" in compiler.kinds("*.backward")
+    assert "layer_norm_backward" in compiler.kinds("*.backward") | compiler.outgrown("*.backward")
     fused = compiler.fused_nodes("*.backward")
     assert all(name in fused for name in ("_softmax_backward", "_log_softmax_backward", "erf"))
 

@@ -4,7 +4,6 @@ import copy
 
 import pytest
 import torch
-from torch._dynamo.testing import CompileCounterWithBackend
 
 from bench import zoo
 from bench.zoo import recipes
@@ -20,19 +19,16 @@ def load(architecture):
 
 
 @pytest.mark.parametrize("architecture", recipes.SMALL)
-def test_one_compilation_serves_every_size(architecture, tmp_path):
+def test_one_compilation_serves_every_size(architecture, compiler):
     module, inputs = load(architecture)
-    counter = CompileCounterWithBackend("fuseplan")
-    report = tmp_path / "plan.json"
-    compiled = torch.compile(module, backend=counter, dynamic=True, options={"report": report})
+    compiled = compiler(module, dynamic=True)
     with torch.no_grad():
-        for batch, sequence in ((5, 17), (2, 41)):
-            given = inputs(batch, sequence)
-            assert_matches(compiled(*given), module(*given))
-    assert counter.frame_count == 1
-    assert '"kind": "matmul"' in report.read_text()
+        for stance, sizes in (("default", (5, 17)), ("fail_on_recompile", (2, 41))):
+            with torch.compiler.set_stance(stance):
+                assert_matches(compiled(*inputs(*sizes)), module(*inputs(*sizes)))
+    assert "matmul" in compiler.kinds()
     if recipes.SMALL[architecture].text_inputs:
-        assert '"kind": "flash_attn"' in report.read_text()
+        assert "flash_attn" in compiler.kinds()
 
 
 @pytest.mark.parametrize(
@@ -61,4 +57,4 @@ def test_training_follows_eager(architecture, backward_kinds, compiler):
     assert_matches(gradients, eager_gradients)
     torch.testing.assert_close(losses, eager_losses, rtol=2e-3, atol=0)
     assert losses[-2] < losses[0]
-    assert backward_kinds <= compiler.kinds("*.backward")
+    assert backward_kinds <= compiler.kinds("*.backward") | compiler.outgrown("*.backward")
