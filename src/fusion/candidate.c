@@ -114,7 +114,7 @@ fp_status fp_assess(fp_planner *planner, const fp_kernel *kernel, fp_candidate *
     if (candidate->refusal.reason == FP_ACCEPTED && is_slow)
         candidate->refusal =
             FP_REFUSE(NO_GAIN, FP_NONE,
-                      "its generated kernel would work element by element, or on too few rows");
+                      "its generated kernel would work element by element, or on unsuited sizes");
     return FP_OK;
 }
 

@@ -43,10 +43,13 @@ _INDIFFERENT = {
 
 
 def is_image_convolution(node: fx.Node, symbols: Symbols) -> bool:
-    value = fake(node)
+    """Say whether this is a 2-D convolution of f32 on the CPU, or the gradient of one."""
+    if node.target not in {aten.convolution.default, aten.convolution_backward.default}:
+        return False
+    value = fake(source(node))
     return (
-        node.target is aten.convolution.default
-        and all(symbols.describes(fake(each)) for each in (node, *node.all_input_nodes))
+        all(symbols.describes(fake(each)) for each in node.all_input_nodes if is_tensor(each))
+        and all(fake(each) is None or symbols.describes(fake(each)) for each in results(node))
         and (value.dim(), value.dtype, value.device.type) == (4, torch.float32, "cpu")
         and statically_known_true(value.numel() > 0)
     )
@@ -94,7 +97,7 @@ class _Relayout:
         """Give the node the layout that its operands now lead to."""
         self.edit.place = node
         changed = [operand for operand in node.all_input_nodes if operand in self.traced]
-        if is_image_convolution(node, self.symbols):
+        if is_tensor(node) and is_image_convolution(node, self.symbols):
             self._turn_input(node)
         elif not changed or packet(node) in {aten.sym_size, aten.sym_numel}:
             return

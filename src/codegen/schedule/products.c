@@ -73,6 +73,8 @@ static void count_rows(fp_scheduler *s, const fp_block_product *product)
     /* The strip that is left over may be narrow, but then it is small. */
     s->kernel->is_slow |=
         s->kernel->nests.count == 0 && fp_proves_lt(s->x, product->width, FP_SMALL(16));
+    /* A strip this deep fits no core's cache, and a BLAS that cuts the depth is faster. */
+    s->kernel->is_slow |= fp_proves_lt(s->x, fp_int(s->x, 8192), product->depth);
 }
 
 /* ---- Operands -------------------------------------------------------------------------------- */

@@ -171,7 +171,11 @@ def test_convolutions_keep_the_layout_of_outputs(trains, compiler):
         strided = functional.conv2d(y, tall, stride=2)
         patches = functional.conv2d(y, patch, patch[:, 0, 0, 0], stride=2)
         small = functional.conv2d(functional.avg_pool2d(y, 4), deep, padding=1)
-        noisy = functional.dropout(y, 0.5)
+        mixed = (
+            functional.conv2d(y, tall, tall[:, 0, 0, 0])
+            + functional.conv2d(y[..., :3, :4], tall, stride=2).sum()
+        )
+        noisy = functional.dropout(y, 0.5) + mixed[:, :8]
         return strided, patches.view(2, -1) * 2, small + 1, noisy, y.mean((2, 3), keepdim=True)
 
     shapes = (2, 3, 9, 11), (16, 8, 1, 1), (8, 3, 3, 3), (5, 8, 2, 2), (40, 8, 3, 3)
