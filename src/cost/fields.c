@@ -39,14 +39,19 @@ fp_status fp_refuse_unknown_fields(const fp_fields *r, const char *const *known)
 
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
         const char *field = json_object_iter_key(at);
-        fp_suggestion suggestion = fp_suggest_for(field, strlen(field));
         const char *const *name = known;
 
-        for (; *name && strcmp(*name, field) != 0; name++)
+        while (*name && strcmp(*name, field) != 0)
+            name++;
+        if (*name)
+            continue;
+
+        fp_suggestion suggestion = fp_suggest_for(field, strlen(field));
+
+        for (name = known; *name; name++)
             fp_suggest(&suggestion, *name);
-        if (!*name)
-            return fp_fail(r->error, FP_ERR_FORMAT, "unknown field \"%s%s\"%s", r->path, field,
-                           fp_did_you_mean(&suggestion, "; docs/targets.md lists the fields"));
+        return fp_fail(r->error, FP_ERR_FORMAT, "unknown field \"%s%s\"%s", r->path, field,
+                       fp_did_you_mean(&suggestion, "; docs/targets.md lists the fields"));
     }
     return FP_OK;
 }
@@ -139,9 +144,10 @@ static fp_status read_name(const fp_fields *r, const char *field, const json_t *
             listed[i] = true;
             return FP_OK;
         }
-        if (name)
-            fp_suggest(&suggestion, name);
     }
+    for (int i = 0; i < words->count; i++)
+        if (words->name_of(i))
+            fp_suggest(&suggestion, words->name_of(i));
     return fp_fail(r->error, FP_ERR_FORMAT, "\"%s%s\": '%s' is no %s%s", r->path, field, word,
                    words->what, fp_did_you_mean(&suggestion, "; docs/targets.md lists them"));
 }
