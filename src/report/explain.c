@@ -99,6 +99,11 @@ static void print_cause(page *p, const fp_launches *launches, const char *indent
                  fp_text_string(&line));
 }
 
+static const char *article_of(const fp_candidate *fusion)
+{
+    return fusion->pinned ? "a pinned" : strspn(fusion->kind, "aeiou") ? "an" : "a";
+}
+
 /* What limits each side of the decision, on a target that describes its device. */
 static fp_status print_causes(page *p, const fp_candidate *candidate, const char *indent)
 {
@@ -167,8 +172,8 @@ fp_status fp_print_standing(fp_stream *stream, const fp_plan *plan, const fp_sta
         fp_paragraph(p->stream, "%s %s, so it costs nothing and has nothing to fuse.", who,
                      vanished[standing->fate]);
     else if (standing->fusion)
-        fp_paragraph(p->stream, "%s is in a %s%s fusion.", who,
-                     standing->fusion->pinned ? "pinned " : "", standing->fusion->kind);
+        fp_paragraph(p->stream, "%s is in %s %s fusion.", who, article_of(standing->fusion),
+                     standing->fusion->kind);
     else if (standing->why_uncounted)
         fp_paragraph(p->stream, "%s is not fused, and is uncounted: %s.", who,
                      standing->why_uncounted);

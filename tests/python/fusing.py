@@ -3,6 +3,7 @@
 import copy
 import json
 import warnings
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -100,13 +101,21 @@ def assert_costs_as_planned_in_process(model, fused, target, shapes, strategy):
         plan = fuseplan.plan(model, target, shapes=shapes, strategy=strategy).to_dict()
         again = fuseplan.plan(fused, target, shapes=shapes, strategy="none").to_dict()
         total = fuseplan.cost(fused, target, shapes=shapes, dims=assumed_dims(again)).total
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        fuseplan.fuse(model, target, shapes=shapes, strategy=strategy)
-    if any("keeps its weights as they are" in str(warning.message) for warning in caught):
+    if total["time_ns"] > plan["after"]["time_ns"] and keeps_weights(
+        model, target, shapes, strategy
+    ):
         # A plan reads no weights, so it cannot know that these will not fold.
         assert plan["after"]["time_ns"] <= total["time_ns"] <= plan["before"]["time_ns"]
     else:
         assert_same_totals(plan, again["before"], total)
+
+
+def keeps_weights(model, target, shapes, strategy):
+    if Path(model).suffix != ".onnx":
+        return False
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        fuseplan.fuse(model, target, shapes=shapes, strategy=strategy)
+    return any("keeps its weights as they are" in str(warning.message) for warning in caught)
 
 
 def assumed_dims(plan):

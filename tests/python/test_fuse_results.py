@@ -155,11 +155,12 @@ def check_costs(path, folder, tool):
     return True
 
 
-def test_every_legality_case_costs_what_its_plan_said(tmp_path):
+@pytest.mark.parametrize("cases", [CASES[first::4] for first in range(4)])
+def test_every_legality_case_costs_what_its_plan_said(cases, tmp_path):
     def check(case, name, tool):
         return check_costs(save_model(tmp_path, case.model(), f"{name}.onnx"), tmp_path, tool)
 
-    assert check_all(check, {case.name: case for case in CASES}) == len(CASES)
+    assert check_all(check, {case.name: case for case in cases}) == len(cases)
 
 
 def test_every_golden_graph_costs_what_its_plan_said(tmp_path):

@@ -156,7 +156,7 @@ static void define(sweep *w, uint32_t id)
     if (!reload(w, id)) {
         for (uint32_t i = 0, count = fp_inputs_of(s->kernel, id, inputs); i < count; i++)
             define(w, inputs[i]);
-        if (value->form == FP_VALUE_PICK && w->row->count > 0 &&
+        if (value->form == FP_VALUE_PICK && w->vector.variable != FP_NONE &&
             (value->uses & fp_only_variable(w->vector.variable)))
             fp_obstruct(s->kernel, "it gathers single elements");
         if (value->form == FP_VALUE_LOAD)
