@@ -11,7 +11,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._inductor import config
 
 from fuseplan._calls import write_file
-from fuseplan._errors import ArgumentError, DependencyError, ModelError, warn
+from fuseplan._errors import ArgumentError, DependencyError, FileError, warn
 from fuseplan._torch.layout import put_channels_last
 from fuseplan._torch.lower import device_of
 from fuseplan._torch.nodes import mutates
@@ -72,8 +72,10 @@ def compile_graph(module: fx.GraphModule, _: object, *, options: Options, stage:
             except DependencyError as error:
                 _warn_once("compiler", f"fuseplan uses only PyTorch's operators: {error}")
         return _compile(module, target, options, stage, generates=False)
-    except ModelError as error:
-        warn(f"fuseplan leaves a graph as it is: {error}")
+    except (ArgumentError, FileError):
+        raise
+    except Exception as error:  # noqa: BLE001 - the graph can still run, whatever it holds.
+        warn(f"fuseplan leaves a graph as it is: {type(error).__name__}: {error}")
         return as_traced
 
 

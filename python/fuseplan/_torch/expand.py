@@ -86,7 +86,7 @@ def _promoted(e: Algebra, node: Node, given: Any) -> Node | None:
     operands, dtype = list(node.args[first : first + 2]), fake(node).dtype
     if packet(node) in COMPARISONS:
         dtype = e.evaluate(torch.result_type, operands, {})
-    alpha = getattr(given, "alpha", 1) if node.target in {aten.add.Tensor, aten.sub.Tensor} else 1
+    alpha = getattr(given, "alpha", 1) if packet(node) in {aten.add, aten.sub} else 1
     has_sizes = node.target in _ON_TENSORS and isinstance(operands[1], torch.SymInt)
     is_mixed = any(is_tensor(each) and fake(each).dtype != dtype for each in operands)  # type: ignore[arg-type]
     if dtype not in _KERNEL_DTYPES or not (is_mixed or alpha != 1 or has_sizes):

@@ -76,6 +76,7 @@ class Lowering:
         self.node_of_value: dict[int, fx.Node] = {}
         self.node_of_op: list[fx.Node] = []
         self._symbols, self._device = symbols, device_of(graph)
+        self._weight_names = set((weights or {}).values())
         self._values: dict[fx.Node, int] = {}
         self._turn: list[int] = []  # The result that orders an effect after the one before.
         for node in graph.nodes:
@@ -107,7 +108,9 @@ class Lowering:
         return f"{DTYPES[fake(node).dtype]}{self._list(layout.shape)}{strides}"
 
     def _define(self, node: fx.Node, kind: int = fp.VALUE_RESULT, name: str | None = None) -> int:
-        value = self.graph.add_value(kind, self._type(node), name=name or node.name)
+        if not name and node.name not in self._weight_names:
+            name = node.name
+        value = self.graph.add_value(kind, self._type(node), name=name)
         self._values[node], self.node_of_value[value] = value, node
         return value
 

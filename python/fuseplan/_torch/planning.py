@@ -110,7 +110,7 @@ def make_plan(
     report_format: int | None,
 ) -> Outcome:
     """Plan at the sizes that were traced. A compiler that fails is a DependencyError."""
-    used = b" ".join(value.type for value in lowering.graph.values if value.kind == fp.VALUE_INPUT)
+    used = set(re.findall(rb"\w+", b" ".join(value.type for value in lowering.graph.values)))
     dims = {name: size for name, size in symbols.examples.items() if name.encode() in used}
     question = Question.of(lowering.graph, target, choices | {"dims": dims})
 

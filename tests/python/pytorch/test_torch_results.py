@@ -104,6 +104,24 @@ def test_empty_tensors_and_sizes_from_data(compiler):
         assert_same_as_eager(compiled, function, x, torch.empty(0, 16))
 
 
+def test_sizes_that_no_input_tensor_has(compiler):
+    def function(x, n):
+        steps = torch.arange(n).float()[:, None]
+        return (steps * x[:, ::2] + n).tanh() / x.shape[1], torch.ones(n, n).tril() * 2 + 1
+
+    compiled = compiler(function, dynamic=True)
+    for n, width in ((20, 34), (33, 50)):
+        assert_same_as_eager(compiled, function, torch.randn(3, width)[1:2], n)
+    assert "tril" in compiler.fused_nodes()
+
+
+def test_long_sums_stay_accurate(compiler):
+    def function(x):
+        return (x * x + 1).mean(), (x + 100).var(-1)
+
+    assert_same_as_eager(compiler(function), function, torch.rand(2, 4_000_000))
+
+
 def test_autocast(compiler):
     model = nn.Sequential(nn.Linear(16, 32), nn.GELU(), nn.LayerNorm(32), nn.Linear(32, 8))
 
