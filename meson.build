@@ -56,7 +56,7 @@ archive_links = archive_matches and cc.links(import('fs').read(no_glpk) + '''
 ''', args: layout_arguments, dependencies: archive_dependencies, name: 'igraph\'s archive')
 
 # Declared here so that it builds as <builddir>/fuseplan. It sees the public header alone.
-executable('fuseplan', cli_sources, archive_links ? no_glpk : [],
+tool = executable('fuseplan', 'src/cli/main.c', cli_sources, archive_links ? no_glpk : [],
   link_args: archive_links ? layout_arguments : [],
   include_directories: public_includes,
   objects: libfuseplan.get_shared_lib().extract_all_objects(recursive: false),
@@ -66,5 +66,19 @@ executable('fuseplan', cli_sources, archive_links ? no_glpk : [],
 
 if get_option('python')
   subdir('python')
+else
+  install_data('src/cli/completion.bash', rename: 'fuseplan',
+    install_dir: get_option('datadir') / 'bash-completion/completions')
+  if meson.can_run_host_binaries()
+    custom_target(output: 'fuseplan.1', capture: true,
+      command: executable('man_page', 'src/cli/man_page.c',
+        include_directories: public_includes,
+        objects: tool.extract_objects(cli_sources),
+        link_with: libfuseplan.get_shared_lib(),
+        dependencies: other_dependencies,
+      ),
+      install: true, install_dir: get_option('mandir') / 'man1',
+    )
+  endif
 endif
 subdir('tests')
