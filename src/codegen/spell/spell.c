@@ -129,6 +129,29 @@ static void spell_node(fp_speller *s)
             fp_no_array(s->b, "kernels lack one of this op's results");
 }
 
+static bool is_dense_with_rows(const fp_group *group, const fp_array **results, uint32_t i)
+{
+    return results[i]->has_rows && results[i]->shape.rank > 0 &&
+           !fp_stored_type(&group->graph->tensors.items[group->results.items[i]])->has_strides;
+}
+
+/* Two results share their rows only if they count them alike. A dense one can take any shape, so
+ * a product and its activation on other batch axes are not each worked out from the start. */
+static void count_rows_alike(fp_arrays *b, const fp_group *group, const fp_array **results)
+{
+    for (uint32_t i = 0; i < group->results.count; i++) {
+        for (uint32_t j = 0; j < group->results.count; j++) {
+            const fp_extents *own = &results[i]->shape, *finer = &results[j]->shape;
+
+            if (is_dense_with_rows(group, results, i) && is_dense_with_rows(group, results, j) &&
+                own->rank < finer->rank &&
+                own->dims[own->rank - 1] == finer->dims[finer->rank - 1] &&
+                fp_extents_product(b->x, own, ~0U) == fp_extents_product(b->x, finer, ~0U))
+                results[i] = fp_reshape(b, results[i], finer);
+        }
+    }
+}
+
 void fp_spell_group(fp_arrays *b, const fp_group *group, const fp_array **results,
                     uint32_t *culprit)
 {
@@ -141,4 +164,6 @@ void fp_spell_group(fp_arrays *b, const fp_group *group, const fp_array **result
     }
     for (uint32_t i = 0; i < group->results.count && !b->obstacle; i++)
         results[i] = array_of(&s, group->results.items[i]);
+    if (!b->obstacle)
+        count_rows_alike(b, group, results);
 }
