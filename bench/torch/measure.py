@@ -44,7 +44,10 @@ def inference(architecture: str, batch: int, threads: int, seconds: float) -> li
     """Return the seconds of a call in eager PyTorch, and through each backend."""
     torch.set_num_threads(threads)
     module, inputs = _load(architecture, batch)
-    models = [module, *(torch.compile(module, backend=each) for each in BACKENDS.values())]
+    models: list[Any] = [
+        module,
+        *(torch.compile(module, backend=each) for each in BACKENDS.values()),
+    ]
     runs = [functools.partial(model, *inputs) for model in models]
     with torch.no_grad():
         first = [run() for run in runs]

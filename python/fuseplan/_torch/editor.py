@@ -67,7 +67,7 @@ class Editor:
         """Copy a tensor so that its axes lie in the order of the model's."""
         if is_dense(Layout.of(model)):
             return self(aten.clone.default, node, memory_format=torch.contiguous_format)
-        order = sorted(range(model.dim()), key=lambda axis: -example_of(model.stride(axis)))
+        order = sorted(range(model.dim()), key=lambda axis: -example_of(model.stride()[axis]))
         turned = self(aten.permute.default, node, order)
         copied = self(aten.clone.default, turned, memory_format=torch.contiguous_format)
         back = [order.index(axis) for axis in range(model.dim())]

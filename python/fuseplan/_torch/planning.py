@@ -84,7 +84,7 @@ def _as_operator(fusion: fp.Fusion, nodes: dict[int, fx.Node]) -> Fused | None:
         return None
     slots = [nodes.get(value) for value in values]
     types = fusion.op_views[: count + 1] if fusion.op_views else [None] * (count + 1)
-    traced = [node and fake(node) for node in slots]
+    traced = [fake(node) if node else None for node in slots]
     function = fused_operators.find(fusion.op.decode(), fusion.params.decode(), traced)
     if not function or any(type_ and b"broadcast" in type_ for type_ in types):
         return None

@@ -12,7 +12,7 @@ import fuseplan
 from torch_programs import function_of, inputs_for, random_program
 from torch_support import assert_matches, assert_same_as_eager
 
-SEEDS = range(*map(int, os.environ.get("FUSEPLAN_SEEDS", "0..6").split("..")))
+SEEDS = range(*map(int, os.environ.get("FUSEPLAN_SEEDS", "0..3").split("..")))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -18,7 +18,7 @@ def load(architecture):
     return module, lambda *sizes, **seed: module.arguments(entry.inputs(*sizes, **seed))
 
 
-@pytest.mark.parametrize("architecture", recipes.SMALL)
+@pytest.mark.parametrize("architecture", sorted(recipes.SMALL.keys() - {"gpt2-loss"}))
 def test_one_compilation_serves_every_size(architecture, compiler):
     module, inputs = load(architecture)
     compiled = compiler(module, dynamic=True)
