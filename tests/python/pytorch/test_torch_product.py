@@ -89,6 +89,19 @@ def test_a_target_decides_what_is_fused(compiler):
     assert compiler.kinds() == {"rms_norm", "attention"}
 
 
+def test_a_profile_corrects_the_times(tmp_path):
+    measured = json.loads((REPOSITORY / "tests/formats/profile-v1.json").read_text())
+    measured["devices"][0]["backend"] = "torch"
+    path, report = tmp_path / "profile.json", tmp_path / "plan.json"
+    path.write_text(json.dumps(measured))
+    options = {"profile": path, "hardware": "any", "report": report}
+    layer, x = nn.Sequential(nn.Linear(64, 32), nn.ReLU()), torch.randn(8, 64)
+    assert_matches(torch.compile(layer, backend="fuseplan", options=options)(x), layer(x))
+    rejected = json.loads(report.read_text())["rejected"]
+    (slow,) = (each["fused"] for each in rejected if each["kind"] == "transposed_matmul")
+    assert (slow["source"], slow["time_ns"]) == ("local", 9000)
+
+
 def test_each_graph_has_a_report_that_names_modules(tmp_path):
     class Broken(nn.Module):
         def __init__(self):
