@@ -56,7 +56,7 @@ archive_links = archive_matches and cc.links(import('fs').read(no_glpk) + '''
 ''', args: layout_arguments, dependencies: archive_dependencies, name: 'igraph\'s archive')
 
 # Declared here so that it builds as <builddir>/fuseplan. It sees the public header alone.
-tool = executable('fuseplan', 'src/cli/main.c', cli_sources, archive_links ? no_glpk : [],
+tool = executable('fuseplan', cli_sources, archive_links ? no_glpk : [],
   link_args: archive_links ? layout_arguments : [],
   include_directories: public_includes,
   objects: libfuseplan.get_shared_lib().extract_all_objects(recursive: false),
@@ -73,7 +73,7 @@ else
     custom_target(output: 'fuseplan.1', capture: true,
       command: executable('man_page', 'src/cli/man_page.c',
         include_directories: public_includes,
-        objects: tool.extract_objects(cli_sources),
+        objects: tool.extract_objects(cli_parts),
         link_with: libfuseplan.get_shared_lib(),
         dependencies: other_dependencies,
       ),

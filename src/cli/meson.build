@@ -1,5 +1,5 @@
 # All but main.c, since the man page is printed from the same tables.
-cli_sources = files(
+cli_parts = files(
   'arguments.c',
   'commands.c',
   'heap.c',
@@ -9,3 +9,4 @@ cli_sources = files(
   'python.c',
   'profile.c',
 )
+cli_sources = cli_parts + files('main.c')
