@@ -45,12 +45,14 @@ def data_of(model, *options):
 
 
 def explained(model, node, *options):
+    """Returns what the page should say of a node, and whether `explain` says more."""
     text = output("explain", model, f"#{node}", *options, tool=RELEASE_TOOL)
-    return MARGIN.sub("", " ".join(text.split("\nSizes:")[0].split()))
+    abridged, margins = MARGIN.subn("", " ".join(text.split("\nSizes:")[0].split()))
+    return abridged, margins > 0
 
 
 def on_show(browser):
-    return " ".join(browser.texts("#explanation > *"))
+    return " ".join(browser.texts("#explanation > *")), browser.texts("#left-out") != [""]
 
 
 def column(browser, number):
@@ -103,8 +105,26 @@ def test_a_click_on_a_node_gives_its_explanation(page):
 def test_the_page_words_each_node_as_explain_does(options):
     data = data_of(EXAMPLE, *options)
     for node in range(0, len(data["nodes"]), 19):
-        paragraphs = [data["paragraphs"][id_].strip() for id_ in data["nodes"][node]["explanation"]]
-        assert " ".join(paragraphs) == explained(EXAMPLE, node, *options)
+        entry = data["nodes"][node]
+        text = " ".join(data["paragraphs"][id_].strip() for id_ in entry["explanation"])
+        assert (text, "abridged" in entry) == explained(EXAMPLE, node, *options)
+
+
+def test_the_page_gives_the_command_for_what_it_leaves_out(page):
+    browser = page(EXAMPLE)
+    search(browser, "overlap add_layer_norm")
+    browser.press("Enter")
+    node = column(browser, 4)[0]
+    assert browser.texts("#left-out code") == [f"fuseplan explain MODEL '{node}'"]
+    assert "The best plan with it" in " ".join(output("explain", EXAMPLE, node).split())
+    browser.press("Escape")
+    assert browser.texts("#left-out") == [""]
+
+
+@pytest.mark.parametrize(("options", "is_above"), [((), False), (("--kernels", "x"), True)])
+def test_a_dot_above_the_roof_is_explained(page, options, is_above):
+    note = page(EXAMPLE, *options).texts("#roofline-note")[0]
+    assert ("above the roof" in note) == is_above
 
 
 def test_the_table_is_searched_and_sorted(page):
@@ -121,8 +141,8 @@ def test_the_table_is_searched_and_sorted(page):
     assert all("layer_norm" in row for row in browser.texts("#rows td:nth-child(2)"))
     search(browser, "layer.2/")
     for descending in (True, False):
-        browser.click("th:nth-child(4) button")
-        sizes = [int(size) for size in column(browser, 4)]
+        browser.click("th:nth-child(5) button")
+        sizes = [int(size) for size in column(browser, 5)]
         assert len(set(sizes)) > 1
         assert sizes == sorted(sizes, reverse=descending)
     search(browser, "no such thing")
@@ -133,11 +153,19 @@ def test_a_refusal_gives_its_reason_and_a_removed_node_can_be_found(page):
     browser = page(EXAMPLE, "--ban", "attention")
     search(browser, "banned attention")
     browser.click("#rows tr")
-    assert on_show(browser).startswith("This attention was refused (banned): ")
+    assert on_show(browser)[0].startswith("This attention was refused (banned): ")
     assert len(browser.texts(".marked")) > 1
     search(browser, "constant_1")
     browser.press("Enter")
-    assert "follows from weights and sizes alone" in on_show(browser)
+    assert "follows from weights and sizes alone" in on_show(browser)[0]
+
+
+def test_the_graph_starts_with_no_box_cut_off_if_they_fit(page, zoo_path):
+    browser = page(zoo_path("xenova-minilm"), "--kernels", "x")
+    frames = "[...document.querySelectorAll('#graph, .box')].map(e => e.getBoundingClientRect())"
+    (left, right), *boxes = browser.evaluate(f"{frames}.map(frame => [frame.left, frame.right])")
+    assert len(boxes) > 8
+    assert all(left <= start and end <= right for start, end in boxes)
 
 
 def test_layers_fold_and_unfold(page):

@@ -57,12 +57,15 @@ static fp_status write_node(writer *w, uint32_t original)
 {
     const fp_canonical *canonical = &w->fusion->canonical;
     uint32_t node = canonical->node_of[original];
+    bool abridged;
 
-    FP_TRY(fp_prose_explain(&w->prose, original, &w->ids));
+    FP_TRY(fp_prose_explain(&w->prose, original, &w->ids, &abridged));
     fp_json_open(&w->json, NULL, '{');
     write_text(w, "name", fp_node_title(canonical->source, original));
     write_text(w, "op", canonical->source->nodes.items[original].label);
     fp_json_ids(&w->json, "explanation", FP_IDS(w->ids));
+    if (abridged)
+        fp_json_flag(&w->json, "abridged", true);
     if (node != FP_NONE)
         fp_json_number(&w->json, "box", w->diagram.box_of[node]);
     if (node != FP_NONE && canonical->survivor[node] == original) {

@@ -18,12 +18,18 @@
   function explanationOf({ box, node, refusal }) {
     if (node) {
       const refused = refusal && `This ${refusal.kind} was refused (${refusal.reason}): ${refusal.message}.`;
-      return [refused ? element("p", { class: "bad" }, refused) : "", ...node.explanation.map(paragraphOf)];
+      return [refused ? element("p", { class: "bad" }, ...breakable(refused)) : "",
+        ...node.explanation.map(paragraphOf)];
     }
     if (box) return [element("p", { class: "lead" }, box.name), element("code", {}, box.type)];
     return [element("p", { class: "quiet" },
       "Select a node in the graph, a row of the table or a dot of the roofline, to see why it is or is not fused.")];
   }
+
+  // Each such time takes a selection over the whole graph, too slow to make for every node.
+  const whatIsLeftOut = (node) => [
+    "The page leaves out the time of the best plan with each alternative. For that, run ",
+    element("code", {}, `fuseplan explain MODEL '#${node.id}'`), " with this plan's options."];
 
   function linksTo(title, neighbours) {
     const link = (box) => element("button", {
@@ -44,6 +50,7 @@
     byId("details").classList.toggle("idle", !box && !node);
     byId("details").scrollTop = 0;
     byId("explanation").replaceChildren(...explanationOf(selection));
+    byId("left-out").replaceChildren(...(node?.abridged ? whatIsLeftOut(node) : []));
     byId("links").replaceChildren(
       ...linksTo("Reads from", box?.producers ?? []), ...linksTo("Feeds", box?.consumers ?? []));
   }

@@ -218,6 +218,15 @@
     draw();
   }
 
+  // Starts on all the boxes if they fit across, and else on the inputs.
+  function showStart() {
+    const [left, right] = [least, most].map((pick) => toPixels(pick(boxes, (box) => box.x)));
+    const [first, last] = [rows[0].boxes[0], rows[0].boxes.at(-1)].map((box) => toPixels(box.x));
+    const fits = (right - left + BOX_WIDTH) * zoom <= view.clientWidth;
+
+    centre(fits ? (left + right) / 2 : (first + last) / 2, 0);
+  }
+
   const selectedRow = () => rows[selection.box?.row];
 
   function moveDown(steps) {
@@ -273,7 +282,7 @@
   if (boxes.length > 0) {
     zoom = Math.max(0.75, Math.min(1, (view.clientWidth - 20) / width));
     stack();
-    centre(toPixels((rows[0].boxes[0].x + rows[0].boxes.at(-1).x) / 2), 0);
+    showStart();
     new ResizeObserver(draw).observe(view);
   }
 }

@@ -82,25 +82,29 @@ static fp_status add_fusion(fp_prose *prose, const fp_candidate *fusion, fp_id_v
     return FP_OK;
 }
 
-static fp_status explain(fp_prose *prose, uint32_t node, fp_arena *scratch, fp_id_vec *paragraphs)
+static fp_status explain(fp_prose *prose, uint32_t node, fp_arena *scratch, fp_id_vec *paragraphs,
+                         bool *abridged)
 {
     fp_explanation explanation;
 
     FP_TRY(
         fp_explain_locally(&prose->plan->fusion, prose->alternatives, node, scratch, &explanation));
+    for (uint32_t i = 0; i < explanation.alternative_count; i++)
+        *abridged |= fp_could_gain(&explanation.alternatives[i]);
     FP_TRY(capture(prose, print_standing, explanation.nodes, paragraphs));
     if (explanation.nodes[0].fusion)
         FP_TRY(add_fusion(prose, explanation.nodes[0].fusion, paragraphs));
     return capture(prose, print_alternatives, &explanation, paragraphs);
 }
 
-fp_status fp_prose_explain(fp_prose *prose, uint32_t node, fp_id_vec *paragraphs)
+fp_status fp_prose_explain(fp_prose *prose, uint32_t node, fp_id_vec *paragraphs, bool *abridged)
 {
     fp_arena scratch = fp_arena_make(&prose->arena->allocator);
 
     paragraphs->count = 0;
+    *abridged = false;
 
-    fp_status status = explain(prose, node, &scratch, paragraphs);
+    fp_status status = explain(prose, node, &scratch, paragraphs, abridged);
 
     fp_arena_free(&scratch);
     return status;

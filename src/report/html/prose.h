@@ -1,4 +1,4 @@
-/* The page words nothing itself: its sentences are those of the text reports, each stored once. */
+/* The page explains nothing itself: its findings are those of the text reports, each stored once. */
 #ifndef FP_REPORT_HTML_PROSE_H
 #define FP_REPORT_HTML_PROSE_H
 
@@ -17,7 +17,8 @@ typedef struct {
 
 fp_status fp_prose_open(fp_prose *prose, const fp_plan *plan, fp_arena *arena);
 
-/* Replaces `paragraphs` by what `fuseplan explain` says of one of the user's nodes. */
-fp_status fp_prose_explain(fp_prose *prose, uint32_t node, fp_id_vec *paragraphs);
+/* Replaces `paragraphs` by what `fuseplan explain` says of one of the user's nodes. It is
+ * `abridged` if that command would also give the time of the best plan with an alternative. */
+fp_status fp_prose_explain(fp_prose *prose, uint32_t node, fp_id_vec *paragraphs, bool *abridged);
 
 #endif

@@ -114,9 +114,13 @@
   }
 
   const missing = [kernelsBefore.length - plotted.before.length, kernelsAfter.length - plotted.after.length];
+  const isAboveRoof = (kernel) => rateOf(kernel) > peak + Math.min(0, intensityOf(kernel) - ridge) + 0.01;
 
-  byId("roofline-note").append("A larger dot takes more time.", missing[0] + missing[1] === 0 ? "" :
-    ` Kernels that only move data are left out: ${inFull(missing[0])} before, ${inFull(missing[1])} after.`);
+  byId("roofline-note").append(
+    "A larger dot takes more time.",
+    all.some(isAboveRoof) ? " One above the roof has its own rates, or a measured time." : "",
+    missing[0] + missing[1] === 0 ? "" :
+      ` Kernels that only move data are left out: ${inFull(missing[0])} before, ${inFull(missing[1])} after.`);
   makeRoving(svg, () => dots.map((dot) => dot.circle));
   selectionWatchers.push(showSelection);
   new ResizeObserver(draw).observe(svg);

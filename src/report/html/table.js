@@ -14,13 +14,14 @@ function listKind(list, kind) {
 {
   const PAGE_ROWS = 50;
   const COLUMNS = [
-    { key: "decision", title: "Decision", width: 15 },
-    { key: "kind", title: "Kind", width: 21 },
-    { key: "name", title: "At", width: 25 },
-    { key: "size", title: "Nodes", width: 9, format: inFull },
-    { key: "apart", title: "Apart", width: 10, format: inTime },
-    { key: "fused", title: "Fused", width: 10, format: inTime },
-    { key: "saves", title: "Saves", width: 10, format: inTime },
+    { key: "decision", title: "Decision", width: 12 },
+    { key: "kind", title: "Kind", width: 18 },
+    { key: "name", title: "At", width: 27 },
+    { key: "id", title: "ID", width: 8, format: (id) => `#${id}` },
+    { key: "size", title: "Nodes", width: 8, format: inFull },
+    { key: "apart", title: "Apart", width: 9, format: inTime },
+    { key: "fused", title: "Fused", width: 9, format: inTime },
+    { key: "saves", title: "Saves", width: 9, format: inTime },
   ];
   const collator = new Intl.Collator("en", { numeric: true });
 
@@ -29,15 +30,15 @@ function listKind(list, kind) {
     const apart = group.ns === undefined ? undefined : sum(group.members, (member) => member.ns);
 
     return {
-      decision: group.reason ?? "fused", kind: group.kind, name: node.name, size: group.members.length,
-      apart, fused: group.ns, saves: apart === undefined ? undefined : apart - group.ns,
+      decision: group.reason ?? "fused", kind: group.kind, name: node.name, id: node.id,
+      size: group.members.length, apart, fused: group.ns, saves: apart === undefined ? undefined : apart - group.ns,
       node, members: group.members, refusal: group.reason ? group : undefined,
     };
   }
 
   function nodeEntry(node) {
     const decision = !node.box ? "removed" : node.box.kind ? "fused" : node.uncounted ? "uncounted" : "unfused";
-    return { decision, kind: node.op, name: node.name, apart: node.ns, node, members: [node] };
+    return { decision, kind: node.op, name: node.name, id: node.id, apart: node.ns, node, members: [node] };
   }
 
   const fusions = boxes.filter((box) => box.kind).map(groupEntry);
