@@ -1,4 +1,4 @@
-/* The page explains nothing itself: its findings are those of the text reports, each stored once. */
+/* The page explains nothing itself: it quotes the text reports, and stores each paragraph once. */
 #ifndef FP_REPORT_HTML_PROSE_H
 #define FP_REPORT_HTML_PROSE_H
 
