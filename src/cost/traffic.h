@@ -1,4 +1,4 @@
-/* The bytes that a kernel moves: a lower bound, since tiling may read an operand again. */
+/* The bytes that a kernel moves: each operand once, though tiling may read it again. */
 #ifndef FP_COST_TRAFFIC_H
 #define FP_COST_TRAFFIC_H
 

@@ -53,6 +53,12 @@ def test_counts_past_2_to_the_63_are_exact(tmp_path):
     assert cost_json(model, "--count=onnx", f"--dim=n={size}")["total"]["flops"] == 3 * size
 
 
+def test_a_node_counts_each_operand_and_a_group_each_tensor(tmp_path):
+    model = save_text(tmp_path, "input x: f32[8]; s = mul(x, x); y = tanh(s); output y")
+    assert cost_json(model)["nodes"][0]["bytes"] == 3 * 32
+    assert plan_json(model)["after"]["bytes"] == 2 * 32
+
+
 def test_an_unknown_cost_is_never_zero(tmp_path):
     model = save_text(tmp_path, 'input x: f32[4]; y = opaque(x, type="Magic") @spell; output y')
     report = cost_json(model)
