@@ -3,10 +3,12 @@ sources += files(
   'error.c',
   'file.c',
   'index.c',
+  'json.c',
+  'lists.c',
+  'names.c',
   'outlet.c',
   'quote.c',
   'suggest.c',
-  'lists.c',
   'text.c',
   'vec.c',
 )

@@ -31,6 +31,12 @@ static inline bool fp_is_digit(int c)
     return c >= '0' && c <= '9';
 }
 
+/* Of ASCII letters, whatever the locale. */
+static inline char fp_lower_case(char c)
+{
+    return (char)(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
+}
+
 /* An underscore, an ASCII letter, or a byte of any other letter. */
 static inline bool fp_is_letter(int c)
 {

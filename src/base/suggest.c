@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "base/quote.h"
 
 static size_t least(size_t a, size_t b)
 {
@@ -13,7 +13,7 @@ static size_t least(size_t a, size_t b)
 
 static bool same_letter(char a, char b)
 {
-    return fp_same_word(&a, 1, (const char[]){b, '\0'});
+    return fp_lower_case(a) == fp_lower_case(b);
 }
 
 /* Insertions, deletions, replacements and swaps of neighbours; letter case is free. */

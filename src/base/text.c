@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/quote.h"
+
 /* Room for `length` more bytes and a NUL. */
 static bool reserve(fp_text *text, size_t length)
 {
@@ -66,15 +68,10 @@ void fp_text_clear(fp_text *text)
         text->bytes[0] = '\0';
 }
 
-static int lower(char c)
-{
-    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
-}
-
 bool fp_same_word(const char *bytes, size_t length, const char *word)
 {
     for (size_t i = 0; i < length; i++)
-        if (!word[i] || lower(bytes[i]) != lower(word[i]))
+        if (!word[i] || fp_lower_case(bytes[i]) != fp_lower_case(word[i]))
             return false;
     return !word[length];
 }

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/names.h"
 #include "base/suggest.h"
-#include "base/text.h"
 #include "ir/dtype.h"
 
 static const char *dtype_name(int dtype)
@@ -13,25 +13,6 @@ static const char *dtype_name(int dtype)
 }
 
 const fp_vocabulary fp_dtype_words = {"dtype", FP_DTYPE_COUNT, dtype_name};
-
-fp_status fp_parse_json(fp_blob text, size_t first_line, json_t **value, size_t *length,
-                        fp_error *fault)
-{
-    size_t flags =
-        JSON_DECODE_INT_AS_REAL | (length ? JSON_DISABLE_EOF_CHECK : JSON_REJECT_DUPLICATES);
-    json_error_t cause;
-
-    *value = json_loadb(text.bytes, text.size, flags, &cause);
-    if (*value && length)
-        *length = (size_t)cause.position;
-    if (*value)
-        return FP_OK;
-    if (json_error_code(&cause) == json_error_out_of_memory)
-        return FP_ERR_NOMEM;
-    return fp_fail(fault, FP_ERR_FORMAT, "line %zu, column %d is not valid JSON (%s)",
-                   first_line + (size_t)(cause.line > 0 ? cause.line - 1 : 0), cause.column,
-                   cause.text);
-}
 
 fp_status fp_refuse_unknown_fields(const fp_fields *r, const char *const *known)
 {
@@ -72,7 +53,11 @@ fp_status fp_read_string(const fp_fields *r, const char *field, const char **tex
         return FP_OK;
     if (!json_is_string(value))
         return fp_fail_field(r, field, "a string");
-    *text = fp_arena_string(r->arena, json_string_value(value), json_string_length(value));
+
+    fp_text tidy = {.arena = r->arena};
+
+    fp_text_add_tidy(&tidy, json_string_value(value));
+    *text = fp_text_string(&tidy);
     return fp_arena_status(r->arena);
 }
 
@@ -140,7 +125,7 @@ static fp_status read_name(const fp_fields *r, const char *field, const json_t *
     for (int i = 0; i < words->count; i++) {
         const char *name = words->name_of(i);
 
-        if (name && fp_same_word(word, strlen(word), name)) {
+        if (name && fp_same_name(word, name)) {
             listed[i] = true;
             return FP_OK;
         }

@@ -3,11 +3,7 @@
 #ifndef FP_COST_FIELDS_H
 #define FP_COST_FIELDS_H
 
-#include <jansson.h>
-
-#include "base/arena.h"
-#include "base/error.h"
-#include "base/index.h"
+#include "base/json.h"
 
 #define FP_MIN_RATE 1e-6
 #define FP_MAX_REAL 1e12
@@ -30,11 +26,6 @@ typedef struct {
 
 extern const fp_vocabulary fp_dtype_words;
 
-/* Parses the first value in `text`; with `length` NULL, nothing may follow it. `first_line` is the
- * number of the text's first line in its file. */
-fp_status fp_parse_json(fp_blob text, size_t first_line, json_t **value, size_t *length,
-                        fp_error *fault);
-
 static inline fp_status fp_fail_field(const fp_fields *r, const char *field, const char *expected)
 {
     return fp_fail(r->error, FP_ERR_FORMAT, "\"%s%s\" must be %s", r->path, field, expected);
@@ -48,6 +39,7 @@ fp_status fp_require_field(const fp_fields *r, const char *field);
 bool fp_is_whole(const json_t *value);
 bool fp_is_count(const json_t *value);
 
+/* Tidies it as a name. */
 fp_status fp_read_string(const fp_fields *r, const char *field, const char **text);
 fp_status fp_read_real(const fp_fields *r, const char *field, double least, double most,
                        double *number);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "cost/profile/refine.h"
 
 __extension__ typedef unsigned __int128 wide;
@@ -55,8 +56,10 @@ const fp_kernel *fp_target_kernel_at(const fp_target *target, uint32_t index)
 
 const fp_kernel *fp_target_kernel(const fp_target *target, const char *kind)
 {
+    size_t length = strlen(kind);
+
     for (uint32_t i = 0; i < target->kernels.count; i++)
-        if (strcmp(target->kernels.items[i].kind, kind) == 0)
+        if (fp_same_word(kind, length, target->kernels.items[i].kind))
             return &target->kernels.items[i];
     return NULL;
 }

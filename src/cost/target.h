@@ -12,7 +12,7 @@ typedef struct fp_refinement fp_refinement;
 
 /* One entry of the target's "kernels": a named fused kind, or "generic". */
 typedef struct {
-    const char *kind;
+    const char *kind;     /* in lower case */
     uint64_t dtypes;      /* bit i: it takes fp_dtype i (L14) */
     uint64_t max_nodes;   /* the most ops that one such kernel covers; 0 for no limit */
     uint64_t max_inputs;  /* the most tensors that it reads; 0 for no limit */
@@ -55,7 +55,7 @@ const char *fp_target_description(const fp_target *target);
 const char *fp_target_backend(const fp_target *target);
 /* Whether profiles correct its times (cost/profile/refine.h). */
 bool fp_target_is_refined(const fp_target *target);
-/* The text that it was read from. */
+/* The text that it was read from, with escapes for what is not printable. */
 const char *fp_target_json(const fp_target *target);
 double fp_target_flops_per_ns(const fp_target *target);
 double fp_target_bytes_per_ns(const fp_target *target);

@@ -1,4 +1,4 @@
-/* What a target holds, for target.c and target_json.c. */
+/* What a target holds, for the files that make and read one. */
 #ifndef FP_COST_TARGET_DATA_H
 #define FP_COST_TARGET_DATA_H
 

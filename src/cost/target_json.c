@@ -4,6 +4,8 @@
 
 #include <xxhash.h>
 
+#include "base/names.h"
+#include "base/quote.h"
 #include "cost/device/read.h"
 #include "cost/target_data.h"
 
@@ -93,19 +95,31 @@ static fp_status read_kernel(const fp_fields *r, fp_kernel *kernel)
 static fp_status read_kernels(const fp_fields *r, fp_target *target)
 {
     json_t *kernels = json_object_get(r->object, "kernels");
+    fp_pool kinds = {0};
+    fp_text folded = {.arena = r->arena};
 
     if (kernels && !json_is_object(kernels))
         return fp_fail_field(r, "kernels", "an object, such as {\"softmax\": {}}");
     for (void *at = json_object_iter(kernels); at; at = json_object_iter_next(kernels, at)) {
         const char *kind = json_object_iter_key(at);
-        fp_kernel kernel = {fp_arena_string(r->arena, kind, strlen(kind)), .efficiency = 1};
         fp_fields entry = {r->arena, json_object_iter_value(at),
                            fp_arena_format(r->arena, "kernels.%s.", kind), r->error};
 
-        FP_TRY_ALLOC(kernel.kind && entry.path);
+        fp_text_clear(&folded);
+        fp_text_add_folded(&folded, kind);
+
+        uint32_t id = fp_pool_intern(r->arena, &kinds, fp_text_string(&folded), folded.length);
+
+        FP_TRY(fp_arena_status(r->arena));
+        if (id < target->kernels.count)
+            return fp_fail(r->error, FP_ERR_FORMAT, "\"kernels\" has '%s' twice; keep one",
+                           fp_text_string(&folded));
         if (!json_is_object(entry.object))
             return fp_fail(r->error, FP_ERR_FORMAT,
                            "\"kernels.%s\" must be an object; {} takes every default", kind);
+
+        fp_kernel kernel = {kinds.blobs.items[id].bytes, .efficiency = 1};
+
         FP_TRY(read_kernel(&entry, &kernel));
         FP_TRY(FP_PUSH(r->arena, &target->kernels, kernel));
     }
@@ -117,7 +131,7 @@ static fp_status check_format(const fp_fields *r)
     const char *format = json_string_value(json_object_get(r->object, "format"));
     uint64_t version = 0;
 
-    if (!format || strcmp(format, format_name) != 0)
+    if (!format || !fp_same_name(format, format_name))
         return fp_fail(r->error, FP_ERR_FORMAT, "not a target: it lacks \"format\": \"%s\"; %s",
                        format_name, FP_START_AGAIN);
     FP_TRY(fp_require_field(r, "version"));
@@ -157,42 +171,62 @@ static fp_status read_target(const fp_fields *r, fp_target *target)
                          target->is_free);
 }
 
-/* The tree is jansson's, from the C library's heap: its allocator is global, so not ours to set. */
-static fp_status read_json(fp_arena *arena, const char *json, size_t size, fp_target *target,
-                           fp_error *error)
+static fp_status read_json(fp_arena *arena, fp_blob text, fp_target *target, fp_error *error)
 {
-    json_t *root;
+    fp_parsed_json root;
     fp_error fault;
-    fp_status status = fp_parse_json((fp_blob){json, size}, 1, &root, NULL, &fault);
+    fp_status status = fp_parse_json(text, 1, FP_JSON_WHOLE, &root, &fault);
 
     if (status == FP_ERR_FORMAT)
         return fp_fail(error, status, "%s; fix it, or %s", fault.message, FP_START_AGAIN);
     FP_TRY(status);
-    status = read_target(&(fp_fields){arena, root, "", error}, target);
-
-    json_decref(root);
+    status = read_target(&(fp_fields){arena, root.value, "", error}, target);
+    json_decref(root.value);
     return status;
+}
+
+/* A JSON string may hold characters that drive a terminal. Their escapes mean the same. */
+static const char *printable_json(fp_arena *arena, fp_blob text)
+{
+    const char *json = fp_arena_string(arena, text.bytes, text.size), *run = json;
+    fp_text out = {.arena = arena};
+    uint32_t code;
+
+    for (const char *at = json; json && *at;) {
+        if ((unsigned char)*at < 0x7F || fp_printable_length(at) || !fp_utf8_decode(at, &code)) {
+            at++;
+            continue;
+        }
+        fp_text_append(&out, run, (size_t)(at - run));
+        fp_text_format(&out, "\\u%04" PRIx32, code);
+        run = at += fp_utf8_decode(at, &code);
+    }
+    if (run == json)
+        return json;
+    fp_text_add(&out, run);
+    return fp_text_string(&out);
 }
 
 fp_status fp_target_parse(fp_arena *arena, const char *json, size_t size, const char *origin,
                           const fp_target **target, fp_error *error)
 {
-    size_t mark = fp_byte_order_mark(json, size);
     fp_target *made = FP_NEW(arena, fp_target, 1);
     XXH128_canonical_t digest;
+    fp_blob text;
 
     FP_TRY_ALLOC(made);
-    json += mark;
-    size -= mark;
 
-    fp_status status = read_json(arena, json, size, made, error);
+    fp_status status = fp_utf8_text((fp_blob){json, size}, &text, error);
 
+    if (status == FP_OK)
+        status = read_json(arena, text, made, error);
     if (status == FP_ERR_FORMAT)
         fp_error_prefix(error, "%s", origin);
     FP_TRY(status);
-    made->json = fp_arena_string(arena, json, size);
-    FP_TRY_ALLOC(made->json);
-    XXH128_canonicalFromHash(&digest, XXH3_128bits_withSeed(json, size, COST_MODEL_VERSION));
+    made->json = printable_json(arena, text);
+    FP_TRY(fp_arena_status(arena));
+    XXH128_canonicalFromHash(&digest,
+                             XXH3_128bits_withSeed(text.bytes, text.size, COST_MODEL_VERSION));
     memcpy(made->digest, digest.digest, sizeof made->digest);
     *target = made;
     return FP_OK;

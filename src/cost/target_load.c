@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/names.h"
 #include "base/suggest.h"
-#include "base/text.h"
 #include "cost/target.h"
 #include "cost/targets/builtin.h"
 
@@ -31,7 +31,7 @@ fp_status fp_target_load(fp_arena *arena, const char *name_or_path, const fp_tar
                          fp_error *error)
 {
     for (size_t i = 0; i < FP_COUNT_OF(builtins); i++)
-        if (fp_same_word(name_or_path, strlen(name_or_path), builtins[i].name))
+        if (fp_same_name(name_or_path, builtins[i].name))
             return fp_target_parse(arena, builtins[i].json, strlen(builtins[i].json),
                                    builtins[i].name, target, error);
 

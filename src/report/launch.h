@@ -5,7 +5,7 @@
 #include "cost/target.h"
 #include "report/json.h"
 
-/* Appends what limits it, such as "2 rows keep 2 of 132 units busy, for 256 steps each". */
+/* Appends what limits it, such as "2 rows keep 2 of 132 units busy, for 256 steps". */
 void fp_describe_launch(const fp_target *target, const fp_dispatch *dispatch, fp_text *out);
 
 /* Each writes the member of its name; the last two, only if a routine of the target takes the work.

@@ -1,10 +1,10 @@
 /* Reads a plan that was written as JSON. Members that it does not need are ignored. */
 #include "report/outline.h"
 
-#include <jansson.h>
 #include <math.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "report/json.h"
 
 typedef struct {
@@ -14,16 +14,13 @@ typedef struct {
     fp_error *error;
 } reader;
 
-static fp_blob without_byte_order_mark(fp_blob bytes)
-{
-    size_t skip = fp_byte_order_mark(bytes.bytes, bytes.size);
-
-    return (fp_blob){(const char *)bytes.bytes + skip, bytes.size - skip};
-}
-
 bool fp_looks_like_json(fp_blob bytes)
 {
-    fp_blob text = without_byte_order_mark(bytes);
+    fp_blob text;
+
+    if (fp_utf8_text(bytes, &text, NULL) != FP_OK)
+        return false;
+
     const char *at = text.bytes, *end = at + text.size;
 
     while (at < end && (*at == ' ' || *at == '\t' || *at == '\r' || *at == '\n'))
@@ -134,22 +131,18 @@ static fp_status read_plan(const reader *r, const json_t *plan)
 fp_status fp_outline_read(fp_arena *arena, const char *path, fp_blob json, fp_outline *outline,
                           fp_error *error)
 {
-    fp_blob text = without_byte_order_mark(json);
-    json_error_t fault;
-    json_t *plan = json_loadb(text.bytes, text.size, 0, &fault);
+    fp_parsed_json plan;
+    fp_error fault;
+    fp_blob text;
+    fp_status status = fp_utf8_text(json, &text, &fault);
 
-    /* jansson's integers end at 2^63, and a count may not. */
-    if (!plan && json_error_code(&fault) == json_error_numeric_overflow)
-        plan = json_loadb(text.bytes, text.size, JSON_DECODE_INT_AS_REAL, &fault);
-    if (!plan && json_error_code(&fault) == json_error_out_of_memory)
-        return FP_ERR_NOMEM;
-    if (!plan)
-        return fp_fail(error, FP_ERR_FORMAT, "%s:%d:%d: this is not JSON: %s; save the plan again",
-                       path, fault.line, fault.column, fault.text);
+    if (status == FP_OK)
+        status = fp_parse_json(text, 1, FP_JSON_EXACT, &plan, &fault);
+    if (status == FP_ERR_FORMAT)
+        return fp_fail(error, status, "%s: %s; save the plan again", path, fault.message);
+    FP_TRY(status);
     *outline = (fp_outline){0};
-
-    fp_status status = read_plan(&(reader){arena, path, outline, error}, plan);
-
-    json_decref(plan);
+    status = read_plan(&(reader){arena, path, outline, error}, plan.value);
+    json_decref(plan.value);
     return status;
 }

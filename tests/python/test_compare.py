@@ -61,7 +61,7 @@ def test_a_version_1_plan_still_reads(tmp_path):
         ("fuseplan.plan", "fuseplan.cost", "this JSON is no plan"),
         ('"nodes": [0, 1]', '"nodes": [0, -1]', '"nodes" is missing or is not'),
         ('"after"', '"later"', '"after" is missing'),
-        ('"fusions": [', '"fusions": ', "this is not JSON"),
+        ('"fusions": [', '"fusions": ', "is not valid JSON"),
     ],
 )
 def test_a_damaged_plan_is_refused(tmp_path, old, new, message):

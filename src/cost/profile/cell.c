@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/quote.h"
+
 /* Most devices do some ten FLOPs in the time that they move a byte. */
 enum { FLOPS_PER_BYTE = 10 };
 
@@ -21,6 +23,8 @@ static void name_kind(const fp_workload *work, char kind[FP_CELL_KIND_SIZE])
                    is_product && work->bias ? "+bias" : "",
                    is_product && work->activation ? "+activation" : "",
                    stretches ? "+broadcast" : "", work->strided ? "+strided" : "");
+    for (; *kind; kind++)
+        *kind = fp_lower_case(*kind);
 }
 
 static double per_element(const fp_workload *work, double elements)

@@ -3,7 +3,7 @@
 
 #include <xxhash.h>
 
-#include "base/text.h"
+#include "base/names.h"
 #include "cost/profile/fields.h"
 #include "cost/profile/hardware.h"
 #include "cost/profile/refine.h"
@@ -27,10 +27,10 @@ typedef struct {
 static bool is_wanted(const composer *c, const fp_hardware *hardware)
 {
     if (c->wanted)
-        return fp_same_word(c->wanted, strlen(c->wanted), FP_ANY_HARDWARE) ||
+        return fp_same_name(c->wanted, FP_ANY_HARDWARE) ||
                fp_device_is_called(hardware->device, c->wanted);
-    return strcmp(hardware->device, c->host.device) == 0 &&
-           (!*hardware->architecture || strcmp(hardware->architecture, c->host.architecture) == 0);
+    return fp_same_name(hardware->device, c->host.device) &&
+           (!*hardware->architecture || fp_same_name(hardware->architecture, c->host.architecture));
 }
 
 static section section_at(const fp_measurement_vec *all, uint32_t first)
@@ -80,7 +80,7 @@ static fp_status choose_section(composer *c, const fp_profile *profile, section 
 
         if (fits || !closest)
             closest = device;
-        fits = fits && strcmp(device->backend, c->target->backend) == 0;
+        fits = fits && fp_same_name(device->backend, c->target->backend);
         rivals += fits;
         if (fits && (!best->items || next.usable > best->usable))
             *best = next;
@@ -162,9 +162,13 @@ fp_status fp_apply_profiles(fp_arena *arena, const fp_profile_choice *choice,
         return FP_OK;
 
     fp_target *refined = fp_arena_copy(arena, *target, 1, sizeof *refined);
+    fp_text named = {.arena = arena};
+
+    fp_text_add_tidy(&named, choice->hardware ? choice->hardware : "");
+
     composer c = {{arena, warnings, error},
                   *target,
-                  choice->hardware ? choice->hardware : (*target)->hardware,
+                  choice->hardware ? fp_text_string(&named) : (*target)->hardware,
                   .refinement = FP_NEW(arena, fp_refinement, 1)};
 
     FP_TRY_ALLOC(refined && c.refinement);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/text.h"
+#include "base/names.h"
 
 #define FIELD(name, member)                                                                        \
     {                                                                                              \
@@ -40,6 +40,18 @@ uint64_t fp_work_field_value(const fp_workload *work, const fp_work_field *field
     return field->size == sizeof(uint32_t) ? *(const uint32_t *)at : *(const uint64_t *)at;
 }
 
+const json_t *fp_member(const json_t *object, const char *key)
+{
+    json_t *members = (json_t *)object; /* jansson's iterators lack const, and change nothing */
+    const json_t *value = json_object_get(object, key);
+
+    for (void *at = json_object_iter(members); at && !value;
+         at = json_object_iter_next(members, at))
+        if (fp_same_name(json_object_iter_key(at), key))
+            value = json_object_iter_value(at);
+    return value;
+}
+
 static fp_status wrong(fp_error *fault, const char *key, const char *expected)
 {
     return fp_fail_field(&(fp_fields){.path = "", .error = fault}, key, expected);
@@ -49,14 +61,16 @@ static fp_status wrong(fp_error *fault, const char *key, const char *expected)
 static fp_status read_text(const json_t *object, const char *key, const char **text,
                            fp_error *fault)
 {
-    if (json_object_get(object, key))
-        *text = json_string_value(json_object_get(object, key));
+    const json_t *value = fp_member(object, key);
+
+    if (value)
+        *text = json_string_value(value);
     return *text ? FP_OK : wrong(fault, key, "a string");
 }
 
 fp_status fp_read_whole(const json_t *object, const char *key, uint64_t *count, fp_error *fault)
 {
-    const json_t *value = json_object_get(object, key);
+    const json_t *value = fp_member(object, key);
     double number = json_number_value(value);
 
     if (!fp_is_whole(value))
@@ -67,16 +81,16 @@ fp_status fp_read_whole(const json_t *object, const char *key, uint64_t *count, 
 
 fp_status fp_read_time(const json_t *object, const char *key, double *nanoseconds, fp_error *fault)
 {
-    *nanoseconds = json_number_value(json_object_get(object, key));
+    *nanoseconds = json_number_value(fp_member(object, key));
     return fp_is_time(*nanoseconds) ? FP_OK : wrong(fault, key, "a number from 0.001 to 1e15");
 }
 
 fp_status fp_read_header(const json_t *object, const char *format, fp_error *fault)
 {
-    const char *given = json_string_value(json_object_get(object, "format"));
+    const char *given = json_string_value(fp_member(object, "format"));
     uint64_t version;
 
-    if (!given || strcmp(given, format) != 0)
+    if (!given || !fp_same_name(given, format))
         return fp_fail(fault, FP_ERR_FORMAT, "it lacks \"format\": \"%s\"", format);
     FP_TRY(fp_read_whole(object, "version", &version, fault));
     if (version > FP_PROFILE_VERSION)
@@ -87,7 +101,7 @@ fp_status fp_read_header(const json_t *object, const char *format, fp_error *fau
 fp_status fp_read_device(fp_reading *reading, const json_t *object, const fp_device **device,
                          fp_error *fault)
 {
-    const json_t *hardware = json_object_get(object, "hardware");
+    const json_t *hardware = fp_member(object, "hardware");
     fp_device given = {{.architecture = "", .driver = ""}};
 
     if (!json_is_object(hardware))
@@ -103,14 +117,16 @@ fp_status fp_read_device(fp_reading *reading, const json_t *object, const fp_dev
 static fp_status read_field(const json_t *kernel, const fp_work_field *field, fp_workload *work,
                             fp_error *fault)
 {
-    const json_t *value = json_object_get(kernel, field->name);
+    const json_t *value = fp_member(kernel, field->name);
     void *at = (char *)work + field->offset;
     uint64_t count;
 
     if (!value)
         return FP_OK;
-    if (field->size == sizeof(bool))
-        return fp_read_flag(&(fp_fields){NULL, kernel, "", fault}, field->name, at);
+    if (field->size == sizeof(bool)) {
+        *(bool *)at = json_is_true(value);
+        return json_is_boolean(value) ? FP_OK : wrong(fault, field->name, "true or false");
+    }
     FP_TRY(fp_read_whole(kernel, field->name, &count, fault));
     if (field->size == sizeof(uint32_t))
         *(uint32_t *)at = count < UINT32_MAX ? (uint32_t)count : UINT32_MAX;
@@ -119,20 +135,29 @@ static fp_status read_field(const json_t *kernel, const fp_work_field *field, fp
     return FP_OK;
 }
 
-static fp_status read_names(const json_t *kernel, fp_workload *work, fp_error *fault)
+static fp_status read_word(fp_reading *reading, const json_t *object, const char *key,
+                           const char **word, fp_error *fault)
+{
+    FP_TRY(read_text(object, key, word, fault));
+    *word = fp_keep_word(reading, *word);
+    return *word ? FP_OK : FP_ERR_NOMEM;
+}
+
+static fp_status read_names(fp_reading *reading, const json_t *kernel, fp_workload *work,
+                            fp_error *fault)
 {
     const char *op = fp_ops[FP_OP_OPAQUE].name, *dtype = NULL, *work_class = NULL;
 
-    FP_TRY(read_text(kernel, "kind", &work->kind, fault));
-    FP_TRY(read_text(kernel, "op", &op, fault));
-    FP_TRY(read_text(kernel, "dtype", &dtype, fault));
-    FP_TRY(read_text(kernel, "class", &work_class, fault));
+    FP_TRY(read_word(reading, kernel, "kind", &work->kind, fault));
+    FP_TRY(read_word(reading, kernel, "op", &op, fault));
+    FP_TRY(read_word(reading, kernel, "dtype", &dtype, fault));
+    FP_TRY(read_word(reading, kernel, "class", &work_class, fault));
     if (!fp_op_parse(op, strlen(op), &work->op))
         return wrong(fault, "op", "an op that `fuseplan formulas` lists");
     if (!fp_dtype_parse(dtype, strlen(dtype), &work->dtype))
         return wrong(fault, "dtype", "a dtype, such as \"f32\"");
     for (work->work_class = 0; work->work_class < FP_WORK_CLASS_COUNT; work->work_class++)
-        if (fp_same_word(work_class, strlen(work_class), fp_work_class_name(work->work_class)))
+        if (strcmp(work_class, fp_work_class_name(work->work_class)) == 0)
             return FP_OK;
     return wrong(fault, "class", "map, reduce, rows, matmul, conv or attention");
 }
@@ -140,16 +165,15 @@ static fp_status read_names(const json_t *kernel, fp_workload *work, fp_error *f
 fp_status fp_read_work(fp_reading *reading, const json_t *object, fp_workload *work,
                        fp_error *fault)
 {
-    const json_t *kernel = json_object_get(object, "kernel");
+    const json_t *kernel = fp_member(object, "kernel");
 
     *work = (fp_workload){0};
     if (!json_is_object(kernel))
         return wrong(fault, "kernel", "an object");
-    FP_TRY(read_names(kernel, work, fault));
+    FP_TRY(read_names(reading, kernel, work, fault));
     for (const fp_work_field *field = fp_work_fields; field->name; field++)
         FP_TRY(read_field(kernel, field, work, fault));
     if (work->flops == 0 && work->bytes_moved == 0)
         return wrong(fault, "bytes", "above 0, unless \"flops\" is");
-    work->kind = fp_keep_string(reading, work->kind);
-    return fp_arena_status(reading->arena);
+    return FP_OK;
 }

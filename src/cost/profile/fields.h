@@ -24,6 +24,9 @@ extern const fp_work_field fp_work_fields[];
 
 uint64_t fp_work_field_value(const fp_workload *work, const fp_work_field *field);
 
+/* An unknown member is ignored, so one in another case or with padding must count as known. */
+const json_t *fp_member(const json_t *object, const char *key);
+
 /* These fail with FP_ERR_FORMAT, and say in `fault` which member is wrong. */
 
 fp_status fp_read_header(const json_t *object, const char *format, fp_error *fault);

@@ -1,8 +1,5 @@
 /* Reads the trace of ONNX Runtime's profiler: a JSON list with an event for each kernel that ran.
  * Sizes come from the events, so one trace may hold runs of many shapes. */
-#include <jansson.h>
-#include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "cost/profile/fields.h"
@@ -25,6 +22,14 @@ typedef struct {
     size_t kernels, strangers, elsewhere;
 } tracer;
 
+/* A node's op without its domain. */
+static const char *op_of(const fp_node *node)
+{
+    const char *dot = strrchr(node->label, '.');
+
+    return dot ? dot + 1 : node->label;
+}
+
 /* The runtime calls a nameless node by its op and its position among those that are no Constant. */
 static fp_status index_names(tracer *t)
 {
@@ -33,8 +38,8 @@ static fp_status index_names(tracer *t)
 
     for (uint32_t n = 0, position = 0; n < graph->nodes.count; n++) {
         const fp_node *node = &graph->nodes.items[n];
-        const char *op = strrchr(node->label, '.') ? strrchr(node->label, '.') + 1 : node->label;
-        const char *name = *node->name ? node->name : fp_arena_format(arena, "%s_%u", op, position);
+        const char *name =
+            *node->name ? node->name : fp_arena_format(arena, "%s_%u", op_of(node), position);
 
         FP_TRY_ALLOC(name);
         position += node->op != FP_OP_CONSTANT;
@@ -53,9 +58,8 @@ static const fp_node *find_node(const tracer *t, const char *name, size_t length
         return NULL;
 
     const fp_node *node = &t->subject->graph->nodes.items[t->node_of.items[id]];
-    const char *dot = strrchr(node->label, '.');
 
-    return strcmp(dot ? dot + 1 : node->label, op) == 0 ? node : NULL;
+    return strcmp(op_of(node), op) == 0 ? node : NULL;
 }
 
 /* `entry` is such as {"float": [1, 128]}. NULL when the tensor cannot have that shape. */
@@ -170,6 +174,20 @@ static const char *skip(const char *at, const char *end, const char *characters,
     return at;
 }
 
+/* Telemetry that was gathered into a list is no trace. */
+static bool starts_with_telemetry(fp_blob text)
+{
+    fp_parsed_json first;
+
+    if (fp_parse_json(text, 1, FP_JSON_FIRST, &first, NULL) != FP_OK)
+        return false;
+
+    bool is_telemetry = fp_read_header(first.value, FP_TELEMETRY_FORMAT, NULL) == FP_OK;
+
+    json_decref(first.value);
+    return is_telemetry;
+}
+
 bool fp_looks_like_trace(fp_blob text)
 {
     const char *end = (const char *)text.bytes + text.size;
@@ -178,7 +196,8 @@ bool fp_looks_like_trace(fp_blob text)
     if (at == end || *at != '[')
         return false;
     at = skip(at + 1, end, " \t\r\n", &(size_t){0});
-    return at == end || *at == '{' || *at == ']';
+    return at == end || *at == ']' ||
+           (*at == '{' && !starts_with_telemetry((fp_blob){at, (size_t)(end - at)}));
 }
 
 /* One event at a time, so that a long trace takes little memory and a cut one is still of use. */
@@ -188,11 +207,10 @@ static fp_status read_events(tracer *t, fp_blob text)
     size_t line = 1;
 
     while ((at = skip(at, end, " \t\r\n[],", &line)) < end) {
-        size_t length = 0;
-        json_t *event;
+        fp_parsed_json event;
         fp_error fault;
         fp_status status =
-            fp_parse_json((fp_blob){at, (size_t)(end - at)}, line, &event, &length, &fault);
+            fp_parse_json((fp_blob){at, (size_t)(end - at)}, line, FP_JSON_FIRST, &event, &fault);
 
         if (status == FP_ERR_FORMAT) {
             fp_reading_warn(t->reading, "%s; skipped", fault.message);
@@ -201,10 +219,10 @@ static fp_status read_events(tracer *t, fp_blob text)
             continue;
         }
         FP_TRY(status);
-        status = read_event(t, event);
-        json_decref(event);
+        status = read_event(t, event.value);
+        json_decref(event.value);
         FP_TRY(status);
-        for (; length > 0; length--)
+        for (size_t i = 0; i < event.length; i++)
             line += *at++ == '\n';
     }
     return FP_OK;
@@ -221,6 +239,10 @@ fp_status fp_read_trace(fp_reading *reading, fp_blob text, const fp_trace_subjec
     if (t.elsewhere > 0)
         return fp_fail(reading->error, FP_ERR_ARGUMENT,
                        "some kernels did not run on the CPU; name their device with --hardware");
+    if (t.kernels == 0)
+        return fp_fail(
+            reading->error, FP_ERR_FORMAT,
+            "this trace has the time of no kernel; run the model before end_profiling()");
     if (samples->samples.count == before)
         return fp_fail(reading->error, FP_ERR_FORMAT,
                        "none of its %zu kernels is a counted node of this model; %s", t.kernels,

@@ -4,32 +4,66 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "base/text.h"
+#include "base/json.h"
+#include "base/names.h"
 
 enum { MAX_WARNINGS = 10 };
 
-static const void *keep(fp_reading *reading, fp_pool *pool, const void *bytes, size_t size)
+static fp_text *fresh_spelling(fp_reading *reading)
 {
-    uint32_t id = fp_pool_intern(reading->arena, pool, bytes, size);
-
-    return id == FP_NONE ? NULL : pool->blobs.items[id].bytes;
+    reading->spelling.arena = reading->arena;
+    fp_text_clear(&reading->spelling);
+    return &reading->spelling;
 }
 
-const char *fp_keep_string(fp_reading *reading, const char *string)
+static const char *keep(fp_reading *reading, void (*spell)(fp_text *, const char *),
+                        const char *name)
 {
-    return keep(reading, &reading->strings, string, strlen(string));
+    fp_text *text = fresh_spelling(reading);
+
+    spell(text, name);
+
+    uint32_t id =
+        fp_pool_intern(reading->arena, &reading->strings, fp_text_string(text), text->length);
+
+    return reading->arena->failed ? NULL : reading->strings.blobs.items[id].bytes;
+}
+
+const char *fp_keep_word(fp_reading *reading, const char *word)
+{
+    return keep(reading, fp_text_add_folded, word);
+}
+
+static fp_status add_device(fp_reading *reading, const fp_device *device)
+{
+    fp_device tidy = {
+        .hardware = {keep(reading, fp_text_add_tidy, device->hardware.device),
+                     keep(reading, fp_text_add_tidy, device->hardware.architecture),
+                     keep(reading, fp_text_add_tidy, device->hardware.driver)},
+        .backend = fp_keep_word(reading, device->backend),
+    };
+
+    return FP_PUSH(reading->arena, &reading->devices,
+                   fp_arena_copy(reading->arena, &tidy, 1, sizeof tidy));
 }
 
 const fp_device *fp_keep_device(fp_reading *reading, const fp_device *device)
 {
-    fp_device kept = {
-        .hardware = {fp_keep_string(reading, device->hardware.device),
-                     fp_keep_string(reading, device->hardware.architecture),
-                     fp_keep_string(reading, device->hardware.driver)},
-        .backend = fp_keep_string(reading, device->backend),
-    };
+    const char *const names[] = {device->hardware.device, device->hardware.architecture,
+                                 device->hardware.driver, device->backend};
+    fp_text *key = fresh_spelling(reading);
 
-    return reading->arena->failed ? NULL : keep(reading, &reading->devices, &kept, sizeof kept);
+    for (size_t i = 0; i < FP_COUNT_OF(names); i++) {
+        fp_text_add_folded(key, names[i]);
+        fp_text_add(key, "\n");
+    }
+
+    uint32_t id =
+        fp_pool_intern(reading->arena, &reading->device_names, fp_text_string(key), key->length);
+
+    if (id == reading->devices.count)
+        (void)add_device(reading, device);
+    return reading->arena->failed ? NULL : reading->devices.items[id];
 }
 
 void fp_reading_begin(fp_reading *reading, const char *path)
@@ -65,13 +99,11 @@ fp_status fp_read_path(fp_reading *reading, const char *path, fp_text_reader *re
     FP_TRY(fp_file_open(reading->arena, path, &file, reading->error));
     fp_reading_begin(reading, path);
 
-    const char *bytes = file.contents.bytes;
-    size_t size = file.contents.size, mark = fp_byte_order_mark(bytes, size);
-    bool is_wide = size >= 2 && (!memcmp(bytes, "\xFF\xFE", 2) || !memcmp(bytes, "\xFE\xFF", 2));
-    fp_status status =
-        is_wide ? fp_fail(reading->error, FP_ERR_FORMAT, "this file is in UTF-16; save it as UTF-8")
-                : read(reading, (fp_blob){bytes + mark, size - mark}, context);
+    fp_blob text;
+    fp_status status = fp_utf8_text(file.contents, &text, reading->error);
 
+    if (status == FP_OK)
+        status = read(reading, text, context);
     if (file.release)
         file.release(file.contents);
     if (status != FP_OK && status != FP_ERR_NOMEM)

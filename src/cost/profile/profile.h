@@ -3,6 +3,7 @@
 #define FP_COST_PROFILE_PROFILE_H
 
 #include "base/index.h"
+#include "base/text.h"
 #include "cost/profile/cell.h"
 
 #define FP_PROFILE_FORMAT "fuseplan.profile"
@@ -14,7 +15,7 @@ enum { FP_MIN_SAMPLES = 5 };
 /* Times are comparable only within one of these. */
 typedef struct {
     fp_hardware hardware;
-    const char *backend;
+    const char *backend; /* once kept, in lower case */
 } fp_device;
 
 typedef struct {
@@ -40,13 +41,17 @@ typedef struct {
     fp_error *error;
     const char *path; /* of the file at hand */
     uint32_t warned;  /* about that file */
-    fp_pool strings, devices;
+    fp_pool strings;
+    fp_pool device_names; /* folded, and numbered as `devices` */
+    FP_VEC(const fp_device *) devices;
+    fp_text spelling; /* a buffer */
 } fp_reading;
 
 /* ---- profile.c ------------------------------------------------------------------------------- */
 
-/* These return NULL when out of memory. */
-const char *fp_keep_string(fp_reading *reading, const char *string);
+/* Names that are the same (base/names.h) give one pointer; NULL when out of memory. A word comes in
+ * lower case, and a device's hardware as it was first spelled. */
+const char *fp_keep_word(fp_reading *reading, const char *word);
 const fp_device *fp_keep_device(fp_reading *reading, const fp_device *device);
 
 void fp_reading_begin(fp_reading *reading, const char *path);

@@ -1,7 +1,5 @@
 /* Reads a profile. */
-#include <jansson.h>
-#include <string.h>
-
+#include "base/names.h"
 #include "cost/profile/fields.h"
 
 static const char make_one[] = "`fuseplan profile import` and `fuseplan calibrate` make profiles";
@@ -24,7 +22,7 @@ static fp_status read_cell(fp_reading *reading, const json_t *cell, fp_measureme
 static fp_status read_device(fp_reading *reading, const json_t *object, size_t index,
                              fp_profile *profile)
 {
-    const json_t *cells = json_object_get(object, "cells");
+    const json_t *cells = fp_member(object, "cells");
     fp_measurement measured = {0};
     fp_error fault;
 
@@ -62,15 +60,15 @@ static void drop_repeats(fp_reading *reading, fp_measurement_vec *all)
 
 static fp_status read_document(fp_reading *reading, const json_t *root, fp_profile *profile)
 {
-    const char *origin = json_string_value(json_object_get(root, "origin"));
-    const json_t *devices = json_object_get(root, "devices");
+    const char *origin = json_string_value(fp_member(root, "origin"));
+    const json_t *devices = fp_member(root, "devices");
     fp_error fault;
 
     if (fp_read_header(root, FP_PROFILE_FORMAT, &fault) != FP_OK)
         return fp_fail(reading->error, FP_ERR_FORMAT, "cannot use this as a profile: %s; %s",
                        fault.message, make_one);
-    profile->is_community = origin && strcmp(origin, "community") == 0;
-    if (!origin || (!profile->is_community && strcmp(origin, "local") != 0))
+    profile->is_community = origin && fp_same_name(origin, "community");
+    if (!origin || (!profile->is_community && !fp_same_name(origin, "local")))
         return fp_fail(reading->error, FP_ERR_FORMAT,
                        "\"origin\" must be \"local\" or \"community\"");
     if (!json_is_array(devices))
@@ -83,15 +81,15 @@ static fp_status read_document(fp_reading *reading, const json_t *root, fp_profi
 
 static fp_status read_text(fp_reading *reading, fp_blob text, void *profile)
 {
-    json_t *root;
+    fp_parsed_json root;
     fp_error fault;
-    fp_status status = fp_parse_json(text, 1, &root, NULL, &fault);
+    fp_status status = fp_parse_json(text, 1, FP_JSON_WHOLE, &root, &fault);
 
     if (status == FP_ERR_FORMAT)
         return fp_fail(reading->error, status, "%s; %s", fault.message, make_one);
     FP_TRY(status);
-    status = read_document(reading, root, profile);
-    json_decref(root);
+    status = read_document(reading, root.value, profile);
+    json_decref(root.value);
     return status;
 }
 
