@@ -1,7 +1,6 @@
 #include "cli.h"
 
 #include <math.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -21,19 +20,6 @@ static const char *const conventions[] = {"kernel", "onnx"};
 static const char *const objectives[] = {"median", "p95"};
 static const char *const strategies[] = {"optimal", "greedy", "all", "none"};
 
-fp_status fail(fp_error *error, fp_status status, const char *format, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(error->message, sizeof error->message, format, arguments);
-    va_end(arguments);
-    for (char *at = error->message; *at; at++)
-        if ((unsigned char)*at < ' ' || *at == 0x7F)
-            *at = '?';
-    return error->status = status;
-}
-
 static int find_word(const char *word, const char *const *words, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -42,20 +28,27 @@ static int find_word(const char *word, const char *const *words, size_t count)
     return -1;
 }
 
-static fp_status choose(option_id id, const char *word, const char *const *words, size_t count,
-                        unsigned *choice, fp_error *error)
+fp_status choose(const char *what, const char *word, const char *const *words, size_t count,
+                 unsigned *choice, fp_error *error)
 {
     const char *nearest = fp_nearest_name(word, words, count);
     int found = find_word(word, words, count);
+    char all[64] = "";
 
     *choice = (unsigned)found;
     if (found >= 0)
         return FP_OK;
     if (nearest)
-        return fail(error, FP_ERR_ARGUMENT, "%s cannot be '%s'; did you mean '%s'?",
-                    options[id].name, word, nearest);
-    return fail(error, FP_ERR_ARGUMENT, "%s cannot be '%s'; use %s", options[id].name, word,
-                words == model_formats ? "onnx|text" : options[id].value);
+        return fail(error, FP_ERR_ARGUMENT, "%s cannot be '%s'; did you mean '%s'?", what, word,
+                    nearest);
+    for (size_t i = 0; i < count; i++)
+        snprintf(all + strlen(all), sizeof all - strlen(all), "%s%s", i ? "|" : "", words[i]);
+    return fail(error, FP_ERR_ARGUMENT, "%s cannot be '%s'; use %s", what, word, all);
+}
+
+static const char *input_path(const char *word)
+{
+    return strcmp(word, "-") == 0 ? "/dev/stdin" : word;
 }
 
 /* Reads digits that make a size, which is at most INT64_MAX, and the blanks around them. */
@@ -179,7 +172,7 @@ static fp_status set_option(request *r, option_id id, char *value, fp_error *err
 {
     switch (id) {
     case OPTION_TARGET:
-        r->target = value;
+        r->target = input_path(value);
         break;
     case OPTION_OUTPUT:
         r->output = strcmp(value, "-") == 0 ? NULL : value;
@@ -213,28 +206,31 @@ static fp_status set_option(request *r, option_id id, char *value, fp_error *err
     case OPTION_THREADS:
         return set_number(id, value, &r->threads, error);
     case OPTION_DEVICE:
-        return choose(id, value, devices, COUNT_OF(devices), &r->device, error);
+        return choose(options[id].name, value, devices, COUNT_OF(devices), &r->device, error);
     case OPTION_PROFILE:
-        r->profile_paths[r->profiles.count++] = value;
+        r->profile_paths[r->profiles.count++] = input_path(value);
         break;
     case OPTION_HARDWARE:
         r->profiles.hardware = value;
         break;
     case OPTION_MODEL:
-        r->model = value;
+        r->model = input_path(value);
         break;
     case OPTION_OBJECTIVE:
-        return choose(id, value, objectives, COUNT_OF(objectives), &r->profiles.objective, error);
+        return choose(options[id].name, value, objectives, COUNT_OF(objectives),
+                      &r->profiles.objective, error);
     case OPTION_BUDGET:
         return set_budget(r, value, error);
     case OPTION_STRATEGY:
-        return choose(id, value, strategies, COUNT_OF(strategies), &r->strategy, error);
+        return choose(options[id].name, value, strategies, COUNT_OF(strategies), &r->strategy,
+                      error);
     case OPTION_DIM:
         return add_dim(r, value, error);
     case OPTION_SHAPE:
         return add_shape(r, value, error);
     case OPTION_COUNT:
-        return choose(id, value, conventions, COUNT_OF(conventions), &r->convention, error);
+        return choose(options[id].name, value, conventions, COUNT_OF(conventions), &r->convention,
+                      error);
     case OPTION_FORMAT:
         r->format_name = value;
         break;
@@ -296,7 +292,7 @@ static fp_status read_option(request *r, char ***next, fp_error *error)
 static fp_status format_from_extension(request *r, fp_error *error)
 {
     /* Text under one of these names would be taken for something else. */
-    static const char *const misleading[] = {"htm", "svg", "onnx"};
+    static const char *const misleading[] = {"htm", "svg", "png", "pdf", "xlsx", "onnx"};
     const char *dot = r->output ? strrchr(r->output, '.') : NULL;
 
     if (!dot)
@@ -332,9 +328,10 @@ fp_status choose_format(const command *c, request *r, fp_error *error)
     if (!r->format_name)
         return (c->writes_model ? model_format_from_extension : format_from_extension)(r, error);
     if (c->writes_model)
-        return choose(OPTION_FORMAT, r->format_name, model_formats, COUNT_OF(model_formats),
-                      &r->model_format, error);
-    return choose(OPTION_FORMAT, r->format_name, formats, COUNT_OF(formats), &r->format, error);
+        return choose(options[OPTION_FORMAT].name, r->format_name, model_formats,
+                      COUNT_OF(model_formats), &r->model_format, error);
+    return choose(options[OPTION_FORMAT].name, r->format_name, formats, COUNT_OF(formats),
+                  &r->format, error);
 }
 
 static bool make_room(request *r, int count, char **arguments)
@@ -362,11 +359,8 @@ fp_status parse_arguments(int count, char **arguments, request *r, fp_error *err
     if (!make_room(r, count, arguments))
         return fail(error, FP_ERR_NOMEM, "out of memory");
     for (char **next = arguments; *next;) {
-        if (strcmp(*next, "-") == 0) {
-            r->operands.items[r->operands.count++] = "/dev/stdin";
-            next++;
-        } else if (options_ended || **next != '-') {
-            r->operands.items[r->operands.count++] = *next++;
+        if (options_ended || **next != '-' || strcmp(*next, "-") == 0) {
+            r->operands.items[r->operands.count++] = input_path(*next++);
         } else if (strcmp(*next, "--") == 0) {
             options_ended = true;
             next++;

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stdio.h>
+#include <wchar.h>
 
 #include "fuseplan.h"
 
@@ -97,9 +98,9 @@ void free_request(request *r);
 /* From --format, or else from the name of the output file. */
 fp_status choose_format(const command *c, request *r, fp_error *error);
 
-/* Fills `error` with one printable line, and returns `status`. */
-fp_status fail(fp_error *error, fp_status status, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+/* Finds `word` among `words`, in any case. An error says that `what` cannot be that word. */
+fp_status choose(const char *what, const char *word, const char *const *words, size_t count,
+                 unsigned *choice, fp_error *error);
 
 /* ---- heap.c ---------------------------------------------------------------------------------- */
 
@@ -108,8 +109,29 @@ void prepare_heap(void);
 
 /* ---- help.c ---------------------------------------------------------------------------------- */
 
+/* Such as "-o, --output". */
+typedef struct {
+    char text[32];
+} option_names;
+
+option_names names_of(const option *o);
+
 /* Of one command, or with NULL of them all. */
 void print_help(const command *c, FILE *out);
+
+/* ---- printable.c ----------------------------------------------------------------------------- */
+
+typedef struct {
+    wint_t code; /* WEOF for a byte that is not UTF-8 */
+    size_t length;
+    bool is_printable; /* it neither controls a terminal nor turns text around */
+} character;
+
+character character_at(const char *text);
+
+/* Fills `error` with one printable line, and returns `status`. */
+fp_status fail(fp_error *error, fp_status status, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
 
 /* ---- output.c -------------------------------------------------------------------------------- */
 

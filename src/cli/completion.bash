@@ -13,10 +13,12 @@ _fuseplan_values() {
 
 _fuseplan() {
     local tool=${COMP_WORDS[0]} word=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD - 1]}
-    local command=${COMP_WORDS[1]} commands help words=
+    local command=${COMP_WORDS[1]} commands help words= prefix=
     tool=${tool/#\~\//$HOME/}
-    # bash splits --option=value into three words.
-    if [[ $word == = ]]; then
+    # bash splits --option=value into three words, and zsh keeps it as one.
+    if [[ $word == --*=* ]]; then
+        before=${word%%=*} prefix=${word%%=*}= word=${word#*=}
+    elif [[ $word == = ]]; then
         word=
     elif [[ $before == = ]]; then
         before=${COMP_WORDS[COMP_CWORD - 2]}
@@ -38,7 +40,7 @@ _fuseplan() {
         words=$(sed -n "s/^Usage: fuseplan $command \([a-z]*|[a-z|]*\).*/\1/p" <<<"$help" | tr '|' ' ')
     fi
     # With no match, the shell completes the name of a file.
-    COMPREPLY=($(compgen -W "$words" -- "$word"))
+    COMPREPLY=($(compgen -P "$prefix" -W "$words" -- "$word"))
 }
 
 complete -o default -F _fuseplan fuseplan

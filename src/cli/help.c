@@ -14,15 +14,22 @@ static void print_entry(FILE *out, int written, const char *help)
     fputc('\n', out);
 }
 
+option_names names_of(const option *o)
+{
+    option_names names;
+
+    snprintf(names.text, sizeof names.text, "%s%s%s", o->short_name ? o->short_name : "",
+             o->short_name ? ", " : "", o->name);
+    return names;
+}
+
 static void print_options(FILE *out, unsigned wanted)
 {
     for (int id = 0; id < OPTION_KINDS; id++) {
         const option *o = &options[id];
 
         if (wanted >> id & 1)
-            print_entry(out,
-                        fprintf(out, "  %s%s%s %s", o->short_name ? o->short_name : "",
-                                o->short_name ? ", " : "", o->name, o->value ? o->value : ""),
+            print_entry(out, fprintf(out, "  %s %s", names_of(o).text, o->value ? o->value : ""),
                         o->help);
     }
 }

@@ -68,14 +68,18 @@ fp_status build_kernels(const fp_plan *plan, const request *r, fp_error *error)
                                  error);
 }
 
+/* As Python spells a path, where a byte that is not UTF-8 is a lone surrogate. */
 static void print_string(const char *prefix, const char *text, FILE *out)
 {
     fprintf(out, "\"%s", prefix);
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        if (*at < ' ' || *at == 0x7F)
-            fprintf(out, "\\x%02x", *at);
+    while (*text) {
+        character next = character_at(text);
+
+        if (next.is_printable)
+            fprintf(out, "%s%.*s", strchr("\"\\", *text) ? "\\" : "", (int)next.length, text);
         else
-            fprintf(out, *at == '"' || *at == '\\' ? "\\%c" : "%c", *at);
+            fprintf(out, "\\u%04x", next.code == WEOF ? 0xDC00U + (unsigned char)*text : next.code);
+        text += next.length;
     }
     fputc('"', out);
 }

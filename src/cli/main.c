@@ -12,19 +12,48 @@ static const command *find_command(const char *name)
     return NULL;
 }
 
-/* Whether a first word that names no command can be taken for a model. */
-static fp_status check_bare_model(const request *r, fp_error *error)
+static const char *nearest_command(const char *word)
 {
-    const char *word = r->operands.items[0];
+    const char *nearest = NULL;
 
-    if (access(word, F_OK) == 0 || strpbrk(word, "./"))
-        return FP_OK;
     for (const command *c = commands; c->name; c++)
-        if (fp_nearest_name(word, &c->name, 1))
-            return fail(error, FP_ERR_ARGUMENT, "unknown command '%s'; did you mean '%s'?", word,
-                        c->name);
-    return fail(error, FP_ERR_ARGUMENT,
-                "'%s' is neither a command nor a file; see `fuseplan --help`", word);
+        nearest = fp_nearest_name(word, (const char *[]){nearest ? nearest : "", c->name}, 2);
+    return nearest;
+}
+
+/* `otherwise` says what the word is not, when no command is near it. */
+static fp_status fail_command(const char *word, const char *otherwise, fp_error *error)
+{
+    const char *nearest = nearest_command(word);
+
+    if (nearest)
+        return fail(error, FP_ERR_ARGUMENT, "unknown command '%s'; did you mean '%s'?", word,
+                    nearest);
+    return fail(error, FP_ERR_ARGUMENT, "'%s' is %s; see `fuseplan --help`", word, otherwise);
+}
+
+static bool could_be_a_path(const char *word)
+{
+    return access(word, F_OK) == 0 || strpbrk(word, "./");
+}
+
+static bool is_any_of(const char *path, const char *const *others, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (others[i] && is_same_file(path, others[i]))
+            return true;
+    return false;
+}
+
+/* Only a fused model may replace the model that it was made from. */
+static bool overwrites_an_input(const command *c, const request *r)
+{
+    const char *const named[] = {r->model, r->inputs, r->target,
+                                 c->writes_model ? NULL : r->kernels};
+
+    return is_any_of(r->output, named, COUNT_OF(named)) ||
+           is_any_of(r->output, r->profiles.paths, r->profiles.count) ||
+           (!c->writes_model && is_any_of(r->output, r->operands.items, r->operands.count));
 }
 
 static fp_status check_usage(const command *c, const request *r, fp_error *error)
@@ -43,20 +72,9 @@ static fp_status check_usage(const command *c, const request *r, fp_error *error
         return fail(error, FP_ERR_ARGUMENT, "'%s' is one argument too many; use `fuseplan %s%s%s`",
                     r->operands.items[c->max_operands], c->name, *c->operands ? " " : "",
                     c->operands);
-    for (size_t i = 0; r->output && i <= r->profiles.count; i++) {
-        const char *input = i < r->profiles.count ? r->profiles.paths[i] : r->model;
-
-        if (input && is_same_file(r->output, input))
-            return fail(error, FP_ERR_ARGUMENT,
-                        "%s: the output would overwrite its input; choose another name", r->output);
-    }
-    for (size_t i = 0; r->output && !c->writes_model && i < r->operands.count; i++)
-        if (is_same_file(r->output, r->operands.items[i]))
-            return fail(error, FP_ERR_ARGUMENT,
-                        "%s: the report would overwrite its input; choose another name", r->output);
-    if (r->output && r->inputs && is_same_file(r->output, r->inputs))
+    if (r->output && overwrites_an_input(c, r))
         return fail(error, FP_ERR_ARGUMENT,
-                    "%s: the report would overwrite --inputs; choose another name", r->output);
+                    "%s: the output would overwrite its input; choose another name", r->output);
     return FP_OK;
 }
 
@@ -67,6 +85,15 @@ static fp_status print_about(const command *c, bool wants_help, fp_error *error)
     else
         printf("fuseplan %s\n", fp_version());
     return finish_stdout(FP_OK, error);
+}
+
+static fp_status run_help(const request *r, fp_error *error)
+{
+    const char *topic = r->operands.items[1];
+
+    if (topic && !find_command(topic))
+        return fail_command(topic, "no command", error);
+    return print_about(topic ? find_command(topic) : NULL, true, error);
 }
 
 typedef struct {
@@ -87,14 +114,13 @@ static fp_status run(request r, fp_error *error)
     const command *c = find_command(first);
 
     if (strcmp(first, "help") == 0)
-        return print_about(r.operands.count > 1 ? find_command(r.operands.items[1]) : NULL, true,
-                           error);
+        return run_help(&r, error);
     if (r.given & (TAKES(HELP) | TAKES(VERSION)))
         return print_about(c, r.given & TAKES(HELP), error);
     if (c)
         r.operands = (word_list){r.operands.items + 1, r.operands.count - 1};
-    else if (r.operands.count > 0 && check_bare_model(&r, error) != FP_OK)
-        return error->status;
+    else if (r.operands.count > 0 && !could_be_a_path(first))
+        return fail_command(first, "neither a command nor a file", error);
     c = c ? c : &commands[0];
     if (choose_format(c, &r, error) != FP_OK || check_usage(c, &r, error) != FP_OK)
         return error->status;

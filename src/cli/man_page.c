@@ -1,10 +1,8 @@
 /* A program of the build. It prints the man page, from the tables behind --help. */
 #include "cli.h"
 
-static void print_line(const char *text)
+static void print_roff(const char *text)
 {
-    /* A line of roff that opens with a full stop or an apostrophe would be a request. */
-    fputs("\\&", stdout);
     for (; *text; text++) {
         if (*text == '\n')
             fputs("\n.br\n\\&", stdout);
@@ -15,14 +13,20 @@ static void print_line(const char *text)
         else
             putchar(*text);
     }
+}
+
+static void print_line(const char *text)
+{
+    /* A line of roff that opens with a full stop or an apostrophe would be a request. */
+    fputs("\\&", stdout);
+    print_roff(text);
     putchar('\n');
 }
 
 static void print_term(const char *name, const char *rest)
 {
     fputs(".TP\n\\fB", stdout);
-    for (; *name; name++)
-        printf("%s%c", *name == '-' ? "\\" : "", *name);
+    print_roff(name);
     fputs("\\fR ", stdout);
     print_line(rest);
 }
@@ -31,11 +35,8 @@ static void print_option(option_id id)
 {
     const option *o = &options[id];
     const char *separator = "Taken by ";
-    char name[64];
 
-    snprintf(name, sizeof name, "%s%s%s", o->short_name ? o->short_name : "",
-             o->short_name ? ", " : "", o->name);
-    print_term(name, o->value ? o->value : "");
+    print_term(names_of(o).text, o->value ? o->value : "");
     print_line(o->help);
     for (const command *c = commands; c->name; c++)
         if (c->takes >> id & 1) {

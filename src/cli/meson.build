@@ -6,7 +6,8 @@ cli_parts = files(
   'help.c',
   'kernels.c',
   'output.c',
-  'python.c',
+  'printable.c',
   'profile.c',
+  'python.c',
 )
 cli_sources = cli_parts + files('main.c')

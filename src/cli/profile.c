@@ -54,8 +54,9 @@ static fp_status import(const request *r, fp_profile_options *settings, const fp
 
 fp_status run_profile(const request *r, const fp_sink *sink, fp_error *error)
 {
-    const char *action = r->operands.items[0];
-    unsigned of_traces = TAKES(MODEL) | TAKES(HARDWARE);
+    enum { IMPORT, MERGE, SHOW };
+    static const char *const actions[] = {[IMPORT] = "import", [MERGE] = "merge", [SHOW] = "show"};
+    unsigned action, of_traces = TAKES(MODEL) | TAKES(HARDWARE);
     fp_profile_options settings = {
         .size = sizeof settings,
         .paths = r->operands.items + 1,
@@ -65,17 +66,17 @@ fp_status run_profile(const request *r, const fp_sink *sink, fp_error *error)
         .hardware.device = r->profiles.hardware,
     };
 
-    if (strcmp(action, "show") == 0)
+    if (choose("the action of `profile`", r->operands.items[0], actions, COUNT_OF(actions), &action,
+               error) != FP_OK)
+        return error->status;
+    if (action == SHOW)
         return refuse_options(r, of_traces, error) != FP_OK
                    ? error->status
                    : fp_profile_show(&settings, r->format, NULL, sink, error);
-    if (strcmp(action, "import") != 0 && strcmp(action, "merge") != 0)
-        return fail(error, FP_ERR_ARGUMENT, "`profile` cannot '%s'; use import, merge or show",
-                    action);
     if (r->format > FP_FORMAT_JSON || (r->format_name && r->format != FP_FORMAT_JSON))
         return fail(error, FP_ERR_ARGUMENT,
                     "a profile is written as JSON only; `profile show` has the other formats");
-    if (strcmp(action, "import") == 0)
+    if (action == IMPORT)
         return import(r, &settings, sink, error);
     return refuse_options(r, of_traces | TAKES(TARGET), error) != FP_OK
                ? error->status

@@ -74,6 +74,22 @@ def test_other_files(file_of, contents, cause):
     assert cause in refusal(file_of(contents))
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "FILE",
+        "explain FILE node",
+        "fuse FILE -o out.onnx",
+        "diff EXAMPLE FILE",
+        "profile import EXAMPLE --model FILE",
+    ],
+)
+def test_every_command_knows_other_files(file_of, words):
+    paths = {"FILE": file_of(LFS_POINTER), "EXAMPLE": EXAMPLE}
+    result = run(*(paths.get(word, word) for word in words.split()), cwd=paths["FILE"].parent)
+    assert (result.returncode, "git lfs pull" in result.stderr) == (1, True)
+
+
 def test_pytorch_checkpoint(tmp_path):
     with zipfile.ZipFile(tmp_path / "model.pt", "w") as archive:
         archive.writestr("archive/data.pkl", pickle.dumps({}))

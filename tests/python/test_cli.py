@@ -31,6 +31,16 @@ def error_of(result, status):
     ("words", "message"),
     [
         ("paln MODEL", "unknown command 'paln'; did you mean 'plan'?"),
+        ("help cots", "unknown command 'cots'; did you mean 'cost'?"),
+        ("help xyzzy", "'xyzzy' is no command"),
+        ("profile improt MODEL", "did you mean 'import'?"),
+        ("targets h10", "did you mean 'h100'?"),
+        ("explain MODEL bais", "did you mean 'bias'?"),
+        ("plan MODEL --pin fc,bais", "did you mean 'bias'?"),
+        ("plan MODEL --ban softmx", "did you mean 'softmax'?"),
+        ("plan MODEL --shape xx=1x2x8", "did you mean 'x'?"),
+        ("plan MODEL --dump-after selct", "did you mean 'select'?"),
+        ("plan MODEL -o plan.pdf", "no report is written as .pdf"),
         ("plan", "an argument is missing"),
         ("plan MODEL MODEL", "one argument too many"),
         ("plan MODEL --stratgy all", "did you mean '--strategy'?"),
@@ -65,6 +75,13 @@ def test_wrong_usage_exits_with_2(model, words, message):
     arguments = [model if word == "MODEL" else word for word in words.split()]
     assert message in error_of(run(*arguments, cwd=model.parent), 2)
     assert list(model.parent.iterdir()) == [model]
+
+
+def test_no_output_replaces_a_target(model, tmp_path):
+    target = tmp_path / "mine.json"
+    output("targets", "cpu", "-o", target)
+    assert "overwrite its input" in error_of(run(model, "--target", target, "-o", target), 2)
+    assert target.read_text() == output("targets", "cpu")
 
 
 def test_bad_models_exit_with_1(tmp_path):
@@ -153,7 +170,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     result = run("cost", EXAMPLE, "-o", report, preexec_fn=limit_file_size)
     assert f"{report}: cannot write" in error_of(result, 1)
     assert (list(tmp_path.iterdir()), report.read_text()) == ([report], "old")
-    assert "cannot write" in error_of(run("cost", EXAMPLE, "-o", tmp_path / "no/a.txt"), 1)
+    assert "make its folder" in error_of(run("cost", EXAMPLE, "-o", tmp_path / "no/a.txt"), 1)
 
 
 @pytest.mark.parametrize("words", [["--help"], ["cost", EXAMPLE]])
@@ -166,7 +183,7 @@ def test_a_full_standard_output_is_noticed(words):
 
 def test_the_examples_of_the_text_ir_page_load(tmp_path):
     page = (REPOSITORY / "docs/text-ir.md").read_text()
-    examples = re.findall(r"```\nfuseplan 1\n(.*?)```", page, re.DOTALL)
+    examples = re.findall(r"```fuseplan\nfuseplan 1\n(.*?)```", page, re.DOTALL)
     assert len(examples) >= 2
     for example in examples:
         result = run("cost", save_text(tmp_path, example), "--format", "json")

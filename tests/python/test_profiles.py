@@ -293,7 +293,7 @@ def test_bad_lines_are_skipped_by_number(files, timed):
         ("show", (FORMATS / "telemetry-v1.jsonl").read_bytes, "profile import"),
         ("merge", (FORMATS / "target-v1.json").read_bytes, 'lacks "format": "fuseplan.profile"'),
         ("show", '{"format": "fuseplan.profile", "version": 2}', "needs a newer fuseplan"),
-        ("sum", "{}", "use import, merge or show"),
+        ("sum", "{}", "use import|merge|show"),
     ],
 )
 def test_a_wrong_file_is_an_error_that_loses_nothing(files, action, contents, message):

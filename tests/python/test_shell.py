@@ -27,6 +27,7 @@ echo "${COMPREPLY[@]}"
         ("plan m.onnx --out", "--output"),
         ("plan --strategy ''", "optimal greedy all none"),
         ("plan --objective = p", "p95"),
+        ("plan --objective=p", "--objective=p95"),
         ("cost --count =", "kernel onnx"),
         ("plan --target o", "onnx ort"),
         ("targets h", "h100"),
