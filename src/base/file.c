@@ -14,12 +14,15 @@ enum {
     EVICTION_STRIDE = 256 << 10,
 };
 
-static const char *advice_for(int cause)
+static const char *advice_for(const char *path, int cause)
 {
+    struct stat facts;
+
     switch (cause) {
     case ENOENT:
     case ENOTDIR:
-        return "no such file; check the path";
+        return lstat(path, &facts) == 0 ? "this link leads to no file; download the file again"
+                                        : "no such file; check the path";
     case EACCES:
     case EPERM:
         return "permission denied; make the file readable";
@@ -32,10 +35,11 @@ static const char *advice_for(int cause)
 
 static fp_status cannot_read(const char *path, int cause, fp_error *error)
 {
+    const char *advice = advice_for(path, cause);
     char reason[128];
 
-    if (advice_for(cause)) {
-        fp_error_set(error, FP_ERR_IO, "%s", advice_for(cause));
+    if (advice) {
+        fp_error_set(error, FP_ERR_IO, "%s", advice);
     } else {
         if (strerror_r(cause, reason, sizeof reason) != 0)
             reason[0] = '\0';
@@ -88,15 +92,30 @@ static bool map(int descriptor, fp_file *file)
     return true;
 }
 
-fp_status fp_file_open(fp_arena *arena, const char *path, fp_file *file, fp_error *error)
+static bool is_standard_input(const char *path)
+{
+    return strcmp(path, "/dev/stdin") == 0;
+}
+
+static int open_to_read(const char *path)
 {
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+
+    /* Standard input cannot be opened again if it is a socket, or another user's pipe. */
+    if (descriptor < 0 && is_standard_input(path))
+        return fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    return descriptor;
+}
+
+fp_status fp_file_open(fp_arena *arena, const char *path, fp_file *file, fp_error *error)
+{
+    int descriptor = open_to_read(path);
 
     *file = (fp_file){0};
     if (descriptor < 0)
         return cannot_read(path, errno, error);
 
-    fp_status status = map(descriptor, file)
+    fp_status status = !is_standard_input(path) && map(descriptor, file)
                            ? FP_OK
                            : read_to_end(arena, path, descriptor, &file->contents, error);
 

@@ -10,9 +10,9 @@ typedef struct {
     void (*release)(fp_blob contents);
 } fp_file;
 
-/* Maps a regular file, and reads anything else, such as a pipe, into `arena`. A file that is
- * missing, unreadable, empty or a directory is FP_ERR_IO, with a message that starts with `path`.
- */
+/* Maps a regular file, and reads anything else, such as a pipe, into `arena`. So only a mapped file
+ * has a folder; standard input never does. A file that is missing, unreadable, empty or a directory
+ * is FP_ERR_IO, with a message that starts with `path`. */
 fp_status fp_file_open(fp_arena *arena, const char *path, fp_file *file, fp_error *error);
 
 /* Reads all of a file into `arena`, and fails in the same way. */

@@ -272,6 +272,22 @@ void fp_outlet_commit(fp_outlet *out)
     }
 }
 
+static const char *advice_for(int cause)
+{
+    switch (cause) {
+    case ENOENT:
+        return "make its folder first";
+    case EACCES:
+    case EPERM:
+    case EROFS:
+        return "choose a place that you may write to";
+    case EISDIR:
+        return "name a file in it";
+    default:
+        return "check the path and the free space";
+    }
+}
+
 fp_status fp_outlet_close(fp_outlet *out, fp_status status, fp_error *error)
 {
     if (!out->sink && out->descriptor >= 0)
@@ -282,8 +298,8 @@ fp_status fp_outlet_close(fp_outlet *out, fp_status status, fp_error *error)
         return status;
     if (out->sink)
         return fp_fail(error, FP_ERR_IO, "cannot write: %s", strerror(out->cause));
-    fp_error_set(error, FP_ERR_IO, "cannot write: %s; check the path and the free space",
-                 strerror(out->cause));
+    fp_error_set(error, FP_ERR_IO, "cannot write: %s; %s", strerror(out->cause),
+                 advice_for(out->cause));
     fp_error_prefix(error, "%s", out->path);
     return FP_ERR_IO;
 }
