@@ -250,7 +250,7 @@ fp_workload fp_node_workload(fp_pricer *pricer, const fp_graph *graph, const fp_
     return fp_view_workload(pricer, &view);
 }
 
-/* ---- Costs and prices ------------------------------------------------------------------------ */
+/* ---- Costs ----------------------------------------------------------------------------------- */
 
 fp_cost fp_launch_cost(const fp_pricer *pricer, const fp_kernel *kernel, const fp_formula *formula,
                        fp_workload work)
@@ -273,13 +273,13 @@ fp_cost fp_launch_cost(const fp_pricer *pricer, const fp_kernel *kernel, const f
     return cost;
 }
 
-static fp_cost cost_from(fp_pricer *pricer, const fp_graph *graph, const fp_node *node,
-                         const fp_formula *formula)
+fp_cost fp_cost_of(fp_pricer *pricer, const fp_graph *graph, const fp_node *node)
 {
     if (costs_its_bodies(pricer, graph, node))
         return fp_cost_of_bodies(pricer, graph, node);
 
-    fp_cost cost = fp_launch_cost(pricer, NULL, formula, fp_node_workload(pricer, graph, node));
+    fp_formula formula = fp_node_formula(pricer, graph, node);
+    fp_cost cost = fp_launch_cost(pricer, NULL, &formula, fp_node_workload(pricer, graph, node));
 
     if (cost.status == FP_COUNTED && counts_kernels(pricer) &&
         fp_target_is_free(pricer->options.target, node->op)) {
@@ -288,16 +288,6 @@ static fp_cost cost_from(fp_pricer *pricer, const fp_graph *graph, const fp_node
         cost.timed = true;
     }
     return cost;
-}
-
-fp_cost fp_cost_of(fp_pricer *pricer, const fp_graph *graph, const fp_node *node)
-{
-    if (costs_its_bodies(pricer, graph, node))
-        return fp_cost_of_bodies(pricer, graph, node);
-
-    fp_formula formula = fp_node_formula(pricer, graph, node);
-
-    return cost_from(pricer, graph, node, &formula);
 }
 
 static fp_status fail_overflow(const fp_graph *graph, uint32_t node, const char *what,
@@ -320,32 +310,20 @@ static fp_status check_counts(const fp_graph *graph, uint32_t node, const fp_cos
     return FP_OK;
 }
 
+static bool has_numbers(const fp_exprs *x, const fp_cost *cost)
+{
+    uint64_t number;
+
+    return fp_as_count(x, cost->flops, &number) && fp_as_count(x, cost->bytes_moved, &number) &&
+           fp_as_count(x, cost->overhead_ns, &number);
+}
+
 fp_status fp_node_cost(fp_pricer *pricer, const fp_graph *graph, uint32_t node, fp_cost *cost,
                        fp_error *error)
 {
     *cost = fp_cost_of(pricer, graph, &graph->nodes.items[node]);
     FP_TRY(fp_arena_status(&pricer->model->arena));
+    if (!cost->timed && has_numbers(pricer->model->exprs, cost))
+        cost->reason = "its time does not fit 64 bits of picoseconds";
     return check_counts(graph, node, cost, error);
-}
-
-fp_status fp_node_price(fp_pricer *pricer, const fp_graph *graph, uint32_t node,
-                        const fp_formula *formula, fp_price *price, bool *counted, fp_error *error)
-{
-    const fp_exprs *x = pricer->model->exprs;
-    fp_cost cost = cost_from(pricer, graph, &graph->nodes.items[node], formula);
-    fp_price numbers = {.time_ps = cost.time_ps};
-
-    *price = (fp_price){0};
-    *counted = false;
-    FP_TRY(fp_arena_status(&pricer->model->arena));
-    FP_TRY(check_counts(graph, node, &cost, error));
-    if (!fp_as_count(x, cost.flops, &numbers.flops) ||
-        !fp_as_count(x, cost.bytes_moved, &numbers.bytes_moved) ||
-        !fp_as_count(x, cost.overhead_ns, &numbers.overhead_ns))
-        return FP_OK;
-    if (!cost.timed)
-        return fail_overflow(graph, node, "time in picoseconds", error);
-    *price = numbers;
-    *counted = true;
-    return FP_OK;
 }

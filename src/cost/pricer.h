@@ -25,8 +25,8 @@ fp_model *fp_pricer_model(const fp_pricer *pricer);
 const fp_type *fp_pricer_type(fp_pricer *pricer, const fp_type *type);
 
 /* A node of `graph`, the model's or one of its bodies. Views, arithmetic on sizes and nodes that
- * read only constants are free; a node with bodies does and moves what they do, and only its price
- * or its cost has their overheads. */
+ * read only constants are free; a node with bodies does and moves what they do, and only its cost
+ * has their overheads. */
 fp_formula fp_node_formula(fp_pricer *pricer, const fp_graph *graph, const fp_node *node);
 
 /* Whether it computes nothing at run time, or only from sizes. */
@@ -49,12 +49,8 @@ fp_expr fp_bytes_read(fp_pricer *pricer, const fp_graph *graph, const fp_node *n
 fp_expr fp_bytes_read_in_group(fp_pricer *pricer, const fp_graph *graph, const fp_node *node,
                                uint32_t slot);
 
-/* The numbers of an unfused node's formula, and its time. FP_ERR_OVERFLOW names the node. `counted`
- * is false, and `price` zero, when the formula is not counted or still has a symbol in it. */
-fp_status fp_node_price(fp_pricer *pricer, const fp_graph *graph, uint32_t node,
-                        const fp_formula *formula, fp_price *price, bool *counted, fp_error *error);
-
-/* A node's formula, and its time where that is a number. FP_ERR_OVERFLOW names the node. */
+/* A node's formula, and its time where that is a number. FP_ERR_OVERFLOW names the node. A time
+ * that is too large is no error, but gives the cost a `reason`. */
 fp_status fp_node_cost(fp_pricer *pricer, const fp_graph *graph, uint32_t node, fp_cost *cost,
                        fp_error *error);
 

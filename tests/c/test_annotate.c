@@ -154,14 +154,10 @@ static void a_count_can_outlast_its_time(void **state)
 {
     (void)state;
     fp_annotation a = annotated("matmul(f32[1048576, 1048576], f32[1048576, 1048576])");
-    fp_formula formula = fp_node_formula(a.pricer, model->graph, model->graph->nodes.items);
-    fp_price price;
-    bool counted;
 
     assert_count(model, "FLOPs", a.total.cost.flops, 1ULL << 61);
     assert_false(a.total.cost.timed);
-    assert_int_equal(fp_node_price(a.pricer, model->graph, 0, &formula, &price, &counted, NULL),
-                     FP_ERR_OVERFLOW);
+    assert_contains(a.nodes[0].reason, "picoseconds");
 }
 
 static void branches_and_loops(void **state)
@@ -174,14 +170,8 @@ static void branches_and_loops(void **state)
                 (fp_price){960, 768, 150, 226800});
 
     fp_annotation a = annotated("loop(5, _, f32[32]) " LOOP_BODY);
-    fp_formula formula = fp_node_formula(a.pricer, model->graph, model->graph->nodes.items);
-    fp_price price;
-    bool counted;
 
     assert_cost(a.total.cost, (fp_price){1760, 2560, 500, 756000});
-    assert_ok(fp_node_price(a.pricer, model->graph, 0, &formula, &price, &counted, NULL));
-    assert_true(counted);
-    assert_cost(a.total.cost, price);
 
     a = annotated("call(f32[32]) { input v; w = opaque(v); output w }");
     assert_int_equal(a.total.uncounted, 1);

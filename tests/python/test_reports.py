@@ -53,6 +53,11 @@ def test_counts_past_2_to_the_63_are_exact(tmp_path):
     assert cost_json(model, "--count=onnx", f"--dim=n={size}")["total"]["flops"] == 3 * size
 
 
+def test_a_time_past_64_bits_is_named_as_the_cause(tmp_path):
+    model = save_text(tmp_path, f"input x: u8[{10**18}]; y = neg(x); output y")
+    assert "uncounted: its time does not fit 64 bits" in output("explain", model, "y")
+
+
 def test_a_node_counts_each_operand_and_a_group_each_tensor(tmp_path):
     model = save_text(tmp_path, "input x: f32[8]; s = mul(x, x); y = tanh(s); output y")
     assert cost_json(model)["nodes"][0]["bytes"] == 3 * 32
