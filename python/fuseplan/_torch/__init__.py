@@ -2,6 +2,6 @@
 
     layout ─▶ simplify ─▶ convolutions ─▶ expand ─▶ lower ─▶ planning ─▶ schedule ─▶ program
 
-`backend` runs these on each graph of AOTAutograd. Those before `lower` only restate the graph; the
-library alone decides what is fused.
+`backend` runs these on each graph of AOTAutograd; in training, `partition` follows `layout`. Those
+before `lower` only restate the graph; the library alone decides what is fused.
 """

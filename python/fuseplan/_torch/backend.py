@@ -7,7 +7,6 @@ from typing import Any
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.utils import make_boxed_func
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._inductor import config
 
 from fuseplan._calls import write_file
@@ -16,11 +15,11 @@ from fuseplan._torch.layout import put_channels_last
 from fuseplan._torch.lower import device_of
 from fuseplan._torch.nodes import mutates
 from fuseplan._torch.options import Options
+from fuseplan._torch.partition import partition
 from fuseplan._torch.planning import make_plan, runnable
 from fuseplan._torch.prepare import copy_of, prepare
 from fuseplan._torch.program import Program, write_program
 from fuseplan._torch.schedule import Schedule
-from fuseplan._torch.simplify import remove_dead
 from fuseplan._torch.sizes import Symbols
 
 _warned: set[str] = set()
@@ -79,14 +78,6 @@ def compile_graph(module: fx.GraphModule, _: object, *, options: Options, stage:
         return as_traced
 
 
-def _partition(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
-    """Choose layouts before the two passes part, so that what is saved keeps them."""
-    if not any(map(mutates, joint.graph.nodes)):
-        put_channels_last(joint.graph, Symbols(joint.graph))
-        remove_dead(joint.graph)
-    return min_cut_rematerialization_partition(joint, *args, **kwargs)
-
-
 def backend(
     module: fx.GraphModule,
     example_inputs: Sequence[Any],
@@ -102,7 +93,7 @@ def backend(
         inference_compiler=functools.partial(compile_graph, options=own, stage="inference"),
         fw_compiler=functools.partial(compile_graph, options=own, stage="forward"),
         bw_compiler=functools.partial(compile_graph, options=own.for_backward(), stage="backward"),
-        partition_fn=_partition,
+        partition_fn=partition,
     )
     # Else tracing drops a random op whose result is unused, which changes every later one.
     with config.patch(fallback_random=True):

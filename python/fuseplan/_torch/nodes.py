@@ -96,6 +96,12 @@ def mutates(node: fx.Node) -> bool:
     return isinstance(node.target, OpOverload) and node.target._schema.is_mutable
 
 
+def is_random(node: fx.Node) -> bool:
+    """Say whether the node draws random numbers. Attention does so only for its dropout."""
+    is_seeded = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+    return is_seeded and bool(getattr(arguments(node), "dropout_p", True))
+
+
 def has_effect(node: fx.Node) -> bool:
     """Say whether the node may do more than give a value, so that it runs once and in its turn."""
     target = node.target
@@ -103,9 +109,9 @@ def has_effect(node: fx.Node) -> bool:
         return False
     if not isinstance(target, OpOverload):
         return not isinstance(fake(node), torch.SymInt | torch.SymFloat | torch.SymBool)
-    if torch.Tag.nondeterministic_seeded in target.tags:
-        return bool(getattr(arguments(node), "dropout_p", True))
-    return target.namespace not in {"aten", "prims"} or not target._schema.returns
+    return (
+        is_random(node) or target.namespace not in {"aten", "prims"} or not target._schema.returns
+    )
 
 
 def _back_to_storage(node: fx.Node) -> Iterator[fx.Node]:

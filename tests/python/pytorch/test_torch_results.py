@@ -51,14 +51,27 @@ def test_mutation_and_reads_of_storage(compiler):
     assert "sigmoid" in compiler.fused_nodes()
 
 
-def test_random_ops_keep_their_turns(compiler):
+class NoisyGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(_context, x):
+        return x * 2
+
+    @staticmethod
+    def backward(_context, gradient):
+        return gradient + torch.rand(gradient.shape)
+
+
+@pytest.mark.parametrize("trains", [False, True])
+def test_random_ops_keep_their_turns(trains, compiler):
     def function(x):
-        first = (x * 2).tanh()
+        first = NoisyGradient.apply(x).tanh()
         dropped = functional.dropout(first, 0.5)
         torch.rand(3)
-        return first * torch.rand_like(x) + 1, dropped * 2 + torch.rand_like(x)
+        functional.dropout(first, 0.5)
+        equal_draws = torch.randn_like(x) * x + torch.randn_like(x)
+        return first * torch.rand_like(x) + 1, dropped * 2 + torch.rand(x.shape), equal_draws
 
-    assert_same_as_eager(compiler(function), function, torch.randn(8, 16))
+    assert_same_as_eager(compiler(function), function, torch.randn(8, 16, requires_grad=trains))
     assert compiler.fusions()
 
 

@@ -54,5 +54,6 @@ def assert_same_as_eager(compiled, function, *inputs):
             slopes = [torch.randn(y.shape).to(y.dtype) for y in results]
             gradients = torch.autograd.grad(results, leaves, slopes, materialize_grads=True)
             record.append([gradient.contiguous() for gradient in gradients])
+            record.append(torch.rand(1))
         seen.append(record)
     assert_matches(*seen)
