@@ -123,7 +123,8 @@ static fp_status open_workshop(fp_arena *arena, workshop *shop, fp_error *error)
 
     FP_TRY_ALLOC(folder);
     if (!mkdtemp(folder))
-        return fp_fail(error, FP_ERR_IO, "cannot make the folder %s to compile in: %s", folder,
+        return fp_fail(error, FP_ERR_IO,
+                       "cannot make the folder %s to compile in: %s; check TMPDIR", folder,
                        strerror(errno));
     *shop = (workshop){folder, fp_arena_format(arena, "%s/kernels.c", folder),
                        fp_arena_format(arena, "%s/kernels.so", folder),

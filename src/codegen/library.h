@@ -36,8 +36,7 @@ fp_status fp_library_add_operator(fp_library *library, const fp_loop_kernel *ker
  * that they do, so a model never runs another's kernels, and one session can load several. */
 const char *fp_library_domain(const fp_library *library);
 
-/* Adds a plain function of that name. `symbols` are the sizes that it takes, in the kernel's arena.
- */
+/* Adds a plain function. `symbols` are the sizes that it takes, in the kernel's arena. */
 fp_status fp_library_add_function(fp_library *library, const fp_loop_kernel *kernel,
                                   const char *name, fp_id_vec *symbols);
 

@@ -173,7 +173,7 @@ typedef struct {
 
     const char *obstacle;  /* why the group has no kernel; then nothing below is complete */
     uint32_t culprit;      /* the node at fault, or FP_NONE */
-    bool is_slow;          /* part of it works lane by lane */
+    bool is_slow;          /* part of it works lane by lane, or its matmul is too narrow or deep */
     fp_expr rows_per_copy; /* of a lone product: how many share a right operand. Else unknown. */
 
     FP_VEC(fp_buffer) buffers;

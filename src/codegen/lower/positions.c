@@ -119,8 +119,7 @@ bool fp_unreshape(fp_lowering *l, const fp_array *reshape, const fp_index_tuple 
     return true;
 }
 
-/* The first step of that loop at which the position reaches the boundary, whatever the others do.
- */
+/* The first step of that loop at which the position reaches the boundary, for any other steps. */
 static fp_expr crossing_of(fp_lowering *l, const fp_affine *position, uint32_t which,
                            fp_expr boundary)
 {

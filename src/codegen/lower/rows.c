@@ -99,8 +99,7 @@ static bool fill(fp_lowering *l, const fp_array *operand, const fp_index_tuple *
     return true;
 }
 
-/* The innermost loop through the product's rows, which must step through nothing else; or FP_NONE.
- */
+/* The innermost loop through the product's rows, if it steps through nothing else; or FP_NONE. */
 static uint32_t row_variable_of(const fp_lowering *l, const fp_index_tuple *index, int row_axis)
 {
     const fp_affine *row = index->at[row_axis];

@@ -60,8 +60,7 @@ INLINE real exp_fraction(real x, bits *power)
                       0.00829028338F);
 }
 
-/* exp of a number that is at most 0. Within 3 units, but 0 below -87, where it would be subnormal.
- */
+/* exp of a number that is at most 0. Within 3 units, but 0 below -87 to spare subnormals. */
 INLINE real decay(real x)
 {
     bits power;

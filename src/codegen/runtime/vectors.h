@@ -61,8 +61,7 @@ INLINE truth first_lanes(int n)
     return (truth){EACH_LANE(TIMES, 1)} < n;
 }
 
-/* Integers are twice as wide as a register, so these are macros, which have no calling convention.
- */
+/* Integers fill two registers, so these are macros, which have no calling convention. */
 #define counting(first, step) ((whole){EACH_LANE(TIMES, (int64_t)(step))} + (int64_t)(first))
 #define truths(wide) CONVERT(wide, truth)
 #define choose_whole(test, a, b) ((CONVERT(test, whole) & (a)) | (~CONVERT(test, whole) & (b)))
@@ -130,8 +129,7 @@ INLINE real square_root(real a)
 #endif
 }
 
-/* ---- Loads and stores: `n` elements, `step` apart. Other lanes load as anything. --------------
- */
+/* ---- Loads and stores: `n` elements, `step` apart. Other lanes load as anything. ----------- */
 
 #define BY_LANE(name, element, vector, widen, narrow)                                              \
     SELDOM void gather_##name(vector *to, const element *from, int64_t step, int n)                \

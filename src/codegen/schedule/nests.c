@@ -6,11 +6,6 @@
 /* Threads share a long elementwise loop in runs of this many. */
 enum { RUN_LENGTH = 4096 };
 
-static void add(fp_scheduler *s, fp_statement statement)
-{
-    fp_add_statement(s, &s->nest.body, statement);
-}
-
 void fp_block_on(fp_scheduler *s, uint32_t variable, uint32_t block)
 {
     fp_loops *outer = &s->nest.outer;
@@ -28,11 +23,11 @@ void fp_block_on(fp_scheduler *s, uint32_t variable, uint32_t block)
 
 fp_expr fp_schedule_block_rows(fp_scheduler *s, fp_stores stores, const fp_loops *row)
 {
-    add(s, (fp_statement){FP_OPEN_ROWS});
+    fp_add_to_nest(s, (fp_statement){FP_OPEN_ROWS});
 
     fp_expr work = fp_schedule_phase(s, stores, row);
 
-    add(s, (fp_statement){FP_CLOSE});
+    fp_add_to_nest(s, (fp_statement){FP_CLOSE});
     return fp_scale(s->x, s->nest.block, work);
 }
 

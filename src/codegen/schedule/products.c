@@ -4,11 +4,6 @@
 
 static const fp_affine origin = {FP_NOUGHT};
 
-static void add(fp_scheduler *s, fp_statement statement)
-{
-    fp_add_statement(s, &s->nest.body, statement);
-}
-
 void fp_find_products(fp_scheduler *s, fp_stores stores, fp_id_vec *products)
 {
     fp_loop_kernel *k = s->kernel;
@@ -121,9 +116,10 @@ static void transpose_right(fp_scheduler *s, const fp_block_product *product)
         if (!k->obstacle)
             fp_schedule_phase(s, stores, NULL);
     }
-    add(s, (fp_statement){FP_TRANSPOSE, .access = {&origin, product->right}, .source = source,
-                          .matrix = {product->width, product->depth, pitch,
-                                     fp_pitch_of(s->x, product->width)}});
+    fp_add_to_nest(s, (fp_statement){FP_TRANSPOSE, .access = {&origin, product->right},
+                                     .source = source,
+                                     .matrix = {product->width, product->depth, pitch,
+                                                fp_pitch_of(s->x, product->width)}});
 }
 
 /* Weights come from main memory, so the next ones are fetched while these are multiplied. */
@@ -143,8 +139,9 @@ static void look_ahead(fp_scheduler *s, uint32_t id)
 
         if (!is_plain(k, load) || fp_step_of(load.at, run.variable) != FP_ONE || pitch == FP_NOUGHT)
             continue;
-        add(s, (fp_statement){FP_LOOK_AHEAD, id, s->nest.outer.items[choosers - 1], .source = load,
-                              .matrix = {across.extent, run.extent, pitch}});
+        fp_add_to_nest(s, (fp_statement){FP_LOOK_AHEAD, id, s->nest.outer.items[choosers - 1],
+                                         .source = load,
+                                         .matrix = {across.extent, run.extent, pitch}});
         return;
     }
 }
@@ -159,16 +156,16 @@ static void schedule_right(fp_scheduler *s, uint32_t id)
     if (inner_products.count > 0)
         fp_obstruct(s->kernel, "a matmul in it is the right operand of another");
     turned.access.at = turned.turned;
-    add(s, (fp_statement){FP_OPEN_ONCE});
+    fp_add_to_nest(s, (fp_statement){FP_OPEN_ONCE});
     if (merit_of(s, turned) > merit_of(s, product.right_stores.items[0]))
         transpose_right(s, &product);
     else
         fp_schedule_phase(s, product.right_stores, NULL);
-    add(s, (fp_statement){FP_CLEAR_MARGIN, .access = {&origin, product.right},
-                          .matrix = {product.depth, product.width,
-                                     .pitch = fp_pitch_of(s->x, product.width)}});
+    fp_add_to_nest(s, (fp_statement){FP_CLEAR_MARGIN, .access = {&origin, product.right},
+                                     .matrix = {product.depth, product.width,
+                                                .pitch = fp_pitch_of(s->x, product.width)}});
     look_ahead(s, id);
-    add(s, (fp_statement){FP_CLOSE});
+    fp_add_to_nest(s, (fp_statement){FP_CLOSE});
 }
 
 /* Rows that lie in memory as they are needed are multiplied from there. Returns its work. */
@@ -186,10 +183,11 @@ static fp_expr schedule_multiply(fp_scheduler *s, uint32_t id)
         left = (fp_access){&origin, product.left};
         work = fp_add(s->x, work, fp_schedule_block_rows(s, product.left_stores, NULL));
     }
-    add(s, (fp_statement){
-               FP_MULTIPLY, id, .access = {&origin, product.result}, .source = left,
-               .matrix = {FP_UNKNOWN, product.width, pitch, fp_pitch_of(s->x, product.width)},
-               product.right, product.depth});
+    fp_add_to_nest(s, (fp_statement){FP_MULTIPLY, id, .access = {&origin, product.result},
+                                     .source = left,
+                                     .matrix = {FP_UNKNOWN, product.width, pitch,
+                                                fp_pitch_of(s->x, product.width)},
+                                     product.right, product.depth});
     return work;
 }
 
@@ -231,18 +229,19 @@ static fp_expr schedule_turned(fp_scheduler *s, uint32_t id)
     fp_block_on(s, s->nest.outer.items[0].variable, TURNED_ROWS);
     s->nest.after_block = s->nest.steady_loops = 1;
     k->buffers.items[product.result].elements = fp_scale(s->x, TURNED_ROWS, result_pitch);
-    add(s, (fp_statement){FP_OPEN_ONCE});
-    add(s, (fp_statement){FP_TRANSPOSE, .access = columns, .source = rows,
-                          .matrix = {FP_UNKNOWN, product.depth,
-                                     fp_step_of(rows.at, product.row_variable), pitch}});
-    add(s, (fp_statement){FP_CLEAR_MARGIN, .access = columns,
-                          .matrix = {product.depth, FP_UNKNOWN, .pitch = pitch}});
-    add(s, (fp_statement){FP_CLOSE});
-    add(s, (fp_statement){FP_MULTIPLY, id, .access = turned, .source = weights,
-                          .matrix = {product.width, FP_UNKNOWN, weight_pitch, pitch},
-                          columns.buffer, product.depth});
-    add(s, (fp_statement){FP_TRANSPOSE, .access = {&origin, product.result}, .source = turned,
-                          .matrix = {product.width, FP_UNKNOWN, pitch, result_pitch}});
+    fp_add_to_nest(s, (fp_statement){FP_OPEN_ONCE});
+    fp_add_to_nest(s, (fp_statement){FP_TRANSPOSE, .access = columns, .source = rows,
+                                     .matrix = {FP_UNKNOWN, product.depth,
+                                                fp_step_of(rows.at, product.row_variable), pitch}});
+    fp_add_to_nest(s, (fp_statement){FP_CLEAR_MARGIN, .access = columns,
+                                     .matrix = {product.depth, FP_UNKNOWN, .pitch = pitch}});
+    fp_add_to_nest(s, (fp_statement){FP_CLOSE});
+    fp_add_to_nest(s, (fp_statement){FP_MULTIPLY, id, .access = turned, .source = weights,
+                                     .matrix = {product.width, FP_UNKNOWN, weight_pitch, pitch},
+                                     columns.buffer, product.depth});
+    fp_add_to_nest(s, (fp_statement){FP_TRANSPOSE, .access = {&origin, product.result},
+                                     .source = turned,
+                                     .matrix = {product.width, FP_UNKNOWN, pitch, result_pitch}});
     return fp_scale(s->x, TURNED_ROWS, fp_mul(s->x, product.depth, product.width));
 }
 

@@ -50,9 +50,11 @@ typedef FP_VEC(fp_target_of_sweep) fp_sweep_targets;
 /* The values that one reads: its operands, and the picks in its position. Returns their number. */
 uint32_t fp_inputs_of(const fp_loop_kernel *kernel, uint32_t value,
                       uint32_t inputs[3 + FP_MAX_LOOPS]);
+/* The value that is stored, or fed to the fold. */
+uint32_t fp_operand_of(const fp_scheduler *s, fp_target_of_sweep target);
+bool fp_targets_of(fp_scheduler *s, fp_stores stores, fp_sweep_targets *targets);
 
-/* Lists the values that the targets need, and their accesses. It looks into folds only if `deep`.
- */
+/* Lists the values that the targets need, and their accesses; within folds only if `deep`. */
 void fp_search(fp_scheduler *s, const fp_sweep_targets *targets, bool deep);
 /* A deep search. False after an obstacle. */
 bool fp_search_stores(fp_scheduler *s, fp_stores stores);
@@ -74,10 +76,10 @@ enum { FP_TILE_ROWS = 16 };
 
 void fp_add_statement(fp_scheduler *s, fp_statements *to, fp_statement statement);
 void fp_add_statements(fp_scheduler *s, fp_statements *to, fp_statements more);
+void fp_add_to_nest(fp_scheduler *s, fp_statement statement);
 /* Appends the sweeps that write these stores. Each runs along its own inner loops, or along `row`.
  * Returns their work. */
 fp_expr fp_schedule_phase(fp_scheduler *s, fp_stores stores, const fp_loops *row);
-bool fp_targets_of(fp_scheduler *s, fp_stores stores, fp_sweep_targets *targets);
 
 /* ---- nests.c --------------------------------------------------------------------------------- */
 

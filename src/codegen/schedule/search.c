@@ -18,6 +18,22 @@ uint32_t fp_inputs_of(const fp_loop_kernel *kernel, uint32_t value,
     return count;
 }
 
+uint32_t fp_operand_of(const fp_scheduler *s, fp_target_of_sweep target)
+{
+    return target.store ? target.value : s->kernel->values.items[target.value].operands[0];
+}
+
+bool fp_targets_of(fp_scheduler *s, fp_stores stores, fp_sweep_targets *targets)
+{
+    for (uint32_t i = 0; i < stores.count; i++) {
+        fp_target_of_sweep target = {&stores.items[i], stores.items[i].value};
+
+        if (!fp_has_room(s->kernel, FP_PUSH(s->kernel->arena, targets, target)))
+            return false;
+    }
+    return true;
+}
+
 /* Values are listed after those that they read. */
 static void visit(fp_scheduler *s, uint32_t id, uint32_t search, bool deep)
 {
@@ -51,12 +67,8 @@ void fp_search(fp_scheduler *s, const fp_sweep_targets *targets, bool deep)
         if (targets->items[i].store)
             fp_has_room(k, FP_PUSH(k->arena, &s->accesses, targets->items[i].store->access));
     s->store_count = s->accesses.count;
-    for (uint32_t i = 0; i < targets->count; i++) {
-        fp_target_of_sweep target = targets->items[i];
-
-        visit(s, target.store ? target.value : k->values.items[target.value].operands[0], search,
-              deep);
-    }
+    for (uint32_t i = 0; i < targets->count; i++)
+        visit(s, fp_operand_of(s, targets->items[i]), search, deep);
 }
 
 bool fp_search_stores(fp_scheduler *s, fp_stores stores)

@@ -28,9 +28,9 @@ void fp_add_statements(fp_scheduler *s, fp_statements *to, fp_statements more)
         fp_add_statement(s, to, more.items[i]);
 }
 
-static void add(const sweep *w, fp_statement statement)
+void fp_add_to_nest(fp_scheduler *s, fp_statement statement)
 {
-    fp_add_statement(w->s, &w->s->nest.body, statement);
+    fp_add_statement(s, &s->nest.body, statement);
 }
 
 static const fp_vector *value_at(const sweep *w, uint32_t id)
@@ -138,7 +138,7 @@ static bool reload(sweep *w, uint32_t id)
         made->access = add_scratch_rows(w, 1);
     if (!made->access.at)
         return false;
-    add(w, (fp_statement){FP_LOAD, id, .access = made->access});
+    fp_add_to_nest(w->s, (fp_statement){FP_LOAD, id, .access = made->access});
     w->cost++;
     return true;
 }
@@ -160,9 +160,9 @@ static void define(sweep *w, uint32_t id)
             (value->uses & fp_only_variable(w->vector.variable)))
             fp_obstruct(s->kernel, "it gathers single elements");
         if (value->form == FP_VALUE_LOAD)
-            add(w, (fp_statement){FP_LOAD, id, .access = source_of_load(w, id)});
+            fp_add_to_nest(w->s, (fp_statement){FP_LOAD, id, .access = source_of_load(w, id)});
         else
-            add(w, (fp_statement){FP_DEFINE, id});
+            fp_add_to_nest(w->s, (fp_statement){FP_DEFINE, id});
         w->cost += value->form == FP_VALUE_MAP ? fp_primitives[value->how].cost : 0;
         state->phase = s->phase;
         state->statement = s->nest.body.count - 1;
@@ -176,17 +176,12 @@ static const fp_loops *row_of(const fp_scheduler *s, fp_target_of_sweep target)
     return target.store ? &target.store->inner : s->kernel->values.items[target.value].row;
 }
 
-static uint32_t operand_of(const fp_scheduler *s, fp_target_of_sweep target)
-{
-    return target.store ? target.value : s->kernel->values.items[target.value].operands[0];
-}
-
 static void mark_folds(const sweep *w, const fp_sweep_targets *targets, fp_statement_kind kind)
 {
     for (uint32_t i = 0; i < targets->count; i++) {
         if (targets->items[i].store)
             continue;
-        add(w, (fp_statement){kind, targets->items[i].value});
+        fp_add_to_nest(w->s, (fp_statement){kind, targets->items[i].value});
         w->s->states[targets->items[i].value].scope = w->s->phase;
     }
 }
@@ -201,25 +196,25 @@ static void write_sweep(sweep *w, const fp_sweep_targets *targets)
     w->cost = 0;
     mark_folds(w, targets, FP_START_FOLD);
     for (uint32_t i = 0; i < w->row->count; i++)
-        add(w, (fp_statement){i + 1 < w->row->count ? FP_OPEN_LOOP : FP_OPEN_VECTORS,
-                              .loop = w->row->items[i]});
+        fp_add_to_nest(w->s, (fp_statement){i + 1 < w->row->count ? FP_OPEN_LOOP : FP_OPEN_VECTORS,
+                                            .loop = w->row->items[i]});
 
     uint32_t inside = s->nest.body.count;
 
     for (uint32_t i = 0; i < targets->count; i++) {
         fp_target_of_sweep target = targets->items[i];
 
-        define(w, operand_of(s, target));
+        define(w, fp_operand_of(s, target));
         if (target.store)
-            add(w, (fp_statement){FP_STORE, target.value,
-                                  .access = reroute(w, target.store->access, true)});
+            fp_add_to_nest(w->s, (fp_statement){FP_STORE, target.value,
+                                                .access = reroute(w, target.store->access, true)});
         else
-            add(w, (fp_statement){FP_FEED_FOLD, target.value});
+            fp_add_to_nest(w->s, (fp_statement){FP_FEED_FOLD, target.value});
     }
     if (w->row->count > 0 && !s->kernel->obstacle)
         s->nest.body.items[inside - 1].cost = (uint32_t)w->cost + 1;
     for (uint32_t i = 0; i < w->row->count; i++)
-        add(w, (fp_statement){FP_CLOSE});
+        fp_add_to_nest(w->s, (fp_statement){FP_CLOSE});
     mark_folds(w, targets, FP_FINISH_FOLD);
 }
 
@@ -250,20 +245,9 @@ static fp_expr schedule_sweep(fp_scheduler *s, const fp_sweep_targets *targets,
     return fp_scale(s->x, w.cost + 1, steps);
 }
 
-bool fp_targets_of(fp_scheduler *s, fp_stores stores, fp_sweep_targets *targets)
-{
-    for (uint32_t i = 0; i < stores.count; i++) {
-        fp_target_of_sweep target = {&stores.items[i], stores.items[i].value};
-
-        if (!fp_has_room(s->kernel, FP_PUSH(s->kernel->arena, targets, target)))
-            return false;
-    }
-    return true;
-}
-
 static uint32_t level_of(const fp_scheduler *s, fp_target_of_sweep target)
 {
-    return s->kernel->values.items[operand_of(s, target)].level;
+    return s->kernel->values.items[fp_operand_of(s, target)].level;
 }
 
 /* Moves the targets of the next sweep, one of the lowest level, from `waiting` to `ready`. */
@@ -306,7 +290,7 @@ fp_expr fp_schedule_phase(fp_scheduler *s, fp_stores stores, const fp_loops *row
     }
     while (waiting.count > 0 && !k->obstacle) {
         take_ready(s, &waiting, &ready);
-        if (!k->obstacle)
+        if (ready.count > 0 && !k->obstacle)
             work = fp_add(s->x, work, schedule_sweep(s, &ready, row));
     }
     /* A right operand is written outside the loop over rows, and has no next one. */

@@ -41,8 +41,7 @@ static const fp_array *scale_of(fp_arrays *b, double given, fp_expr width)
 {
     if (given != 0)
         return fp_real(b, given);
-    return FP_MAP2(b, DIV, fp_real(b, 1),
-                   FP_MAP1(b, SQRT, FP_MAP1(b, TO_REAL, fp_whole(b, width))));
+    return fp_inverse(b, FP_MAP1(b, SQRT, FP_MAP1(b, TO_REAL, fp_whole(b, width))));
 }
 
 static const fp_array *masked(fp_speller *s, const fp_array *scores, bool is_causal)

@@ -49,20 +49,15 @@ static const fp_array *across_operands(fp_speller *s, fp_primitive on_reals, fp_
     return result;
 }
 
-static const fp_array *inverse(fp_arrays *b, const fp_array *x)
-{
-    return FP_MAP2(b, DIV, fp_real(b, 1), x);
-}
-
 static const fp_array *power(fp_arrays *b, const fp_array *x, double exponent)
 {
     const fp_array *result = x;
 
     if (exponent == -1)
-        return inverse(b, x);
+        return fp_inverse(b, x);
     if (exponent == 0.5) /* Unlike a root, a power makes +0 of -0 and Inf of -Inf. */
         return FP_CHOOSE(b, FP_MAP2(b, EQ, x, fp_real(b, -INFINITY)), fp_real(b, INFINITY),
-                         FP_MAP2(b, ADD, FP_MAP1(b, SQRT, x), fp_real(b, 0)));
+                         fp_shifted(b, FP_MAP1(b, SQRT, x), 0));
     if (!(exponent >= 1 && exponent <= MAX_EXPONENT) || exponent != floor(exponent))
         return FP_MAP2(b, POW, x, fp_real(b, exponent));
     if (x->lanes != FP_LANES_REAL) /* The runtime takes integers through floats. */
@@ -130,8 +125,8 @@ static const fp_array *spell_batch_norm(fp_speller *s, const fp_array *x)
     for (uint32_t i = 0; i < FP_COUNT_OF(given); i++)
         given[i] = fp_along_axis(s, fp_array_at(s, i + 1), 1, x->shape.rank);
 
-    const fp_array *spread = FP_MAP2(b, ADD, given[3], fp_real(b, params->epsilon));
-    const fp_array *scale = FP_MAP2(b, MUL, inverse(b, FP_MAP1(b, SQRT, spread)), given[0]);
+    const fp_array *spread = fp_shifted(b, given[3], params->epsilon);
+    const fp_array *scale = FP_MAP2(b, MUL, fp_inverse(b, FP_MAP1(b, SQRT, spread)), given[0]);
     const fp_array *shift = FP_MAP2(b, SUB, given[1], FP_MAP2(b, MUL, given[2], scale));
 
     return FP_MAP2(b, ADD, FP_MAP2(b, MUL, x, scale), shift);
@@ -146,9 +141,9 @@ static const fp_array *spell_composed(fp_speller *s, const fp_array *x)
     case FP_OP_SQR:
         return FP_MAP2(b, MUL, x, x);
     case FP_OP_RECIP:
-        return inverse(b, x);
+        return fp_inverse(b, x);
     case FP_OP_RSQRT:
-        return inverse(b, FP_MAP1(b, SQRT, x));
+        return fp_inverse(b, FP_MAP1(b, SQRT, x));
     case FP_OP_CEIL:
         return FP_MAP1(b, NEG, FP_MAP1(b, FLOOR, FP_MAP1(b, NEG, x)));
     case FP_OP_SIGN:

@@ -69,11 +69,6 @@ static const fp_array *multiply(fp_arrays *b, const fp_array *left, const fp_arr
                           shape.rank - 1);
 }
 
-static const fp_array *scaled(fp_arrays *b, const fp_array *x, double factor)
-{
-    return factor == 1 ? x : FP_MAP2(b, MUL, x, fp_real(b, factor));
-}
-
 const fp_array *fp_spell_product(fp_speller *s)
 {
     const fp_matmul_params *params = s->node->params;
@@ -87,9 +82,9 @@ const fp_array *fp_spell_product(fp_speller *s)
 
     const fp_array *left = transposed_if(b, fp_array_at(s, 0), params->trans_a);
     const fp_array *right = transposed_if(b, fp_array_at(s, 1), params->trans_b);
-    const fp_array *result = scaled(b, multiply(b, left, right, s->shape), params->alpha);
+    const fp_array *result = fp_scaled(b, multiply(b, left, right, s->shape), params->alpha);
 
     if (fp_operand_tensor(s, 2))
-        result = FP_MAP2(b, ADD, result, scaled(b, fp_stretched(s, 2), params->beta));
+        result = FP_MAP2(b, ADD, result, fp_scaled(b, fp_stretched(s, 2), params->beta));
     return fp_operand_tensor(s, 3) ? FP_MAP2(b, ADD, result, fp_stretched(s, 3)) : result;
 }

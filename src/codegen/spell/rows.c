@@ -30,7 +30,7 @@ const fp_array *fp_softmax(fp_arrays *b, const fp_array *array, fp_axes axes, bo
 
     if (zero_if_masked) /* Any other row has a weight of 1. */
         total = FP_MAP2(b, AT_LEAST, total, fp_real(b, 1));
-    return FP_MAP2(b, MUL, weights, FP_MAP2(b, DIV, fp_real(b, 1), total));
+    return FP_MAP2(b, MUL, weights, fp_inverse(b, total));
 }
 
 static const fp_array *softmax_backward(fp_speller *s, const fp_array *y, fp_axes axes)
@@ -68,9 +68,8 @@ static const fp_array *norm(fp_speller *s, const fp_array *x, fp_axes axes, bool
         x = FP_MAP2(b, SUB, x, centre);
     }
 
-    const fp_array *spread =
-        FP_MAP2(b, ADD, mean(s, FP_MAP2(b, MUL, x, x), axes), fp_real(b, params->epsilon));
-    const fp_array *inverse = FP_MAP2(b, DIV, fp_real(b, 1), FP_MAP1(b, SQRT, spread));
+    const fp_array *spread = fp_shifted(b, mean(s, FP_MAP2(b, MUL, x, x), axes), params->epsilon);
+    const fp_array *inverse = fp_inverse(b, FP_MAP1(b, SQRT, spread));
 
     fp_spell_result(s, s->node->op == FP_OP_RMS_NORM ? 1 : 2, inverse);
     x = FP_MAP2(b, MUL, x, inverse);

@@ -18,6 +18,21 @@ const fp_array *fp_constant(fp_arrays *b, fp_lanes lanes, double number)
     return fp_whole(b, fp_int(b->x, (int64_t)number));
 }
 
+const fp_array *fp_scaled(fp_arrays *b, const fp_array *x, double factor)
+{
+    return factor == 1 ? x : FP_MAP2(b, MUL, x, fp_real(b, factor));
+}
+
+const fp_array *fp_shifted(fp_arrays *b, const fp_array *x, double addend)
+{
+    return FP_MAP2(b, ADD, x, fp_real(b, addend));
+}
+
+const fp_array *fp_inverse(fp_arrays *b, const fp_array *x)
+{
+    return FP_MAP2(b, DIV, fp_real(b, 1), x);
+}
+
 /* A single constant number goes into the code. NULL for any other tensor. */
 static const fp_array *as_number(fp_speller *s, const fp_tensor *tensor)
 {
@@ -135,20 +150,35 @@ static bool is_dense_with_rows(const fp_group *group, const fp_array **results, 
            !fp_stored_type(&group->graph->tensors.items[group->results.items[i]])->has_strides;
 }
 
+/* Of the shapes with the same rows as `own` that dense results have, the one with the most axes. */
+static const fp_extents *finest_shape(fp_exprs *x, const fp_group *group, const fp_array **results,
+                                      const fp_extents *own)
+{
+    const fp_extents *finest = own;
+
+    for (uint32_t i = 0; i < group->results.count; i++) {
+        const fp_extents *other = &results[i]->shape;
+
+        if (is_dense_with_rows(group, results, i) && other->rank > finest->rank &&
+            other->dims[other->rank - 1] == own->dims[own->rank - 1] &&
+            fp_extents_product(x, other, ~0U) == fp_extents_product(x, own, ~0U))
+            finest = other;
+    }
+    return finest;
+}
+
 /* Two results share their rows only if they count them alike. A dense one can take any shape, so
  * a product and its activation on other batch axes are not each worked out from the start. */
 static void count_rows_alike(fp_arrays *b, const fp_group *group, const fp_array **results)
 {
     for (uint32_t i = 0; i < group->results.count; i++) {
-        for (uint32_t j = 0; j < group->results.count; j++) {
-            const fp_extents *own = &results[i]->shape, *finer = &results[j]->shape;
+        if (!is_dense_with_rows(group, results, i))
+            continue;
 
-            if (is_dense_with_rows(group, results, i) && is_dense_with_rows(group, results, j) &&
-                own->rank < finer->rank &&
-                own->dims[own->rank - 1] == finer->dims[finer->rank - 1] &&
-                fp_extents_product(b->x, own, ~0U) == fp_extents_product(b->x, finer, ~0U))
-                results[i] = fp_reshape(b, results[i], finer);
-        }
+        const fp_extents *finest = finest_shape(b->x, group, results, &results[i]->shape);
+
+        if (finest != &results[i]->shape)
+            results[i] = fp_reshape(b, results[i], finest);
     }
 }
 

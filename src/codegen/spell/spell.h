@@ -5,8 +5,7 @@
 #include "codegen/array.h"
 #include "codegen/group.h"
 
-/* Gives each result its array, unless there is an obstacle. `*culprit` is then the node at fault.
- */
+/* Gives each result its array. After an obstacle, `*culprit` is the node at fault. */
 void fp_spell_group(fp_arrays *b, const fp_group *group, const fp_array **results,
                     uint32_t *culprit);
 

@@ -28,7 +28,11 @@ const fp_array *fp_stretched(fp_speller *s, uint32_t slot);
 const fp_array *fp_along_axis(fp_speller *s, const fp_array *vector, int axis, int rank);
 /* An element of a small operand that describes the work; unknown unless it is known ahead. */
 fp_expr fp_size_at(const fp_speller *s, uint32_t slot, uint32_t index);
+
 const fp_array *fp_constant(fp_arrays *b, fp_lanes lanes, double number);
+const fp_array *fp_scaled(fp_arrays *b, const fp_array *x, double factor);
+const fp_array *fp_shifted(fp_arrays *b, const fp_array *x, double addend);
+const fp_array *fp_inverse(fp_arrays *b, const fp_array *x);
 
 /* Defines a result, unless the node omits it. The array takes the result's shape. */
 void fp_spell_result(fp_speller *s, uint32_t slot, const fp_array *array);

@@ -135,6 +135,15 @@ def test_long_sums_stay_accurate(compiler):
     assert_same_as_eager(compiler(function), function, torch.rand(2, 4_000_000))
 
 
+def test_elu_keeps_the_digits_of_small_numbers(compiler):
+    def function(x):
+        return functional.elu(x * 2)
+
+    x = -torch.logspace(-9, 1, 512)
+    torch.testing.assert_close(compiler(function)(x), function(x), rtol=2e-5, atol=0)
+    assert "elu" in compiler.fused_nodes()
+
+
 def test_autocast(compiler):
     model = nn.Sequential(nn.Linear(16, 32), nn.GELU(), nn.LayerNorm(32), nn.Linear(32, 8))
 
