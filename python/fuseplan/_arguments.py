@@ -8,7 +8,17 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, SupportsIndex, TypeAlias, cast
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Literal,
+    Protocol,
+    Self,
+    SupportsIndex,
+    TypeAlias,
+    TypeVar,
+    cast,
+)
 
 from fuseplan import _header as fp
 from fuseplan._errors import ArgumentError, FileError, ModelError
@@ -24,6 +34,7 @@ class Serializable(Protocol):
     def SerializeToString(self) -> bytes: ...  # noqa: N802 - protobuf's name.
 
 
+T = TypeVar("T")
 StrPath: TypeAlias = str | os.PathLike[str]
 Model: TypeAlias = StrPath | bytes | bytearray | memoryview | Serializable
 TorchModel: TypeAlias = "torch.nn.Module | torch.export.ExportedProgram"
@@ -95,10 +106,19 @@ class Source:
         except OSError as error:
             raise FileError(f"{name}: cannot read: {error.strerror}; check the path") from error
 
+    @property
+    def folder(self) -> str:
+        """Where the file is, with any external weights; empty if there is no file."""
+        return str(Path(self.absolute).parent) if self.absolute else ""
+
+    def is_at(self, path: StrPath) -> bool:
+        """Say whether this path leads to the model's file."""
+        return self.stamp is not None and _stamp(path) == self.stamp
+
     def path(self) -> str:
         """Return a path of the file, which must be as it was at first."""
         for path in (self.name, self.absolute):
-            if _stamp(path) == self.stamp:
+            if self.is_at(path):
                 return path
         raise FileError(f"{self.name}: the file has changed or gone; plan or cost it again")
 
@@ -111,7 +131,9 @@ def _without_nul(text: bytes) -> bytes:
 
 def c_path(path: StrPath) -> bytes:
     """Encode a path."""
-    return _without_nul(os.fsencode(path))
+    if not (encoded := os.fsencode(path)):
+        raise ArgumentError("a path is empty; give the name of a file")
+    return _without_nul(encoded)
 
 
 def c_name(name: str) -> bytes:
@@ -147,6 +169,13 @@ def choice(parameter: str, value: str, choices: Sequence[str]) -> int:
     return choices.index(value)
 
 
+def by_name(parameter: str, given: Mapping[str, T] | None) -> dict[str, T]:
+    """Copy a mapping that may be left out."""
+    if given is not None and not isinstance(given, Mapping):
+        raise TypeError(f"{parameter} is a dict by name, not {type(given).__name__}")
+    return dict(given or {})
+
+
 def whole_number(what: str, value: SupportsIndex) -> int:
     """Return a number that can be a size."""
     try:
@@ -169,10 +198,13 @@ class Sizes:
     def of(cls, dims: Dims | None, shapes: Shapes | None) -> Self:
         """Check and copy a caller's."""
         return cls(
-            {name: whole_number(f"size {name!r}", size) for name, size in dict(dims or {}).items()},
+            {
+                name: whole_number(f"size {name!r}", size)
+                for name, size in by_name("dims", dims).items()
+            },
             {
                 name: tuple(whole_number(f"a size of input {name!r}", size) for size in shape)
-                for name, shape in dict(shapes or {}).items()
+                for name, shape in by_name("shapes", shapes).items()
             },
         )
 

@@ -28,12 +28,16 @@ def _bindings(words: list[str]) -> dict[str, list[int]]:
     return {name: [int(size) for size in sizes.split()] for name, _, sizes in pairs}
 
 
+def _dims(words: list[str]) -> dict[str, int]:
+    return {name: size for name, (size,) in _bindings(words).items()}
+
+
 def _verify(given: dict[str, list[str]]) -> int:
     last = {key: values[-1] for key, values in given.items()}
     result = verify(
         *given["operand"],
         inputs=last.get("inputs"),
-        dims={name: size for name, (size,) in _bindings(given["dim"]).items()},
+        dims=_dims(given["dim"]),
         shapes=_bindings(given["shape"]),
         seed=int(last.get("seed", 0)),
         tolerance=float(last["tolerance"]) if "tolerance" in last else None,
@@ -61,7 +65,7 @@ def _calibrate(given: dict[str, list[str]]) -> int:
         last.get("operand"),
         last.get("target", "cpu"),
         output=last["output"],
-        dims={name: size for name, (size,) in _bindings(given["dim"]).items()},
+        dims=_dims(given["dim"]),
         shapes=_bindings(given["shape"]),
         seconds=float(last.get("seconds", DEFAULT_SECONDS)),
         device="cuda" if last.get("device") == "cuda" else "cpu",

@@ -17,6 +17,7 @@ from fuseplan._arguments import (
     Source,
     StrPath,
     TorchModel,
+    by_name,
     choice,
     lasting_target,
     traced,
@@ -60,7 +61,7 @@ class Cost(Report):
 
         They take the place of the sizes that were given before.
         """
-        shapes = {name: _shape_of(name, value) for name, value in inputs.items()}
+        shapes = {name: _shape_of(name, value) for name, value in by_name("inputs", inputs).items()}
         return Cost(*self._question, Sizes.of(None, shapes))
 
 

@@ -208,9 +208,16 @@ def plan(
         objective=objective,
         hardware=hardware,
     )
-    flags = candidates * fp.PLAN_ALL_CANDIDATES | kernels * fp.PLAN_GENERATE
+    flags = bool(candidates) * fp.PLAN_ALL_CANDIDATES | bool(kernels) * fp.PLAN_GENERATE
     question = Question.of(traced(model, inputs, kernels=kernels), target, choices)
     return Plan(replace(question, flags=flags))
+
+
+def _check_library(kernels: StrPath, source: Source, output: StrPath | None) -> None:
+    if isinstance(kernels, bool):
+        raise TypeError("kernels is the path of the library to write, such as 'model.so'")
+    if source.is_at(kernels) or (output and Path(output).resolve() == Path(kernels).resolve()):
+        raise ArgumentError(f"kernels={kernels} would overwrite a model; give it its own name")
 
 
 @overload
@@ -253,9 +260,8 @@ def fuse(
         require("fuse() without output=PATH", "onnx")
     flags = 0 if kernels is None else fp.PLAN_GENERATE
     question = replace(Question.of(model, target, choices), flags=flags)
-    models = [Path(path).resolve() for path in (output, question.source.absolute) if path]
-    if kernels is not None and Path(kernels).resolve() in models:
-        raise ArgumentError(f"kernels={kernels} would overwrite a model; give it its own name")
+    if kernels is not None:
+        _check_library(kernels, question.source, output)
 
     def write(scope: Scope) -> bytes | None:
         options = fp.WriteOptions(

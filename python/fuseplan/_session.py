@@ -1,5 +1,6 @@
 """From a model to a session that runs it with generated kernels."""
 
+import os
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
@@ -29,12 +30,15 @@ def session(
     require("session()", "onnxruntime")
     import onnxruntime
 
-    options = options or onnxruntime.SessionOptions()
+    from fuseplan._onnxruntime import load
+
+    if options is None:
+        options = onnxruntime.SessionOptions()
+    elif not isinstance(options, onnxruntime.SessionOptions):
+        raise TypeError(f"options are a SessionOptions, not {type(options).__name__}")
+    name = os.fsdecode(model) if isinstance(model, str | os.PathLike) else "the model"
     # Loaded code and mapped weights outlive their files.
     with tempfile.TemporaryDirectory(prefix="fuseplan-") as folder:
         fused, kernels = Path(folder) / "model.onnx", Path(folder) / "kernels.so"
         fuse(model, target, output=fused, weights=weights, kernels=kernels, **choices)
-        options.register_custom_ops_library(str(kernels))
-        return onnxruntime.InferenceSession(
-            fused, options, ["CPUExecutionProvider"], enable_fallback=False
-        )
+        return load(name, str(fused), options, kernels)

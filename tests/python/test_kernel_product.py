@@ -195,6 +195,36 @@ def test_a_session_runs_kernels_after_their_files_are_gone(model_file, tmp_path)
 
 
 @pytest.mark.usefixtures("quiet_runtime")
+def test_a_session_that_cannot_load_says_why(model_file):
+    model, options = model_file(CHAIN), onnxruntime.SessionOptions()
+    fuseplan.session(model, options)
+    with pytest.raises(fuseplan.ArgumentError, match="give each session its own"):
+        fuseplan.session(model, options)
+
+    unknown = model_file(CHAIN.replace("y = Mul(t, x)", "m = Mul(t, x)  y = Unheard(m)"))
+    message = re.escape(f"{unknown}: ONNX Runtime cannot load it") + ".*Unheard"
+    with pytest.raises(fuseplan.ModelError, match=message):
+        fuseplan.session(unknown)
+
+
+def test_kernels_follow_onnx_where_the_runtime_does_not(model_file):
+    session = fuseplan.session(
+        model_file(
+            """g (bool[n, 64] c, float[n, 64] x) => (float[n, 64] y, float[n] peak)
+            <int64[1] last = {1}> {
+            minus = Neg(x)  y = Where(c, minus, x)  peak = ReduceMax<keepdims=0>(y, last) }""",
+            18,
+        )
+    )
+    x = np.zeros((64, 64), np.float32)
+    np.fill_diagonal(x, np.nan)
+    y, peak = session.run(None, {"c": x == 0, "x": x})
+
+    assert np.signbit(y[x == 0]).all()
+    assert np.isnan(peak).all()
+
+
+@pytest.mark.usefixtures("quiet_runtime")
 def test_a_bad_index_fails_the_run_and_not_the_session(model_file):
     session = fuseplan.session(
         model_file("""g (float[9, 64] table, int64[n] rows) => (float[n, 64] y) {

@@ -49,6 +49,8 @@ def calibrate(
     if model is None and (sizes.dims or sizes.shapes):
         raise ArgumentError("sizes belong to a model; give one, or leave them out")
     source = None if model is None else Source.of(model)
+    if source and source.is_at(output):
+        raise ArgumentError(f"output={output} would overwrite the model; give it its own name")
     require("calibrate", "numpy", "onnx", "onnxruntime")
     from fuseplan._calibrate.campaign import Campaign, choose_runtime
 

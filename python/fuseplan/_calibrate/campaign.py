@@ -77,9 +77,7 @@ def with_inputs(source: Source, sizes: Sizes) -> Piece:
     }
     search = Search(subject, Session(subject), {}, Sizes({}, shapes | sizes.shapes))
     inputs = {name: np.asarray(value) for name, value in next(search.trials(0)).inputs.items()}
-    return Piece(
-        subject.proto, inputs, str(Path(source.absolute).parent) if source.absolute else ""
-    )
+    return Piece(subject.proto, inputs, source.folder)
 
 
 def _as_profile(telemetry: str) -> bytes:

@@ -14,7 +14,7 @@ from fuseplan._calibrate.pieces import Arrays, Piece, model_like
 from fuseplan._calibrate.spread import CPU_REACH
 from fuseplan._calibrate.timing import Gauge, Timer, clock_for, least_ns, repeats_for, stopwatch
 from fuseplan._errors import ModelError
-from fuseplan._verify.runtime import FATAL_ONLY, short_reason
+from fuseplan._onnxruntime import load, quiet_options, short_reason
 
 # The runtime gives these a blocked channel layout, which lasts from one to the next.
 BLOCKED_OPS = {"Conv", "FusedConv", "MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool"}
@@ -22,21 +22,12 @@ TICK, TOCK = "fuseplan_tick", "fuseplan_tock"
 
 
 def _session(piece: Piece, threads: int = 1, optimised_path: str = "") -> Any:  # noqa: ANN401
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = FATAL_ONLY
+    options = quiet_options(optimised=bool(optimised_path), folder=piece.folder)
+    options.optimized_model_filepath = optimised_path
     options.intra_op_num_threads = threads
     # Its threads stay awake within a run, as in a whole model, then leave the cores to the next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    if piece.folder:
-        key = "session.model_external_initializers_file_folder_path"
-        options.add_session_config_entry(key, piece.folder)
-    if optimised_path:
-        options.optimized_model_filepath = optimised_path
-    else:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(
-        piece.model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
-    )
+    return load("the model", piece.model.SerializeToString(), options)
 
 
 def values_of(whole: Piece, names: Collection[str]) -> Arrays:
@@ -49,6 +40,8 @@ def values_of(whole: Piece, names: Collection[str]) -> Arrays:
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in wanted if name not in declared)
     try:
         results = _session(whole).run(wanted, whole.inputs) if wanted else []
+    except ModelError:
+        raise
     except Exception as error:  # The runtime's exceptions have no base of their own.
         raise ModelError(f"the model does not run: {short_reason(error)}") from error
     finally:

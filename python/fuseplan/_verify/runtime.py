@@ -1,7 +1,6 @@
 """A model in ONNX Runtime."""
 
 import ctypes
-import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,12 +13,12 @@ from onnx import TensorProto
 
 from fuseplan._arguments import Source
 from fuseplan._errors import FileError, ModelError
+from fuseplan._onnxruntime import load, quiet_options, short_reason
 
 RANDOM_OPS = {
     "Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
     "RandomUniformLike",
 }  # fmt: skip
-FATAL_ONLY = 4  # Failures arrive as exceptions too, and many are expected.
 
 
 def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
@@ -33,14 +32,6 @@ def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
     for each in pending:
         pending += (body for node in each.node for body in subgraphs(node))
         yield each
-
-
-def short_reason(error: Exception) -> str:
-    """Shorten the runtime's message to one line, without its codes and source locations."""
-    text = " ".join(str(error).split())
-    text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : (Load model from .*? failed: ?)?", "", text)
-    text = re.sub(r"Non-zero status code returned while running |Status Message: ", "", text)
-    return re.sub(r"\S+\.(cc|h):\d+ ", "", text)[:400].rstrip(".")
 
 
 class Subject:
@@ -88,7 +79,7 @@ def share_kernels(subjects: Sequence[Subject], library: Path) -> None:
     try:
         code = library.read_bytes()
     except OSError as error:
-        raise FileError(f"{library}: cannot be read ({error.strerror}); check the path") from error
+        raise FileError(f"{library}: cannot read: {error.strerror}; check the path") from error
     owners = [s for s in subjects if any(name.encode() in code for name in generated_domains(s))]
     if not owners and (not code.startswith(b"\x7fELF") or any(map(generated_domains, subjects))):
         raise ModelError(
@@ -154,29 +145,14 @@ class Session:
         self._name = subject.name
         self._outputs = [value.name for value in subject.outputs]
         self._is_raw = any(_is_foreign(v.type.tensor_type.elem_type) for v in subject.outputs)
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = FATAL_ONLY
-        if not optimised:
-            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        source = subject.source
+        model, folder = source.path() if source.data is None else source.data, ""
+        if subject.is_reseeded:
+            model, folder = subject.proto.SerializeToString(), source.folder
+        options = quiet_options(optimised=optimised, folder=folder)
         # Or one session's idle threads would take the cores from the other's run.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        source = subject.source
-        model = source.path() if source.data is None else source.data
-        if subject.is_reseeded:
-            model = subject.proto.SerializeToString()
-            if source.absolute:
-                key = "session.model_external_initializers_file_folder_path"
-                options.add_session_config_entry(key, str(Path(source.absolute).parent))
-        try:
-            if subject.kernels:
-                options.register_custom_ops_library(str(subject.kernels))
-            self._session = onnxruntime.InferenceSession(
-                model, options, ["CPUExecutionProvider"], enable_fallback=False
-            )
-        except Exception as error:  # The runtime's exceptions have no base of their own.
-            raise ModelError(
-                f"{self._name}: ONNX Runtime cannot load it: {short_reason(error)}"
-            ) from error
+        self._session = load(self._name, model, options, subject.kernels)
         self.overridable = {value.name for value in self._session.get_overridable_initializers()}
 
     def run(self, inputs: Mapping[str, object]) -> dict[str, object]:
@@ -187,6 +163,6 @@ class Session:
                 results = [*map(_from_runtime, self._session.run_with_ort_values(None, feeds))]
             else:
                 results = self._session.run(None, feeds)
-        except Exception as error:  # As above.
+        except Exception as error:  # The runtime's exceptions have no base of their own.
             raise ModelError(f"{self._name}: does not run: {short_reason(error)}") from error
         return dict(zip(self._outputs, results, strict=True))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from fuseplan._arguments import Sizes, StrPath
+from fuseplan._arguments import Sizes, StrPath, by_name
 from fuseplan._errors import ArgumentError, FileError, ModelError
 from fuseplan._verify.compare import Difference, compare, is_float, tensors, worst
 from fuseplan._verify.roles import Flow
@@ -265,7 +265,9 @@ def compare_models(
     runs: int,
 ) -> dict[str, Any]:
     """Return the JSON report."""
-    given = _read_inputs(inputs) if isinstance(inputs, str | os.PathLike) else inputs or {}
+    if isinstance(inputs, str | os.PathLike):
+        inputs = _read_inputs(inputs)
+    given = by_name("inputs", inputs)
     _check_signatures(a, b)
     trials, results, notes = _run_both(a, b, given, sizes, seed)
     differences = {
