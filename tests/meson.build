@@ -9,3 +9,6 @@ if cmocka.found()
     dependencies: cc.find_library('m', required: false),
   )
 endif
+if get_option('fuzzers')
+  subdir('fuzz')
+endif
