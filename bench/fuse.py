@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from bench import zoo
+from bench.goals import exit_status
 from bench.ort_timing import race, session
 from bench.planning.measure import TOOL, Command, measure
 
@@ -82,9 +83,7 @@ def main() -> int:
             misses += _writing(models, out, arguments.repeats)
         if arguments.only != "writing":
             misses += _running(models, out, arguments.seconds)
-    for miss in misses:
-        print(f"missed: {miss}", file=sys.stderr)
-    return 1 if misses else 0
+    return exit_status(misses)
 
 
 if __name__ == "__main__":

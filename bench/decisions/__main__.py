@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bench.decisions import cpu, h100, report, zoo
 from bench.decisions.cases import DataError
+from bench.goals import exit_status
 from bench.zoo.cache import REPOSITORY
 
 # Each has `studies(directory)`, and `misses(study)` for its goals.
@@ -38,8 +39,8 @@ def _run(parts: list[str], directory: Path, output: Path) -> list[str]:
     return misses
 
 
-def main() -> None:
-    """Run the benchmark."""
+def main() -> int:
+    """Run the benchmark, and return the exit status."""
     parser = argparse.ArgumentParser(prog="./dev bench decisions", description=__doc__)
     parser.add_argument("--only", choices=PARTS, action="append", help="one source of times")
     parser.add_argument(
@@ -51,9 +52,8 @@ def main() -> None:
             misses = _run(arguments.only or PARTS, Path(directory), arguments.output)
     except (DataError, OSError) as error:
         sys.exit(f"bench decisions: {error}")
-    if misses:
-        sys.exit("\n".join(f"Missed: {miss}" for miss in misses))
+    return exit_status(misses)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

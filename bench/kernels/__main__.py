@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from bench import zoo
+from bench.goals import exit_status
 from bench.kernels import models, single
 from bench.kernels.sessions import pin_caller
 
@@ -30,9 +31,7 @@ def main() -> int:
             misses += single.report(folder, given.threads, given.seconds / 5)
         if given.only != "kernels":
             misses += models.report(entries, folder, given.threads, given.batches, given.seconds)
-    for miss in misses:
-        print(f"missed: {miss}", file=sys.stderr)
-    return 1 if misses else 0
+    return exit_status(misses)
 
 
 if __name__ == "__main__":

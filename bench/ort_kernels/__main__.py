@@ -51,4 +51,5 @@ def main() -> None:
                 print(_measure(case, Path(folder), arguments.seconds), flush=True)
 
 
-main()
+if __name__ == "__main__":
+    main()

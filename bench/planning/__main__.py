@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from bench.goals import exit_status
 from bench.planning.families import FAMILIES, family_path
 from bench.planning.measure import Quality, create_session, judge, measure, plan_command
 
@@ -145,9 +146,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments.repeats < 1:
         parser.error("--repeats must be at least 1")
     misses = [miss for part in arguments.part or PARTS for miss in PARTS[part](arguments)]
-    for miss in misses:
-        print(f"missed: {miss}", file=sys.stderr)
-    return 1 if misses else 0
+    return exit_status(misses)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from bench.goals import exit_status
 from bench.zoo import recipes
 
 LEAST_MEAN, LEAST_GAIN, LEAST_COMPILE_GAIN = 1.10, 0.97, 2
@@ -108,9 +109,7 @@ def main() -> int:
             models = [model for model in every if model in (given.models or every)]
             if models and given.only in {None, name}:
                 misses += report(given, models)
-    for miss in misses:
-        print(f"missed: {miss}", file=sys.stderr)
-    return 1 if misses else 0
+    return exit_status(misses)
 
 
 if __name__ == "__main__":
