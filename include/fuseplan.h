@@ -36,7 +36,7 @@ typedef enum fp_status {
     FP_ERR_INVALID_GRAPH = 5, /* a cycle, an undefined value, a value defined twice */
     FP_ERR_SHAPE = 6,         /* sizes that cannot both hold */
     FP_ERR_OVERFLOW = 7,      /* a count does not fit 64 bits */
-    FP_ERR_LIMIT = 8,         /* past a documented limit */
+    FP_ERR_LIMIT = 8,         /* past one of docs/limits.md */
     FP_ERR_UNSUPPORTED = 9,   /* valid, but not something that this version handles */
     FP_ERR_EXTERNAL_DATA = 10,
     FP_ERR_ILLEGAL_FUSION = 11, /* pinned nodes cannot be one fusion */
@@ -92,13 +92,13 @@ typedef enum fp_format {
 /* ---- Models ---------------------------------------------------------------------------------- */
 
 /* A graph with its shapes inferred. No call changes it, so threads may share it, if its allocator
- * is thread-safe. Whatever is made from a model uses its
- * allocator and keeps it alive, so handles can be freed in any order; freeing NULL does nothing. */
+ * is thread-safe. Whatever is made from a model uses its allocator and keeps it alive, so handles
+ * can be freed in any order; freeing NULL does nothing. */
 typedef struct fp_model fp_model;
 
 /* Reads an ONNX file or the text IR, told apart by content, in time linear in the graph: weights
  * are mapped and not touched. Fails with FP_ERR_IO, FP_ERR_FORMAT, FP_ERR_INVALID_GRAPH,
- * FP_ERR_LIMIT, FP_ERR_UNSUPPORTED or FP_ERR_EXTERNAL_DATA, and then sets `*model` to NULL. */
+ * FP_ERR_OVERFLOW, FP_ERR_LIMIT or FP_ERR_UNSUPPORTED, and then sets `*model` to NULL. */
 FP_API fp_status fp_model_open(const char *path, const fp_allocator *allocator, fp_model **model,
                                fp_error *error);
 
@@ -377,8 +377,8 @@ typedef struct fp_plan_options {
     fp_selection strategy;
     uint32_t budget; /* bounds the search for the optimum; 0 for the default */
     uint64_t flags;  /* FP_PLAN_... */
-    const fp_registry
-        *registry; /* if it has a kind, or a function for the target, `cache` is not used */
+    /* If it has a kind, or a function for the target, `cache` is not used. */
+    const fp_registry *registry;
     const fp_pass_options *passes;
     fp_profile_choice profiles;
 } fp_plan_options;
@@ -498,8 +498,7 @@ typedef fp_status fp_kernel_function(const int64_t *arguments, fp_team *team, un
 
 typedef enum fp_model_format {
     FP_MODEL_ONNX = 0, /* only of a model that came from ONNX: else FP_ERR_UNSUPPORTED */
-    FP_MODEL_TEXT =
-        1 /* the text IR, which leaves out the values of large weights, with a warning */
+    FP_MODEL_TEXT = 1  /* the text IR: large weights lose their values, with a warning */
 } fp_model_format;
 
 /* Made and used as fp_cost_options is. */

@@ -34,6 +34,8 @@ fp_status fp_builder_create(const fp_allocator *allocator, fp_builder **builder,
         fp_model_release(draft);
         return fp_finish(FP_ERR_NOMEM, error);
     }
+    /* Each call's work is bounded by its arguments. The finished copy has a meter of its own. */
+    fp_set_meter(draft->exprs, NULL);
     b->scratch = fp_arena_make(allocator);
     b->reader.model = draft;
     b->reader.scratch = &b->scratch;
@@ -86,6 +88,7 @@ static fp_status check_value(const fp_builder *b, const fp_value_spec *spec, fp_
         return fp_fail(error, FP_ERR_ARGUMENT, "give `values` or `bytes`, not both");
     if (spec->kind == FP_VALUE_LITERAL && (*spec->name || !(spec->values || spec->bytes)))
         return fp_fail(error, FP_ERR_ARGUMENT, "a literal has values and no name; use a weight");
+    FP_TRY(fp_check_name(strlen(spec->name), error));
     if (fp_pool_find(&b->value_names, spec->name, strlen(spec->name)) != FP_NONE)
         return fp_fail(error, FP_ERR_INVALID_GRAPH,
                        "the name is taken; give each value a name of its own, or none");
@@ -221,6 +224,8 @@ static fp_status check_node(const fp_builder *b, const fp_op_spec *spec, fp_op o
                        "%s needs a body; add it as `opaque`, or use the text IR", fp_ops[op].name);
     if (spec->flags & ~(uint64_t)FP_IN_PLACE)
         return fp_fail(error, FP_ERR_ARGUMENT, "`flags` has an unknown flag");
+    FP_TRY(fp_check_name(spec->name ? strlen(spec->name) : 0, error));
+    FP_TRY(fp_check_name(spec->label ? strlen(spec->label) : 0, error));
     FP_TRY(check_values(b, "operands", spec->operands, spec->operand_count, fp_ops[op].min_operands,
                         error));
     if (spec->flags & FP_IN_PLACE && (spec->operand_count == 0 || spec->operands[0] == FP_NO_VALUE))

@@ -3,7 +3,7 @@
 #define FP_API_CALL_H
 
 #include "cost/target.h"
-#include "ir/model.h"
+#include "ir/meter.h"
 #include "passes/manager.h"
 #include "passes/sizes.h"
 #include "report/stream.h"

@@ -3,6 +3,16 @@
 #include "report/cost.h"
 #include "report/formulas.h"
 
+static void pay_for_formulas(const fp_costs *costs)
+{
+    fp_exprs *x = costs->model->exprs;
+
+    for (uint32_t n = 0; n < costs->model->graph->nodes.count; n++) {
+        fp_spend_on_printing(x, costs->annotation.nodes[n].flops);
+        fp_spend_on_printing(x, costs->annotation.nodes[n].bytes_moved);
+    }
+}
+
 static fp_status annotate(fp_run *run, const fp_cost_options *options, fp_costs **result,
                           fp_error *error)
 {
@@ -17,6 +27,7 @@ static fp_status annotate(fp_run *run, const fp_cost_options *options, fp_costs 
     FP_TRY(
         fp_adopt_costs(options->registry, costs->pricing.target, fork, &costs->pricing.bindings));
     FP_TRY(fp_blame(fork, fp_annotate(fork, &costs->pricing, &costs->annotation, error), error));
+    pay_for_formulas(costs);
     FP_TRY(fp_end_pass(&run->passes,
                        (fp_pass_result){FP_PASS_ANNOTATE, fork, costs->annotation.nodes}, error));
     FP_TRY(fp_tell_warnings(fork, &options->warnings));
@@ -39,6 +50,7 @@ static fp_status create(const fp_model *model, const fp_cost_options *given, fp_
 
     if (status == FP_OK)
         status = annotate(&run, &options, costs, error);
+    status = fp_stop_meter(run.fork, status, error);
     if (status != FP_OK)
         fp_model_release(run.fork);
     return fp_finish(status, error);

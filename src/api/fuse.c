@@ -26,8 +26,9 @@ fp_status fp_plan_apply(const fp_plan *plan, fp_model **fused, fp_error *error)
     FP_NEED(plan, error);
 
     fp_pass_manager passes = plan->passes;
-    fp_model *made = NULL;
+    fp_model *canonical = plan->fusion.canonical.model, *made = NULL;
 
+    fp_start_meter(canonical);
     fp_begin_pass(&passes);
 
     fp_status status = fp_rewrite(&plan->fusion, NULL, &made, error);
@@ -36,11 +37,12 @@ fp_status fp_plan_apply(const fp_plan *plan, fp_model **fused, fp_error *error)
         status = recognise(&made);
     if (status == FP_OK)
         status = fp_end_pass(&passes, (fp_pass_result){FP_PASS_REWRITE, made}, error);
+    status = fp_stop_meter(made ? made : canonical, fp_blame(plan->model, status, error), error);
     if (status == FP_OK)
         *fused = made;
     else
         fp_model_release(made);
-    return fp_finish(fp_blame(plan->model, status, error), error);
+    return fp_finish(status, error);
 }
 
 fp_status fp_plan_write_summary(const fp_plan *plan, const fp_sink *sink, fp_error *error)

@@ -86,9 +86,12 @@ static fp_status build(const fp_plan *plan, const char *path, const char *source
     fp_isa isa;
 
     FP_TRY(fp_choose_isa(&isa, error));
-    FP_TRY(fp_blame(plan->model,
-                    (is_onnx ? collect_operators : collect_functions)(plan, &library, error),
-                    error));
+    fp_start_meter(plan->fusion.canonical.model);
+
+    fp_status status = (is_onnx ? collect_operators : collect_functions)(plan, &library, error);
+
+    FP_TRY(
+        fp_stop_meter(plan->fusion.canonical.model, fp_blame(plan->model, status, error), error));
     FP_TRY(fp_library_source(&library, isa, is_onnx, &source));
     if (path)
         FP_TRY(fp_compile(arena, fp_text_string(&source), &compiled, error));

@@ -63,13 +63,14 @@ static fp_status make_plan(const fp_model *model, const fp_run *run, const fp_pl
     FP_TRY(
         fp_blame(fork, fp_plan_model(&plan->passes, fork, &settings, &plan->fusion, error), error));
     plan->described = FP_NEW(&fork->arena, const fp_fusion *, plan->fusion.fusions.count);
-
     plan->recorder = fp_recorder_create(&fork->arena);
 
-    fp_status status = plan->described && plan->recorder
-                           ? fp_tell_warnings(plan->fusion.canonical.model, &options->warnings)
-                           : FP_ERR_NOMEM;
+    fp_model *canonical = plan->fusion.canonical.model;
+    fp_status status =
+        fp_stop_meter(canonical, plan->described && plan->recorder ? FP_OK : FP_ERR_NOMEM, error);
 
+    if (status == FP_OK)
+        status = fp_tell_warnings(canonical, &options->warnings);
     if (status == FP_OK)
         *result = plan;
     else
@@ -92,6 +93,7 @@ fp_status fp_plan_create(const fp_model *model, const fp_plan_options *options, 
 
     if (status == FP_OK)
         status = make_plan(model, &run, &own, plan, error);
+    status = fp_stop_meter(run.fork, status, error);
     if (status != FP_OK)
         fp_model_release(run.fork);
     return fp_finish(status, error);

@@ -75,6 +75,7 @@ static fp_status read_timings(fp_reading *reading, fp_blob text, void *context)
     fp_model *fork = fp_model_fork(j->options.model);
     fp_status status = fork ? read_trace(j, text, fork) : FP_ERR_NOMEM;
 
+    status = fp_stop_meter(fork, status, reading->error);
     fp_model_release(fork);
     return status;
 }

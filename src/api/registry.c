@@ -75,6 +75,7 @@ fp_status fp_registry_add_kind(fp_registry *registry, const char *name, const ch
     fp_model *model = fp_model_create(&registry->arena.allocator);
     fp_status status = model ? read_pattern(model, name, pattern, error) : FP_ERR_NOMEM;
 
+    status = fp_stop_meter(model, status, error);
     if (status == FP_OK)
         status = FP_PUSH(&registry->arena, &registry->kinds,
                          ((fp_registered_kind){model->name, model, guard, context}));

@@ -1,6 +1,22 @@
 #include "ir/build.h"
 
-#include <string.h>
+#include "ir/meter.h"
+
+fp_status fp_check_name(size_t length, fp_error *error)
+{
+    if (length <= FP_MAX_NAME_LENGTH)
+        return FP_OK;
+    return fp_fail(error, FP_ERR_LIMIT, "a name has %zu bytes, and the limit is %d; shorten it",
+                   length, FP_MAX_NAME_LENGTH);
+}
+
+fp_status fp_check_room(const fp_model *model, size_t nodes, fp_error *error)
+{
+    if (nodes <= FP_MAX_NODES - model->added_nodes)
+        return FP_OK;
+    return fp_fail(error, FP_ERR_LIMIT,
+                   "the model has more than the limit of %d nodes; plan it in parts", FP_MAX_NODES);
+}
 
 fp_status fp_add_tensor(fp_model *model, fp_graph *graph, const char *name, fp_role role,
                         const fp_type *type, uint32_t *id)
@@ -178,6 +194,7 @@ fp_status fp_add_node(fp_model *model, fp_graph *graph, const fp_node_spec *spec
     uint32_t *edges = FP_NEW(arena, uint32_t, (size_t)node.input_count + node.output_count);
 
     FP_TRY(fp_arena_status(arena));
+    FP_TRY(fp_check_room(model, 1, error));
     FP_TRY(check_operand_count(&node, error));
     FP_TRY(FP_RESERVE(arena, &graph->nodes, (size_t)graph->nodes.count + 1));
     FP_TRY(define_outputs(graph, spec->outputs, error));
@@ -185,5 +202,7 @@ fp_status fp_add_node(fp_model *model, fp_graph *graph, const fp_node_spec *spec
     node.inputs = edges;
     node.outputs = edges + node.input_count;
     graph->nodes.items[graph->nodes.count++] = node;
+    model->added_nodes++;
+    fp_earn(model->exprs, FP_STEPS_PER_NODE);
     return FP_OK;
 }

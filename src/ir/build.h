@@ -5,6 +5,10 @@
 
 #include "ir/model.h"
 
+/* FP_ERR_LIMIT for a name of that length, or for a model with that many more nodes. */
+fp_status fp_check_name(size_t length, fp_error *error);
+fp_status fp_check_room(const fp_model *model, size_t nodes, fp_error *error);
+
 /* `type` is what the model declares, or NULL. An input or overridable weight joins graph->inputs.
  */
 fp_status fp_add_tensor(fp_model *model, fp_graph *graph, const char *name, fp_role role,
@@ -33,7 +37,8 @@ typedef struct {
 } fp_node_spec;
 
 /* The new node's id is graph->nodes.count - 1. An output that is already defined, or a wrong number
- * of operands, is FP_ERR_INVALID_GRAPH. On failure the graph is unchanged. */
+ * of operands, is FP_ERR_INVALID_GRAPH, and a node too many FP_ERR_LIMIT. On failure the graph is
+ * unchanged. */
 fp_status fp_add_node(fp_model *model, fp_graph *graph, const fp_node_spec *spec, fp_error *error);
 
 #endif

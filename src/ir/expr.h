@@ -39,7 +39,25 @@ static inline bool fp_proves_equal(fp_expr a, fp_expr b)
     return a == b && fp_is_known(a);
 }
 
+/* ---- The work that arithmetic may do; see ir/meter.h ----------------------------------------- */
+
+typedef struct {
+    uint64_t left;
+    bool ran_out;
+} fp_meter;
+
+/* With none, which is NULL, work is free. */
+fp_meter *fp_meter_of(const fp_exprs *x);
+void fp_set_meter(fp_exprs *x, fp_meter *meter);
+void fp_earn(fp_exprs *x, uint64_t steps);
+/* False from when the steps run out. That marks the arena, as a failed allocation does. */
+bool fp_spend(fp_exprs *x, uint64_t steps);
+/* Pays ahead for what a report may print, since a report should not fail halfway. */
+void fp_spend_on_printing(fp_exprs *x, fp_expr e);
+
 /* ---- Symbols --------------------------------------------------------------------------------- */
+
+enum { FP_MAX_SYMBOL_LENGTH = 255 }; /* readers keep names within it */
 
 typedef enum {
     FP_SYMBOL_INPUT,   /* a size of a graph input, named by the model */
@@ -103,7 +121,7 @@ bool fp_proves_lt(fp_exprs *x, fp_expr a, fp_expr b);
 /* The last step in computing an expression from its symbols. */
 typedef struct {
     enum {
-        FP_STEP_LEAF, /* a constant or a symbol */
+        FP_STEP_LEAF, /* a constant, a symbol, or not known */
         FP_STEP_ADD,
         FP_STEP_MUL,
         FP_STEP_FLOORDIV,
@@ -114,17 +132,22 @@ typedef struct {
     fp_expr a, b;
 } fp_expr_step;
 
-/* Of a known expression. Sums and products are halved, so that following the steps stays shallow.
- */
+/* Sums and products are halved, so that following the steps stays shallow. */
 fp_expr_step fp_last_step(fp_exprs *x, fp_expr e);
 
 /* ---- Substitution ---------------------------------------------------------------------------- */
+
+typedef struct {
+    fp_expr result;
+    uint32_t equations; /* it holds while the substitution has this many */
+} fp_remembered;
 
 /* Replaces atoms by expressions: bound sizes, and equalities that a graph proves. It lives in the
  * arena of its fp_exprs. Zero is the empty substitution. */
 typedef struct {
     FP_VEC(fp_expr) by_atom;
-    FP_VEC(fp_expr) results;
+    uint32_t equations;
+    FP_VEC(fp_remembered) results; /* by polynomial */
 } fp_subst;
 
 fp_expr fp_substitute(fp_exprs *x, fp_subst *subst, fp_expr e);

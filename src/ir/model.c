@@ -1,5 +1,7 @@
 #include "ir/model.h"
 
+#include "ir/meter.h"
+
 /* The model lives in its own arena. */
 static fp_model *allocate(const fp_allocator *allocator)
 {
@@ -31,6 +33,8 @@ fp_model *fp_model_create(const fp_allocator *allocator)
     if (!model)
         return NULL;
     model->exprs = fp_exprs_create(&model->arena);
+    if (model->exprs)
+        fp_start_meter(model);
     return unless_failed(model);
 }
 
@@ -48,6 +52,8 @@ fp_model *fp_model_fork(const fp_model *parent)
     model->is_onnx = parent->is_onnx;
     model->read_external = parent->read_external;
     model->exprs = fp_exprs_fork(&model->arena, parent->exprs);
+    if (model->exprs && !fp_meter_of(model->exprs))
+        fp_start_meter(model);
     model->facts = parent->facts;
     model->types = parent->types;
     model->interned = parent->interned;

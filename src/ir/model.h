@@ -6,7 +6,7 @@
 
 #include "ir/graph.h"
 
-enum { FP_MAX_NESTING = 64 };
+enum { FP_MAX_NESTING = 64, FP_MAX_NODES = 10000000, FP_MAX_NAME_LENGTH = 16384 };
 
 enum { FP_RECENT_TYPES = 64 };
 
@@ -17,10 +17,13 @@ struct fp_model {
     const char *name; /* the file as the user gave it, or "" */
     int64_t opset;    /* of ONNX's default domain; INT64_MAX when the model is not from ONNX */
 
-    /* Of a model that a framework built, and not of its forks: that framework's id for each node.
-     */
+    /* Of a model that a framework built, and not of its forks: the framework's node ids. */
     bool is_built;
     const uint64_t *node_ids;
+
+    uint32_t added_nodes;     /* to this very model, in bodies too */
+    uint32_t filled_elements; /* by single values in text */
+    fp_meter meter;           /* if it started one */
 
     fp_subst facts; /* equalities between sizes that hold whenever the model runs */
     FP_VEC(const char *) warnings;

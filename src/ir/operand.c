@@ -1,6 +1,7 @@
 #include "ir/operand.h"
 
 #include <math.h>
+#include <string.h>
 
 static const fp_values *trusted_values(const fp_tensor *tensor)
 {
@@ -59,6 +60,15 @@ bool fp_known_splat(fp_exprs *x, const fp_tensor *tensor, double *value)
     if (!tensor || !fp_as_count(x, fp_elements(x, tensor->type), &count) || count == 0 ||
         !fp_known_element(x, tensor, 0, value))
         return false;
+
+    size_t width = fp_dtype_bits(tensor->type->dtype) / 8;
+
+    /* Any number of nodes may ask about one large weight. */
+    if (!tensor->values && width > 0 && count <= tensor->payload->size / width) {
+        const char *bytes = tensor->payload->bytes;
+
+        return !isnan(*value) && memcmp(bytes, bytes + width, (count - 1) * width) == 0;
+    }
     for (uint64_t i = 1; i < count; i++) {
         double other;
 

@@ -6,7 +6,8 @@ const fp_type fp_unknown_type = {.rank = FP_RANK_UNKNOWN};
 
 fp_type fp_tensor_type(fp_dtype dtype, int rank, const fp_expr *dims)
 {
-    fp_type type = {.dtype = dtype, .rank = FP_RANK_UNKNOWN};
+    fp_type type = {
+        .dtype = dtype, .rank = FP_RANK_UNKNOWN, .has_too_many_axes = rank > FP_MAX_RANK};
 
     if (rank < 0 || rank > FP_MAX_RANK)
         return type;

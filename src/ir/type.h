@@ -5,7 +5,12 @@
 #include "ir/dtype.h"
 #include "ir/expr.h"
 
-enum { FP_MAX_RANK = 16, FP_RANK_UNKNOWN = -1 };
+enum { FP_MAX_RANK = 16, FP_RANK_UNKNOWN = -1, FP_MAX_ITEMS = 256 };
+
+/* A warning's format: a tensor's name, for "%.*s", and FP_MAX_RANK. */
+#define FP_TOO_MANY_AXES                                                                           \
+    "'%.*s' has more than the limit of %d axes, so its shape is unknown, and nodes that depend "   \
+    "on it may be neither counted nor fused"
 
 typedef enum { FP_TENSOR, FP_SEQUENCE, FP_OTHER_CONTAINER } fp_container;
 
@@ -21,8 +26,9 @@ struct fp_type {
 
     fp_container container;
     bool optional;
+    bool has_too_many_axes;      /* why its rank is unknown; interning drops this */
     fp_expr length;              /* of a sequence */
-    const fp_type *const *items; /* of a sequence whose length is a constant, or NULL */
+    const fp_type *const *items; /* of a sequence of at most FP_MAX_ITEMS, or NULL */
 };
 
 extern const fp_type fp_unknown_type;

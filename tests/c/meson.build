@@ -27,6 +27,7 @@ foreach name : [
   'fused_params',
   'golden',
   'graph',
+  'limits',
   'memo',
   'onnx',
   'packing',

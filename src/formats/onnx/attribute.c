@@ -58,7 +58,7 @@ fp_status fp_onnx_read_attribute(const onnx_scope *scope, fp_wire message, fp_ar
 
         if (!given)
             return FP_OK;
-        FP_TRY(fp_onnx_charge_expansion(scope, fp_wire_rest(given->message).size));
+        FP_TRY(fp_onnx_count_part(scope, fp_wire_rest(given->message).size));
         attribute = (onnx_attribute){attribute.name, given->type, given->message, given->value};
     }
     return FP_PUSH(arena, list, attribute);

@@ -1,25 +1,26 @@
 /* Local functions. Each call gets a body of its own, since shapes and attributes differ by call. */
 #include "formats/onnx/attribute.h"
 
-/* Expansion is measured in nodes, and reading this many bytes again counts as one more. */
-enum { BYTES_PER_NODE = 256, FREE_EXPANSION = 1 << 20, EXPANSION_PER_NODE = 32 };
+enum { FREE_PARTS = 1 << 20, PARTS_PER_FILE_BYTE = 8, BYTES_PER_PART = 32 };
 
-fp_status fp_onnx_charge_expansion(const onnx_scope *scope, size_t bytes)
+/* A function's bytes count for less than those of a part, since many are notes that are skipped. */
+enum { SKIPPED_DISCOUNT = 8 };
+
+fp_status fp_onnx_count_part(const onnx_scope *scope, size_t bytes)
 {
     onnx_reader *reader = scope->reader;
 
-    if (!scope->call) {
-        reader->expansion -= EXPANSION_PER_NODE;
+    if (!scope->call)
         return FP_OK;
-    }
-    reader->expansion += 1 + (int64_t)(bytes / BYTES_PER_NODE);
-    if (reader->expansion <=
-        FREE_EXPANSION + (int64_t)(reader->model->source.size / BYTES_PER_NODE))
+    reader->expanded_parts += 1 + bytes / BYTES_PER_PART;
+    if (reader->expanded_parts <=
+        FREE_PARTS + PARTS_PER_FILE_BYTE * (uint64_t)reader->model->source.size)
         return FP_OK;
     return fp_fail(reader->error, FP_ERR_LIMIT,
-                   "its local functions expand to more than the limit of about %d nodes; export "
+                   "its local functions expand to more than the limit of %d nodes, edges and "
+                   "attributes, and %d for each byte of the file; export "
                    "the model with fewer nested calls",
-                   FREE_EXPANSION);
+                   FREE_PARTS, PARTS_PER_FILE_BYTE);
 }
 
 static onnx_callee normalised(onnx_callee name)
@@ -114,7 +115,7 @@ static fp_status read_body(onnx_scope *scope, const onnx_function *function, uin
     fp_wire_field field;
     uint32_t id;
 
-    FP_TRY(fp_onnx_charge_expansion(scope, fp_wire_rest(function->message).size));
+    FP_TRY(fp_onnx_count_part(scope, fp_wire_rest(function->message).size / SKIPPED_DISCOUNT));
     fp_onnx_read_opsets(function->message, ONNX_FUNCTION_OPSET_IMPORT, &scope->opsets);
     while (fp_wire_seek(&inputs, ONNX_FUNCTION_INPUT, &field))
         FP_TRY(fp_onnx_define_value(scope, fp_wire_rest(field.inner), FP_ROLE_INPUT, NULL, &id));

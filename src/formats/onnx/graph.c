@@ -49,6 +49,8 @@ static fp_status read_input(onnx_scope *scope, fp_wire message)
 
     fp_type type = read_value_type(reader, message);
 
+    if (!is_stored)
+        fp_onnx_check_rank(reader, name, &type);
     if (scope->nesting == 0)
         FP_TRY(fp_onnx_name_unknown_sizes(reader, name, &type));
     if (is_stored)
@@ -74,6 +76,7 @@ static fp_status read_output(onnx_scope *scope, fp_wire message)
     fp_blob name = fp_wire_string(message, ONNX_VALUE_NAME);
     uint32_t id;
 
+    FP_TRY(fp_onnx_count_part(scope, 0));
     FP_TRY(fp_onnx_use_value(scope, name, &id));
     read_hint(scope, id, message);
     return FP_PUSH(&scope->reader->model->arena, &scope->graph->outputs, id);
@@ -157,6 +160,7 @@ static fp_status make_room(onnx_scope *scope, const graph_outline *outline)
     fp_arena *arena = &scope->reader->model->arena;
     size_t value_count = outline->nodes.count + outline->initializers.count + outline->inputs.count;
 
+    FP_TRY(fp_check_room(scope->reader->model, outline->nodes.count, scope->reader->error));
     FP_TRY(FP_RESERVE(arena, &scope->graph->nodes, outline->nodes.count));
     FP_TRY(FP_RESERVE(arena, &scope->graph->tensors, value_count));
     return fp_index_reserve(&scope->scratch, &scope->names, value_count);

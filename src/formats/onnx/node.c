@@ -13,12 +13,16 @@ static fp_status read_field(onnx_node *node, const fp_wire_field *field)
 
     switch (field->tag) {
     case ONNX_NODE_INPUT:
+        FP_TRY(fp_onnx_count_part(scope, 0));
         FP_TRY(fp_onnx_use_value(scope, text, &id));
         return FP_PUSH(&scope->scratch, &node->operands, id);
     case ONNX_NODE_OUTPUT:
         id = text.size > 0 ? scope->next_result++ : FP_NONE;
+        if (id == FP_NONE)
+            FP_TRY(fp_onnx_count_part(scope, 0));
         return FP_PUSH(&scope->scratch, &node->outputs, id);
     case ONNX_NODE_ATTRIBUTE:
+        FP_TRY(fp_onnx_count_part(scope, text.size));
         return fp_onnx_read_attribute(scope, field->inner, &scope->scratch, &node->attributes);
     case ONNX_NODE_NAME:
         node->name = text;
@@ -135,6 +139,7 @@ static fp_status name_callee(onnx_node *node)
                                   ? ""
                                   : fp_intern_string(model, domain.bytes, domain.size);
 
+    FP_TRY(fp_check_name(type.size, node->scope->reader->error));
     node->label = fp_intern_string(model, type.bytes, type.size);
     if (node->op == FP_OP_CALL)
         node->params.call_params = (fp_call_params){kept_domain, node->label};
@@ -157,7 +162,7 @@ static fp_status add_to_graph(const onnx_node *node)
         .bodies = {node->bodies[0], node->bodies[1]},
     };
 
-    FP_TRY(fp_onnx_keep_name(reader, node->name, &spec.name));
+    FP_TRY(fp_onnx_keep_name(node->scope, node->name, &spec.name));
     FP_TRY(fp_add_node(reader->model, graph, &spec, reader->error));
     if (node->misfit && fp_onnx_may_warn(reader))
         fp_model_warn(reader->model, "node '%s' (%s) is treated as an unknown operator: %s",
@@ -199,7 +204,6 @@ static void reset(onnx_node *node)
 fp_status fp_onnx_read_node(onnx_node *node, fp_wire message)
 {
     reset(node);
-    FP_TRY(fp_onnx_charge_expansion(node->scope, 0));
     for (fp_wire_field field; fp_wire_next(&message, &field);)
         FP_TRY(read_field(node, &field));
     FP_TRY(fp_onnx_check_bytes(node->scope->reader));

@@ -8,7 +8,7 @@
 #include "formats/onnx/onnx.h"
 #include "formats/onnx/operators.h"
 
-enum { MAX_WARNINGS = 10, MAX_IR_VERSION = 127 };
+enum { MAX_WARNINGS = 10, MAX_IR_VERSION = 127, MAX_IMPORTS = 1024 };
 
 onnx_domain fp_onnx_domain(fp_blob name)
 {
@@ -67,8 +67,12 @@ bool fp_onnx_next(onnx_reader *reader, fp_wire *message, fp_wire_field *field)
     return fp_wire_next(message, field);
 }
 
-fp_status fp_onnx_keep_name(onnx_reader *reader, fp_blob name, const char **copy)
+fp_status fp_onnx_keep_name(const onnx_scope *scope, fp_blob name, const char **copy)
 {
+    onnx_reader *reader = scope->reader;
+
+    FP_TRY(fp_check_name(name.size, reader->error));
+    FP_TRY(fp_onnx_count_part(scope, name.size));
     *copy = name.size ? fp_arena_string(&reader->model->arena, name.bytes, name.size) : "";
     FP_TRY_ALLOC(*copy);
     if (strlen(*copy) == name.size)
@@ -85,6 +89,12 @@ bool fp_onnx_may_warn(onnx_reader *reader)
         return false;
     reader->warning_count++;
     return true;
+}
+
+void fp_onnx_check_rank(onnx_reader *reader, fp_blob name, const fp_type *type)
+{
+    if (type->has_too_many_axes && fp_onnx_may_warn(reader))
+        fp_model_warn(reader->model, FP_TOO_MANY_AXES, ONNX_SHOW(name), FP_MAX_RANK);
 }
 
 bool fp_looks_like_onnx(fp_blob bytes)
@@ -108,15 +118,20 @@ fp_status fp_onnx_too_old(const onnx_reader *reader, int64_t opset)
                    opset, FP_ONNX_OLDEST_OPSET);
 }
 
-static fp_status check_opsets(const onnx_reader *reader, bool has_imports)
+static fp_status check_opsets(const onnx_reader *reader, size_t import_count)
 {
     int64_t opset = reader->opsets.version[ONNX_DOMAIN_DEFAULT];
 
-    if (!has_imports && reader->ir_version >= 3)
+    if (import_count > MAX_IMPORTS)
+        return fp_fail(
+            reader->error, FP_ERR_LIMIT,
+            "the model imports %zu opsets, and the limit is %d; remove those that it does not use",
+            import_count, MAX_IMPORTS);
+    if (import_count == 0 && reader->ir_version >= 3)
         return fp_fail(reader->error, FP_ERR_FORMAT,
                        "the ONNX model names no opset, so it is probably truncated; download or "
                        "export it again");
-    if (!has_imports)
+    if (import_count == 0)
         return fp_onnx_too_old(reader, 1);
     if (opset > FP_ONNX_NEWEST_OPSET)
         fp_model_warn(reader->model,
@@ -131,8 +146,7 @@ static fp_status read_outline(onnx_reader *reader, fp_wire *graph)
 {
     const fp_wire whole = fp_wire_over(reader->model->source, &reader->fault);
     fp_wire message = whole;
-    size_t graph_count = 0;
-    bool has_imports = false;
+    size_t graph_count = 0, import_count = 0;
 
     for (fp_wire_field field; fp_onnx_next(reader, &message, &field);) {
         if (field.tag == ONNX_MODEL_IR_VERSION) {
@@ -143,7 +157,7 @@ static fp_status read_outline(onnx_reader *reader, fp_wire *graph)
         } else if (field.tag == ONNX_MODEL_FUNCTION) {
             FP_TRY(fp_onnx_declare_function(reader, field.inner));
         }
-        has_imports |= field.tag == ONNX_MODEL_OPSET_IMPORT;
+        import_count += field.tag == ONNX_MODEL_OPSET_IMPORT;
     }
     if (reader->fault.limit == whole.end)
         return fp_fail(reader->error, FP_ERR_FORMAT,
@@ -165,7 +179,7 @@ static fp_status read_outline(onnx_reader *reader, fp_wire *graph)
     reader->model->opset = reader->opsets.version[ONNX_DOMAIN_DEFAULT];
     if (reader->model->release_source == fp_file_unmap)
         reader->model->read_external = fp_external_read;
-    return check_opsets(reader, has_imports);
+    return check_opsets(reader, import_count);
 }
 
 static fp_status read_model(onnx_reader *reader)

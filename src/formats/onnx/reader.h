@@ -45,7 +45,7 @@ typedef struct {
     fp_index operators;
     FP_VEC(onnx_function) functions;
     fp_index function_index;
-    int64_t expansion; /* see fp_onnx_charge_expansion */
+    uint64_t expanded_parts; /* see fp_onnx_count_part */
 
     fp_window window;
     unsigned warning_count;
@@ -121,10 +121,12 @@ fp_status fp_onnx_check_fault(const fp_wire_fault *fault, fp_blob source, fp_err
 fp_window fp_onnx_window(const fp_model *model);
 /* fp_wire_next, for messages that may hold weights: it lets go of the pages that it has passed. */
 bool fp_onnx_next(onnx_reader *reader, fp_wire *message, fp_wire_field *field);
-/* A copy that lives as long as the model. */
-fp_status fp_onnx_keep_name(onnx_reader *reader, fp_blob name, const char **copy);
+/* A copy that lives as long as the model. It counts its node or value as a part. */
+fp_status fp_onnx_keep_name(const onnx_scope *scope, fp_blob name, const char **copy);
 /* False once the reader has given enough warnings. */
 bool fp_onnx_may_warn(onnx_reader *reader);
+/* Warns if the type of an input or a weight had too many axes to keep. */
+void fp_onnx_check_rank(onnx_reader *reader, fp_blob name, const fp_type *type);
 
 /* ---- scope.c --------------------------------------------------------------------------------- */
 
@@ -165,9 +167,9 @@ fp_status fp_onnx_declare_function(onnx_reader *reader, fp_wire message);
 fp_status fp_onnx_expand_call(onnx_node *node);
 /* The call's attribute of that name, else the function's default, else NULL. */
 const onnx_attribute *fp_onnx_call_attribute(const onnx_call *call, fp_blob name);
-/* Accounts for reading `bytes` as one node or attribute. Outside functions that earns an allowance,
- * and inside it is spent, so that a small file cannot expand without bound. */
-fp_status fp_onnx_charge_expansion(const onnx_scope *scope, size_t bytes);
+/* Counts a node, an edge, an attribute or a body of that size if it is a copy of a function's, so
+ * that a small file cannot expand without bound. */
+fp_status fp_onnx_count_part(const onnx_scope *scope, size_t bytes);
 
 /* ---- types.c --------------------------------------------------------------------------------- */
 

@@ -12,6 +12,7 @@ fp_status fp_onnx_open_scope(onnx_node *node, onnx_scope *scope)
         return fp_fail(reader->error, FP_ERR_LIMIT,
                        "subgraphs and function calls nest more than %d deep; flatten the model",
                        FP_MAX_NESTING);
+    FP_TRY(fp_onnx_count_part(outer, 0));
     *scope = (onnx_scope){
         .reader = reader,
         .graph = FP_NEW(&reader->model->arena, fp_graph, 1),
@@ -41,8 +42,7 @@ uint32_t fp_onnx_find_value(const onnx_scope *scope, fp_blob name)
 
     if (name.size == 0)
         return FP_NONE;
-    /* Most nodes read the result of the one before, and in a large graph the index is not cached.
-     */
+    /* Most nodes read the result of the one before, and a large index is not cached. */
     if (latest != FP_NONE && fp_blob_is(name, scope->graph->tensors.items[latest].name))
         return latest;
     return find_hashed(scope, fp_hash(name.bytes, name.size), name);
@@ -53,7 +53,7 @@ fp_status fp_onnx_add_value(onnx_scope *scope, fp_blob name, fp_role role, const
 {
     const char *kept;
 
-    FP_TRY(fp_onnx_keep_name(scope->reader, name, &kept));
+    FP_TRY(fp_onnx_keep_name(scope, name, &kept));
     return fp_add_tensor(scope->reader->model, scope->graph, kept, role, type, id);
 }
 

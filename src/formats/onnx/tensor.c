@@ -41,6 +41,7 @@ static fp_status read_dims(onnx_reader *reader, fp_wire message, uint32_t tag, o
             dims[rank] = fp_count(reader->model->exprs, size);
     }
     tensor->type = fp_tensor_type(tensor->type.dtype, rank, dims);
+    fp_onnx_check_rank(reader, tensor->name, &tensor->type);
     return FP_OK;
 }
 

@@ -4,8 +4,6 @@
 #include "formats/onnx/reader.h"
 #include "ir/expr/parse.h"
 
-enum { MAX_SIZE_NAME = 256 };
-
 /* Exporters give these to sizes that have nothing to do with each other (L11). */
 static bool names_nothing(fp_blob name)
 {
@@ -14,12 +12,12 @@ static bool names_nothing(fp_blob name)
     for (size_t i = 0; i < FP_COUNT_OF(placeholders); i++)
         if (fp_same_word(name.bytes, name.size, placeholders[i]))
             return true;
-    return name.size >= MAX_SIZE_NAME || memchr(name.bytes, '\0', name.size);
+    return name.size > FP_MAX_SYMBOL_LENGTH || memchr(name.bytes, '\0', name.size);
 }
 
 static fp_expr find_symbol(const fp_exprs *x, fp_blob name)
 {
-    char text[MAX_SIZE_NAME];
+    char text[FP_MAX_SYMBOL_LENGTH + 1];
 
     memcpy(text, name.bytes, name.size);
     text[name.size] = '\0';

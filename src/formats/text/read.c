@@ -186,8 +186,8 @@ static fp_status read_body(reader *r, fp_scope *outer, fp_graph **body)
 
     FP_TRY_ALLOC(scope.graph);
     if (scope.nesting > FP_MAX_NESTING)
-        return fp_scan_fail(s, s->at, FP_ERR_LIMIT, "bodies nest more than %d deep",
-                            FP_MAX_NESTING);
+        return fp_scan_fail(s, s->at, FP_ERR_LIMIT,
+                            "bodies nest more than %d deep; flatten the model", FP_MAX_NESTING);
     *body = scope.graph;
     FP_TRY(fp_scan_expect(s, '{'));
     FP_TRY(read_statements(r, &scope));
@@ -238,7 +238,7 @@ static fp_status read_node(reader *r, fp_scope *scope)
 
     fp_status status = fp_add_node(s->model, scope->graph, &spec, s->error);
 
-    if (status == FP_ERR_INVALID_GRAPH)
+    if (status != FP_OK && status != FP_ERR_NOMEM)
         fp_scan_locate(s, at);
     return status;
 }

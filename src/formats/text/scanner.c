@@ -5,6 +5,7 @@
 
 #include "base/quote.h"
 #include "base/suggest.h"
+#include "ir/build.h"
 #include "ir/expr/parse.h"
 #include "ir/real.h"
 
@@ -106,7 +107,7 @@ bool fp_scan_keyword(fp_scanner *s, const char *keyword)
     return false;
 }
 
-fp_status fp_scan_name(fp_scanner *s, const char *what, fp_blob *name)
+static fp_status scan_any_name(fp_scanner *s, const char *what, fp_blob *name)
 {
     fp_text text = {.arena = s->scratch};
 
@@ -120,6 +121,19 @@ fp_status fp_scan_name(fp_scanner *s, const char *what, fp_blob *name)
                             "are \\\", \\\\ and \\xHH");
     *name = (fp_blob){fp_text_string(&text), text.length};
     return fp_text_status(&text);
+}
+
+fp_status fp_scan_name(fp_scanner *s, const char *what, fp_blob *name)
+{
+    const char *at = fp_scan_position(s);
+
+    FP_TRY(scan_any_name(s, what, name));
+
+    fp_status status = fp_check_name(name->size, s->error);
+
+    if (status != FP_OK)
+        fp_scan_locate(s, at);
+    return status;
 }
 
 fp_status fp_scan_string(fp_scanner *s, const char *what, const char **string)
@@ -201,7 +215,7 @@ fp_status fp_scan_size(fp_scanner *s, fp_expr *size)
                                      FP_SYMBOL_INPUT, size, &length, s->error);
 
     s->at += length;
-    if (status == FP_ERR_FORMAT)
+    if (status == FP_ERR_FORMAT || status == FP_ERR_LIMIT)
         fp_scan_locate(s, s->at);
     if (status == FP_OK && *size == FP_OVERFLOW)
         return fp_scan_fail(s, start, FP_ERR_OVERFLOW, "overflow: this size does not fit 64 bits");

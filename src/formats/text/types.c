@@ -61,7 +61,8 @@ static fp_status read_sizes(fp_scanner *s, fp_expr *sizes, int *count)
         int64_t value;
 
         if (*count == FP_MAX_RANK)
-            return fp_scan_fail(s, at, FP_ERR_LIMIT, "a tensor has at most %d axes", FP_MAX_RANK);
+            return fp_scan_fail(s, at, FP_ERR_LIMIT,
+                                "a tensor has at most %d axes; leave its sizes out", FP_MAX_RANK);
         FP_TRY(fp_scan_size(s, &sizes[*count]));
         if (fp_as_int(s->model->exprs, sizes[*count], &value) && value < 0)
             return fp_scan_fail(s, at, FP_ERR_FORMAT,
@@ -121,6 +122,11 @@ static fp_status read_items(fp_scanner *s, fp_type *sequence)
     while (fp_scan_next_item(s, ')', items.count)) {
         fp_type item = fp_unknown_type;
 
+        if (items.count == FP_MAX_ITEMS)
+            return fp_scan_fail(
+                s, s->at, FP_ERR_LIMIT,
+                "a sequence lists at most %d items; write `sequence[n] of` what they share",
+                FP_MAX_ITEMS);
         FP_TRY(read_tensor_type(s, &item));
         FP_TRY(FP_PUSH(s->scratch, &items, fp_intern_type(s->model, &item)));
     }

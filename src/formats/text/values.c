@@ -8,8 +8,9 @@
 #include "ir/build.h"
 #include "ir/real.h"
 
-/* One element may stand for this many, all of which are then stored. */
-enum { MAX_REPEATS = 1 << 20 };
+/* One element may stand for this many, all of which are then stored. Small tensors aside, a model
+ * has a total as well. */
+enum { MAX_REPEATS = 1 << 20, MAX_REPEATS_IN_ALL = 1 << 24 };
 
 /* As it is stored; or, of a whole dtype, an expression that is no constant. */
 typedef struct {
@@ -147,6 +148,17 @@ static fp_status keep_packed(fp_model *model, fp_tensor *tensor, const element_v
     return fp_set_payload(model, tensor, (fp_payload){.bytes = bytes, .size = size});
 }
 
+static fp_status count_repeats(fp_scanner *s, const char *at, uint64_t count)
+{
+    if (count > MAX_REPEATS || s->model->filled_elements + count > MAX_REPEATS_IN_ALL)
+        return fp_scan_fail(s, at, FP_ERR_LIMIT,
+                            "single values fill at most %d elements each and %d in all; a weight "
+                            "needs none to be planned",
+                            MAX_REPEATS, MAX_REPEATS_IN_ALL);
+    s->model->filled_elements += (uint32_t)count;
+    return FP_OK;
+}
+
 static fp_status keep(fp_scanner *s, const char *at, fp_tensor *tensor, const element_vec *elements)
 {
     fp_exprs *x = s->model->exprs;
@@ -169,10 +181,8 @@ static fp_status keep(fp_scanner *s, const char *at, fp_tensor *tensor, const el
         return fp_scan_fail(s, at, FP_ERR_FORMAT,
                             "the type has %" PRIu64 " elements, and this list has %" PRIu32, count,
                             elements->count);
-    if (!is_list && count > MAX_REPEATS)
-        return fp_scan_fail(
-            s, at, FP_ERR_LIMIT,
-            "one value fills at most %d elements; a weight needs none to be planned", MAX_REPEATS);
+    if (!is_list && count > FP_MAX_VALUES)
+        FP_TRY(count_repeats(s, at, count));
     for (uint32_t i = 0; i < elements->count; i++)
         if (elements->items[i].is_symbolic)
             return keep_symbolic(s->model, tensor, elements, (uint32_t)count);

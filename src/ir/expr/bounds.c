@@ -109,14 +109,39 @@ static bool makes_redundant(fp_exprs *x, fp_atom_kind kind, fp_expr kept, fp_exp
 {
     if (kept == other)
         return true;
+    if (!fp_spend(x, 1))
+        return false;
     if (kind == FP_ATOM_BROADCAST)
         return broadcast_keeps(x, kept, other);
     return kind == FP_ATOM_MIN ? fp_proves_le(x, kept, other) : fp_proves_le(x, other, kept);
 }
 
+/* Sorts the operands of both sides, and makes the redundant ones FP_UNKNOWN. Those of one side were
+ * compared when it was made. */
+static operand_set join_operands(fp_exprs *x, fp_atom_kind kind, fp_expr a, fp_expr b)
+{
+    operand_set of_a = {.count = 0};
+    bool is_of_a[FP_COUNT_OF(of_a.items)];
+
+    add_operands(x, kind, a, &of_a);
+
+    operand_set set = of_a;
+
+    add_operands(x, kind, b, &set);
+    fp_sort_ids(set.items, set.count);
+    for (uint32_t i = 0; i < set.count; i++)
+        is_of_a[i] = fp_find_id(FP_IDS(of_a), set.items[i]) != FP_NONE;
+    for (uint32_t i = 0; i < set.count; i++)
+        for (uint32_t j = 0; j < set.count && set.items[i] != FP_UNKNOWN; j++)
+            if (j != i && set.items[j] != FP_UNKNOWN &&
+                (is_of_a[i] != is_of_a[j] || set.items[i] == set.items[j]) &&
+                makes_redundant(x, kind, set.items[j], set.items[i]))
+                set.items[i] = FP_UNKNOWN;
+    return set;
+}
+
 static fp_expr combine(fp_exprs *x, fp_atom_kind kind, fp_expr a, fp_expr b)
 {
-    operand_set set = {.count = 0};
     fp_expr result = FP_UNKNOWN;
 
     if (!fp_is_known(a) || !fp_is_known(b))
@@ -125,14 +150,9 @@ static fp_expr combine(fp_exprs *x, fp_atom_kind kind, fp_expr a, fp_expr b)
         return a;
     if (makes_redundant(x, kind, b, a))
         return b;
-    add_operands(x, kind, a, &set);
-    add_operands(x, kind, b, &set);
-    fp_sort_ids(set.items, set.count);
-    for (uint32_t i = 0; i < set.count; i++)
-        for (uint32_t j = 0; j < set.count && set.items[i] != FP_UNKNOWN; j++)
-            if (j != i && set.items[j] != FP_UNKNOWN &&
-                makes_redundant(x, kind, set.items[j], set.items[i]))
-                set.items[i] = FP_UNKNOWN;
+
+    operand_set set = join_operands(x, kind, a, b);
+
     for (uint32_t i = 0; i < set.count; i++) {
         if (set.items[i] == FP_UNKNOWN)
             continue;

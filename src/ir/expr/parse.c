@@ -83,6 +83,11 @@ static fp_status parse_name(parser *p, fp_expr *result)
         fp_text_append(&p->name, start, (size_t)(p->at - start));
     }
     FP_TRY(fp_text_status(&p->name));
+    if (p->name.length > FP_MAX_SYMBOL_LENGTH) {
+        p->at = start;
+        return fp_fail(p->error, FP_ERR_LIMIT,
+                       "the name of a size has at most %d bytes; shorten it", FP_MAX_SYMBOL_LENGTH);
+    }
 
     const char *name = fp_text_string(&p->name);
     binary_function *function = strcmp(name, "min") == 0         ? fp_min
@@ -160,7 +165,7 @@ static fp_status parse_sum(parser *p, fp_expr *result)
 {
     /* A printed atom takes up to two pairs of parentheses. */
     if (++p->depth > 2 * FP_MAX_EXPR_DEPTH + 1)
-        return fp_fail(p->error, FP_ERR_FORMAT, "this size nests too deeply");
+        return fp_fail(p->error, FP_ERR_LIMIT, "this size nests too deeply; simplify it");
     FP_TRY(parse_product(p, result));
     for (;;) {
         binary_function *function = accept(p, "+") ? fp_add : accept(p, "-") ? fp_sub : NULL;

@@ -4,6 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { TERM_COUNT_BITS = 10 };
+
+_Static_assert(FP_MAX_TERMS <= 1 << TERM_COUNT_BITS, "fp_map_atoms keeps a sum for each bit");
+
 fp_exprs *fp_exprs_create(fp_arena *arena)
 {
     fp_exprs *x = FP_NEW(arena, fp_exprs, 1);
@@ -65,7 +69,19 @@ static bool fits(fp_wide coefficient)
     return coefficient <= (fp_wide)UINT64_MAX && coefficient >= -(fp_wide)UINT64_MAX;
 }
 
-static fp_expr intern_terms(fp_exprs *x, fp_terms terms)
+/* What is new costs steps for its memory. FP_NONE when either runs out. */
+static uint32_t intern(fp_exprs *x, fp_pool *pool, const void *bytes, size_t size)
+{
+    enum { BYTES_PER_STEP = 4, ENTRY_SIZE = 64 };
+    uint32_t known = pool->blobs.count;
+    uint32_t id = fp_spend(x, 1) ? fp_pool_intern(x->arena, pool, bytes, size) : FP_NONE;
+
+    if (id == known)
+        fp_spend(x, (ENTRY_SIZE + size) / BYTES_PER_STEP);
+    return id;
+}
+
+fp_expr fp_intern_terms(fp_exprs *x, fp_terms terms)
 {
     if (terms.count == 0)
         return FP_NOUGHT;
@@ -82,8 +98,7 @@ static fp_expr intern_terms(fp_exprs *x, fp_terms terms)
         FP_RESERVE(x->arena, &x->polynomial_summaries, (size_t)known + 1) != FP_OK)
         return FP_UNKNOWN;
 
-    uint32_t index =
-        fp_pool_intern(x->arena, &x->polynomials, terms.items, terms.count * sizeof(fp_term));
+    uint32_t index = intern(x, &x->polynomials, terms.items, terms.count * sizeof(fp_term));
 
     if (index == FP_NONE)
         return FP_UNKNOWN;
@@ -93,7 +108,7 @@ static fp_expr intern_terms(fp_exprs *x, fp_terms terms)
 
     const fp_summary *summary = &x->polynomial_summaries.items[index];
 
-    if (summary->weight > FP_MAX_EXPR_WEIGHT || summary->depth > FP_MAX_EXPR_DEPTH)
+    if (summary->length > FP_MAX_EXPR_LENGTH || summary->depth > FP_MAX_EXPR_DEPTH)
         return FP_UNKNOWN;
     return index + FP_OVERFLOW + 1;
 }
@@ -102,7 +117,7 @@ fp_expr fp_wide_constant(fp_exprs *x, fp_wide value)
 {
     if (value >= 0 && value < FP_SMALL_TAG)
         return FP_SMALL(value);
-    return intern_terms(x, (fp_terms){&(fp_term){.coefficient = value}, 1});
+    return fp_intern_terms(x, (fp_terms){&(fp_term){.coefficient = value}, 1});
 }
 
 fp_expr fp_int(fp_exprs *x, int64_t value)
@@ -117,7 +132,7 @@ fp_expr fp_count(fp_exprs *x, uint64_t value)
 
 static uint32_t intern_monomial(fp_exprs *x, fp_ids factors)
 {
-    return fp_pool_intern(x->arena, &x->monomials, factors.items, factors.count * sizeof(uint32_t));
+    return intern(x, &x->monomials, factors.items, factors.count * sizeof(uint32_t));
 }
 
 fp_expr fp_term_expr(fp_exprs *x, fp_wide coefficient, fp_ids factors)
@@ -126,7 +141,7 @@ fp_expr fp_term_expr(fp_exprs *x, fp_wide coefficient, fp_ids factors)
 
     if (term.monomial == FP_NONE)
         return FP_UNKNOWN;
-    return intern_terms(x, (fp_terms){&term, coefficient != 0});
+    return fp_intern_terms(x, (fp_terms){&term, coefficient != 0});
 }
 
 fp_expr fp_atom_expr(fp_exprs *x, fp_atom atom)
@@ -136,7 +151,7 @@ fp_expr fp_atom_expr(fp_exprs *x, fp_atom atom)
     if (FP_RESERVE(x->arena, &x->atom_summaries, (size_t)known + 1) != FP_OK)
         return FP_UNKNOWN;
 
-    uint32_t id = fp_pool_intern(x->arena, &x->atoms, &atom, sizeof atom);
+    uint32_t id = intern(x, &x->atoms, &atom, sizeof atom);
 
     if (id == FP_NONE)
         return FP_UNKNOWN;
@@ -214,16 +229,25 @@ fp_expr fp_map_atoms(fp_exprs *x, fp_expr e,
 {
     fp_term storage;
     fp_terms terms = fp_terms_of(x, e, &storage);
-    fp_expr sum = FP_NOUGHT;
+    fp_expr sums[TERM_COUNT_BITS + 1], sum = FP_NOUGHT;
+    uint32_t count = 0;
 
+    if (!fp_spend(x, terms.count))
+        return FP_UNKNOWN;
     for (uint32_t t = 0; t < terms.count; t++) {
         fp_ids factors = fp_factors(x, terms.items[t].monomial);
         fp_expr product = fp_wide_constant(x, terms.items[t].coefficient);
 
         for (uint32_t f = 0; f < factors.count; f++)
             product = fp_mul(x, product, map(x, factors.items[f], context));
-        sum = fp_add(x, sum, product);
+        /* Summed in pairs, as a counter carries: every partial sum is interned, so adding one
+         * term at a time would take quadratic memory. */
+        for (uint32_t carry = t; carry & 1; carry >>= 1)
+            product = fp_add(x, sums[--count], product);
+        sums[count++] = product;
     }
+    while (count > 0)
+        sum = fp_add(x, sums[--count], sum);
     return sum;
 }
 
@@ -259,6 +283,8 @@ static fp_expr collect_pending(fp_exprs *x, uint32_t count)
     fp_term *terms = x->pending.items;
     uint32_t kept = 0;
 
+    if (!fp_spend(x, count))
+        return FP_UNKNOWN;
     if (count > 1)
         qsort(terms, count, sizeof *terms, compare_terms);
     for (uint32_t i = 0; i < count;) {
@@ -269,7 +295,7 @@ static fp_expr collect_pending(fp_exprs *x, uint32_t count)
         if (sum.coefficient != 0)
             terms[kept++] = sum;
     }
-    return intern_terms(x, (fp_terms){terms, kept});
+    return fp_intern_terms(x, (fp_terms){terms, kept});
 }
 
 static fp_expr add_signed(fp_exprs *x, fp_expr a, int sign, fp_expr b)

@@ -13,7 +13,7 @@ enum {
     FP_MAX_DEGREE = 32,
     FP_MAX_EXPR_DEPTH = 100,
     /* Atoms are shared, so without this limit printing could take exponential time. */
-    FP_MAX_EXPR_WEIGHT = 100000,
+    FP_MAX_EXPR_LENGTH = 250000,
 };
 
 typedef enum {
@@ -52,12 +52,14 @@ typedef struct {
 typedef struct {
     fp_interval range;
     uint32_t weight; /* atoms and numbers when printed */
+    uint32_t length; /* roughly, characters when printed */
     uint16_t depth;
     bool depends_on_data;
 } fp_summary;
 
 struct fp_exprs {
     fp_arena *arena;
+    fp_meter *meter;
     fp_pool atoms, monomials, polynomials;
     FP_VEC(fp_summary) atom_summaries, polynomial_summaries;
     FP_VEC(fp_symbol_info) symbols;
@@ -115,6 +117,7 @@ fp_expr fp_map_atoms(fp_exprs *x, fp_expr e,
                      fp_expr (*map)(fp_exprs *x, uint32_t atom, const void *context),
                      const void *context);
 
+fp_expr fp_intern_terms(fp_exprs *x, fp_terms terms);
 fp_expr fp_wide_constant(fp_exprs *x, fp_wide value);
 fp_expr fp_term_expr(fp_exprs *x, fp_wide coefficient, fp_ids factors);
 /* With no simplification: the caller has done that. */

@@ -20,15 +20,11 @@ static fp_expr_step atom_step(fp_atom atom)
 fp_expr_step fp_last_step(fp_exprs *x, fp_expr e)
 {
     fp_term storage;
-    fp_terms terms = fp_terms_of(x, e, &storage);
+    fp_terms terms = fp_is_known(e) ? fp_terms_of(x, e, &storage) : (fp_terms){0};
 
     if (terms.count > 1) {
-        fp_expr half = FP_NOUGHT;
+        fp_expr half = fp_intern_terms(x, (fp_terms){terms.items, terms.count / 2});
 
-        for (uint32_t i = 0; i < terms.count / 2; i++)
-            half = fp_add(x, half,
-                          fp_term_expr(x, terms.items[i].coefficient,
-                                       fp_factors(x, terms.items[i].monomial)));
         return (fp_expr_step){FP_STEP_ADD, fp_sub(x, e, half), half};
     }
     if (terms.count == 0 || terms.items[0].monomial == FP_UNIT_MONOMIAL)

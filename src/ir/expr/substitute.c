@@ -37,20 +37,19 @@ static fp_expr substitute_atom(fp_exprs *x, uint32_t id, const void *context)
 
 static fp_expr substitute(fp_exprs *x, fp_subst *subst, fp_expr e, int nesting)
 {
-    if (!fp_is_known(e) || fp_is_small(e) || subst->by_atom.count == 0)
+    if (!fp_is_known(e) || fp_is_small(e) || subst->equations == 0)
         return e;
 
     uint32_t index = fp_polynomial_index(e);
 
     if (nesting > MAX_NESTING || FP_EXTEND(x->arena, &subst->results, (size_t)index + 1) != FP_OK)
         return FP_UNKNOWN;
-    /* Stored plus one, so that zero means "not yet" and an unknown result is remembered too. */
-    if (subst->results.items[index])
-        return subst->results.items[index] - 1;
+    if (subst->results.items[index].equations == subst->equations)
+        return subst->results.items[index].result;
 
     fp_expr sum = fp_map_atoms(x, e, substitute_atom, &(descent){subst, nesting + 1});
 
-    subst->results.items[index] = sum + 1;
+    subst->results.items[index] = (fp_remembered){sum, subst->equations};
     return sum;
 }
 
@@ -112,7 +111,8 @@ static fp_expr solve(fp_exprs *x, fp_expr zero, const fp_term *term, uint32_t at
     fp_expr rest = fp_sub(x, zero, fp_term_expr(x, term->coefficient, (fp_ids){&atom, 1}));
     fp_expr value = fp_exact_div(x, rest, fp_wide_constant(x, -term->coefficient));
 
-    if (!fp_is_known(value) || mentions(x, value, atom))
+    if (!fp_is_known(value) || !fp_spend(x, fp_summary_of(x, value).weight) ||
+        mentions(x, value, atom))
         return FP_UNKNOWN;
     /* A size is never restated in terms of ones that are only known later. */
     if (mentions_data_from(x, value, x->atom_summaries.items[atom].depends_on_data ? atom : 0))
@@ -159,7 +159,7 @@ bool fp_subst_equate(fp_exprs *x, fp_subst *subst, fp_expr a, fp_expr b)
         FP_EXTEND(x->arena, &subst->by_atom, (size_t)best_atom + 1) != FP_OK)
         return false;
     subst->by_atom.items[best_atom] = best_value;
-    subst->results.count = 0;
+    subst->equations++;
     return true;
 }
 

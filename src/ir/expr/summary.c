@@ -1,6 +1,11 @@
 /* The range and the printed size of a new atom or polynomial, from those of its parts. */
 #include "ir/expr/polynomial.h"
 
+#include <string.h>
+
+/* What a term or a compound atom prints besides its parts. */
+enum { PUNCTUATION = 6 };
+
 static fp_wide lower_of(fp_wide a, fp_wide b)
 {
     return a < b ? a : b;
@@ -80,9 +85,11 @@ static fp_interval atom_range(fp_atom_kind kind, fp_interval a, fp_interval b)
 
 static void absorb(fp_summary *whole, const fp_summary *part)
 {
+    /* Past the limit it is of no use, and the sums might wrap. */
+    if (whole->length > FP_MAX_EXPR_LENGTH)
+        return;
     whole->weight += part->weight;
-    if (whole->weight > FP_MAX_EXPR_WEIGHT)
-        whole->weight = FP_MAX_EXPR_WEIGHT + 1;
+    whole->length += part->length;
     if (part->depth > whole->depth)
         whole->depth = part->depth;
     whole->depends_on_data |= part->depends_on_data;
@@ -94,11 +101,13 @@ fp_summary fp_summarise_atom(const fp_exprs *x, fp_atom atom)
         return (fp_summary){
             .range = {0, FP_UNBOUNDED},
             .weight = 1,
+            .length =
+                1 + (uint32_t)strnlen(x->symbols.items[atom.a].identifier, FP_MAX_EXPR_LENGTH),
             .depends_on_data = x->symbols.items[atom.a].origin == FP_SYMBOL_DATA,
         };
 
     fp_summary a = fp_summary_of(x, atom.a), b = fp_summary_of(x, atom.b);
-    fp_summary summary = {.range = atom_range(atom.kind, a.range, b.range)};
+    fp_summary summary = {.range = atom_range(atom.kind, a.range, b.range), .length = PUNCTUATION};
 
     absorb(&summary, &a);
     absorb(&summary, &b);
@@ -108,7 +117,7 @@ fp_summary fp_summarise_atom(const fp_exprs *x, fp_atom atom)
 
 fp_summary fp_summarise_terms(const fp_exprs *x, fp_terms terms)
 {
-    fp_summary summary = {.weight = terms.count};
+    fp_summary summary = {.weight = terms.count, .length = PUNCTUATION * terms.count};
 
     for (uint32_t t = 0; t < terms.count; t++) {
         fp_ids factors = fp_factors(x, terms.items[t].monomial);

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+enum { STEPS_PER_SYMBOL = 256 };
+
 /* Python's keywords, and the functions that a printed expression calls. */
 static const char *const reserved_words[] = {
     "False",   "None",     "True",     "and",    "as",   "assert",    "async",  "await",
@@ -60,6 +62,8 @@ fp_expr fp_symbol(fp_exprs *x, const char *name, fp_symbol_origin origin)
         return FP_UNKNOWN;
     if (index != FP_NONE)
         return x->symbols.items[index].expr;
+    if (!fp_spend(x, STEPS_PER_SYMBOL))
+        return FP_UNKNOWN;
     index = x->symbols.count;
     make_identifier(x, name, &word);
     if (FP_RESERVE(x->arena, &x->symbols, (size_t)index + 1) != FP_OK || x->arena->failed ||

@@ -3,8 +3,10 @@
 
 void fp_insert_dim(fp_type *type, int axis, fp_expr size)
 {
-    if (type->rank == FP_MAX_RANK)
+    if (type->rank == FP_MAX_RANK) {
         type->rank = FP_RANK_UNKNOWN;
+        type->has_too_many_axes = true;
+    }
     if (type->rank == FP_RANK_UNKNOWN)
         return;
     for (int i = type->rank++; i > axis; i--)

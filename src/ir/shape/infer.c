@@ -9,6 +9,8 @@
 /* A fact takes effect at once for the nodes that follow, so a second pass rarely finds another. */
 enum { MAX_PASSES = 5 };
 
+enum { STEPS_PER_EDGE = 4 };
+
 static void (*const rules[FP_OP_COUNT])(fp_site *) = {
 #define FP_OP(id, name, fewest, most, data, params, rule, ...) [FP_OP_##id] = fp_shape_##rule,
 #include "ir/ops.def"
@@ -21,6 +23,23 @@ static void settle_tensor(const fp_site *s, fp_tensor *tensor)
         return;
     tensor->type = fp_settle(s, tensor->type);
     tensor->values = fp_settle_values(s, tensor->values);
+}
+
+/* For the work that a type makes here and in reports, at each node that it passes through. */
+static void pay_for_type(fp_exprs *x, const fp_type *type)
+{
+    uint64_t length;
+
+    for (int i = 0; i < type->rank; i++)
+        if (!(type->dims[i] & FP_SMALL_TAG))
+            fp_spend_on_printing(x, type->dims[i]);
+    if (type->container != FP_SEQUENCE)
+        return;
+    fp_spend_on_printing(x, type->length);
+    if (type->items && fp_as_count(x, type->length, &length) &&
+        fp_spend(x, STEPS_PER_EDGE * length))
+        for (uint64_t i = 0; i < length; i++)
+            pay_for_type(x, type->items[i]);
 }
 
 static void finish_result(fp_site *s, fp_tensor *result)
@@ -36,6 +55,7 @@ static void finish_result(fp_site *s, fp_tensor *result)
     if (result->declared && result->declared != result->type)
         fp_apply_hint(s, result);
     fp_name_sizes(s, result, FP_SYMBOL_DATA);
+    pay_for_type(s->x, result->type);
 }
 
 static void infer_node(fp_site *s)
@@ -43,6 +63,8 @@ static void infer_node(fp_site *s)
     const fp_node *node = s->node;
     fp_tensor *tensors = s->graph->tensors.items;
 
+    /* Nested loops may visit a node hundreds of times. */
+    fp_spend(s->x, STEPS_PER_EDGE * (1 + (uint64_t)node->input_count + node->output_count));
     for (uint32_t i = 0; s->walk->learned && i < node->input_count; i++)
         if (node->inputs[i] != FP_NONE)
             settle_tensor(s, &tensors[node->inputs[i]]);
@@ -103,7 +125,7 @@ static void start_from_inputs(fp_site *s)
         input->type = fp_settle(s, input->declared ? input->declared : &fp_unknown_type);
         fp_name_sizes(s, input, FP_SYMBOL_UNNAMED);
     }
-    for (uint32_t i = 0; s->model->facts.by_atom.count > 0 && i < graph->tensors.count; i++)
+    for (uint32_t i = 0; s->model->facts.equations > 0 && i < graph->tensors.count; i++)
         if (graph->tensors.items[i].role == FP_ROLE_FOLDED)
             settle_tensor(s, &graph->tensors.items[i]);
 }
@@ -158,6 +180,7 @@ fp_status fp_infer(fp_model *model, fp_error *error)
         passes++;
     report(&site, &walk.findings.misfits, "nodes whose operands do not fit");
     report(&site, &walk.findings.stale_hints, "stale annotations that were ignored");
+    report(&site, &walk.findings.high_ranks, "results with too many axes");
 
     fp_status status = fp_arena_status(&walk.scratch);
 

@@ -159,9 +159,13 @@ static void report_difference(fp_site *s, fp_expr a, fp_expr b, const char *what
 {
     fp_text sizes = {.arena = &s->walk->scratch};
 
-    fp_expr_print(s->x, a, FP_SPELL_PYTHON, &sizes);
-    fp_text_add(&sizes, " and ");
-    fp_expr_print(s->x, b, FP_SPELL_PYTHON, &sizes);
+    if (!s->misfit && s->walk->findings.misfits.count < FP_SHOWN_FINDINGS) {
+        fp_spend_on_printing(s->x, a);
+        fp_spend_on_printing(s->x, b);
+        fp_expr_print(s->x, a, FP_SPELL_PYTHON, &sizes);
+        fp_text_add(&sizes, " and ");
+        fp_expr_print(s->x, b, FP_SPELL_PYTHON, &sizes);
+    }
     fp_misfit(s, "the %s are %s", what, fp_text_string(&sizes));
 }
 
@@ -217,7 +221,7 @@ void fp_broadcast_into(fp_site *s, fp_type *type, const fp_type *other)
 
 const fp_type *fp_settle(const fp_site *s, const fp_type *type)
 {
-    if (s->model->facts.by_atom.count == 0)
+    if (s->model->facts.equations == 0)
         return fp_intern_type(s->model, type);
     return fp_substitute_type(s->model, &s->model->facts, type);
 }
@@ -232,6 +236,9 @@ void fp_yield(fp_site *s, uint32_t slot, const fp_type *type)
 
     fp_type finished = *type;
 
+    if (type->has_too_many_axes)
+        fp_add_finding(s, &s->walk->findings.high_ranks, FP_TOO_MANY_AXES, 120, result->name,
+                       FP_MAX_RANK);
     /* An empty sequence's items have no sizes to learn from. */
     for (int i = 0; type->container == FP_TENSOR && i < type->rank; i++)
         finished.dims[i] = fp_finish_size(s, fp_substitute(s->x, &s->model->facts, type->dims[i]));

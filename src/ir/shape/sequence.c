@@ -1,10 +1,8 @@
 /* Rules for sequences. A short one keeps the type of each item; any other, what they all share. */
 #include "ir/shape/rule.h"
 
-enum { MAX_ITEMS = 256 };
-
 typedef struct {
-    const fp_type *types[MAX_ITEMS];
+    const fp_type *types[FP_MAX_ITEMS];
     int count;
 } item_list;
 
@@ -23,7 +21,7 @@ static bool list_items(fp_site *s, const fp_type *sequence, item_list *list)
     uint64_t length;
 
     if (sequence->container != FP_SEQUENCE || !fp_as_count(s->x, sequence->length, &length) ||
-        length >= MAX_ITEMS || (length > 0 && !sequence->items))
+        length >= FP_MAX_ITEMS || (length > 0 && !sequence->items))
         return false;
     list->count = (int)length;
     for (int i = 0; i < list->count; i++)
@@ -74,10 +72,10 @@ void fp_shape_sequence_construct(fp_site *s)
     for (uint32_t i = 0; i < count; i++) {
         fp_in_rank(s, i, 0, FP_MAX_RANK);
         common = fp_join(&common, fp_in(s, i));
-        if (i < MAX_ITEMS)
+        if (i < FP_MAX_ITEMS)
             list.types[list.count++] = fp_in(s, i);
     }
-    if (count <= MAX_ITEMS && !s->misfit) {
+    if (count <= FP_MAX_ITEMS && !s->misfit) {
         yield_items(s, common.dtype, &list);
         return;
     }
@@ -159,7 +157,7 @@ static void yield_pieces(fp_site *s, const cut *how)
     item_list list = {.count = 0};
     int64_t count;
 
-    if (!fp_as_int(x, how->count, &count) || count <= 0 || count >= MAX_ITEMS) {
+    if (!fp_as_int(x, how->count, &count) || count <= 0 || count >= FP_MAX_ITEMS) {
         bool even = !how->listed && fp_mod(x, how->total, how->piece) == FP_NOUGHT;
         fp_type item = piece_type(s, how, even ? how->piece : FP_UNKNOWN);
         fp_type sequence = fp_sequence_of(&item, how->count);

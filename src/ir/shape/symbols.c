@@ -9,20 +9,30 @@
 
 enum { SUFFIX_SIZE = 24, MAX_TRACE_STEPS = 32 };
 
+/* Leaves room for an ordinal and a suffix. */
+enum { MAX_STEM_LENGTH = FP_MAX_SYMBOL_LENGTH - 2 * SUFFIX_SIZE };
+
 typedef struct {
     fp_pool names;
     fp_id_vec holders;
 } name_census;
 
-static const char *stem_of(const fp_tensor *tensor)
+static fp_blob stem_of(const fp_tensor *tensor)
 {
-    return tensor->name[0] ? tensor->name : "value";
+    const char *name = tensor->name[0] ? tensor->name : "value";
+    size_t length = strnlen(name, MAX_STEM_LENGTH);
+
+    /* Not inside a character. */
+    while (length > 0 && (name[length] & 0xC0) == 0x80)
+        length--;
+    return (fp_blob){name, length};
 }
 
 static fp_status count_name(fp_walk *walk, name_census *census, const fp_tensor *tensor)
 {
     fp_arena *arena = &walk->scratch;
-    uint32_t name = fp_pool_intern(arena, &census->names, stem_of(tensor), strlen(stem_of(tensor)));
+    fp_blob stem = stem_of(tensor);
+    uint32_t name = fp_pool_intern(arena, &census->names, stem.bytes, stem.size);
 
     FP_TRY(fp_arena_status(arena));
     FP_TRY(FP_EXTEND(arena, &census->holders, (size_t)name + 1));
@@ -70,12 +80,13 @@ static fp_expr make_symbol(fp_site *s, const fp_tensor *tensor, const char *suff
         return FP_UNKNOWN;
 
     uint32_t ordinal = ordinal_of(s, tensor);
+    fp_blob stem = stem_of(tensor);
 
-    fp_text_add(&name, stem_of(tensor));
+    fp_text_append(&name, stem.bytes, stem.size);
     if (ordinal > 1)
         fp_text_format(&name, "#%u", ordinal);
     fp_text_format(&name, "_%s", suffix);
-    while (fp_text_status(&name) == FP_OK) {
+    while (fp_text_status(&name) == FP_OK && fp_spend(s->x, name.length / 4)) {
         fp_expr symbol = fp_symbol(s->x, fp_text_string(&name), origin);
         uint32_t index = fp_as_symbol(s->x, symbol);
 
@@ -146,7 +157,7 @@ static place before_concat(const fp_site *s, const fp_node *node, int64_t index)
 {
     int64_t count;
 
-    for (uint32_t i = 0; i < node->operand_count; i++) {
+    for (uint32_t i = 0; i < node->operand_count && i < FP_MAX_VALUES; i++) {
         const fp_tensor *part = fp_input(s->graph, node, i);
 
         if (!count_of(s, part, &count) || part->type->rank != 1)

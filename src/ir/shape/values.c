@@ -127,6 +127,7 @@ static const fp_values *store(const fp_site *s, const fp_element *elements, uint
     bool all_real = count > 0, any_whole = count == 0, any_fraction = false;
     fp_values values;
 
+    fp_spend(s->x, count);
     for (uint32_t i = 0; i < count; i++) {
         all_real &= elements[i].is_real;
         reals[i] = elements[i].real;

@@ -13,6 +13,13 @@ static void yield_view(fp_site *s, const fp_type *type)
     fp_follow_view(s);
 }
 
+static void yield_too_many_axes(fp_site *s)
+{
+    fp_type type = fp_tensor_type(fp_in(s, 0)->dtype, FP_MAX_RANK + 1, NULL);
+
+    fp_yield(s, 0, &type);
+}
+
 /* The elements of the input that the axes in `copied` do not account for. */
 static fp_expr elements_besides(fp_site *s, const fp_type *type, fp_axes copied)
 {
@@ -88,6 +95,8 @@ void fp_shape_reshape(fp_site *s)
     int rank = fp_given(s, 1) ? fp_in_count(s, 1) : -1;
 
     fp_yield_dtype(s, 0, input->dtype);
+    if (rank > FP_MAX_RANK)
+        yield_too_many_axes(s);
     if (rank < 0 || rank > FP_MAX_RANK)
         return;
 
@@ -169,8 +178,12 @@ void fp_shape_unsqueeze(fp_site *s)
     const fp_type *input = fp_first_operand(s, 0);
     int listed = fp_in_count(s, 1), axes[FP_MAX_RANK];
 
-    if (!input || listed < 0 || listed > FP_MAX_RANK - input->rank)
+    if (!input || listed < 0)
         return;
+    if (listed > FP_MAX_RANK - input->rank) {
+        yield_too_many_axes(s);
+        return;
+    }
 
     fp_type result = fp_tensor_type(input->dtype, input->rank + listed, NULL);
     int count = fp_in_axes(s, 1, result.rank, axes);

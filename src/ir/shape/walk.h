@@ -13,7 +13,7 @@ typedef struct {
 } fp_finding_list;
 
 typedef struct {
-    fp_finding_list misfits, stale_hints;
+    fp_finding_list misfits, stale_hints, high_ranks;
 } fp_findings;
 
 typedef struct {

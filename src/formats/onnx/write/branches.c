@@ -5,6 +5,10 @@
  * The recursion is bounded by FP_MAX_NESTING. */
 #include "formats/onnx/write/writer.h"
 
+/* Stand-ins within stand-ins double at each level. All may take this, and so many times the file.
+ */
+enum { FREE_BYTES = 16 << 20, COPIES = 8 };
+
 static fp_wire body_of(fp_wire node, fp_op op, uint32_t index)
 {
     fp_wire_field body = {.inner = {node.end, node.end, node.fault}};
@@ -41,9 +45,17 @@ fp_status fp_onnx_find_dead_branches(onnx_writer *w, fp_wire message)
     return search_graph(w, w->loaded->graph, message);
 }
 
-fp_wire fp_onnx_subgraph_to_write(const onnx_writer *w, fp_wire subgraph)
+fp_status fp_onnx_choose_subgraph(onnx_writer *w, fp_wire *subgraph)
 {
-    uint32_t dead = fp_pool_find(&w->dead_branches, &subgraph.at, sizeof subgraph.at);
+    uint32_t dead = fp_pool_find(&w->dead_branches, &subgraph->at, sizeof subgraph->at);
 
-    return dead == FP_NONE ? subgraph : w->stand_ins.items[dead];
+    if (dead == FP_NONE)
+        return FP_OK;
+    *subgraph = w->stand_ins.items[dead];
+    w->stand_in_bytes += fp_wire_rest(*subgraph).size;
+    if (w->stand_in_bytes <= FREE_BYTES + COPIES * (uint64_t)w->loaded->source.size)
+        return FP_OK;
+    return fp_fail(w->error, FP_ERR_LIMIT,
+                   "branches that cannot run are nested too deeply to be replaced; export the "
+                   "model without them");
 }

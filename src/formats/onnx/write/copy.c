@@ -96,9 +96,10 @@ static fp_status copy_field(onnx_writer *w, onnx_draft *out, onnx_place place,
     }
 
     onnx_mark mark = fp_draft_open(out, field->tag);
-    fp_wire message =
-        inner == ONNX_IN_GRAPH ? fp_onnx_subgraph_to_write(w, field->inner) : field->inner;
+    fp_wire message = field->inner;
 
+    if (inner == ONNX_IN_GRAPH)
+        FP_TRY(fp_onnx_choose_subgraph(w, &message));
     FP_TRY(inner == ONNX_IN_TENSOR ? fp_onnx_copy_tensor(w, out, message, place == ONNX_IN_GRAPH)
                                    : copy_message(w, out, inner, message, depth + 1));
     fp_draft_close(out, mark);

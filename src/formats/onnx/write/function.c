@@ -80,7 +80,8 @@ fp_status fp_onnx_define_function(onnx_writer *w, const fp_node *call, const cha
 
     FP_TRY(fp_arena_status(w->arena));
     if (id == w->functions.count) {
-        onnx_new_function function = {callee->domain, callee->function, body};
+        onnx_new_function function = {callee->domain, callee->function, body,
+                                      has_subgraphs(call->extra->bodies[0])};
 
         if (!fp_is_generated_domain(callee->domain) || was_imported(w, callee->domain))
             function.name = unused_name(w, callee->function);
@@ -94,6 +95,17 @@ fp_status fp_onnx_define_function(onnx_writer *w, const fp_node *call, const cha
     return fp_arena_status(w->arena);
 }
 
+/* Outside subgraphs, a fusion has operators of known domains alone. */
+static void write_imports(const onnx_writer *w, onnx_draft *out, const onnx_new_function *function)
+{
+    for (uint32_t i = 0; i < w->imports.count; i++) {
+        const onnx_import *import = &w->imports.items[i];
+
+        if (function->has_subgraphs || import->is_new || import->is_known)
+            fp_onnx_write_import(out, ONNX_FUNCTION_OPSET_IMPORT, import);
+    }
+}
+
 void fp_onnx_write_functions(const onnx_writer *w, onnx_draft *out)
 {
     for (uint32_t f = 0; f < w->functions.count; f++) {
@@ -102,8 +114,7 @@ void fp_onnx_write_functions(const onnx_writer *w, onnx_draft *out)
 
         fp_draft_string(out, ONNX_FUNCTION_NAME, function->name);
         fp_draft_append(out, &function->body);
-        for (uint32_t i = 0; i < w->imports.count; i++)
-            fp_onnx_write_import(out, ONNX_FUNCTION_OPSET_IMPORT, &w->imports.items[i]);
+        write_imports(w, out, function);
         fp_draft_string(out, ONNX_FUNCTION_DOMAIN, function->domain);
         fp_draft_close(out, mark);
     }

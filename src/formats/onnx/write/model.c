@@ -40,7 +40,9 @@ static fp_status read_import(onnx_writer *w, fp_wire message)
 
     FP_TRY_ALLOC(domain);
     fp_wire_find(message, ONNX_OPSET_VERSION, &version);
-    return FP_PUSH(w->arena, &w->imports, ((onnx_import){domain, (int64_t)version.value}));
+    return FP_PUSH(w->arena, &w->imports,
+                   ((onnx_import){domain, (int64_t)version.value,
+                                  .is_known = fp_onnx_domain(name) != ONNX_DOMAIN_OTHER}));
 }
 
 static fp_status survey_graph(onnx_writer *w, fp_wire graph)

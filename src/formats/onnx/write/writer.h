@@ -13,11 +13,13 @@ typedef struct {
     const char *domain; /* "" for the default one */
     int64_t version;
     bool is_new;
+    bool is_known; /* to the reader */
 } onnx_import;
 
 typedef struct {
     const char *domain, *name;
     onnx_draft body;
+    bool has_subgraphs;
 } onnx_new_function;
 
 typedef struct {
@@ -44,6 +46,7 @@ typedef struct {
 
     fp_pool dead_branches; /* by address in the source */
     FP_VEC(fp_wire) stand_ins;
+    uint64_t stand_in_bytes; /* written so far */
 
     fp_pool function_names; /* the source's and the new ones */
     fp_pool bodies;         /* by new function */
@@ -121,8 +124,8 @@ fp_blob fp_onnx_first_location(fp_wire model);
 
 /* `message` is the source's main graph. */
 fp_status fp_onnx_find_dead_branches(onnx_writer *w, fp_wire message);
-/* What to write for a subgraph of the source: nearly always itself. */
-fp_wire fp_onnx_subgraph_to_write(const onnx_writer *w, fp_wire subgraph);
+/* Changes a subgraph of the source to what is written for it: nearly always itself. */
+fp_status fp_onnx_choose_subgraph(onnx_writer *w, fp_wire *subgraph);
 
 /* ---- weights.c ------------------------------------------------------------------------------- */
 
