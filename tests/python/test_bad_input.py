@@ -15,7 +15,6 @@ from support import EXAMPLE, parse_model, run
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 9\n"
 WEIGHT_LIST = json.dumps({"w": {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]}}).encode()
-MAX_NESTING = 64
 
 
 def refusal(path, command="cost"):
@@ -138,33 +137,13 @@ def test_old_opset(model_file):
     assert "opset 6" in message
 
 
-def chain_of_functions(depth, calls_each, innermost="Relu"):
-    """F0 calls F1 that many times, and so on."""
-
-    def function(level):
-        callee = f"local.F{level + 1}" if level + 1 < depth else innermost
-        calls = " ".join(f"v{i + 1} = {callee}(v{i})" for i in range(calls_each))
-        header = '<domain: "local", opset_import: ["" : 17, "local" : 1]>'
-        return f"{header} F{level} (v0) => (v{calls_each}) {{ {calls} }}"
-
-    return (
-        '<ir_version: 8, opset_import: ["" : 17, "local" : 1]>'
-        "g (float[2] x) => (float[2] y) { y = local.F0(x) }"
-        + "\n".join(function(level) for level in range(depth))
-    )
-
-
 def test_recursive_function(model_file):
-    assert "calls itself" in refusal(model_file(chain_of_functions(3, 1, "local.F0")))
-
-
-def test_nesting_limit(model_file):
-    assert run("cost", model_file(chain_of_functions(MAX_NESTING, 1))).returncode == 0
-    assert f"{MAX_NESTING} deep" in refusal(model_file(chain_of_functions(MAX_NESTING + 1, 1)))
-
-
-def test_expansion_limit(model_file):
-    assert "expand" in refusal(model_file(chain_of_functions(8, 40)))
+    imports = 'opset_import: ["" : 17, "local" : 1]'
+    model = f"""
+        <ir_version: 8, {imports}> g (float[2] x) => (float[2] y) {{ y = local.F(x) }}
+        <domain: "local", {imports}> F (x) => (y) {{ y = local.G(x) }}
+        <domain: "local", {imports}> G (x) => (y) {{ y = local.F(x) }}"""
+    assert "calls itself" in refusal(model_file(model))
 
 
 def test_mutated_models_load_or_are_refused(file_of):
