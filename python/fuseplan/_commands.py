@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from fuseplan._calibrate import DEFAULT_SECONDS, calibrate
 from fuseplan._calls import write_file
-from fuseplan._errors import ArgumentError, Error
+from fuseplan._errors import ArgumentError, Error, printable
 from fuseplan._verify import DEFAULT_RUNS, verify
 
 DONE, FAILED, WRONG_USAGE, INTERRUPTED = 0, 1, 2, 130
@@ -21,6 +21,10 @@ KEYS = {
     "command", "operand", "format", "output", "dim", "shape", "inputs", "seed", "tolerance", "runs",
     "target", "seconds", "device", "threads", "kernels",
 }  # fmt: skip
+
+
+def _tell(line: str) -> None:
+    print(f"fuseplan: {printable(line)}", file=sys.stderr, flush=True)
 
 
 def _bindings(words: list[str]) -> dict[str, list[int]]:
@@ -70,7 +74,7 @@ def _calibrate(given: dict[str, list[str]]) -> int:
         seconds=float(last.get("seconds", DEFAULT_SECONDS)),
         device="cuda" if last.get("device") == "cuda" else "cpu",
         threads=int(last.get("threads", 1)),
-        progress=lambda line: print(f"fuseplan: {line}", file=sys.stderr, flush=True),
+        progress=_tell,
     )
     return DONE
 
@@ -91,8 +95,8 @@ def main(words: Sequence[str]) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     except MemoryError:
-        print("fuseplan: out of memory; try smaller sizes", file=sys.stderr)
+        _tell("out of memory; try smaller sizes")
         return FAILED
     except (Error, OSError) as error:
-        print(f"fuseplan: {error}", file=sys.stderr)
+        _tell(str(error))
         return WRONG_USAGE if isinstance(error, ArgumentError) else FAILED

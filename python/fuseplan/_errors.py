@@ -38,6 +38,11 @@ for _public in (Error, *Error.__subclasses__(), ModelWarning):
     _public.__module__ = "fuseplan"
 
 
+def printable(line: str) -> str:
+    """Escape what would break the line or drive a terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)
+
+
 def require(purpose: str, *packages: str) -> None:
     """Say what to install, unless all of these optional packages can be imported."""
     for package in packages:

@@ -80,6 +80,7 @@ def test_other_files(file_of, contents, cause):
         "explain FILE node",
         "fuse FILE -o out.onnx",
         "diff EXAMPLE FILE",
+        "verify EXAMPLE FILE",
         "profile import EXAMPLE --model FILE",
     ],
 )

@@ -9,7 +9,7 @@ import unicodedata
 
 import pytest
 
-from support import REPOSITORY, TOOL, run
+from support import REPOSITORY, TOOL, parse_model, run
 
 FORMATS = REPOSITORY / "tests/formats"
 # A formula, three ways to drive a terminal, a new line, a turn of direction, and no UTF-8.
@@ -140,6 +140,17 @@ def test_errors(paths, tmp_path, line):
     assert status in {1, 2}
     assert "EVIL" in errors.splitlines()[-1]
     assert all(line.startswith("fuseplan: ") for line in errors.splitlines())
+    assert_only_text(errors)
+
+
+@pytest.mark.parametrize(("name", "cause"), [(TEXT, "has no size"), (NAME, "not UTF-8")])
+def test_the_errors_of_verify(tmp_path, name, cause):
+    spelled = os.fsencode(name)
+    stand_in = "N" * len(spelled)
+    model = parse_model(f"g (float[{stand_in}] x) => (float[{stand_in}] y) {{ y = Relu(x) }}")
+    (tmp_path / TEXT).write_bytes(model.SerializeToString().replace(stand_in.encode(), spelled))
+    errors = streams(tmp_path, ["verify", TEXT, TEXT, "--dim", "other=1"])[2]
+    assert ("EVIL" in errors, cause in errors, errors.count("\n")) == (True, True, 1)
     assert_only_text(errors)
 
 

@@ -296,7 +296,7 @@ RELU = unary("y = Relu(x)")
             fuseplan.ModelError,
             "model B: .*cannot load.*Nothing",
         ),
-        (b"input x: f32[2]; output x", {}, fuseplan.ModelError, "not an ONNX model"),
+        (b"fuseplan 1; input x: f32[2]", {}, fuseplan.ModelError, "not an ONNX model"),
         (RELU, {"dims": {"nn": 1}}, fuseplan.ArgumentError, "did you mean 'n'"),
         (RELU, {"shapes": {"x": (2, 9)}}, fuseplan.ArgumentError, r"must be \[2, 8\]"),
         (RELU, {"inputs": {"z": 1}}, fuseplan.ArgumentError, "no input 'z'"),

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from fuseplan._errors import printable
 from fuseplan._reports import Record, Report
 
 SHOWN_ROWS = 20
@@ -23,7 +24,7 @@ class Verification(Report):
     __module__ = "fuseplan"
 
     def __init__(self, document: dict[str, Any]) -> None:
-        super().__init__("\n".join(map(_printable, _lines(document))), json.dumps(document))
+        super().__init__("\n".join(map(printable, _lines(document))), json.dumps(document))
 
     @property
     def outputs(self) -> list[OutputRecord]:
@@ -32,10 +33,6 @@ class Verification(Report):
 
     def __bool__(self) -> bool:
         return bool(self._members["match"])
-
-
-def _printable(line: str) -> str:
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in line)
 
 
 def _table(heading: list[str], rows: list[list[str]]) -> list[str]:

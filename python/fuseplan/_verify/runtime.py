@@ -12,6 +12,7 @@ import onnxruntime
 from onnx import TensorProto
 
 from fuseplan._arguments import Source
+from fuseplan._calls import run
 from fuseplan._errors import FileError, ModelError
 from fuseplan._onnxruntime import load, quiet_options, short_reason
 
@@ -46,7 +47,15 @@ class Subject:
         except Exception:  # noqa: BLE001 - each protobuf backend has its own.
             self.proto = onnx.ModelProto()
         if not self.proto.HasField("graph"):
+            run(lambda scope: scope.open(source), quiet=True)  # It knows many other formats.
             raise ModelError(f"{self.name}: not an ONNX model; only those can be run")
+        values = [*self.proto.graph.input, *self.proto.graph.output]
+        names = [value.name for value in values]
+        names += (size.dim_param for value in values for size in value.type.tensor_type.shape.dim)
+        if not all(isinstance(name, str) for name in names):  # Protobuf gives those as bytes.
+            raise ModelError(
+                f"{self.name}: the name of an input, output or size is not UTF-8; rename it"
+            )
         stored = {tensor.name for tensor in self.proto.graph.initializer}
         stored.update(tensor.values.name for tensor in self.proto.graph.sparse_initializer)
         self.inputs = [value for value in self.proto.graph.input if value.name not in stored]
