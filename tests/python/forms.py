@@ -110,6 +110,7 @@ ACTIVATIONS = [
     Form("gelu_tanh", MAP, GELU_TANH, everywhere("Gelu"), 20),
     Form("gelu_tanh_f64", MAP, GELU_TANH, {"onnx": "!dtype", "ort": "!dtype"}, 20, "double"),
     Form("gelu_tanh_13", MAP, GELU_TANH, {"onnx": "!opset", "ort": "ms.FastGelu"}, 13),
+    Form("gelu_tanh_scalar", "(float x) => (float y)", GELU_TANH, {"ort": "!rank"}),
     Form("silu", MAP, SILU, {"cpu": "silu", "onnx": "!opset", "ort": "ms.QuickGelu"}, 23),
     Form("silu_24", MAP, SILU, {"cpu": "Swish", "onnx": "Swish", "ort": "ms.QuickGelu"}, 24),
     Form(
@@ -252,6 +253,14 @@ ROWS = [
         everywhere("RMSNormalization"),
         23,
         "float16",
+    ),
+    Form(
+        "layer_norm_in_f64",
+        CUBE,
+        f"""f = Cast<to=11>(x) g = Constant<value=double[8] {{1,1,1,1,1,1,1,1}}>()
+        u = {LN}(f, g) y = Cast<to=1>(u)""",
+        {"onnx": "!cast", "ort": "!cast", "cpu": "layer_norm"},
+        specials=(1e25,),
     ),
     Form(
         "add_layer_norm",
@@ -471,6 +480,27 @@ WINDOWS = [
         everywhere("MaxPool"),
         # The runtime's MaxPool keeps or drops a NaN by its place in the window (L16).
         specials=(np.inf, -np.inf),
+    ),
+    Form(
+        "pad_pool_any_height",
+        IMAGE.replace("n,4,5,5", "n,4,s,5"),
+        "p = Pad(x, around, c_minus_inf) y = MaxPool<kernel_shape=[2,2]>(p)",
+        {"onnx": "!unproven_dim", "cpu": "pad_pool"},
+    ),
+    *(
+        Form(
+            f"conv_transpose_pad_height_{height}",
+            IMAGE.replace("n,4,5,5", f"n,4,{height},5"),
+            "p = Pad(x, around) y = ConvTranspose<group=2, pads=[1,0,1,1]>(p, W)",
+            {"onnx": outcome},
+        )
+        for height, outcome in [(5, "ConvTranspose"), ("s", "!unproven_dim")]
+    ),
+    Form(
+        "conv_pad_any_height",
+        IMAGE.replace("n,4,5,5", "n,4,s,5"),
+        "p = Pad(x, around) y = Conv<group=2, pads=[1,0,0,0]>(p, W)",
+        {"onnx": "Conv"},
     ),
 ]
 

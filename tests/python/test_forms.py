@@ -62,8 +62,8 @@ def hard_inputs(model, specials):
     name, first = next(iter(inputs.items()))
     if first.dtype.kind != "f":
         return
-    yield "offset", {**inputs, name: first + 100}
-    for special, count in itertools.product(specials, [1, first.shape[-1], first.size]):
+    yield "offset", {**inputs, name: np.asarray(first + 100)}
+    for special, count in itertools.product(specials, [1, *first.shape[-1:], first.size]):
         spoiled = first.copy()
         spoiled.flat[:count] = special
         yield f"{count} of {special}", {**inputs, name: spoiled}

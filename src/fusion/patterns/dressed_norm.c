@@ -48,7 +48,9 @@ static fp_refusal add_casts(fp_match *m)
     if (fp_operand(norm, SHIFT_SLOT) != FP_NONE || !drop_unit_scale(m, sketch, norm))
         return FP_REFUSE(CAST, m->values[DRESSED],
                          "is rounded after the scale, and the kernel rounds before it");
-    if (params->stash_type == FP_DTYPE_UNKNOWN)
+    /* A runtime may take the statistics in its input's dtype, whatever narrower one is named. */
+    if (params->stash_type == FP_DTYPE_UNKNOWN ||
+        fp_dtype_bits(params->stash_type) < fp_dtype_bits(wide))
         params->stash_type = wide;
     fp_set_operand(sketch, 0, m->values[NARROW]);
     sketch->result_type = NULL;

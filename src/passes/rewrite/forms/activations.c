@@ -18,8 +18,12 @@ static fp_refusal choose_activation(const fp_former *f, fp_op *op)
         FP_REQUIRE(fp_check_opset(f, HARD_SWISH_OPSET));
         return fp_check_precision(f, FP_F32_OR_F16);
     }
-    if (*op == FP_OP_GELU || *op == FP_OP_GELU_TANH)
-        return fp_check_either(f, GELU_OPSET, FP_F32_OR_F16);
+    if (*op == FP_OP_GELU || *op == FP_OP_GELU_TANH) {
+        FP_REQUIRE(fp_check_either(f, GELU_OPSET, FP_F32_OR_F16));
+        if (*op == FP_OP_GELU_TANH && f->model->opset < GELU_OPSET && fp_seen_result(f)->rank == 0)
+            return FP_REFUSE(RANK, f->form->result, "is a scalar, which FastGelu does not take");
+        return FP_ACCEPT;
+    }
     /* The runtime has no kernel for Swish. It spells it out again, and only at that one opset. */
     *op = f->microsoft ? FP_OP_QUICK_GELU : FP_OP_SILU;
     if (f->microsoft)

@@ -27,6 +27,20 @@ static fp_refusal check_epilogue(const fp_former *f, const fp_window_params *par
     return FP_REFUSE(UNSUPPORTED, f->form->result, "has an activation that FusedConv lacks");
 }
 
+/* MaxPool and ConvTranspose fail on an empty axis, which an absorbed Pad would have filled. */
+static fp_refusal check_padded_axes(const fp_former *f)
+{
+    const fp_node *pad = fp_member_of_kind(f, FP_OP_PAD);
+    const fp_type *input = fp_seen_operand(f, 0);
+
+    for (int axis = 0; pad && axis < input->rank; axis++)
+        if (input->dims[axis] != fp_dim(fp_output(f->graph, pad, 0)->type, axis) &&
+            !fp_proves_le(f->x, FP_ONE, input->dims[axis]))
+            return FP_REFUSE(UNPROVEN_DIM, fp_proposed(f, 0),
+                             "may be empty without its padding, and the operator then fails");
+    return FP_ACCEPT;
+}
+
 fp_refusal fp_form_convolution(fp_former *f)
 {
     fp_window_params params = *(const fp_window_params *)f->node->params;
@@ -35,6 +49,8 @@ fp_refusal fp_form_convolution(fp_former *f)
     bool folds = f->node->operand_count > FP_CONV_SCALE;
 
     FP_REQUIRE(check_epilogue(f, &params));
+    if (f->node->op == FP_OP_CONV_TRANSPOSE)
+        FP_REQUIRE(check_padded_axes(f));
     if (folds)
         FP_REQUIRE(fp_check_foldable(f->query->canonical, f->node));
     params.folded = false;
@@ -53,6 +69,7 @@ fp_refusal fp_form_convolution(fp_former *f)
 
 fp_refusal fp_form_pool(fp_former *f)
 {
+    FP_REQUIRE(check_padded_axes(f));
     fp_add_step(f, FP_OP_MAX_POOL, f->node->params, fp_seen_result(f));
     fp_give_tensor(f, 0, fp_proposed(f, 0), NULL);
     return FP_ACCEPT;
