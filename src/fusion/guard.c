@@ -83,6 +83,36 @@ fp_sketch *fp_sketch_from(fp_match *m, int role)
     return sketch;
 }
 
+bool fp_passes(fp_match *m, const fp_tensor *tensor, fp_element_test *test, uint64_t argument)
+{
+    const uint64_t trial[] = {(uintptr_t)tensor, (uintptr_t)test, argument};
+
+    if (tensor->values || !tensor->payload)
+        return test(m->x, tensor, argument);
+    if (fp_pool_find(&m->passed, trial, sizeof trial) != FP_NONE)
+        return true;
+    if (fp_pool_find(&m->failed, trial, sizeof trial) != FP_NONE)
+        return false;
+
+    bool passes = test(m->x, tensor, argument);
+
+    /* A failed allocation marks the arena, which the planner reports. */
+    fp_pool_intern(&m->model->arena, passes ? &m->passed : &m->failed, trial, sizeof trial);
+    return passes;
+}
+
+static bool is_one_number(fp_exprs *x, const fp_tensor *tensor, uint64_t unused)
+{
+    (void)unused;
+    return fp_known_splat(x, tensor, &(double){0});
+}
+
+bool fp_is_splat(fp_match *m, uint32_t tensor, double *value)
+{
+    return fp_passes(m, fp_tensor_at(m, tensor), is_one_number, 0) &&
+           fp_known_element(m->x, fp_tensor_at(m, tensor), 0, value);
+}
+
 fp_refusal fp_read_constant(fp_match *m, uint32_t tensor, double *value)
 {
     const fp_tensor *constant = fp_tensor_at(m, tensor);
@@ -91,7 +121,7 @@ fp_refusal fp_read_constant(fp_match *m, uint32_t tensor, double *value)
         return FP_REFUSE(OVERRIDABLE, tensor, "is also a graph input, so its value may change");
     if (constant->stage == FP_STAGE_DATA)
         return FP_IGNORE;
-    if (!fp_known_splat(m->x, constant, value))
+    if (!fp_is_splat(m, tensor, value))
         return FP_REFUSE(CONSTANT, tensor, "is not one known number");
     fp_absorb(m, tensor);
     return FP_ACCEPT;

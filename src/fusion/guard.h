@@ -53,8 +53,15 @@ void fp_set_operand(fp_sketch *sketch, uint32_t slot, uint32_t tensor);
 /* The same, with its elements seen as one axis. */
 void fp_set_vector_operand(fp_match *m, fp_sketch *sketch, uint32_t slot, uint32_t tensor);
 
-/* ---- Constants (L5, L7). Those that pass are absorbed. --------------------------------------- */
+/* ---- Constants (L5, L7). A check that accepts one absorbs it. -------------------------------- */
 
+typedef bool fp_element_test(fp_exprs *x, const fp_tensor *tensor, uint64_t argument);
+
+/* Runs a test that reads all of a tensor's elements. Any number of nodes may share one large
+ * constant, so the outcome is remembered. */
+bool fp_passes(fp_match *m, const fp_tensor *tensor, fp_element_test *test, uint64_t argument);
+/* fp_known_splat, through that. */
+bool fp_is_splat(fp_match *m, uint32_t tensor, double *value);
 /* A constant whose elements are all one number. Ordinary data is FP_IGNORE. Whether it enlarges
  * what it meets is for fp_check_same_shape. */
 fp_refusal fp_read_constant(fp_match *m, uint32_t tensor, double *value);

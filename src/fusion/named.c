@@ -282,5 +282,5 @@ fp_status fp_match_patterns(fp_planner *planner)
     remove_dropped_misses(planner);
     fp_arena_release(planner->arena, s->matcher.index.ops_at,
                      planner->graph->nodes.count * sizeof(fp_op_set));
-    return FP_OK;
+    return fp_arena_status(planner->arena);
 }

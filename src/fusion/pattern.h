@@ -88,6 +88,9 @@ typedef struct {
     const fp_pattern *pattern;
     uint8_t variant;
 
+    /* The trials of large constants so far, by their outcome: see fp_passes. */
+    fp_pool passed, failed;
+
     /* Set by the guard. */
     const char *kind; /* else the pattern's name, with the op in place of "activation" */
     const fp_custom_match *custom;

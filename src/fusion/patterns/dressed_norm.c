@@ -26,7 +26,7 @@ static bool drop_unit_scale(fp_match *m, fp_sketch *sketch, const fp_node *norm)
 
     if (!scale)
         return true;
-    if (!fp_known_splat(m->x, scale, &value) || value != 1 ||
+    if (!fp_is_splat(m, norm->inputs[SCALE_SLOT], &value) || value != 1 ||
         scale->type->dtype != fp_input(m->graph, norm, 0)->type->dtype)
         return false;
     fp_absorb(m, norm->inputs[SCALE_SLOT]);

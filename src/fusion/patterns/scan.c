@@ -211,7 +211,7 @@ static void set_first_state(fp_match *m, fp_sketch *sketch, uint32_t state)
     const fp_node *full = fp_made_by(m, state, FP_OP_FULL);
     uint32_t fill = full ? fp_operand(full, 1) : state;
     double value = 0;
-    bool known = fill == FP_NONE || fp_known_splat(m->x, fp_tensor_at(m, fill), &value);
+    bool known = fill == FP_NONE || fp_is_splat(m, fill, &value);
 
     if (!known || value != 0)
         fp_set_operand(sketch, FIRST_STATE, state);

@@ -109,7 +109,7 @@ static uint32_t step_back(const fp_match *m, const claim *c, const fp_node *node
     return FP_NONE;
 }
 
-bool fp_proves_paired(const fp_match *m, uint32_t table, bool interleaved)
+bool fp_proves_paired(fp_match *m, uint32_t table, bool interleaved)
 {
     claim c = {m->graph, table,
                interleaved ? 1 : fp_width_of(m->x, fp_tensor_at(m, table)->type) / 2};
@@ -119,7 +119,7 @@ bool fp_proves_paired(const fp_match *m, uint32_t table, bool interleaved)
         if (tensor_of(&c)->role == FP_ROLE_FOLDED)
             c.graph = m->source;
         if (tensor_of(&c)->producer == FP_NONE)
-            return stored_runs_repeat(m->x, tensor_of(&c), (uint64_t)c.span);
+            return fp_passes(m, tensor_of(&c), stored_runs_repeat, (uint64_t)c.span);
 
         const fp_node *node = &c.graph->nodes.items[tensor_of(&c)->producer];
 

@@ -6,6 +6,6 @@
 
 /* Of a table whose last axis has a known, even size: whether its rows run a b c a b c or, when
  * interleaved, a a b b c c. */
-bool fp_proves_paired(const fp_match *m, uint32_t table, bool interleaved);
+bool fp_proves_paired(fp_match *m, uint32_t table, bool interleaved);
 
 #endif
