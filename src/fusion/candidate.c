@@ -13,6 +13,15 @@ fp_price fp_parts_price(const fp_planner *planner, fp_ids members)
     return sum;
 }
 
+uint64_t fp_parts_time(const fp_planner *planner, fp_ids members)
+{
+    uint64_t sum = 0;
+
+    for (uint32_t m = 0; m < members.count; m++)
+        sum += fp_signature_of(&planner->pricing, members.items[m])->price.time_ps;
+    return sum;
+}
+
 static fp_refusal check_member(const fp_planner *planner, const fp_kernel *kernel, uint32_t member)
 {
     const fp_signature *signature = fp_signature_of(&planner->pricing, member);
@@ -109,7 +118,7 @@ fp_status fp_assess(fp_planner *planner, const fp_kernel *kernel, fp_candidate *
     candidate->made_by_runtime = kernel->made_by_runtime;
     candidate->refusal = check_bans(planner, kernel, candidate);
     if (candidate->refusal.reason == FP_ACCEPTED &&
-        record.fused.time_ps >= fp_parts_price(planner, fp_members(candidate)).time_ps)
+        record.fused.time_ps >= fp_parts_time(planner, fp_members(candidate)))
         candidate->refusal = FP_REFUSE(NO_GAIN, FP_NONE, NULL);
     if (candidate->refusal.reason == FP_ACCEPTED && is_slow)
         candidate->refusal =

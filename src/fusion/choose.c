@@ -59,7 +59,7 @@ static bool is_offered(const chooser *c, const fp_candidate *candidate, offer_fi
 
 static uint64_t saving_of(const chooser *c, const fp_candidate *candidate)
 {
-    uint64_t parts = fp_parts_price(c->planner, fp_members(candidate)).time_ps;
+    uint64_t parts = fp_parts_time(c->planner, fp_members(candidate));
 
     return parts > candidate->fused.time_ps ? parts - candidate->fused.time_ps : 0;
 }

@@ -20,12 +20,6 @@ static inline const fp_type *fp_role_type(const fp_match *m, int role)
     return fp_tensor_at(m, m->values[role])->type;
 }
 
-/* FP_NONE when it is omitted. */
-static inline uint32_t fp_operand(const fp_node *node, uint32_t slot)
-{
-    return slot < node->operand_count ? node->inputs[slot] : FP_NONE;
-}
-
 /* The real node that makes `tensor`, if it is of that kind; else NULL. */
 const fp_node *fp_made_by(const fp_match *m, uint32_t tensor, fp_op op);
 

@@ -1,7 +1,8 @@
 /* The bytes of the lasting memo. Every field is a little-endian 64-bit word:
  *
  *   magic, hash of the format and the cost model's version
- *   for each price, the most recently used first: key (2), flops, bytes, overhead, time, status
+ *   for each price, the most recently used first: key (2), flops, bytes, overhead, time,
+ *     correction, sources, status
  *   XXH3-128 of all the above (2)
  */
 #ifndef FP_FUSION_MEMO_FILE_H

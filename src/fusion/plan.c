@@ -24,7 +24,8 @@ fp_price fp_candidate_parts(const fp_fusion_plan *plan, const fp_candidate *cand
 
 double fp_candidate_saving(const fp_fusion_plan *plan, const fp_candidate *candidate)
 {
-    uint64_t parts = fp_candidate_parts(plan, candidate).time_ps, fused = candidate->fused.time_ps;
+    uint64_t parts = fp_parts_time(plan->planner, fp_members(candidate));
+    uint64_t fused = candidate->fused.time_ps;
 
     return parts >= fused ? (double)(parts - fused) : -(double)(fused - parts);
 }

@@ -13,6 +13,12 @@ typedef struct {
     const fp_type *const *types;
 } fp_fused_node;
 
+/* Of a real or a fused node. FP_NONE when it is omitted. */
+static inline uint32_t fp_operand(const fp_node *node, uint32_t slot)
+{
+    return slot < node->operand_count ? node->inputs[slot] : FP_NONE;
+}
+
 /* See fusion/custom/kind.h. */
 typedef struct fp_custom_kind fp_custom_kind;
 typedef struct fp_custom_match fp_custom_match;

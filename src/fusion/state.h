@@ -70,7 +70,9 @@ fp_status fp_assess(fp_planner *planner, const fp_kernel *kernel, fp_candidate *
 /* Adds it to the list, with its own copy of the members. */
 fp_status fp_add_candidate(fp_planner *planner, fp_candidate candidate);
 
+/* Of the members run one by one: their whole price, or their time alone. */
 fp_price fp_parts_price(const fp_planner *planner, fp_ids members);
+uint64_t fp_parts_time(const fp_planner *planner, fp_ids members);
 
 /* ---- wording.c: in the user's names ---------------------------------------------------------- */
 

@@ -99,14 +99,14 @@ uint32_t fp_operand_frame(const fp_planner *planner, uint32_t id, uint32_t slot,
                : FP_FRAME_MIXED;
 }
 
-fp_refusal fp_join_rows(const fp_planner *planner, uint32_t id, uint32_t frame, fp_rows *rows)
+fp_refusal fp_join_rows(const fp_planner *planner, uint32_t id, uint32_t frame, fp_group_rows *rows)
 {
     const fp_node *node = &planner->graph->nodes.items[id];
 
     if (!fp_op_is(node->op, REDUCES))
         return FP_ACCEPT;
 
-    fp_rows own = {fp_input(planner->graph, node, 0)->type, outer_rank(planner, node), frame};
+    fp_group_rows own = {fp_input(planner->graph, node, 0)->type, outer_rank(planner, node), frame};
     bool same = !rows->type || (own.frame == rows->frame && own.outer_rank == rows->outer_rank);
 
     if (frame == FP_FRAME_MIXED)

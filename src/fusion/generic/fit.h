@@ -18,7 +18,7 @@ typedef struct {
     const fp_type *type;
     int outer_rank;
     uint32_t frame;
-} fp_rows;
+} fp_group_rows;
 
 /* Why no generic group can hold the node; FP_ACCEPT if one can. */
 fp_refusal fp_check_fusable(const fp_planner *planner, uint32_t id);
@@ -28,6 +28,7 @@ uint32_t fp_operand_frame(const fp_planner *planner, uint32_t id, uint32_t slot,
 
 /* Whether a fusable node can join a group in which its readers are in `frame`. If it reduces, and
  * can, it sets the group's rows. */
-fp_refusal fp_join_rows(const fp_planner *planner, uint32_t id, uint32_t frame, fp_rows *rows);
+fp_refusal fp_join_rows(const fp_planner *planner, uint32_t id, uint32_t frame,
+                        fp_group_rows *rows);
 
 #endif

@@ -121,7 +121,7 @@ fp_status fp_grow(fp_grower *grower, const fp_growth *growth)
 {
     fp_planner *planner = grower->planner;
     uint32_t next_required = 0;
-    fp_rows rows = {0};
+    fp_group_rows rows = {0};
 
     if (!grower->nodes)
         grower->nodes = FP_NEW(planner->arena, fp_growing_node, planner->graph->nodes.count);

@@ -29,16 +29,16 @@ void fp_shortlist_close(fp_shortlist *shortlist)
 
 static uint64_t gain_of(const fp_shortlist *shortlist, const fp_candidate *candidate)
 {
-    uint64_t parts = 0, paid = candidate->fused.time_ps;
+    uint64_t paid = candidate->fused.time_ps;
 
     if (candidate->refusal.reason != FP_ACCEPTED)
         return 0;
-    for (uint32_t m = 0; m < candidate->member_count; m++) {
-        parts +=
-            fp_signature_of(&shortlist->planner->pricing, candidate->members[m])->price.time_ps;
-        if (m > 0 && __builtin_add_overflow(paid, shortlist->prices[candidate->members[m]], &paid))
+    for (uint32_t m = 1; m < candidate->member_count; m++)
+        if (__builtin_add_overflow(paid, shortlist->prices[candidate->members[m]], &paid))
             return 0;
-    }
+
+    uint64_t parts = fp_parts_time(shortlist->planner, fp_members(candidate));
+
     return parts > paid ? parts - paid : 0;
 }
 

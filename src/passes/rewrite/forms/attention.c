@@ -1,6 +1,7 @@
 /* Attention and RotaryEmbedding; and ONNX Runtime's MultiHeadAttention and RotaryEmbedding. */
 #include <math.h>
 
+#include "fusion/patterns/attention/strides.h"
 #include "passes/rewrite/forms/former.h"
 
 enum { SLICE_INPUTS_OPSET = 10, ATTENTION_OPSET = 23 };
@@ -14,19 +15,7 @@ enum { QUERY, KEY, VALUE, OPERAND_COUNT };
  * into the last axis. */
 static bool is_dense(const fp_former *f, const fp_type *type, bool packed)
 {
-    const int order[] = {WIDTH, packed ? HEADS : POSITIONS, packed ? POSITIONS : HEADS, BATCH};
-    fp_expr stride = FP_ONE;
-
-    for (int i = 0; i < HEADED_RANK; i++) {
-        int axis = order[i];
-        fp_expr actual = type->has_strides ? type->strides[axis]
-                                           : fp_dims_product(f->x, type, axis + 1, HEADED_RANK);
-
-        if (type->dims[axis] != FP_ONE && !fp_proves_equal(actual, stride))
-            return false;
-        stride = fp_mul(f->x, stride, type->dims[axis]);
-    }
-    return true;
+    return fp_is_laid_out(f->x, type, packed ? (int[]){BATCH, POSITIONS, HEADS, WIDTH} : NULL);
 }
 
 static bool all_are_dense(const fp_former *f, bool packed)

@@ -20,8 +20,7 @@ static fp_status costs_as_planned(const fp_fusion_plan *plan, const fp_candidate
 
 static uint32_t is_added(const fp_node *fused, const fp_node *real, uint32_t slot)
 {
-    return slot < fused->operand_count && fused->inputs[slot] != FP_NONE &&
-           (slot >= real->operand_count || real->inputs[slot] == FP_NONE);
+    return fp_operand(fused, slot) != FP_NONE && fp_operand(real, slot) == FP_NONE;
 }
 
 /* How many of the ascending members make a convolution with its batch norm: any Pad, the

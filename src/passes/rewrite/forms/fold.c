@@ -3,13 +3,14 @@
 #include <math.h>
 #include <string.h>
 
+#include "fusion/proposal.h"
 #include "ir/operand.h"
 
 enum { MAX_VIEWS_OF_A_CONSTANT = 16 };
 
 static bool holds(const fp_node *conv, uint32_t slot)
 {
-    return slot < conv->operand_count && conv->inputs[slot] != FP_NONE;
+    return fp_operand(conv, slot) != FP_NONE;
 }
 
 bool fp_folds_weights(const fp_node *conv)

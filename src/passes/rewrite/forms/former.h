@@ -28,7 +28,7 @@ static inline const fp_type *fp_own_type(const fp_former *f, uint32_t tensor)
 /* FP_NONE when the proposed node omits it. */
 static inline uint32_t fp_proposed(const fp_former *f, uint32_t slot)
 {
-    return slot < f->node->operand_count ? f->node->inputs[slot] : FP_NONE;
+    return fp_operand(f->node, slot);
 }
 
 /* As the proposed node sees an operand that it has, or its result. */
