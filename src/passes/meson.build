@@ -25,5 +25,8 @@ sources += files(
   'rewrite/sizes.c',
   'rewrite/values.c',
   'sizes.c',
+  'sizes/assume.c',
+  'sizes/equations.c',
+  'sizes/symbols.c',
   'sweep.c',
 )
