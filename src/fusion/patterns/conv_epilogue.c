@@ -39,11 +39,12 @@ static bool is_activated(const fp_sketch *sketch)
     return sketch->params.window_params.activation != FP_OP_OPAQUE;
 }
 
-/* Steps that work channel by channel come before the residual and the activation. */
+/* Steps that work channel by channel come before the residual and the activation, and a shift or a
+ * statistic of the batch norm ends them. */
 static bool takes_channel_step(const fp_sketch *sketch)
 {
     return !is_activated(sketch) && !holds(sketch, FP_CONV_RESIDUAL) &&
-           !holds(sketch, FP_CONV_SHIFT);
+           sketch->operand_count <= FP_CONV_SHIFT;
 }
 
 /* ---- The kind: a word for each step that the convolution did not have already ---------------- */
