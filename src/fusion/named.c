@@ -71,7 +71,8 @@ static fp_refusal check_boundary(const fp_match *m, uint32_t result)
             fp_find_id((fp_ids){m->kept, m->counts.kept}, outputs->items[i]) == FP_NONE)
             return FP_REFUSE(ESCAPES, outputs->items[i],
                              "is needed outside, and this kernel does not write it");
-    for (uint32_t i = 0; m->sketch_count == 1 && i < m->sketches->operand_count; i++) {
+    /* A second node reads only what the first makes, and a constant. */
+    for (uint32_t i = 0; m->sketch_count > 0 && i < m->sketches->operand_count; i++) {
         uint32_t operand = m->sketches->operands[i];
 
         if (operand != FP_NONE && fp_is_member(m->flow, m->graph->tensors.items[operand].producer))

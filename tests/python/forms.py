@@ -399,6 +399,12 @@ PRODUCTS = [
         {"onnx": "MatMul Mul", "ort": "ms.FusedMatMul"},
     ),
     Form(
+        "scaled_scores_of_one_scaled_twice",
+        "(T[2,64,64] q) => (T[2,64,64] y)",
+        "a = Mul(q, c_half) b = Div(a, c_three) y = MatMul(a, b)",
+        {"cpu": "!operand", "ort": "!operand"},
+    ),
+    Form(
         "gemm_of_dequantised",
         "(uint8[n,8] q, T[8,4] W, T[4] B) => (T[n,4] y)",
         "x = DequantizeLinear(q, c_half) " + LINEAR,
