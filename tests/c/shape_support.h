@@ -50,13 +50,21 @@ static inline const char *describe(fp_model *model, const char *name, bool with_
     return fp_text_string(&text);
 }
 
-static inline void check_cases(const shape_case *cases, size_t count, bool with_values)
+typedef struct {
+    const shape_case *cases;
+    size_t count;
+    bool with_values;
+} shape_table;
+
+static inline void check_table(void **state)
 {
+    const shape_table *table = *state;
+    const shape_case *cases = table->cases;
     int failures = 0;
 
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < table->count; i++) {
         fp_model *model = infer_statements(cases[i].statements);
-        const char *found = describe(model, "y", with_values);
+        const char *found = describe(model, "y", table->with_values);
 
         if (strcmp(found, cases[i].expected) != 0 || model->warnings.count > 0) {
             print_error("%s\n  gives %s, not %s %s\n", cases[i].statements, found,
@@ -68,7 +76,15 @@ static inline void check_cases(const shape_case *cases, size_t count, bool with_
     assert_int_equal(failures, 0);
 }
 
-#define assert_types(cases) check_cases(cases, FP_COUNT_OF(cases), false)
-#define assert_values(cases) check_cases(cases, FP_COUNT_OF(cases), true)
+/* A test of an array of cases, named after it. */
+#define test_of_types(cases) test_of_table(#cases, cases, false)
+#define test_of_values(cases) test_of_table(#cases, cases, true)
+#define test_of_table(title, cases, with_values)                                                   \
+    {                                                                                              \
+        .name = (title), .test_func = check_table, .initial_state = &(shape_table)                 \
+        {                                                                                          \
+            cases, FP_COUNT_OF(cases), with_values                                                 \
+        }                                                                                          \
+    }
 
 #endif
