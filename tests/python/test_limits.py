@@ -1,6 +1,7 @@
 """The limits of docs/limits.md, and files that are small but ask for much, under caps."""
 
 import json
+import string
 
 import pytest
 
@@ -168,6 +169,15 @@ def test_long_names_give_short_and_distinct_symbols(capped):
     assert len(set(size.split(" + "))) == 2
 
 
+def outer_product(rank):
+    equation = ",".join(string.ascii_lowercase[:rank])
+    return text("input x: f32[1]", f'y = einsum({"x, " * rank}equation="{equation}")')
+
+
+def annotated(rank):
+    return o.model(o.graph([node("Magic", [], ["y"])], []) + o.field(12, o.value("y", [1] * rank)))
+
+
 @pytest.mark.parametrize(
     ("make", "culprit"),
     [
@@ -180,8 +190,10 @@ def test_long_names_give_short_and_distinct_symbols(capped):
         (lambda n: text("input x: f32[]", f"y = reshape(x, {[1] * n})", "output y"), "y"),
         (lambda n: text("input x: f32[]", f"y = expand(x, {[1] * n})", "output y"), "y"),
         (lambda n: text(f"input x: i64{[1] * (n - 1)}", "y = one_hot(x, 2, [0, 1])"), "y"),
+        (outer_product, "y"),
+        (annotated, "y"),
     ],
-    ids=["input", "weight", "unsqueeze", "reshape", "expand", "one_hot"],
+    ids=["input", "weight", "unsqueeze", "reshape", "expand", "one_hot", "einsum", "annotation"],
 )
 def test_past_the_rank_the_shape_is_unknown_with_a_warning(capped, make, culprit):
     within, past = capped("cost", make(16)), capped("cost", make(17))

@@ -1,6 +1,8 @@
 /* GraphProto. Nodes may come in any order (L28), so every value is defined before any is used. */
 #include "formats/onnx/reader.h"
 
+#include <string.h>
+
 static fp_status read_initializer(onnx_scope *scope, const fp_wire_field *field)
 {
     onnx_reader *reader = scope->reader;
@@ -67,6 +69,7 @@ static void read_hint(onnx_scope *scope, uint32_t id, fp_wire message)
     fp_tensor *tensor = &scope->graph->tensors.items[id];
     fp_type type = read_value_type(scope->reader, message);
 
+    fp_onnx_check_rank(scope->reader, (fp_blob){tensor->name, strlen(tensor->name)}, &type);
     if (!tensor->declared || tensor->declared->rank == FP_RANK_UNKNOWN)
         tensor->declared = fp_intern_type(scope->reader->model, &type);
 }

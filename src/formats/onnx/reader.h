@@ -125,7 +125,7 @@ bool fp_onnx_next(onnx_reader *reader, fp_wire *message, fp_wire_field *field);
 fp_status fp_onnx_keep_name(const onnx_scope *scope, fp_blob name, const char **copy);
 /* False once the reader has given enough warnings. */
 bool fp_onnx_may_warn(onnx_reader *reader);
-/* Warns if the type of an input or a weight had too many axes to keep. */
+/* Warns if the type that was read for a value had too many axes to keep. */
 void fp_onnx_check_rank(onnx_reader *reader, fp_blob name, const fp_type *type);
 
 /* ---- scope.c --------------------------------------------------------------------------------- */

@@ -79,6 +79,8 @@ void fp_shape_einsum(fp_site *s)
     if (at && !*at) {
         if (implied_output(&table, &indices))
             yield_output(s, &table, &indices);
+        else
+            fp_yield_too_many_axes(s);
         return;
     }
     at = at && strncmp(at, "->", 2) == 0 ? fp_read_einsum_term(at + 2, &indices) : NULL;

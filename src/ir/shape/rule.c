@@ -260,6 +260,13 @@ void fp_yield_dtype(fp_site *s, uint32_t slot, fp_dtype dtype)
     result->type = s->walk->shapeless[dtype];
 }
 
+void fp_yield_too_many_axes(fp_site *s)
+{
+    fp_type type = fp_tensor_type(fp_in(s, 0)->dtype, FP_MAX_RANK + 1, NULL);
+
+    fp_yield(s, 0, &type);
+}
+
 void fp_yield_operand(fp_site *s, uint32_t slot, uint32_t operand)
 {
     const fp_type *type = fp_in(s, operand);

@@ -134,6 +134,8 @@ fp_type fp_join(const fp_type *a, const fp_type *b);
 void fp_yield(fp_site *s, uint32_t slot, const fp_type *type);
 /* Of unknown shape. */
 void fp_yield_dtype(fp_site *s, uint32_t slot, fp_dtype dtype);
+/* Output 0 would have the dtype of operand 0, and a rank past the limit. */
+void fp_yield_too_many_axes(fp_site *s);
 /* The type of an operand, made dense. */
 void fp_yield_operand(fp_site *s, uint32_t slot, uint32_t operand);
 

@@ -13,13 +13,6 @@ static void yield_view(fp_site *s, const fp_type *type)
     fp_follow_view(s);
 }
 
-static void yield_too_many_axes(fp_site *s)
-{
-    fp_type type = fp_tensor_type(fp_in(s, 0)->dtype, FP_MAX_RANK + 1, NULL);
-
-    fp_yield(s, 0, &type);
-}
-
 /* The elements of the input that the axes in `copied` do not account for. */
 static fp_expr elements_besides(fp_site *s, const fp_type *type, fp_axes copied)
 {
@@ -96,7 +89,7 @@ void fp_shape_reshape(fp_site *s)
 
     fp_yield_dtype(s, 0, input->dtype);
     if (rank > FP_MAX_RANK)
-        yield_too_many_axes(s);
+        fp_yield_too_many_axes(s);
     if (rank < 0 || rank > FP_MAX_RANK)
         return;
 
@@ -181,7 +174,7 @@ void fp_shape_unsqueeze(fp_site *s)
     if (!input || listed < 0)
         return;
     if (listed > FP_MAX_RANK - input->rank) {
-        yield_too_many_axes(s);
+        fp_yield_too_many_axes(s);
         return;
     }
 
