@@ -94,13 +94,6 @@ fp_status fp_open_target(fp_arena *arena, const char *name, const fp_target **ta
     return fp_target_load(arena, name ? name : FP_DEFAULT_TARGET, target, error);
 }
 
-fp_status fp_blame(const fp_model *model, fp_status status, fp_error *error)
-{
-    if (status != FP_OK && status != FP_ERR_NOMEM && *model->name)
-        fp_error_prefix(error, "%s", model->name);
-    return status;
-}
-
 /* The oldest first; a chain of forks is as long as the pipeline. Inferring a fork again finds what
  * was found before, in other words, so only the last inference is heard. */
 static void tell(const fp_model *model, const fp_model *heard, bool superseded, const fp_sink *sink,

@@ -40,9 +40,6 @@ fp_status fp_open_profiled_target(fp_arena *arena, const char *name,
                                   const fp_profile_choice *profiles, const fp_sink *warnings,
                                   const fp_target **target, fp_error *error);
 
-/* Puts the model's name before the message of a failure, and returns `status`. */
-fp_status fp_blame(const fp_model *model, fp_status status, fp_error *error);
-
 /* Tells the warnings of a fork and of all its ancestors, each once. */
 fp_status fp_tell_warnings(const fp_model *model, const fp_sink *sink);
 /* Those of the fork alone. */

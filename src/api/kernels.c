@@ -82,17 +82,17 @@ static fp_status build(const fp_plan *plan, const char *path, const char *source
     fp_library library = fp_library_make(arena);
     fp_text source = {arena};
     fp_blob compiled;
-    bool is_onnx = fp_target_writes(plan->fusion.target, FP_WRITES_MICROSOFT);
+    bool is_for_ort = fp_target_writes(plan->fusion.target, FP_WRITES_MICROSOFT);
     fp_isa isa;
 
     FP_TRY(fp_choose_isa(&isa, error));
     fp_start_meter(plan->fusion.canonical.model);
 
-    fp_status status = (is_onnx ? collect_operators : collect_functions)(plan, &library, error);
+    fp_status status = (is_for_ort ? collect_operators : collect_functions)(plan, &library, error);
 
     FP_TRY(
         fp_stop_meter(plan->fusion.canonical.model, fp_blame(plan->model, status, error), error));
-    FP_TRY(fp_library_source(&library, isa, is_onnx, &source));
+    FP_TRY(fp_library_source(&library, isa, is_for_ort, &source));
     if (path)
         FP_TRY(fp_compile(arena, fp_text_string(&source), &compiled, error));
     if (source_path)

@@ -37,9 +37,7 @@ static fp_status load_as(fp_model *model, bool is_text, fp_error *error)
     if (status == FP_OK)
         status = fp_verify(model, error);
     FP_TRY(fp_arena_status(&model->arena));
-    if (status != FP_OK && status != FP_ERR_NOMEM && *model->name)
-        fp_error_prefix(error, "%s", model->name);
-    return status;
+    return fp_blame(model, status, error);
 }
 
 fp_status fp_load_file(fp_model *model, const char *path, fp_error *error)

@@ -22,7 +22,5 @@ fp_status fp_stop_meter(fp_model *model, fp_status status, fp_error *error)
                  "working out its sizes takes more than the limit of %d steps and %d for each "
                  "node; export the model with numbers for more of its sizes",
                  FP_FREE_STEPS, FP_STEPS_PER_NODE);
-    if (*model->name)
-        fp_error_prefix(error, "%s", model->name);
-    return FP_ERR_LIMIT;
+    return fp_blame(model, FP_ERR_LIMIT, error);
 }

@@ -113,6 +113,13 @@ void fp_model_release(fp_model *model)
     }
 }
 
+fp_status fp_blame(const fp_model *model, fp_status status, fp_error *error)
+{
+    if (status != FP_OK && status != FP_ERR_NOMEM && *model->name)
+        fp_error_prefix(error, "%s", model->name);
+    return status;
+}
+
 void fp_model_warn(fp_model *model, const char *format, ...)
 {
     va_list arguments;

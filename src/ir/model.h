@@ -58,6 +58,9 @@ fp_model *fp_model_fork(const fp_model *parent);
 fp_model *fp_model_clone(const fp_model *parent);
 void fp_model_release(fp_model *model);
 
+/* Puts the model's name before the message of a failure, and returns `status`. */
+fp_status fp_blame(const fp_model *model, fp_status status, fp_error *error);
+
 void fp_model_warn(fp_model *model, const char *format, ...) FP_PRINTF(2);
 
 /* ---- Interning. Out of memory, these give an unknown type or NULL and mark the arena. -------- */

@@ -1,8 +1,6 @@
 #include "formats/text/syntax.h"
 
 #include <inttypes.h>
-#include <math.h>
-#include <string.h>
 
 #include "formats/text/text.h"
 #include "ir/build.h"
@@ -24,37 +22,6 @@ typedef FP_VEC(element) element_vec;
 static bool has_written_values(fp_dtype dtype)
 {
     return fp_dtype_is_whole(dtype) || (fp_dtype_is_float(dtype) && fp_dtype_bits(dtype) >= 16);
-}
-
-static uint64_t half_bits(double value)
-{
-    uint64_t sign = signbit(value) ? 0x8000 : 0;
-    int exponent;
-
-    if (!isfinite(value))
-        return sign | (isnan(value) ? 0x7E00 : 0x7C00);
-    frexp(value, &exponent);
-    exponent = value == 0 || exponent < -13 ? -13 : exponent;
-    /* A normal number's leading bit carries into the exponent. */
-    return sign | (((uint64_t)(exponent + 13) << 10) + (uint64_t)ldexp(fabs(value), 11 - exponent));
-}
-
-static uint64_t real_bits(fp_dtype dtype, double value)
-{
-    uint64_t bits;
-    uint32_t single_bits;
-
-    value = fp_dtype_round(dtype, value);
-    if (dtype == FP_DTYPE_F16)
-        return half_bits(value);
-    memcpy(&bits, &value, sizeof bits);
-    if (dtype == FP_DTYPE_F64)
-        return bits;
-
-    float single = (float)value;
-
-    memcpy(&single_bits, &single, sizeof single_bits);
-    return dtype == FP_DTYPE_BF16 ? single_bits >> 16 : single_bits;
 }
 
 static bool whole_bits(const fp_exprs *x, fp_dtype dtype, fp_expr number, uint64_t *bits)
@@ -82,7 +49,7 @@ static fp_status read_element(fp_scanner *s, fp_dtype dtype, element *read)
     *read = (element){.size = FP_NOUGHT};
     if (fp_dtype_is_float(dtype)) {
         FP_TRY(fp_scan_real(s, &real));
-        read->bits = real_bits(dtype, real);
+        read->bits = fp_dtype_encode(dtype, real);
         return FP_OK;
     }
     if (fp_scan_keyword(s, "true"))

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/quote.h"
+
 enum { STEPS_PER_SYMBOL = 256 };
 
 /* Python's keywords, and the functions that a printed expression calls. */
@@ -13,14 +15,9 @@ static const char *const reserved_words[] = {
     "while",   "with",     "yield",    "min",    "max",  "broadcast",
 };
 
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
 static bool is_word_character(char c)
 {
-    return is_digit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+    return fp_is_digit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
 }
 
 static bool is_taken(const fp_exprs *x, const fp_text *word)
@@ -41,7 +38,7 @@ static void make_identifier(const fp_exprs *x, const char *name, fp_text *word)
             gap = word->length > 0;
             continue;
         }
-        if (gap || (word->length == 0 && is_digit(*at)))
+        if (gap || (word->length == 0 && fp_is_digit(*at)))
             fp_text_add(word, "_");
         fp_text_append(word, at, 1);
         gap = false;
