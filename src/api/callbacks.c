@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/names.h"
 #include "cost/bindings.h"
 #include "cost/families/family.h"
 #include "formats/text/fragment.h"
@@ -181,7 +182,7 @@ static const fp_registered_cost *next_cost(const fp_registry *registry, const fp
         const fp_registered_cost *cost = &registry->costs.items[wants_named ? *at - count : *at];
 
         ++*at;
-        if (cost->backend ? wants_named && strcmp(cost->backend, fp_target_backend(target)) == 0
+        if (cost->backend ? wants_named && fp_same_name(cost->backend, fp_target_backend(target))
                           : !wants_named)
             return cost;
     }

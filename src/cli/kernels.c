@@ -86,7 +86,8 @@ static void print_string(const char *prefix, const char *text, FILE *out)
 
 void print_loading(const request *r, FILE *out)
 {
-    fputs("import onnxruntime\n"
+    fputs("# To load the model with its kernels, in Python:\n"
+          "import onnxruntime\n"
           "options = onnxruntime.SessionOptions()\n"
           "options.register_custom_ops_library(",
           out);

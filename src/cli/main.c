@@ -66,8 +66,9 @@ static fp_status check_usage(const command *c, const request *r, fp_error *error
         return fail(error, FP_ERR_ARGUMENT, "only `%s` takes a range; give '%s' one number",
                     commands[0].name, r->range.name);
     if (r->operands.count < c->min_operands)
-        return fail(error, FP_ERR_ARGUMENT, "an argument is missing; use `fuseplan %s %s`", c->name,
-                    c->operands);
+        return fail(error, FP_ERR_ARGUMENT, "an argument is missing; use `fuseplan %s %s`%s",
+                    c->name, c->operands,
+                    strstr(c->operands, "NODE") ? ", with quotes around a '#ID'" : "");
     if (r->operands.count > c->max_operands)
         return fail(error, FP_ERR_ARGUMENT, "'%s' is one argument too many; use `fuseplan %s%s%s`",
                     r->operands.items[c->max_operands], c->name, *c->operands ? " " : "",

@@ -35,6 +35,8 @@ static const signature binary_signatures[] = {
      "this is in ONNX Runtime's own .ort format; use the .onnx file that it was made from"},
     {0, MAGIC("\x89HDF"),
      "this is an HDF5 file, such as a Keras model; convert it to ONNX, for example with tf2onnx"},
+    {0, MAGIC("\xff\xfe"), "this is text in UTF-16; save it as UTF-8"},
+    {0, MAGIC("\xfe\xff"), "this is text in UTF-16; save it as UTF-8"},
     {0, MAGIC("\x1f\x8b"), "this is a gzip archive; unpack it, and name the .onnx file in it"},
 };
 

@@ -31,9 +31,14 @@ static size_t shared_path(const page *p)
     const char *first = title_of(p, p->ids.items[0]);
     size_t length = strlen(first);
 
-    for (uint32_t i = 1; i < p->ids.count; i++)
-        while (length > 0 && strncmp(first, title_of(p, p->ids.items[i]), length) != 0)
-            length--;
+    for (uint32_t i = 1; i < p->ids.count; i++) {
+        const char *other = title_of(p, p->ids.items[i]);
+        size_t same = 0;
+
+        while (same < length && first[same] == other[same])
+            same++;
+        length = same;
+    }
     while (length > 0 && first[length - 1] != '/')
         length--;
     return length > 1 ? length : 0;
@@ -266,7 +271,7 @@ fp_status fp_print_alternatives(fp_stream *stream, const fp_plan *plan,
     for (uint32_t i = 0; i < explanation->alternative_count; i++)
         FP_TRY(print_alternative(&p, &explanation->alternatives[i]));
     if (explanation->unlisted > 0)
-        fp_paragraph(stream, "  And %u more: see `fuseplan plan --candidates --format json`.",
+        fp_paragraph(stream, "  And %u more of less note, which `plan --candidates` lists as JSON.",
                      explanation->unlisted);
     return FP_OK;
 }
@@ -289,7 +294,9 @@ fp_status fp_report_explanation_text(fp_stream *stream, const fp_plan *plan,
             FP_TRY(fp_print_fusion(stream, plan, nodes[i].fusion));
     }
     FP_TRY(fp_print_alternatives(stream, plan, explanation));
-    fp_text_add(&stream->text, plan->sizes.dims.count ? "\n" : "");
+    fp_text_add(&stream->text, "\n");
+    fp_paragraph(stream, "Target: %s%s", fp_target_name(p.plan->target),
+                 p.plan->generates ? ", with generated kernels" : "");
     fp_sizes_paragraph(stream, &plan->sizes);
     return FP_OK;
 }

@@ -54,7 +54,8 @@ const char *fp_dims_phrase(fp_stream *stream, const fp_sizes *sizes, bool assume
             fp_text_format(&phrase, "%s%s=%" PRIu64, count > 1 ? ", " : "", dim.name, dim.value);
     }
     if (count > MAX_LISTED_DIMS)
-        fp_text_format(&phrase, " and %s more", fp_in_full(count - MAX_LISTED_DIMS).text);
+        fp_text_format(&phrase, " and %s more in the JSON",
+                       fp_in_full(count - MAX_LISTED_DIMS).text);
     return fp_text_string(&phrase);
 }
 

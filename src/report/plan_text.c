@@ -49,7 +49,7 @@ static void print_heading(const plan_page *page)
             &gain, ", an estimated %s %s%s",
             fp_factor(before > after ? before : after, before > after ? after : before).text,
             before > after ? "faster" : "slower",
-            runtime_fuses(plan) ? " than with the runtime's own" : "");
+            runtime_fuses(plan) ? " than the runtime alone" : "");
     fp_paragraph(page->stream, "%s: %s for target %s%s", fp_model_title(page->plan->model),
                  fp_so_many(plan->fusions.count, "fusion").text, fp_target_name(plan->target),
                  fp_text_string(&gain));
@@ -88,9 +88,24 @@ static void print_totals(const plan_page *page)
     fp_text_add(&page->stream->text, "\n");
 }
 
+/* For whoever came to make an ONNX model faster, and would not get that; else NULL. */
+static const char *advice_on_target(const fp_plan *plan)
+{
+    const fp_target *target = plan->fusion.target;
+
+    if (!plan->source->is_onnx || plan->fusion.generates || fp_target_is_refined(target))
+        return NULL;
+    if (strcmp(fp_target_name(target), FP_DEFAULT_TARGET) == 0)
+        return "This target is nominal; for ONNX Runtime, use --target ort --kernels LIB.so.";
+    if (fp_target_writes(target, FP_WRITES_MICROSOFT) && fp_target_generated(target, NULL))
+        return "--kernels LIB.so may gain more.";
+    return NULL;
+}
+
 static void print_caveats(const plan_page *page)
 {
     const fp_fusion_plan *plan = page->fusion;
+    const char *advice = advice_on_target(page->plan);
 
     fp_print_plan_sources(page->stream, plan);
     if (plan->before.uncounted > 0)
@@ -101,6 +116,8 @@ static void print_caveats(const plan_page *page)
         fp_paragraph(page->stream, "With only the runtime's own fusions: %s, in %s.",
                      fp_in_time(plan->baseline.price.time_ps).text,
                      fp_so_many(plan->baseline.kernels, "kernel").text);
+    if (advice)
+        fp_paragraph(page->stream, "%s", advice);
 }
 
 static void print_optimality(const plan_page *page)
@@ -121,8 +138,8 @@ static void print_optimality(const plan_page *page)
                        fp_so_many(plan->candidate_count, "candidate").text,
                        plan->constrained ? ", given the pins and bans" : "");
     if (plan->capped_roots > 0)
-        fp_text_format(&verdict, "; at %s, a cap left some generic groups untried",
-                       fp_so_many(plan->capped_roots, "node").text);
+        fp_text_format(&verdict, "; in %s, a cap left some generic groups untried",
+                       fp_so_many(plan->capped_roots, "place").text);
     fp_paragraph(page->stream, "%s.", fp_text_string(&verdict));
     if (plan->constrained && time == free_time)
         fp_paragraph(page->stream, "The pins and bans cost nothing.");
@@ -351,6 +368,7 @@ fp_status fp_report_plan_text(fp_stream *stream, const fp_plan *plan)
 void fp_report_plan_summary(fp_text *out, const fp_plan *plan)
 {
     const fp_fusion_plan *fusion = &plan->fusion;
+    const char *advice = advice_on_target(plan);
 
     fp_text_format(out, "%s for ", fp_so_many(fusion->fusions.count, "fusion").text);
     fp_text_add_printable(out, fp_target_name(fusion->target));
@@ -358,5 +376,10 @@ void fp_report_plan_summary(fp_text *out, const fp_plan *plan)
                    fp_so_many(fusion->after.kernels, "kernel").text,
                    fp_in_time(fusion->before.price.time_ps).text,
                    fp_in_time(fusion->after.price.time_ps).text);
+    if (runtime_fuses(fusion))
+        fp_text_format(out, " (the runtime alone: %s)",
+                       fp_in_time(fusion->baseline.price.time_ps).text);
+    if (advice)
+        fp_text_format(out, ". %s", advice);
     fp_text_add(out, "\n");
 }

@@ -173,7 +173,7 @@ static void the_narrowest_binding_wins(void **state)
         const char *backend, *dtype;
         uint64_t flops;
     } bindings[] = {{"toy", "f16", 101}, {NULL, "f16", 102}, {"toy", NULL, 999},
-                    {"toy", NULL, 103},  {NULL, NULL, 104},  {"other", NULL, 105}};
+                    {"Toy", NULL, 103},  {NULL, NULL, 104},  {"other", NULL, 105}};
     static const char model[] = "input h: f16[4]; input x: f32[4]\n"
                                 "a = relu(h); b = relu(x); c = neg(x); output a, b, c";
     fixture *f = *state;

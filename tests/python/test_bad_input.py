@@ -61,6 +61,8 @@ def test_directory(tmp_path):
         (b"\x1c\0\0\0TFL3" + bytes(32), "TFLite"),
         (b"\x14\0\0\0ORTM" + bytes(32), ".ort"),
         (gzip.compress(b"model"), "gzip"),
+        ("fuseplan 1".encode("utf-16"), "save it as UTF-8"),
+        ("\ufefffuseplan 1".encode("utf-16-be"), "save it as UTF-8"),
         (b'<ir_version: 8, opset_import: ["" : 17]>\ng () => () {}', "onnx.save"),
         (b"readable words, and no model\n", "not an ONNX model"),
         (bytes(100), "not an ONNX model"),
@@ -109,6 +111,12 @@ def test_half_a_download(file_of):
 
 def test_two_models_in_one_file(file_of):
     assert "2 graphs" in refusal(file_of(EXAMPLE.read_bytes() * 2))
+
+
+@pytest.mark.parametrize("version", [-1, 128, 2**62])
+def test_an_ir_version_that_cannot_be(file_of, version):
+    late = onnx.ModelProto(ir_version=version).SerializeToString()
+    assert f"its IR version is {version};" in refusal(file_of(EXAMPLE.read_bytes() + late))
 
 
 def test_damage_inside_the_graph(file_of):

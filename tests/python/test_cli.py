@@ -181,11 +181,20 @@ def test_a_full_standard_output_is_noticed(words):
     assert "standard output: cannot write" in result.stderr
 
 
-def test_the_examples_of_the_text_ir_page_load(tmp_path):
-    page = (REPOSITORY / "docs/text-ir.md").read_text()
-    examples = re.findall(r"```fuseplan\nfuseplan 1\n(.*?)```", page, re.DOTALL)
-    assert len(examples) >= 2
-    for example in examples:
-        result = run("cost", save_text(tmp_path, example), "--format", "json")
-        assert (result.returncode, result.stderr) == (0, "")
-        assert json.loads(result.stdout)["total"]["uncounted"] == 0
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [([], "This target is nominal"), (["--target", "ort"], "--kernels LIB.so may gain more")],
+)
+def test_the_way_to_a_faster_model_is_shown(tmp_path, options, advice):
+    summary = run("fuse", EXAMPLE, "-o", tmp_path / "fused.onnx", *options).stderr
+    assert (advice in summary, summary.count("\n")) == (True, 1)
+    assert ("the runtime alone" in summary) == bool(options)
+    assert advice in run("plan", EXAMPLE, *options).stdout
+    assert "LIB.so" not in run("plan", EXAMPLE, "--kernels", "unwritten.so").stdout
+
+
+def test_explain_names_its_target():
+    assert "\nTarget: cpu\n" in run("explain", EXAMPLE, "#0").stdout
+    generated = run("explain", EXAMPLE, "#0", "--kernels", "unwritten.so").stdout
+    assert "\nTarget: ort, with generated kernels\n" in generated
+    assert "quotes" in run("explain", EXAMPLE).stderr

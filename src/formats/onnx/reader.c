@@ -165,6 +165,11 @@ static fp_status read_outline(onnx_reader *reader, fp_wire *graph)
                        "field; download or export it again",
                        reader->model->source.size);
     FP_TRY(fp_onnx_check_bytes(reader));
+    if (reader->ir_version < 0 || reader->ir_version > MAX_IR_VERSION)
+        return fp_fail(reader->error, FP_ERR_FORMAT,
+                       "the ONNX model is damaged: its IR version is %" PRId64
+                       "; download or export it again",
+                       reader->ir_version);
     if (graph_count == 0)
         return fp_fail(reader->error, FP_ERR_FORMAT,
                        "the file holds no graph, so it is truncated or not an ONNX model; check "

@@ -62,7 +62,9 @@ static fp_refusal check_view(const fp_former *f, uint32_t tensor, const fp_type 
     if (fp_constant_shape(f->x, wanted, shape))
         return FP_ACCEPT;
     if (f->model->opset < ALLOWZERO_OPSET)
-        return FP_REFUSE(OPSET, tensor, "needs a reshape to sizes that may be 0, so opset 14");
+        return FP_REFUSE(OPSET, tensor,
+                         "needs a reshape that is safe for a size of 0, which takes opset 14; the "
+                         "model's is older");
     for (int i = 0; i < wanted->rank; i++)
         if (!fp_as_int(f->x, wanted->dims[i], &number) &&
             fp_operand_with_size(f->graph, f->form, wanted->dims[i], &axis) == FP_NONE)

@@ -9,9 +9,11 @@ static fp_refusal check_epilogue(const fp_former *f, const fp_window_params *par
     fp_op activation = params->activation;
 
     if (fp_proposed(f, FP_CONV_RESIDUAL) != FP_NONE)
-        return FP_REFUSE(UNSUPPORTED, fp_proposed(f, FP_CONV_RESIDUAL),
-                         f->microsoft ? "is a residual, which the runtime adds in its own layout"
-                                      : "is a residual, which no standard convolution adds");
+        return FP_REFUSE(
+            UNSUPPORTED, fp_proposed(f, FP_CONV_RESIDUAL),
+            f->microsoft
+                ? "is a residual, which is left for the runtime to fuse with its convolution"
+                : "is a residual, which no standard convolution adds");
     if (activation == FP_OP_OPAQUE)
         return FP_ACCEPT;
     FP_REQUIRE(fp_check_microsoft(f));
