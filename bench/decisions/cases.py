@@ -1,5 +1,6 @@
 """Measured cases, in the format of data/README.md, and the models of their patterns."""
 
+import functools
 import json
 import math
 import random
@@ -49,6 +50,13 @@ def read_patterns(path: Path = PATTERNS_FILE) -> dict[str, str]:
     return dict(json.loads(path.read_text()))
 
 
+@functools.cache
+def _size_names(pattern: str) -> frozenset[str]:
+    graph = pattern_model(pattern, "f32").graph
+    shapes = (value.type.tensor_type.shape for value in (*graph.input, *graph.output))
+    return frozenset(dim.dim_param for shape in shapes for dim in shape.dim if dim.dim_param)
+
+
 def _parse_case(line: str, patterns: Mapping[str, str]) -> Case:
     record = json.loads(line)
     case = Case(
@@ -63,6 +71,10 @@ def _parse_case(line: str, patterns: Mapping[str, str]) -> Case:
         raise ValueError(f"the pattern '{case.pattern}' is none of {', '.join(patterns)}")
     if case.dtype not in _ELEMENT_TYPES:
         raise ValueError(f"the dtype '{case.dtype}' is none of {', '.join(_ELEMENT_TYPES)}")
+    if unbound := _size_names(patterns[case.pattern]) - case.dims.keys():
+        raise ValueError(f"dims lacks {', '.join(sorted(unbound))}")
+    if not all(0 <= time < math.inf for time in case.node_us.values()):
+        raise ValueError("each of node_us must be 0 or more")
     if not (0 < case.parts_us < math.inf and 0 < case.fused_us < math.inf):
         raise ValueError("parts_us and fused_us must be above 0")
     return case

@@ -255,8 +255,16 @@ def test_the_report_has_every_policy(planner):
     assert math.isfinite(scores["h100"]["median_error"])
 
 
-def test_a_bad_case_is_named_by_its_line(tmp_path):
-    path = tmp_path / "cases.jsonl"
-    path.write_text(H100_CASES.read_text().splitlines()[0] + '\n{"pattern": "gelu"}\n')
-    with pytest.raises(DataError, match=r"cases.jsonl:2: 'dtype' is missing"):
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"dtype"', '"type"', "'dtype' is missing"),
+        ('"K"', '"k"', "dims lacks K"),
+        ('"p":', '"p":-', "each of node_us must be"),
+    ],
+)
+def test_a_bad_case_is_named_by_its_line(old, new, cause, tmp_path):
+    path, line = tmp_path / "cases.jsonl", H100_CASES.read_text().splitlines()[0]
+    path.write_text(f"{line}\n{line.replace(old, new)}\n")
+    with pytest.raises(DataError, match=f"cases.jsonl:2: {cause}"):
         read_cases(path, PATTERNS)
