@@ -4,7 +4,7 @@ import ctypes
 import errno
 import io
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from ctypes import c_void_p
 from typing import TypeVar
@@ -117,11 +117,32 @@ def run(work: Callable[[Scope], T], *, quiet: bool = False) -> T:
     return result
 
 
-def write_file(path: StrPath, data: bytes) -> None:
-    """Write a file that appears whole or not at all."""
+def write_file_after(step: Callable[[], T], path: StrPath, data: bytes) -> T:
+    """Write a file, take the step, and only then put the file in place. Call it within `run`.
+
+    So a file that cannot be written stops the step, and a step that fails leaves the old file.
+    """
+    outcome: Future[T] = Future()
 
     def produce(_context: int, address: int, _error: int) -> int:
         sink = fp.Sink.from_address(address)
-        return fp.ERR_IO if sink.write(sink.context, data, len(data)) else fp.OK
+        if sink.write(sink.context, data, len(data)):
+            return fp.ERR_IO
+        try:
+            outcome.set_result(step())
+        except Exception as failure:  # noqa: BLE001 - it cannot pass through C.
+            outcome.set_exception(failure)
+            return fp.ERR_IO
+        return fp.OK
 
-    run(lambda _: call("fp_write_file", c_path(path), fp.Producer(produce), None))
+    try:
+        call("fp_write_file", c_path(path), fp.Producer(produce), None)
+    except FileError:
+        if not (outcome.done() and outcome.exception()):
+            raise
+    return outcome.result()
+
+
+def write_file(path: StrPath, data: bytes) -> None:
+    """Write a file that appears whole or not at all."""
+    run(lambda _: write_file_after(lambda: None, path, data))

@@ -2,6 +2,7 @@
 
 import ctypes
 import html
+import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,7 +28,7 @@ from fuseplan._arguments import (
     lasting_target,
     traced,
 )
-from fuseplan._calls import Scope, call, collect, run
+from fuseplan._calls import Scope, call, collect, run, write_file_after
 from fuseplan._errors import ArgumentError, require
 from fuseplan._graph import Graph
 from fuseplan._reports import CostRecord, FusionRecord, Report
@@ -220,6 +221,13 @@ def _check_library(kernels: StrPath, source: Source, output: StrPath | None) -> 
         raise ArgumentError(f"kernels={kernels} would overwrite a model; give it its own name")
 
 
+def _compiled(chosen: ctypes.c_void_p) -> bytes:
+    with tempfile.TemporaryDirectory(prefix="fuseplan-") as folder:
+        library = Path(folder) / "kernels.so"
+        call("fp_plan_build_kernels", chosen, c_path(library), None)
+        return library.read_bytes()
+
+
 @overload
 def fuse(
     model: Model,
@@ -271,12 +279,17 @@ def fuse(
         )
         chosen = question.plan(scope)
         fused = scope.create("fp_plan_apply", "fp_model_free", chosen)
-        if kernels is not None:
-            call("fp_plan_build_kernels", chosen, c_path(kernels), None)
-        if output is None:
-            return collect("fp_model_write", fused, options)
-        call("fp_model_save", fused, options, c_path(output))
-        return None
+
+        def write_model() -> bytes | None:
+            if output is None:
+                return collect("fp_model_write", fused, options)
+            call("fp_model_save", fused, options, c_path(output))
+            return None
+
+        if kernels is None:
+            return write_model()
+        # An older model may need the library that is there, until the new model is safe.
+        return write_file_after(write_model, kernels, _compiled(chosen))
 
     if (data := run(write)) is None:
         return None

@@ -110,6 +110,21 @@ def test_without_a_working_compiler_nothing_is_written(variables, message, model
     assert not files_in(os.environ["FUSEPLAN_KERNEL_CACHE"])
 
 
+@pytest.mark.parametrize(("out", "library"), [("gone/f.onnx", "k.so"), ("f.onnx", "gone/k.so")])
+def test_python_replaces_both_files_or_neither(out, library, model_file, tmp_path):
+    model, (folder,) = model_file(CHAIN), folders(tmp_path, 1)
+    old = {"f.onnx": b"old model", "k.so": b"old library"}
+    for name, data in old.items():
+        (folder / name).write_bytes(data)
+
+    with pytest.raises(fuseplan.FileError, match=r"gone/.*cannot write"):
+        fuseplan.fuse(model, "ort", output=folder / out, kernels=folder / library)
+    assert {path.name: path.read_bytes() for path in folder.iterdir()} == old
+
+    fuseplan.fuse(model, "ort", output=folder / "f.onnx", kernels=folder / "k.so")
+    assert_runs_as(load_kernels(folder / "f.onnx", folder / "k.so", tmp_path), model)
+
+
 @pytest.mark.parametrize("library", ["model0.onnx", "./model0.onnx", "f.onnx", "./f.onnx"])
 def test_the_library_never_takes_the_place_of_a_model(library, model_file, tmp_path):
     before = model_file(CHAIN).read_bytes()
