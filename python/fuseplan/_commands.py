@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from fuseplan._calibrate import DEFAULT_SECONDS, calibrate
 from fuseplan._calls import write_file
 from fuseplan._errors import ArgumentError, Error, printable
-from fuseplan._verify import DEFAULT_RUNS, verify
+from fuseplan._verify import verify
 
 DONE, FAILED, WRONG_USAGE, INTERRUPTED = 0, 1, 2, 130
 
@@ -45,7 +45,7 @@ def _verify(given: dict[str, list[str]]) -> int:
         shapes=_bindings(given["shape"]),
         seed=int(last.get("seed", 0)),
         tolerance=float(last["tolerance"]) if "tolerance" in last else None,
-        runs=int(last.get("runs", DEFAULT_RUNS)),
+        runs=int(last["runs"]) if "runs" in last else None,
         kernels=last.get("kernels"),
     )
     report = json.dumps(result.to_dict(), indent=2) if last["format"] == "json" else str(result)

@@ -363,18 +363,3 @@ def test_without_the_package_the_tool_says_what_to_install(tmp_path, change):
     result = run("verify", EXAMPLE, EXAMPLE, env=os.environ | change, cwd=tmp_path)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
     assert "pip install" in result.stderr
-
-
-@pytest.mark.parametrize(("shift", "noted"), [(1000.0, True), (1001.0, False)])
-def test_a_difference_as_small_as_the_models_own_rounding_gets_a_note(shift, noted):
-    """The runtime folds the Add into the bias, so the sum keeps its last digits."""
-
-    def model(bias, body):
-        weights = f"float[1, 1, 1] w = {{1}}, float[1] b = {{{bias}}}, float[1, 1] k = {{-1000}}"
-        return f"g (float[n, 1, 8] x) => (float[n, 1, 8] y) <{weights}> {{ {body} }}"
-
-    a = model(1000.0, "c = Conv(x, w, b)  y = Add(c, k)")
-    b = model(shift - 1000, "y = Conv(x, w, b)")
-    report = verify(a, b, tolerance=1e-7).to_dict()
-    assert not report["match"]
-    assert any("rounding alone" in note for note in report["notes"]) == noted

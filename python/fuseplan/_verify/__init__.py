@@ -8,9 +8,7 @@ from fuseplan._arguments import Dims, Model, Shapes, Sizes, Source, StrPath, who
 from fuseplan._errors import ArgumentError, require
 from fuseplan._verify.report import Verification
 
-__all__ = ["DEFAULT_RUNS", "Verification", "verify"]
-
-DEFAULT_RUNS = 10
+__all__ = ["Verification", "verify"]
 
 
 def verify(
@@ -23,17 +21,19 @@ def verify(
     shapes: Shapes | None = None,
     seed: int = 0,
     tolerance: float | None = None,
-    runs: int = DEFAULT_RUNS,
+    runs: int | None = None,
     kernels: StrPath | None = None,
 ) -> Verification:
-    """Run two models in ONNX Runtime, compare their outputs, and time each `runs` times.
+    """Run two models in ONNX Runtime, compare their outputs, and time them.
 
     `inputs` holds arrays by name, or is an .npz file; those that it leaves out are generated from
     `seed`. `tolerance` is a share of each output's largest finite magnitude in `a`. The result is
-    true when the outputs match. `kernels` is the generated library of either model.
+    true when the outputs match. `kernels` is the generated library of either model. Each is
+    timed `runs` times, or by default for a few seconds at most.
     """
     sizes = Sizes.of(dims, shapes)
-    seed, runs = whole_number("seed", seed), whole_number("runs", runs)
+    seed = whole_number("seed", seed)
+    runs = None if runs is None else whole_number("runs", runs)
     if tolerance is not None and not 0 <= tolerance < math.inf:
         raise ArgumentError(f"tolerance cannot be {tolerance}; give a number from 0, such as 1e-3")
     sources = Source.of(a), Source.of(b)

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 TOLERANCE = 1e-4
 NARROW_TOLERANCE = 1e-2  # For floats of 16 bits or fewer.
+
+Results = Sequence[Mapping[str, object]]  # The outputs by name, for each set of inputs.
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,16 @@ def compare(expected: object, found: object, tolerance: float | None = None) -> 
         return _compare_exactly(a, b)
     default = NARROW_TOLERANCE if a.itemsize <= 2 else TOLERANCE
     return _compare_floats(a, b, default if tolerance is None else tolerance)
+
+
+def compare_all(
+    expected: Results, found: Results, tolerance: float | None
+) -> dict[str, Difference]:
+    """Return each output's worst difference."""
+    pairs = list(zip(expected, found, strict=True))
+    return {
+        name: worst(compare(a[name], b[name], tolerance) for a, b in pairs) for name in expected[0]
+    }
 
 
 def _kind(value: object) -> str:

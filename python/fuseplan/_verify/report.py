@@ -1,6 +1,7 @@
 """The result of a verification, and its text."""
 
 import json
+import math
 from typing import Any
 
 from fuseplan._errors import printable
@@ -55,14 +56,24 @@ def _output_row(entry: dict[str, Any]) -> list[str]:
     return [entry["name"], *numbers, entry["problem"] or "match"]
 
 
+def _speed(times: dict[str, Any]) -> str:
+    if times["speedup_range"] is None:
+        return "Too few runs to tell which is faster; try --runs 20."
+    low, high = times["speedup_range"]
+    low, high = math.floor(low * 100) / 100, math.ceil(high * 100) / 100
+    span = f"{low:.2f}× to {high:.2f}×"
+    if low <= 1 <= high:
+        return f"Too close or too noisy to tell which is faster: B has {span} the speed of A."
+    word = "faster" if low > 1 else "slower"
+    return f"B is {word}: {times['speedup']:.2f}× the speed of A ({span})."
+
+
 def _times(times: dict[str, Any] | None) -> list[str]:
     if times is None:
         return []
-    a, b = times["a_ns"] / 1e6, times["b_ns"] / 1e6
-    return [
-        f"Time: A {a:.3f} ms, B {b:.3f} ms, so B runs at {a / b:.2f}× the speed of A.",
-        f"(Medians of {times['runs']} interleaved runs, with ONNX Runtime's optimisations on.)",
-    ]
+    a, b, runs = times["a_ns"] / 1e6, times["b_ns"] / 1e6, times["runs"]
+    method = f"{runs} run{'s' * (runs != 1)} each on one thread, with ONNX Runtime's optimisations"
+    return [f"Time: A {a:.3f} ms, B {b:.3f} ms ({method}).", _speed(times)]
 
 
 def _lines(document: dict[str, Any]) -> list[str]:

@@ -148,9 +148,9 @@ def _from_runtime(value: Any) -> object:  # noqa: ANN401 - the runtime ships no 
 
 
 class Session:
-    """A subject, loaded."""
+    """A subject, loaded. With 0 `threads`, the runtime chooses how many."""
 
-    def __init__(self, subject: Subject, *, optimised: bool = False) -> None:
+    def __init__(self, subject: Subject, *, optimised: bool = False, threads: int = 0) -> None:
         self._name = subject.name
         self._outputs = [value.name for value in subject.outputs]
         self._is_raw = any(_is_foreign(v.type.tensor_type.elem_type) for v in subject.outputs)
@@ -159,6 +159,7 @@ class Session:
         if subject.is_reseeded:
             model, folder = subject.proto.SerializeToString(), source.folder
         options = quiet_options(optimised=optimised, folder=folder)
+        options.intra_op_num_threads = threads
         # Or one session's idle threads would take the cores from the other's run.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._session = load(self._name, model, options, subject.kernels)

@@ -2,8 +2,6 @@
 
 import math
 import os
-import statistics
-import time
 import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -14,14 +12,15 @@ import onnx
 
 from fuseplan._arguments import Sizes, StrPath, by_name
 from fuseplan._errors import ArgumentError, FileError, ModelError
-from fuseplan._verify.compare import Difference, compare, is_float, tensors, worst
+from fuseplan._verify.compare import Difference, Results, compare_all, is_float, tensors
 from fuseplan._verify.roles import Flow
 from fuseplan._verify.runtime import Session, Subject, generated_domains, seed_alike
+from fuseplan._verify.sensitivity import rounding_notes
 from fuseplan._verify.sizes import Sizer, guesses, tensor_type, unknown
+from fuseplan._verify.timing import measure, summarise
 from fuseplan._verify.values import Generator, Mood
 
 TRIALS = 3
-ALIKE = 4  # Two differences within this factor may have one cause.
 MOST_ELEMENTS = 1 << 26  # Of a guess, in all its inputs, unless the first guess has more.
 
 
@@ -172,17 +171,9 @@ class Search:
         return None
 
 
-def _time(a: Subject, b: Subject, inputs: dict[str, object], runs: int) -> dict[str, int]:
-    sessions = Session(a, optimised=True), Session(b, optimised=True)
-    times: tuple[list[int], list[int]] = [], []
-    # The first round warms up. The order alternates, so that neither always runs second.
-    for turn in range(runs + 1):
-        for side in (0, 1) if turn % 2 else (1, 0):
-            start = time.perf_counter_ns()
-            sessions[side].run(inputs)
-            times[side].append(time.perf_counter_ns() - start)
-    a_ns, b_ns = (round(statistics.median(each[1:])) for each in times)
-    return {"a_ns": a_ns, "b_ns": b_ns, "runs": runs}
+def _time(a: Subject, b: Subject, inputs: dict[str, object], runs: int | None) -> dict[str, Any]:
+    first, second = (Session(subject, optimised=True, threads=1) for subject in (a, b))
+    return summarise(measure(lambda: first.run(inputs), lambda: second.run(inputs), runs))
 
 
 def _describe_input(name: str, trials: list[Trial]) -> dict[str, object]:
@@ -217,24 +208,18 @@ def _notes(a: Subject, b: Subject, trials: list[Trial]) -> Iterator[str]:
 
 
 def _rounding_notes(
-    a: Subject, trials: list[Trial], differences: Mapping[str, Difference]
-) -> Iterator[str]:
-    """Say where a difference is no larger than the model's own sensitivity to rounding."""
-    over = {name: d.relative for name, d in differences.items() if d.relative > d.tolerance > 0}
-    if not over:
-        return
+    a: Subject, trials: list[Trial], results: Results, differences: Mapping[str, Difference]
+) -> list[str]:
+    failed = [name for name, difference in differences.items() if difference.problem]
+    if not failed:
+        return []
     try:
         session = Session(a, optimised=True)
-        results = [(trial.expected, session.run(trial.inputs)) for trial in trials]
+        optimised = [session.run(trial.inputs) for trial in trials]
     except ModelError:
-        return
-    for name, relative in over.items():
-        own = max(compare(expected[name], found[name]).relative for expected, found in results)
-        if relative <= ALIKE * own < math.inf:
-            yield (
-                f"ONNX Runtime's own optimisations move output {name!r} of A by {own:.2g}, so its "
-                "difference may be rounding alone; if so, raise --tolerance"
-            )
+        return []
+    plain = [trial.expected for trial in trials]
+    return list(rounding_notes(a.proto.graph, failed, plain, optimised, results))
 
 
 def _run_both(
@@ -262,7 +247,7 @@ def compare_models(
     sizes: Sizes,
     seed: int,
     tolerance: float | None,
-    runs: int,
+    runs: int | None,
 ) -> dict[str, Any]:
     """Return the JSON report."""
     if isinstance(inputs, str | os.PathLike):
@@ -270,16 +255,10 @@ def compare_models(
     given = by_name("inputs", inputs)
     _check_signatures(a, b)
     trials, results, notes = _run_both(a, b, given, sizes, seed)
-    differences = {
-        name: worst(
-            compare(trial.expected[name], found[name], tolerance)
-            for trial, found in zip(trials, results, strict=True)
-        )
-        for name in trials[0].expected
-    }
-    notes += [*_notes(a, b, trials), *_rounding_notes(a, trials, differences)]
+    differences = compare_all([trial.expected for trial in trials], results, tolerance)
+    notes += [*_notes(a, b, trials), *_rounding_notes(a, trials, results, differences)]
     try:
-        times = _time(a, b, trials[0].inputs, runs) if runs else None
+        times = _time(a, b, trials[0].inputs, runs) if runs != 0 else None
     except ModelError as error:
         times = None
         notes.append(f"nothing was timed, since with ONNX Runtime's optimisations on, {error}")
