@@ -80,9 +80,14 @@ extern const command commands[];
 
 /* ---- kernels.c ------------------------------------------------------------------------------- */
 
+typedef fp_status saver(void *context, fp_error *error);
+
 /* Refuses --kernels and --keep-source where they would overwrite a model, or lead nowhere. */
 fp_status check_kernel_options(const request *r, fp_error *error);
-fp_status build_kernels(const fp_plan *plan, const request *r, fp_error *error);
+/* Compiles the kernels and calls `save`. The library is replaced only once that has succeeded,
+ * since the old model needs the old one. */
+fp_status save_with_kernels(const fp_plan *plan, const request *r, saver *save, void *context,
+                            fp_error *error);
 /* The lines of Python that load the output and its kernels. */
 void print_loading(const request *r, FILE *out);
 

@@ -67,19 +67,33 @@ static fp_status run_plan(const request *r, const fp_sink *sink, fp_error *error
     return status;
 }
 
+typedef struct {
+    const fp_model *fused;
+    const request *request;
+    const fp_sink *sink;
+} shipment;
+
+static fp_status save_model(void *context, fp_error *error)
+{
+    const shipment *s = context;
+    const request *r = s->request;
+    fp_write_options settings = {sizeof settings, r->model_format, r->weights, warning_sink()};
+
+    return r->output ? fp_model_save(s->fused, &settings, r->output, error)
+                     : finish_stdout(fp_model_write(s->fused, &settings, s->sink, error), error);
+}
+
 static fp_status write_fused(const fp_plan *plan, const request *r, const fp_sink *sink,
                              fp_error *error)
 {
-    fp_write_options settings = {sizeof settings, r->model_format, r->weights, warning_sink()};
     fp_sink summary = stream_sink(stderr);
     fp_model *fused;
     fp_status status = fp_plan_apply(plan, &fused, error);
+    shipment s = {fused, r, sink};
 
-    if (status == FP_OK && r->kernels)
-        status = build_kernels(plan, r, error);
     if (status == FP_OK)
-        status = r->output ? fp_model_save(fused, &settings, r->output, error)
-                           : finish_stdout(fp_model_write(fused, &settings, sink, error), error);
+        status =
+            r->kernels ? save_with_kernels(plan, r, save_model, &s, error) : save_model(&s, error);
     /* The model is written, whether or not anyone can be told. */
     if (status == FP_OK)
         (void)fp_plan_write_summary(plan, &summary, NULL);

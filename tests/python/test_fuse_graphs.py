@@ -347,3 +347,12 @@ def test_a_fused_model_of_version_1_is_still_read(name):
     nodes = cost_json(REPOSITORY / "tests/formats" / name, "--dim", "n=64")["nodes"]
     # Two biased products of [64, 4] by [4, 4], each with a relu and one launch.
     assert [(node["flops"], node["overhead_ns"]) for node in nodes] == [(2560, 100)] * 2
+
+
+@every_target
+def test_a_known_value_of_a_symbolic_shape_is_no_weight(fused, target):
+    model = """g (float[n, m] x) => (float[n, m] y)
+        <float[2] pair = {2, 3}, float[2] sines = {3.7, 1.2}> {
+        lengths = Asinh(sines)  size = Cast<to = 7>(lengths)
+        factor = Reshape(pair, size)  y = Mul(x, factor) }"""
+    fused(model, {"x": np.ones((2, 1), np.float32)}, target=target)

@@ -111,7 +111,7 @@ def test_without_a_working_compiler_nothing_is_written(variables, message, model
 
 
 @pytest.mark.parametrize(("out", "library"), [("gone/f.onnx", "k.so"), ("f.onnx", "gone/k.so")])
-def test_python_replaces_both_files_or_neither(out, library, model_file, tmp_path):
+def test_both_files_are_replaced_or_neither(out, library, model_file, tmp_path):
     model, (folder,) = model_file(CHAIN), folders(tmp_path, 1)
     old = {"f.onnx": b"old model", "k.so": b"old library"}
     for name, data in old.items():
@@ -119,6 +119,8 @@ def test_python_replaces_both_files_or_neither(out, library, model_file, tmp_pat
 
     with pytest.raises(fuseplan.FileError, match=r"gone/.*cannot write"):
         fuseplan.fuse(model, "ort", output=folder / out, kernels=folder / library)
+    refused = run("fuse", model, "-o", out, "--kernels", library, "--keep-source", cwd=folder)
+    assert re.search("gone/.*cannot write", refused.stderr)
     assert {path.name: path.read_bytes() for path in folder.iterdir()} == old
 
     fuseplan.fuse(model, "ort", output=folder / "f.onnx", kernels=folder / "k.so")

@@ -51,13 +51,24 @@ static bool is_folded(const fp_rewriter *r, uint32_t original)
     return fp_is_folded(&r->canonical->tensors.items[original]);
 }
 
+/* A view keeps its operand's elements, even where its own sizes are symbolic. */
+static bool has_fixed_shape(const fp_rewriter *r, const fp_type *type)
+{
+    int64_t size;
+
+    for (int axis = 0; axis < type->rank; axis++)
+        if (!fp_as_int(r->x, type->dims[axis], &size))
+            return false;
+    return fp_has_shape(type);
+}
+
 static bool has_numbers(const fp_rewriter *r, const fp_tensor *tensor)
 {
     const fp_values *values = tensor->values;
     fp_dtype dtype = tensor->type->dtype;
     int64_t number;
 
-    if (!values || values->count == 0 || !fp_has_shape(tensor->type))
+    if (!values || values->count == 0 || !has_fixed_shape(r, tensor->type))
         return false;
     if (fp_dtype_is_float(dtype))
         return values->reals && fp_dtype_bits(dtype) >= 16;
