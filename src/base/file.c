@@ -7,6 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* No ONNX model is this large. */
+#define LARGEST_STREAM ((size_t)1 << 31)
+
 enum {
     FIRST_READ_SIZE = 65536,
     /* Touching one byte of a mapped file can bring in this much around it. */
@@ -49,13 +52,27 @@ static fp_status cannot_read(const char *path, int cause, fp_error *error)
     return FP_ERR_IO;
 }
 
-static fp_status read_to_end(fp_arena *arena, const char *path, int descriptor, fp_blob *contents,
-                             fp_error *error)
+static fp_status too_long(const char *path, size_t limit, fp_error *error)
+{
+    fp_error_set(error, FP_ERR_LIMIT, "a stream must end before %zu MiB; save it to a file first",
+                 limit >> 20);
+    fp_error_prefix(error, "%s", path);
+    return FP_ERR_LIMIT;
+}
+
+fp_status fp_read_to_end(fp_arena *arena, const char *path, int descriptor, size_t limit,
+                         fp_blob *contents, fp_error *error)
 {
     char *bytes = NULL;
     size_t size = 0, capacity = 0;
+    struct stat facts;
 
+    if (fstat(descriptor, &facts) == 0 && S_ISREG(facts.st_mode) &&
+        (uintmax_t)facts.st_size >= limit)
+        limit = SIZE_MAX;
     for (;;) {
+        if (size >= limit)
+            return too_long(path, limit, error);
         if (size == capacity) {
             capacity = capacity ? capacity * 2 : FIRST_READ_SIZE;
             bytes = fp_arena_grow(arena, bytes, size, capacity);
@@ -115,9 +132,10 @@ fp_status fp_file_open(fp_arena *arena, const char *path, fp_file *file, fp_erro
     if (descriptor < 0)
         return cannot_read(path, errno, error);
 
-    fp_status status = !is_standard_input(path) && map(descriptor, file)
-                           ? FP_OK
-                           : read_to_end(arena, path, descriptor, &file->contents, error);
+    fp_status status =
+        !is_standard_input(path) && map(descriptor, file)
+            ? FP_OK
+            : fp_read_to_end(arena, path, descriptor, LARGEST_STREAM, &file->contents, error);
 
     close(descriptor);
     if (status != FP_OK || file->contents.size > 0)

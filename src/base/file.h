@@ -12,11 +12,15 @@ typedef struct {
 
 /* Maps a regular file, and reads anything else, such as a pipe, into `arena`. So only a mapped file
  * has a folder; standard input never does. A file that is missing, unreadable, empty or a directory
- * is FP_ERR_IO, with a message that starts with `path`. */
+ * is FP_ERR_IO, and a stream of 2 GiB is FP_ERR_LIMIT, with a message that starts with `path`. */
 fp_status fp_file_open(fp_arena *arena, const char *path, fp_file *file, fp_error *error);
 
 /* Reads all of a file into `arena`, and fails in the same way. */
 fp_status fp_file_read(fp_arena *arena, const char *path, fp_blob *contents, fp_error *error);
+
+/* Reads an open file into `arena`. Unless it is a regular one, it must end before `limit` bytes. */
+fp_status fp_read_to_end(fp_arena *arena, const char *path, int descriptor, size_t limit,
+                         fp_blob *contents, fp_error *error);
 
 /* The `release` of a mapped file. */
 void fp_file_unmap(fp_blob contents);

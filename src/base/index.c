@@ -10,6 +10,13 @@ uint32_t fp_hash(const void *bytes, size_t size)
     return (uint32_t)XXH3_64bits(bytes, size);
 }
 
+uint32_t fp_keyed_hash(const void *bytes, size_t size)
+{
+    static const char key = 0; /* its address is random, and needs no state */
+
+    return (uint32_t)XXH3_64bits_withSeed(bytes, size, (uintptr_t)&key);
+}
+
 static void place(fp_index *index, fp_index_slot slot)
 {
     uint32_t mask = index->capacity - 1;
@@ -68,12 +75,12 @@ static uint32_t find_hashed(const fp_pool *pool, uint32_t hash, const void *byte
 
 uint32_t fp_pool_find(const fp_pool *pool, const void *bytes, size_t size)
 {
-    return find_hashed(pool, fp_hash(bytes, size), bytes, size);
+    return find_hashed(pool, fp_keyed_hash(bytes, size), bytes, size);
 }
 
 uint32_t fp_pool_intern(fp_arena *arena, fp_pool *pool, const void *bytes, size_t size)
 {
-    uint32_t hash = fp_hash(bytes, size);
+    uint32_t hash = fp_keyed_hash(bytes, size);
     uint32_t id = find_hashed(pool, hash, bytes, size);
 
     if (id != FP_NONE)

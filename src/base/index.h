@@ -4,7 +4,11 @@
 
 #include "base/vec.h"
 
+/* The same in every run. */
 uint32_t fp_hash(const void *bytes, size_t size);
+/* For an index of bytes that a file chooses. It differs from run to run where addresses do, so the
+ * file cannot choose bytes that collide. */
+uint32_t fp_keyed_hash(const void *bytes, size_t size);
 
 typedef struct {
     uint32_t hash;

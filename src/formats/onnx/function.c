@@ -33,12 +33,12 @@ static onnx_callee normalised(onnx_callee name)
 static uint32_t hash_callee(onnx_callee name)
 {
     uint32_t parts[] = {
-        fp_hash(name.domain.bytes, name.domain.size),
-        fp_hash(name.type.bytes, name.type.size),
-        fp_hash(name.overload.bytes, name.overload.size),
+        fp_keyed_hash(name.domain.bytes, name.domain.size),
+        fp_keyed_hash(name.type.bytes, name.type.size),
+        fp_keyed_hash(name.overload.bytes, name.overload.size),
     };
 
-    return fp_hash(parts, sizeof parts);
+    return fp_keyed_hash(parts, sizeof parts);
 }
 
 static onnx_function *find_function(const onnx_reader *reader, onnx_callee name)
@@ -83,7 +83,7 @@ fp_status fp_onnx_declare_function(onnx_reader *reader, fp_wire message)
 
 const onnx_attribute *fp_onnx_call_attribute(const onnx_call *call, fp_blob name)
 {
-    fp_probe probe = {.hash = fp_hash(name.bytes, name.size)};
+    fp_probe probe = {.hash = fp_keyed_hash(name.bytes, name.size)};
 
     for (uint32_t id; (id = fp_index_next(&call->attribute_index, &probe)) != FP_NONE;)
         if (fp_blobs_equal(call->attributes.items[id].name, name))
@@ -102,7 +102,7 @@ static fp_status bind_attributes(onnx_node *node, fp_wire function, onnx_call *c
 
         if (!fp_onnx_call_attribute(call, name))
             FP_TRY(fp_index_add(&node->scratch, &call->attribute_index,
-                                fp_hash(name.bytes, name.size), i));
+                                fp_keyed_hash(name.bytes, name.size), i));
     }
     return FP_OK;
 }

@@ -45,7 +45,7 @@ uint32_t fp_onnx_find_value(const onnx_scope *scope, fp_blob name)
     /* Most nodes read the result of the one before, and a large index is not cached. */
     if (latest != FP_NONE && fp_blob_is(name, scope->graph->tensors.items[latest].name))
         return latest;
-    return find_hashed(scope, fp_hash(name.bytes, name.size), name);
+    return find_hashed(scope, fp_keyed_hash(name.bytes, name.size), name);
 }
 
 fp_status fp_onnx_add_value(onnx_scope *scope, fp_blob name, fp_role role, const fp_type *type,
@@ -74,7 +74,7 @@ fp_status fp_onnx_index_values(onnx_scope *scope, uint32_t first)
         for (; hashed < end && hashed - id < LOOKAHEAD; hashed++) {
             fp_blob later = name_of(scope, hashed);
 
-            hashes[hashed % LOOKAHEAD] = fp_hash(later.bytes, later.size);
+            hashes[hashed % LOOKAHEAD] = fp_keyed_hash(later.bytes, later.size);
             fp_index_prefetch(&scope->names, hashes[hashed % LOOKAHEAD]);
         }
 
@@ -112,7 +112,7 @@ static bool is_visible(const onnx_scope *scope, fp_blob name)
 /* Which of the node's inputs supplies `value` to its bodies. They share one for each value. */
 static fp_status supply(onnx_node *node, uint32_t value, uint32_t *slot)
 {
-    fp_probe probe = {.hash = fp_hash(&value, sizeof value)};
+    fp_probe probe = {.hash = fp_keyed_hash(&value, sizeof value)};
     uint32_t position;
 
     do

@@ -98,7 +98,7 @@ static fp_status index_node_names(fp_arena *scratch, const fp_graph *graph, fp_i
         uint32_t count = seen.blobs.count;
 
         if (fp_pool_intern(scratch, &seen, name, strlen(name)) == count)
-            FP_TRY(fp_index_add(scratch, index, fp_hash(name, strlen(name)), n));
+            FP_TRY(fp_index_add(scratch, index, fp_keyed_hash(name, strlen(name)), n));
     }
     return fp_arena_status(scratch);
 }
@@ -116,7 +116,7 @@ static uint32_t find_node(const fp_scope *scope, const fp_index *node_names,
         id = fp_pool_find(&scope->names, name.bytes, name.size);
         return id == FP_NONE ? id : graph->tensors.items[scope->mentions.items[id].tensor].producer;
     }
-    for (fp_probe probe = {.hash = fp_hash(name.bytes, name.size)};
+    for (fp_probe probe = {.hash = fp_keyed_hash(name.bytes, name.size)};
          (id = fp_index_next(node_names, &probe)) != FP_NONE;) {
         const char *candidate = graph->nodes.items[id].name;
 
