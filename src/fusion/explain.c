@@ -5,13 +5,15 @@
 #include "fusion/state.h"
 
 enum { MAX_BETWEEN = 64, MAX_NEIGHBOURS = 2 };
+/* In edges: a survey tries every pair that spans few, and others while its allowance lasts. */
+enum { SHORT_SPAN = 256, SURVEY_ALLOWANCE = 1 << 25 };
 
 typedef struct {
     const fp_fusion_plan *plan;
     fp_planner *planner;
     fp_arena *arena;
     fp_explanation *out;
-    const fp_lists *index; /* or NULL */
+    fp_survey *survey; /* or NULL */
 } explainer;
 
 static fp_standing standing_of(const fp_fusion_plan *plan, uint32_t original)
@@ -99,8 +101,8 @@ static void add_listed(explainer *e, fp_ids nodes)
 {
     const fp_candidate *candidates = e->plan->candidates;
 
-    if (e->index) {
-        fp_ids listed = fp_list(*e->index, nodes.items[0]);
+    if (e->survey) {
+        fp_ids listed = fp_list(e->survey->alternatives, nodes.items[0]);
 
         for (uint32_t i = 0; i < listed.count; i++)
             add_alternative(e, &candidates[listed.items[i]], true);
@@ -154,11 +156,29 @@ static fp_status nodes_between(const explainer *e, uint32_t low, uint32_t high, 
     return FP_PUSH(e->arena, set, low);
 }
 
+/* Trying a pair may visit every edge of the nodes from the one to the other. */
+static bool pay_for_pair(fp_survey *survey, uint32_t low, uint32_t high)
+{
+    uint64_t span = survey->edges_before[high + 1] - survey->edges_before[low];
+
+    if (span <= SHORT_SPAN)
+        return true;
+    if (span > survey->allowance)
+        return false;
+    survey->allowance -= span;
+    return true;
+}
+
 static fp_status add_pair(explainer *e, uint32_t a, uint32_t b)
 {
+    uint32_t low = a < b ? a : b, high = a < b ? b : a;
     fp_id_vec set = {0};
 
-    FP_TRY(nodes_between(e, a < b ? a : b, a < b ? b : a, &set));
+    if (e->survey && !pay_for_pair(e->survey, low, high)) {
+        e->out->cut_short = true;
+        return FP_OK;
+    }
+    FP_TRY(nodes_between(e, low, high, &set));
     return add_set(e, FP_IDS(set));
 }
 
@@ -170,8 +190,11 @@ static fp_status add_neighbours(explainer *e, uint32_t node, fp_lists side)
     for (uint32_t i = 0; i < neighbours.count && i < MAX_NEIGHBOURS; i++) {
         uint32_t other = neighbours.items[i];
 
-        while (fp_is_free(&e->planner->pricing, other) && fp_list(side, other).count > 0)
+        for (int step = 0; step < MAX_BETWEEN; step++) {
+            if (!fp_is_free(&e->planner->pricing, other) || fp_list(side, other).count == 0)
+                break;
             other = fp_list(side, other).items[0];
+        }
         if (!fp_is_free(&e->planner->pricing, other))
             FP_TRY(add_pair(e, node, other));
     }
@@ -242,7 +265,7 @@ fp_status fp_explain(const fp_fusion_plan *plan, fp_ids nodes, fp_arena *arena,
     return FP_OK;
 }
 
-fp_status fp_index_alternatives(const fp_fusion_plan *plan, fp_arena *arena, fp_lists *index)
+static fp_status index_alternatives(const fp_fusion_plan *plan, fp_arena *arena, fp_lists *index)
 {
     uint32_t *first = FP_NEW(arena, uint32_t, (size_t)plan->candidate_count + 1);
     fp_id_vec members = {0};
@@ -261,9 +284,24 @@ fp_status fp_index_alternatives(const fp_fusion_plan *plan, fp_arena *arena, fp_
                            plan->planner->graph->nodes.count, index);
 }
 
-fp_status fp_explain_locally(const fp_fusion_plan *plan, fp_lists index, uint32_t node,
-                             fp_arena *arena, fp_explanation *explanation)
+fp_status fp_survey_open(fp_survey *survey, const fp_fusion_plan *plan, fp_arena *arena)
 {
-    return explain((explainer){plan, plan->planner, arena, explanation, &index},
+    const fp_graph *graph = plan->planner->graph;
+    uint64_t *before = FP_NEW(arena, uint64_t, (size_t)graph->nodes.count + 1);
+
+    FP_TRY_ALLOC(before);
+    for (uint32_t n = 0; n < graph->nodes.count; n++) {
+        const fp_node *node = &graph->nodes.items[n];
+
+        before[n + 1] = before[n] + fp_predecessor_count(node) + node->output_count;
+    }
+    *survey = (fp_survey){plan, .edges_before = before, .allowance = SURVEY_ALLOWANCE};
+    return index_alternatives(plan, arena, &survey->alternatives);
+}
+
+fp_status fp_survey_explain(fp_survey *survey, uint32_t node, fp_arena *arena,
+                            fp_explanation *explanation)
+{
+    return explain((explainer){survey->plan, survey->plan->planner, arena, explanation, survey},
                    (fp_ids){&node, 1});
 }

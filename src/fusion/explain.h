@@ -41,17 +41,25 @@ typedef struct {
     bool together; /* a pair in one fusion, or merged into one node */
     fp_alternative alternatives[FP_MAX_ALTERNATIVES];
     uint32_t alternative_count, unlisted;
+    bool cut_short; /* a survey could not afford to try it with a neighbour */
 } fp_explanation;
 
 /* `nodes` are one or two ids of the user's graph. The explanation lives in `arena`. */
 fp_status fp_explain(const fp_fusion_plan *plan, fp_ids nodes, fp_arena *arena,
                      fp_explanation *explanation, fp_error *error);
 
-/* By canonical node: the refused candidates that may tell something about it. */
-fp_status fp_index_alternatives(const fp_fusion_plan *plan, fp_arena *arena, fp_lists *index);
-/* fp_explain for one node, quick enough to ask of them all. It weighs no alternative, since that
- * takes a new selection over the whole graph. */
-fp_status fp_explain_locally(const fp_fusion_plan *plan, fp_lists index, uint32_t node,
-                             fp_arena *arena, fp_explanation *explanation);
+/* For explaining every node of a plan, in time that is linear in the graph. */
+typedef struct {
+    const fp_fusion_plan *plan;
+    fp_lists alternatives;  /* by canonical node: the refused candidates that may tell about it */
+    uint64_t *edges_before; /* by canonical node, and one past the last */
+    uint64_t allowance;     /* of edges to visit for pairs that are wide or far apart */
+} fp_survey;
+
+fp_status fp_survey_open(fp_survey *survey, const fp_fusion_plan *plan, fp_arena *arena);
+/* fp_explain for one node. It weighs no alternative, since that takes a new selection over the
+ * whole graph. */
+fp_status fp_survey_explain(fp_survey *survey, uint32_t node, fp_arena *arena,
+                            fp_explanation *explanation);
 
 #endif

@@ -21,11 +21,11 @@ EXPANSION = "functions expand to more than the limit"
 def capped(tmp_path):
     """Runs a command of the release tool on these contents. It must not run out of memory."""
 
-    def run_capped(command, contents):
+    def run_capped(command, contents, *options):
         path = tmp_path / "model"
         path.write_bytes(contents)
         fused = tmp_path / ("fused.fp" if contents.startswith(b"fuseplan") else "fused.onnx")
-        options = ["-o", fused] if command == "fuse" else ["--format", "json"]
+        options = options or (["-o", fused] if command == "fuse" else ["--format", "json"])
         script = f'{CAPS} && exec "$0" "$@"'
         result = run("-c", script, RELEASE_TOOL, command, path, *options, tool="/bin/sh")
         assert "out of memory" not in result.stderr
@@ -134,6 +134,44 @@ def test_within_the_limits(capped, make):
     for command in COMMANDS:
         result = capped(command, contents)
         assert result.returncode == 0, result.stderr
+
+
+WIDTH = 30_000
+EACH = o.names("v", WIDTH)
+
+
+def split_and_read():
+    readers = [node("Relu", [name], [f"{name}r"]) for name in EACH]
+    outputs = [f"{name}r" for name in EACH]
+    return o.model(
+        o.graph([node("Split", ["x"], EACH), *readers], outputs, [o.value("x", [WIDTH])])
+    )
+
+
+def ordered_after_all():
+    last = f"y = neg(x) after {', '.join(map(str, range(WIDTH)))}"
+    return text("input x: f32[4]", *(f"{name} = relu(x)" for name in EACH), last, "output y")
+
+
+@pytest.mark.parametrize("make", [split_and_read, ordered_after_all])
+def test_the_page_tries_a_wide_node_with_only_some_neighbours(capped, make):
+    result = capped("plan", make(), "--format", "html")
+    assert result.returncode == 0, result.stderr
+    assert "Why not" in result.stdout
+    assert result.stdout.count('"abridged"') > WIDTH // 2
+
+
+def summed():
+    inputs = [o.value(name, [4]) for name in EACH]
+    nodes = [node("Sum", EACH, ["x"]), o.RELU]
+    return o.model(o.graph(nodes, ["y"], inputs))
+
+
+@pytest.mark.parametrize("make", [summed, split_and_read])
+def test_no_kernel_is_generated_for_a_wide_node(capped, make):
+    result = capped("plan", make(), "--kernels", "kernels.so", "--format", "json")
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout)["fusions"] == []
 
 
 def last_result(result):

@@ -28,7 +28,7 @@
 
   // Each such time takes a selection over the whole graph, too slow to make for every node.
   const whatIsLeftOut = (node) => [
-    "The page leaves out the time of the best plan with each alternative. For that, run ",
+    "The page leaves out what is slow to work out, such as the best plan with each alternative. Run ",
     element("code", {}, `fuseplan explain MODEL '#${node.id}'`), " with this plan's options."];
 
   function linksTo(title, neighbours) {

@@ -66,7 +66,7 @@ fp_status fp_prose_open(fp_prose *prose, const fp_plan *plan, fp_arena *arena)
     *prose = (fp_prose){plan, arena, .captured = {.arena = arena}};
     prose->of_fusion = FP_NEW(arena, fp_id_vec, plan->fusion.candidate_count);
     FP_TRY_ALLOC(prose->of_fusion);
-    FP_TRY(fp_index_alternatives(&plan->fusion, arena, &prose->alternatives));
+    FP_TRY(fp_survey_open(&prose->survey, &plan->fusion, arena));
     FP_TRY(capture(prose, print_heading, NULL, &prose->heading));
     return capture(prose, print_notes, NULL, &prose->notes);
 }
@@ -87,8 +87,8 @@ static fp_status explain(fp_prose *prose, uint32_t node, fp_arena *scratch, fp_i
 {
     fp_explanation explanation;
 
-    FP_TRY(
-        fp_explain_locally(&prose->plan->fusion, prose->alternatives, node, scratch, &explanation));
+    FP_TRY(fp_survey_explain(&prose->survey, node, scratch, &explanation));
+    *abridged = explanation.cut_short;
     for (uint32_t i = 0; i < explanation.alternative_count; i++)
         *abridged |= fp_could_gain(&explanation.alternatives[i]);
     FP_TRY(capture(prose, print_standing, explanation.nodes, paragraphs));

@@ -2,6 +2,7 @@
 #ifndef FP_REPORT_HTML_PROSE_H
 #define FP_REPORT_HTML_PROSE_H
 
+#include "fusion/explain.h"
 #include "report/plan.h"
 
 typedef struct {
@@ -10,7 +11,7 @@ typedef struct {
     fp_pool paragraphs;
     fp_id_vec heading, notes; /* ids of paragraphs */
 
-    fp_lists alternatives;
+    fp_survey survey;
     fp_id_vec *of_fusion; /* by candidate; empty until it is asked for */
     fp_text captured;
 } fp_prose;
@@ -18,7 +19,8 @@ typedef struct {
 fp_status fp_prose_open(fp_prose *prose, const fp_plan *plan, fp_arena *arena);
 
 /* Replaces `paragraphs` by what `fuseplan explain` says of one of the user's nodes. It is
- * `abridged` if that command would also give the time of the best plan with an alternative. */
+ * `abridged` if that command would also try a neighbour, or time the best plan with an alternative.
+ */
 fp_status fp_prose_explain(fp_prose *prose, uint32_t node, fp_id_vec *paragraphs, bool *abridged);
 
 #endif
