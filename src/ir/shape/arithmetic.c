@@ -42,7 +42,8 @@ static fp_element ratio_in(fp_site *s, fp_dtype dtype, fp_ratio ratio)
     int64_t above, below;
 
     if (fp_as_int(s->x, ratio.above, &above) && fp_as_int(s->x, ratio.below, &below) && below != 0)
-        return real_in(dtype, (double)above / (double)below);
+        return fp_fits_double(s->x, ratio.above) ? real_in(dtype, (double)above / (double)below)
+                                                 : unknown;
     if (!holds_sizes(dtype))
         return unknown;
 
@@ -138,6 +139,9 @@ static fp_element combine_integers(fp_site *s, fp_op op, fp_dtype dtype, fp_expr
 {
     fp_expr value = combine_wholes(s, op, a, b);
 
+    /* Runtimes raise integers to a power as doubles. */
+    if (op == FP_OP_POW && !fp_fits_double(s->x, value))
+        return unknown;
     if (op != FP_OP_SUB && fp_at_least(s, b, FP_NOUGHT) &&
         (fp_at_least(s, a, FP_NOUGHT) ||
          (op == FP_OP_REM && !((const fp_rem_params *)s->node->params)->fmod)))
@@ -161,8 +165,8 @@ static fp_element combine_reals(fp_op op, fp_dtype dtype, double a, double b)
         return real_in(dtype, pow(a, b));
     case FP_OP_MAXIMUM:
     case FP_OP_MINIMUM:
-        /* Runtimes differ on NaN. */
-        if (isunordered(a, b))
+        /* Runtimes differ on NaN, and on which of two zeros they keep. */
+        if (isunordered(a, b) || (a == b && !signbit(a) != !signbit(b)))
             return unknown;
         return real_in(dtype, (a < b) == (op == FP_OP_MAXIMUM) ? b : a);
     default:
@@ -323,11 +327,27 @@ static fp_element where(fp_site *s, fp_element condition, fp_element a, fp_eleme
 {
     fp_expr truth = fp_whole_value(s->x, condition);
 
-    if (truth == FP_ONE || truth == FP_NOUGHT)
-        return truth == FP_ONE ? a : b;
+    /* ONNX Runtime turns a -0 of the first operand into 0. */
+    if (truth == FP_ONE)
+        return fp_is_negative_zero(a) ? unknown : a;
+    if (truth == FP_NOUGHT)
+        return b;
     if (!fp_dtype_is_whole(fp_in(s, 1)->dtype))
         return unknown;
     return fp_whole_element(fp_choose(s->x, truth, a.ratio.above, b.ratio.above));
+}
+
+/* An omitted bound is a finite number in ONNX and no bound in PyTorch, which tells on an infinity.
+ */
+static fp_element bounded(fp_site *s, fp_dtype dtype, fp_element a, uint32_t slot,
+                          const fp_cursor *position)
+{
+    bool is_lower = slot == 1;
+
+    if (!fp_given(s, slot))
+        return a.is_real && a.real == (is_lower ? -INFINITY : INFINITY) ? unknown : a;
+    return fp_combine(s, is_lower ? FP_OP_MAXIMUM : FP_OP_MINIMUM, dtype, a,
+                      fp_in_element(s, slot, position));
 }
 
 static fp_element mapped_element(fp_site *s, const fp_cursor *position, const void *context)
@@ -355,11 +375,7 @@ static fp_element mapped_element(fp_site *s, const fp_cursor *position, const vo
     case FP_OP_RELU:
         return fp_combine(s, FP_OP_MAXIMUM, dtype, zero_like(a), a);
     case FP_OP_CLAMP:
-        for (uint32_t i = 1; i <= 2; i++)
-            if (fp_given(s, i))
-                a = fp_combine(s, i == 1 ? FP_OP_MAXIMUM : FP_OP_MINIMUM, dtype, a,
-                               fp_in_element(s, i, position));
-        return a;
+        return bounded(s, dtype, bounded(s, dtype, a, 1, position), 2, position);
     default:
         break;
     }

@@ -46,14 +46,15 @@ static fp_element reduced_element(fp_site *s, const fp_cursor *position, const v
 {
     const fp_tensor *input = fp_input(s->graph, s->node, 0);
     fp_op step = step_of(s->node->op);
-    bool started = step == FP_OP_ADD || step == FP_OP_MUL;
+    bool is_arithmetic = step == FP_OP_ADD || step == FP_OP_MUL, started = is_arithmetic;
     fp_element total = fp_whole_element(started ? FP_SMALL(step == FP_OP_MUL) : FP_UNKNOWN);
     fp_cursor shape;
 
     if (!fp_small_shape(input->type, &shape))
         return (fp_element){0};
+    /* Only -0 changes nothing that it is added to. */
     if (started && fp_dtype_is_float(input->type->dtype))
-        total = fp_real_element(step == FP_OP_MUL);
+        total = fp_real_element(step == FP_OP_MUL ? 1 : shape.count > 0 ? -0.0 : 0.0);
     for (int64_t i = 0; i < shape.count; i++) {
         if (reduced_index(&shape, *(const fp_axes *)axes, i) != position->index)
             continue;
@@ -62,6 +63,10 @@ static fp_element reduced_element(fp_site *s, const fp_cursor *position, const v
 
         total = started ? fp_combine(s, step, input->type->dtype, total, next) : next;
         started = true;
+        /* ONNX Runtime adds and multiplies integers as doubles. */
+        if (is_arithmetic &&
+            !(fp_fits_double(s->x, next.ratio.above) && fp_fits_double(s->x, total.ratio.above)))
+            return (fp_element){0};
     }
     return total;
 }

@@ -57,6 +57,18 @@ fp_expr fp_whole_value(fp_exprs *x, fp_element element)
     return ratio.below == FP_ONE ? ratio.above : FP_UNKNOWN;
 }
 
+bool fp_fits_double(const fp_exprs *x, fp_expr whole)
+{
+    int64_t number;
+
+    return !fp_as_int(x, whole, &number) || fabs((double)number) < exact_limit;
+}
+
+bool fp_is_negative_zero(fp_element element)
+{
+    return element.is_real && element.real == 0 && signbit(element.real);
+}
+
 bool fp_small_shape(const fp_type *type, fp_cursor *cursor)
 {
     int64_t count = 1;
@@ -112,6 +124,9 @@ static const void *keep(const fp_site *s, const void *bytes, size_t size)
 
 static fp_ratio settled_ratio(const fp_site *s, fp_element element)
 {
+    if (fp_is_negative_zero(element))
+        return (fp_ratio){0};
+
     fp_ratio ratio = fp_exact_ratio(s->x, element);
 
     ratio.above = fp_substitute(s->x, &s->model->facts, ratio.above);

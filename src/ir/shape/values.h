@@ -32,6 +32,9 @@ fp_element fp_element_of(const fp_tensor *tensor, int64_t index);
 fp_ratio fp_exact_ratio(fp_exprs *x, fp_element element);
 /* FP_UNKNOWN unless the element is a whole number. */
 fp_expr fp_whole_value(fp_exprs *x, fp_element element);
+/* False only for a constant so large that a double may round it. */
+bool fp_fits_double(const fp_exprs *x, fp_expr whole);
+bool fp_is_negative_zero(fp_element element);
 
 /* A shape of constants with at most FP_MAX_VALUES elements, and a position in it. */
 typedef struct {
