@@ -59,11 +59,11 @@ static fp_cost branch_cost(fp_pricer *pricer, const fp_graph *graph, const fp_no
     return costlier(pricer->model->exprs, then_cost, run_once(pricer, bodies[1]));
 }
 
-static fp_cost loop_cost(fp_pricer *pricer, const fp_graph *graph, const fp_node *node)
+static fp_cost loop_cost(fp_pricer *pricer, const fp_node *node)
 {
     fp_exprs *x = pricer->model->exprs;
     fp_cost cost = run_once(pricer, node->extra->bodies[0]);
-    fp_expr trips = fp_trip_count(pricer->model, graph, node);
+    fp_expr trips = fp_trip_count(pricer->model, node);
     uint64_t count;
 
     if (pricer->options.sizes)
@@ -95,7 +95,7 @@ fp_cost fp_cost_of_bodies(fp_pricer *pricer, const fp_graph *graph, const fp_nod
 {
     fp_cost cost = node->op == FP_OP_IF     ? branch_cost(pricer, graph, node)
                    : node->op == FP_OP_CALL ? call_cost(pricer, node)
-                                            : loop_cost(pricer, graph, node);
+                                            : loop_cost(pricer, node);
 
     if (cost.status == FP_COUNTED && cost.flops == FP_UNKNOWN)
         return uncounted("its formula is too large to hold");

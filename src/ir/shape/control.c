@@ -130,9 +130,8 @@ void fp_shape_if(fp_site *s)
     }
 }
 
-fp_expr fp_trip_count(fp_model *model, const fp_graph *graph, const fp_node *node)
+fp_expr fp_trip_count(fp_model *model, const fp_node *node)
 {
-    (void)graph;
     if (fp_body_count(node) == 0)
         return FP_UNKNOWN;
     return fp_substitute(model->exprs, &model->facts, node->extra->bodies[0]->trips);

@@ -9,6 +9,6 @@ int fp_known_branch(const fp_exprs *x, const fp_graph *graph, const fp_node *nod
 
 /* How many times a Loop, Scan or SequenceMap runs its body. A count that depends on data is the
  * symbol that fp_infer made for it, with the model's facts substituted. */
-fp_expr fp_trip_count(fp_model *model, const fp_graph *graph, const fp_node *node);
+fp_expr fp_trip_count(fp_model *model, const fp_node *node);
 
 #endif

@@ -32,7 +32,8 @@ typedef struct {
 } reshape_target;
 
 /* A symbolic size is read as itself. Were it 0 at run time, the operator would copy the input's
- * size instead; no exporter means that, and on an empty input it fails or changes nothing. */
+ * size instead, which no exporter means: [0, 3, 0] reshaped to [0, 0, 3] has the shape [0, 3, 3].
+ */
 static reshape_target read_target(fp_site *s, const fp_type *input, int rank)
 {
     bool allow_zero = ((const fp_reshape_params *)s->node->params)->allowzero;
