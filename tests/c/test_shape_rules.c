@@ -127,6 +127,11 @@ static const shape_case attention[] = {
      "input w: f32[8, 48]\n"
      "_, y = projected_attention(x, w, q_num_heads=2)",
      "f32[2, b, 2, s, 8]"},
+    {"input x: f32[b, s, 8]\n"
+     "input w: f32[8, 48]\n"
+     "input past: f32[2, b, 2, room, 8]\n"
+     "_, y = projected_attention(x, w, _, _, past, q_num_heads=2, past_present_share_buffer=true)",
+     "f32[2, b, 2, room, 8]"},
 };
 
 static const shape_case sequences[] = {

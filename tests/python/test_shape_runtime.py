@@ -137,6 +137,7 @@ CONTRIB_NODES = [
     f'y, k, v = {GROUPED} (packed, "", "", kv, kv, lengths, total)',
     "y = com.microsoft.Attention <num_heads = 2, qkv_hidden_sizes = [8, 8, 32]> (x, w, bias)",
     'y, present = com.microsoft.Attention <num_heads = 2> (x, w, bias, "", stacked)',
+    'y, all = com.microsoft.Attention <num_heads = 2> (x, w, bias, "", stacked, "", total)',
     "y = com.microsoft.FusedMatMul <transB = 1> (packed, w)",
     "y = com.microsoft.FusedMatMul <transBatchA = 1, transA = 1, transBatchB = 1> (x, packed)",
 ]

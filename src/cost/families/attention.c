@@ -106,7 +106,7 @@ static fp_attention_work group_query(fp_exprs *x, const fp_node_view *n)
 
 static fp_attention_work projected(fp_exprs *x, const fp_node_view *n)
 {
-    enum { INPUT, WEIGHTS, BIAS, PADDING_MASK, PAST, SCORE_BIAS, PAST_LENGTH };
+    enum { INPUT, WEIGHTS, BIAS, PADDING_MASK, PAST, SCORE_BIAS };
     fp_attention_work work = heads_in_result(x, n);
     /* The columns are those of a query, an equally wide key, and a value. */
     fp_expr columns = fp_add(x, fp_input_dim(n, WEIGHTS, -1), fp_dim(fp_view_result(n), -1));
@@ -114,7 +114,8 @@ static fp_attention_work projected(fp_exprs *x, const fp_node_view *n)
         fp_add(x, fp_scale(x, 2, fp_input_elements(x, n, WEIGHTS)), optional_elements(x, n, BIAS));
 
     work.widths = per_head(x, fp_floordiv(x, columns, FP_SMALL(2)), params_of(n)->q_num_heads);
-    work.keys = fp_add(x, fp_view_has(n, PAST_LENGTH) ? FP_NOUGHT : work.keys, cached(n, PAST));
+    work.keys =
+        fp_add(x, params_of(n)->past_present_share_buffer ? FP_NOUGHT : work.keys, cached(n, PAST));
     work.masks = fp_view_has(n, PADDING_MASK) + fp_view_has(n, SCORE_BIAS);
     work.projection = fp_mul(x, fp_row_count(x, fp_view_input(n, INPUT)), per_row);
     return work;

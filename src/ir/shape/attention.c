@@ -157,9 +157,10 @@ static void yield_projected(fp_site *s, fp_dtype dtype, uint32_t past, bool grow
 
 void fp_shape_projected_attention(fp_site *s)
 {
-    enum { PAST = 4, PAST_LENGTH = 6 };
+    enum { PAST = 4 };
+    const fp_attention_params *params = s->node->params;
 
-    yield_projected(s, fp_in(s, 0)->dtype, PAST, !fp_given(s, PAST_LENGTH));
+    yield_projected(s, fp_in(s, 0)->dtype, PAST, !params->past_present_share_buffer);
 }
 
 void fp_shape_quantized_attention(fp_site *s)

@@ -20,7 +20,7 @@ void fp_shape_compress(fp_site *s)
     fp_expr kept = fp_count_non_zero(s, 1);
 
     /* A condition may be longer than the axis, and then its end does not count. */
-    if (axis >= 0 && !fp_at_least(s, result.dims[axis], fp_dim(fp_in(s, 1), 0)))
+    if (axis >= 0 && !fp_at_least(s, result.dims[axis], fp_elements(s->x, fp_in(s, 1))))
         kept = FP_UNKNOWN;
     if (axis >= 0)
         result.dims[axis] = fp_is_known(kept) ? kept : fp_data_size(s, 0, axis);
