@@ -19,10 +19,15 @@ const char *fp_builtin_target_name(uint32_t index)
 
 static fp_status fail_unknown_name(const char *name, fp_error *error)
 {
+    static const char runtime[] = "onnxruntime";
     fp_suggestion suggestion = fp_suggest_for(name, strlen(name));
 
     for (size_t i = 0; i < FP_COUNT_OF(builtins); i++)
         fp_suggest(&suggestion, builtins[i].name);
+    /* By its letters alone, the runtime's name would lead to `onnx`. */
+    fp_suggest(&suggestion, runtime);
+    if (suggestion.nearest == runtime)
+        suggestion.nearest = "ort";
     return fp_fail(error, FP_ERR_ARGUMENT, "'%s' is neither a built-in target nor a file%s", name,
                    fp_did_you_mean(&suggestion, "; `fuseplan targets` lists the built-in ones"));
 }

@@ -51,6 +51,10 @@ fp_status fp_resolve_node(const fp_graph *graph, const char *word, size_t length
     if (*node != FP_NONE)
         return FP_OK;
 
+    if (length > 0 && strspn(word, "0123456789") == length)
+        return fp_fail(error, FP_ERR_ARGUMENT, "no node is called '%.*s'; for an id, write '#%.*s'",
+                       (int)length, word, (int)length, word);
+
     fp_suggestion suggestion = fp_suggest_for(word, length);
 
     fp_suggest_nodes(&suggestion, graph);

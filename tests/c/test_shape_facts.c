@@ -68,6 +68,8 @@ static const shape_case nothing_else_is_assumed[] = {
 static const shape_case sizes_from_data_get_one_symbol[] = {
     {"input x: f32[a, b]\ny = non_zero(x)", "i64[2, y_dim1]"},
     {"input x: f32[y_dim1]\ny = non_zero(x)", "i64[1, y_dim1_]"},
+    {"input x: f32[3]\ny = compress(x, bool[2, 2]([true, true, true, true]), axis=0)",
+     "f32[y_dim0]"},
     {"input x: f32[b, 9]\ninput k: i64[1]\n_, y = top_k(x, k)", "i64[b, k_value]"},
     {"input n: i64[]\n"
      "r = range(0, n, 1)\n"

@@ -35,6 +35,8 @@ def error_of(result, status):
         ("help xyzzy", "'xyzzy' is no command"),
         ("profile improt MODEL", "did you mean 'import'?"),
         ("targets h10", "did you mean 'h100'?"),
+        ("targets onnx-runtime", "did you mean 'ort'?"),
+        ("explain MODEL 1", "write '#1'"),
         ("explain MODEL bais", "did you mean 'bias'?"),
         ("plan MODEL --pin fc,bais", "did you mean 'bias'?"),
         ("plan MODEL --ban softmx", "did you mean 'softmax'?"),

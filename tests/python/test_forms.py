@@ -148,6 +148,19 @@ def test_a_function_holds_the_folded_convolution(model_file):
     assert [node.op_type for node in function.node] == ["Conv", "Add", "Relu"]
 
 
+def test_norms_without_a_scale_share_their_ones(model_file):
+    layer = """m{i} = ReduceMean<axes=[-1]>(x{i}) c{i} = Sub(x{i}, m{i}) s{i} = Mul(c{i}, c{i})
+        v{i} = ReduceMean<axes=[-1]>(s{i}) e{i} = Add(v{i}, small) d{i} = Sqrt(e{i})
+        x{next} = Div(c{i}, d{i})"""
+    body = " ".join(layer.format(i=i, next=i + 1) for i in range(3))
+    path = model_file(f"g (float[n,8] x0) => (float[n,8] x3) <float small = {{1e-5}}> {{ {body} }}")
+    _, fused = fuse(path, "--target", "ort")
+    graph = onnx.load(fused).graph
+    assert [node.op_type for node in graph.node] == ["LayerNormalization"] * 3
+    assert len(graph.initializer) == 1
+    assert_same_function(onnx.load(path), fused)
+
+
 def test_f64_weights_fold_in_f64(model_file):
     """ONNX Runtime has no f64 convolution, so the reference evaluator runs this one."""
     form = form_named("conv_bn")

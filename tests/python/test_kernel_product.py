@@ -279,6 +279,12 @@ def test_verify_runs_the_kernels(model_file, tmp_path):
             "runtime",
             "blocked layout",
         ),
+        (
+            """g (int8[8] x) => (float[8] y) <float scale = {2}> {
+                s = DequantizeLinear(x, scale)  t = Tanh(s)  y = Abs(t) }""",
+            "runtime",
+            "quantised kernel",
+        ),
     ],
 )
 def test_explain_says_why_no_kernel_is_generated(text, reason, words, model_file):

@@ -47,7 +47,7 @@ def data_of(model, *options):
 def explained(model, node, *options):
     """Returns what the page should say of a node, and whether `explain` says more."""
     text = output("explain", model, f"#{node}", *options, tool=RELEASE_TOOL)
-    abridged, margins = MARGIN.subn("", " ".join(text.split("\nSizes:")[0].split()))
+    abridged, margins = MARGIN.subn("", " ".join(text.split("\nTarget:")[0].split()))
     return abridged, margins > 0
 
 

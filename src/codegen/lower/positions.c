@@ -159,5 +159,6 @@ bool fp_find_side(fp_lowering *l, const fp_affine *position, fp_expr boundary, b
             fp_proves_le(l->x, FP_NOUGHT, crossing) && fp_proves_le(l->x, crossing, extent))
             return fp_ask(l, (fp_request){FP_ASK_CUT, position->strides[i].variable, crossing});
     }
-    return fp_obstruct(l->kernel, "it reads a concatenation across its seam");
+    return fp_obstruct(l->kernel,
+                       "its loops cannot be cut where padding or a concatenated part begins");
 }

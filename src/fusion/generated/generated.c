@@ -40,9 +40,12 @@ static fp_status try_kernel(const fp_planner *planner, fp_loop_kernel *kernel)
 
 static fp_refusal refuse_claimed(const fp_planner *planner, uint32_t node)
 {
-    return FP_REFUSE(RUNTIME, fp_result_of(planner, node),
-                     "comes from a node that the runtime works into a neighbour, or runs in that "
-                     "neighbour's blocked layout");
+    bool is_blocked = planner->graph->nodes.items[planner->claimant_of[node]].op == FP_OP_CONV;
+
+    return FP_REFUSE(
+        RUNTIME, fp_result_of(planner, node),
+        is_blocked ? "comes from a node that the runtime runs in a convolution's blocked layout"
+                   : "comes from a node that the runtime works into a quantised kernel");
 }
 
 fp_refusal fp_may_generate(const fp_planner *planner, uint32_t node)

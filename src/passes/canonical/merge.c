@@ -26,7 +26,7 @@ fp_status fp_merge_value(fp_draft *draft, uint32_t id)
     if (!bytes.bytes)
         return FP_OK;
 
-    fp_probe probe = {.hash = fp_hash(bytes.bytes, bytes.size)};
+    fp_probe probe = {.hash = fp_keyed_hash(bytes.bytes, bytes.size)};
 
     for (uint32_t seen; (seen = fp_index_next(&draft->values_seen, &probe)) != FP_NONE;) {
         fp_blob other = element_bytes(&tensors[seen]);

@@ -34,6 +34,8 @@ typedef struct {
     uint32_t fresh_count;
     fp_pool sizes;      /* the expressions computed so far */
     fp_id_vec size_ids; /* and their tensors, each i64[1] */
+    fp_pool fills;      /* the types and values of the filled weights so far */
+    fp_id_vec fill_ids; /* and those weights */
     fp_id_vec stack;
 } fp_rewriter;
 

@@ -70,6 +70,22 @@ static fp_status add_filled(fp_rewriter *r, const fp_form_operand *operand, uint
     return add_weight(r, "filled", operand->type, (fp_payload){bytes, count * width}, id);
 }
 
+/* Layers that lack a scale alike share one weight of ones. */
+static fp_status share_filled(fp_rewriter *r, const fp_form_operand *operand, uint32_t *id)
+{
+    uint64_t key[] = {(uintptr_t)operand->type, fp_dtype_encode(FP_DTYPE_F64, operand->value)};
+    uint32_t fill = fp_pool_intern(r->scratch, &r->fills, key, sizeof key);
+
+    if (fill == FP_NONE)
+        return FP_ERR_NOMEM;
+    if (fill == r->fill_ids.count) {
+        FP_TRY(add_filled(r, operand, id));
+        FP_TRY(FP_PUSH(r->scratch, &r->fill_ids, *id));
+    }
+    *id = r->fill_ids.items[fill];
+    return FP_OK;
+}
+
 static fp_status add_view(writer *w, const fp_form_operand *operand, uint32_t *id)
 {
     uint32_t viewed;
@@ -96,7 +112,8 @@ static fp_status make_operand(writer *w, const fp_form_operand *operand, uint32_
         FP_TRY(add_view(w, operand, id));
         break;
     case FP_FILLED:
-        FP_TRY(add_filled(r, operand, id));
+        /* A body's arguments need distinct names. */
+        FP_TRY(w->scope == &r->main ? share_filled(r, operand, id) : add_filled(r, operand, id));
         break;
     case FP_FOLDED_WEIGHTS:
         FP_TRY(add_weight(r, "weights", operand->type, w->folding.weights, id));
