@@ -12,9 +12,9 @@ fp_status fp_finish_model(fp_model *loaded, fp_status status, fp_model **model, 
         status = fp_blame(loaded, fp_infer(loaded, error), error);
     if (status == FP_OK)
         status = fp_recognise_calls(&loaded);
-    status = fp_stop_meter(loaded, status, error);
     if (status == FP_OK)
         loaded->inference_ns = fp_clock_ns() - started_ns;
+    status = fp_stop_meter(loaded, status, error);
     if (status != FP_OK)
         fp_model_release(loaded);
     *model = status == FP_OK ? loaded : NULL;

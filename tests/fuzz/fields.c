@@ -78,7 +78,7 @@ void mutate(draft *d, fp_blob donor, unsigned *seed)
 {
     fp_blob own = {d->bytes, d->size};
     uint8_t number[LONGEST_VARINT];
-    field f, other = {.value = {"", 0}};
+    field f = {0}, other = {.value = {"", 0}};
 
     if (!pick_field(own, ANY_TAG, seed, &f)) {
         mutate_leaf(d, donor, seed);

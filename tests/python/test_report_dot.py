@@ -45,7 +45,7 @@ def test_hostile_names_stay_text(tmp_path):
 
 
 def test_a_long_name_is_cut_between_characters(model_file):
-    node = helper.make_node("Tanh", ["x"], ["y"], "层" * 20_000)
+    node = helper.make_node("Tanh", ["x"], ["y"], "层" * 5_000)
     ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, [4])] for name in "xy"]
     model = helper.make_model(helper.make_graph([node], "g", *ends))
     assert f">{'层' * 67}…<" in graphviz(model_file(model), "svg").decode()
