@@ -49,6 +49,9 @@ class Case:
             if value.name.isupper():
                 arrays[value.name] = np.abs(drawn) / np.float32(d)
                 graph.input.remove(value)
+            elif value.name == "labels":
+                value.type.tensor_type.elem_type = onnx.TensorProto.INT64
+                data[value.name] = rng.integers(d, size=shape)
             else:
                 data[value.name] = drawn
         used = sorted({name for node in graph.node for name in node.input} & set(arrays))
