@@ -138,7 +138,8 @@ const fp_array *fp_map(fp_arrays *b, fp_primitive primitive, const fp_array *fir
     bool fits = info->spellings[last->lanes] != NULL;
 
     for (int i = 0; i < 3 && array.parts[i]; i++) {
-        fits &= array.parts[i]->lanes == (third && i == 0 ? FP_LANES_TRUTH : last->lanes);
+        fits &= array.parts[i]->lanes ==
+                (primitive == FP_DO_CHOOSE && i == 0 ? FP_LANES_TRUTH : last->lanes);
         if (breadth(&array.parts[i]->shape) > breadth(&array.shape))
             array.shape = array.parts[i]->shape;
     }
@@ -254,21 +255,31 @@ const fp_array *fp_concatenate(fp_arrays *b, const fp_array *first, const fp_arr
     return keep(b, (fp_array){FP_ARRAY_JOIN, first->lanes, shape, {first, second}, .axis = axis});
 }
 
+static bool is_square(const fp_array *array)
+{
+    return array->kind == FP_ARRAY_MAP && array->primitive == FP_DO_MUL &&
+           array->lanes == FP_LANES_REAL && array->parts[0] == array->parts[1];
+}
+
 const fp_array *fp_fold_axes(fp_arrays *b, fp_folding_kind folding, const fp_array *array,
                              fp_axes axes)
 {
     fp_extents shape = array->shape;
 
-    if (array->lanes != FP_LANES_REAL)
+    if (array->lanes != FP_LANES_REAL && (array->lanes != FP_LANES_WIDE || folding != FP_FOLD_SUM))
         return fp_no_array(b, "kernels reduce f32 only");
     for (int axis = 0; axis < shape.rank; axis++)
         if (axes >> axis & 1)
             shape.dims[axis] = FP_ONE;
     if (is_same_shape(&shape, &array->shape))
         return array;
+    if (folding == FP_FOLD_SUM && is_square(array)) {
+        folding = FP_FOLD_SQUARES;
+        array = array->parts[0];
+    }
     return keep(
         b,
-        (fp_array){FP_ARRAY_FOLD, FP_LANES_REAL, shape, {array}, .folding = folding, .axes = axes});
+        (fp_array){FP_ARRAY_FOLD, array->lanes, shape, {array}, .folding = folding, .axes = axes});
 }
 
 const fp_array *fp_multiply(fp_arrays *b, const fp_array *left, const fp_array *right,

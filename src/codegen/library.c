@@ -200,7 +200,8 @@ static void write_operators(const fp_library *library, fp_text *out)
 fp_status fp_library_source(const fp_library *library, fp_isa isa, bool is_onnx, fp_text *out)
 {
     static const char *const macros[] = {"FOR_BASELINE", "FOR_AVX2", "FOR_AVX512"};
-    static const char *const runtime[] = {FP_RUNTIME_LAUNCH, FP_RUNTIME_TARGET, FP_RUNTIME_VECTORS,
+    static const char *const runtime[] = {FP_RUNTIME_LAUNCH,    FP_RUNTIME_TARGET,
+                                          FP_RUNTIME_VECTORS,   FP_RUNTIME_FOLDS,
                                           FP_RUNTIME_FUNCTIONS, FP_RUNTIME_MATRICES};
 
     fp_text_format(out,

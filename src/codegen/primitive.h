@@ -4,8 +4,15 @@
 
 #include "ir/dtype.h"
 
-/* What a vector holds. Every integer is widened to 64 bits. */
-typedef enum { FP_LANES_REAL, FP_LANES_WHOLE, FP_LANES_TRUTH, FP_LANES_SAME } fp_lanes;
+/* What a vector holds. Every integer is widened to 64 bits. Wide reals are f64, and never stored.
+ */
+typedef enum {
+    FP_LANES_REAL,
+    FP_LANES_WHOLE,
+    FP_LANES_TRUTH,
+    FP_LANES_WIDE,
+    FP_LANES_SAME
+} fp_lanes;
 
 typedef enum {
 #define FP_PRIMITIVE(id, ...) FP_DO_##id,
@@ -28,7 +35,8 @@ typedef enum {
     FP_FOLD_PRODUCT,
     FP_FOLD_MAXIMUM,
     FP_FOLD_MINIMUM,
-    FP_FOLD_PEAK, /* a maximum that may miss a NaN: enough to steady a softmax */
+    FP_FOLD_PEAK,    /* a maximum that may miss a NaN: enough to steady a softmax */
+    FP_FOLD_SQUARES, /* their sum */
 } fp_folding_kind;
 
 /* False for a dtype that kernels do not take. */

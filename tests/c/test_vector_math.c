@@ -26,6 +26,7 @@ typedef void vector_function(const float *from, float *to);
 
 OVER_FLOATS(vexp)
 OVER_FLOATS(decay)
+OVER_FLOATS(vexpm1)
 OVER_FLOATS(vlog)
 OVER_FLOATS(vsigmoid)
 OVER_FLOATS(vtanh)
@@ -122,9 +123,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         PROMISE(vexp, exp, 3, -INFINITY, INFINITY, INFINITY),
-        PROMISE(decay, exp, 3, -87, 0, 1),
+        PROMISE(decay, exp, 3, -INFINITY, 0, 1),
+        PROMISE(vexpm1, expm1, 2, -INFINITY, 0, 1),
         PROMISE(vlog, log, 3, -INFINITY, INFINITY, INFINITY),
-        PROMISE(vsigmoid, sigmoid, 4, -88, INFINITY, 1),
+        PROMISE(vsigmoid, sigmoid, 4, -88.7228F, INFINITY, 1),
         PROMISE(vtanh, tanh, 7, -INFINITY, INFINITY, 1),
         PROMISE(verf, erf, 12, -INFINITY, INFINITY, 1),
         PROMISE(nearest, nearbyint, 0, -INFINITY, INFINITY, INFINITY),

@@ -12,13 +12,13 @@ typedef struct {
     uint32_t vector;   /* the variable of the open vector loop, or FP_NONE */
     struct {
         fp_variables open;
-        bool is_vector;
+        const fp_statement *opening;
     } enclosing[FP_MAX_LOOPS + 2];
     int depth;
 } writer;
 
-static const char *const vector_types[] = {"real", "whole", "truth"};
-static const char *const foldings[] = {"sum", "product", "maximum", "minimum", "peak"};
+static const char *const vector_types[] = {"real", "whole", "truth", "wide"};
+static const char *const foldings[] = {"sum", "product", "maximum", "minimum", "peak", "squares"};
 
 static void print_variable(const writer *w, uint32_t id)
 {
@@ -142,13 +142,69 @@ static unsigned unrolling_of(const fp_emitter *e, const fp_statement *loop)
                : 1;
 }
 
+/* Whether a fold is a sum in f32 that may be long enough to drift. */
+static bool is_cascaded(const fp_emitter *e, uint32_t id)
+{
+    enum { SHORT_ROW = 1024, WIDEST_VECTOR = 16 };
+    const fp_vector *fold = &e->kernel->values.items[id];
+    fp_exprs *x = e->kernel->group.x;
+    fp_expr length = FP_ONE;
+
+    /* A loop that is shorter than a vector still takes a whole step. */
+    for (uint32_t i = 0; i < fold->row->count; i++)
+        length = fp_mul(x, length, fp_max(x, fold->row->items[i].extent, FP_SMALL(WIDEST_VECTOR)));
+    return (fold->how == FP_FOLD_SUM || fold->how == FP_FOLD_SQUARES) &&
+           fold->lanes == FP_LANES_REAL && !fp_proves_le(x, length, FP_SMALL(SHORT_ROW));
+}
+
+/* The next statement of the vector loop, after `at`, that feeds such a sum; or NULL. */
+static const fp_statement *next_cascade(const fp_emitter *e, const fp_statement *at)
+{
+    for (at++; at->kind != FP_CLOSE; at++)
+        if (at->kind == FP_FEED_FOLD && is_cascaded(e, at->value))
+            return at;
+    return NULL;
+}
+
+static void open_vectors(const writer *w, const fp_statement *statement, uint32_t place)
+{
+    fp_emitter *e = w->e;
+    fp_expr extent = statement->loop.extent;
+
+    if (statement->loop.variable == w->blocked) {
+        fp_print_line(e, "EACH_VECTOR(j%u, begin, begin + count, 1, {", place);
+    } else if (next_cascade(e, statement)) {
+        fp_print_line(e, "for (int64_t run = 0; run < %E; run += RUN) {", extent);
+        e->indent++;
+        fp_print_line(e, "const int64_t length = least(RUN, %E - run);\n", extent);
+        fp_print_line(e, "EACH_VECTOR(j%u, run, run + length, %u, {", place,
+                      unrolling_of(e, statement));
+    } else {
+        fp_print_line(e, "EACH_VECTOR(j%u, 0, %E, %u, {", place, extent,
+                      unrolling_of(e, statement));
+    }
+}
+
+static void close_vectors(fp_emitter *e, const fp_statement *opening)
+{
+    const fp_statement *feed = next_cascade(e, opening);
+
+    fp_print_line(e, "});");
+    if (!feed)
+        return;
+    for (; feed; feed = next_cascade(e, feed))
+        fp_print_line(e, "carry(&c%u, &p%u, length);", feed->value, feed->value);
+    e->indent--;
+    fp_print_line(e, "}");
+}
+
 static void open_loop(writer *w, const fp_statement *statement)
 {
     fp_emitter *e = w->e;
     fp_loop loop = statement->loop;
 
     w->enclosing[w->depth].open = w->open;
-    w->enclosing[w->depth++].is_vector = statement->kind == FP_OPEN_VECTORS;
+    w->enclosing[w->depth++].opening = statement;
     if (statement->kind == FP_OPEN_ONCE) {
         fp_print_line(e, "if (starts_anew(&step, %u, %u)) {", w->nest->outer.count,
                       w->nest->steady_loops);
@@ -166,11 +222,8 @@ static void open_loop(writer *w, const fp_statement *statement)
         if (statement->kind == FP_OPEN_LOOP)
             fp_print_line(e, "for (int64_t j%u = 0; j%u < %E; j%u++) {", place, place, loop.extent,
                           place);
-        else if (loop.variable == w->blocked)
-            fp_print_line(e, "EACH_VECTOR(j%u, begin, begin + count, 1, {", place);
         else
-            fp_print_line(e, "EACH_VECTOR(j%u, 0, %E, %u, {", place, loop.extent,
-                          unrolling_of(e, statement));
+            open_vectors(w, statement, place);
     }
     e->indent++;
 }
@@ -180,7 +233,10 @@ static void close_loop(writer *w)
     w->e->indent--;
     w->open = w->enclosing[--w->depth].open;
     w->vector = FP_NONE;
-    fp_print_line(w->e, w->enclosing[w->depth].is_vector ? "});" : "}");
+    if (w->enclosing[w->depth].opening->kind == FP_OPEN_VECTORS)
+        close_vectors(w->e, w->enclosing[w->depth].opening);
+    else
+        fp_print_line(w->e, "}");
 }
 
 static void print_sides(fp_emitter *e, const fp_statement *statement)
@@ -217,14 +273,20 @@ static void print_fold(fp_emitter *e, const fp_statement *statement)
 {
     uint32_t id = statement->value;
     const fp_vector *fold = &e->kernel->values.items[id];
-    const char *name = foldings[fold->how];
+    const char *name = fold->lanes == FP_LANES_WIDE ? "wide_sum" : foldings[fold->how];
 
-    if (statement->kind == FP_START_FOLD)
-        fp_print_line(e, "partial p%u = start_%s();", id, name);
-    else if (statement->kind == FP_FEED_FOLD)
+    if (statement->kind == FP_START_FOLD) {
+        fp_print_line(e, "%s_so_far p%u = start_%s();", name, id, name);
+        if (is_cascaded(e, id))
+            fp_print_line(e, "carried c%u = {0};", id);
+    } else if (statement->kind == FP_FEED_FOLD) {
         fp_print_line(e, "feed_%s(&p%u, v%u, n);", name, id, fold->operands[0]);
-    else
-        fp_print_line(e, "const real v%u = finish_%s(&p%u);", id, name, id);
+    } else if (is_cascaded(e, id)) {
+        fp_print_line(e, "const real v%u = finish_carried(&c%u, &p%u);", id, id, id);
+    } else {
+        fp_print_line(e, "const %s v%u = finish_%s(&p%u);", vector_types[fold->lanes], id, name,
+                      id);
+    }
 }
 
 static void print_statement(writer *w, const fp_statement *statement)

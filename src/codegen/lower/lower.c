@@ -41,6 +41,10 @@ const fp_array *fp_share_array(fp_lowering *l, const fp_array *array)
     fp_pieces pieces = {0};
     uint32_t slot;
 
+    if (array->lanes != FP_LANES_REAL) {
+        fp_obstruct(k, "it takes the statistics of values that are each made from a row");
+        return NULL;
+    }
     /* With no index at all, the answer is the buffer. */
     if (!fp_find_answer(l, array, NULL, 0, &slot))
         return NULL;

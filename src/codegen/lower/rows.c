@@ -4,21 +4,27 @@
 static const fp_primitive combiners[] = {
     [FP_FOLD_SUM] = FP_DO_ADD,         [FP_FOLD_PRODUCT] = FP_DO_MUL,
     [FP_FOLD_MAXIMUM] = FP_DO_MAXIMUM, [FP_FOLD_MINIMUM] = FP_DO_MINIMUM,
-    [FP_FOLD_PEAK] = FP_DO_AT_LEAST,
+    [FP_FOLD_PEAK] = FP_DO_AT_LEAST,   [FP_FOLD_SQUARES] = FP_DO_ADD,
 };
 
-static uint32_t fold_piece(fp_lowering *l, fp_folding_kind folding, const fp_piece *piece)
+static uint32_t fold_piece(fp_lowering *l, const fp_array *fold, const fp_piece *piece)
 {
-    fp_vector value = fp_blank_value(FP_VALUE_FOLD, FP_LANES_REAL);
+    fp_vector value = fp_blank_value(FP_VALUE_FOLD, fold->lanes);
 
-    if (piece->inner.count == 0)
+    if (piece->inner.count == 0 && fold->folding != FP_FOLD_SQUARES)
         return piece->value;
+    if (piece->inner.count == 0) {
+        value.form = FP_VALUE_MAP;
+        value.how = FP_DO_MUL;
+        value.operands[0] = value.operands[1] = piece->value;
+        return fp_add_value(l, &value);
+    }
 
     uint32_t row = fp_pool_intern(l->kernel->arena, &l->rows, &piece->inner, sizeof piece->inner);
 
     if (!fp_has_room(l->kernel, fp_arena_status(l->kernel->arena)))
         return FP_NONE;
-    value.how = folding;
+    value.how = fold->folding;
     value.row = l->rows.blobs.items[row].bytes;
     value.operands[0] = piece->value;
     return fp_add_value(l, &value);
@@ -47,11 +53,11 @@ uint32_t fp_fold_element(fp_lowering *l, const fp_array *fold, const fp_index_tu
     uint32_t total = FP_NONE;
 
     for (uint32_t i = 0; i < pieces.count && !l->kernel->obstacle; i++) {
-        fp_vector both = fp_blank_value(FP_VALUE_MAP, FP_LANES_REAL);
+        fp_vector both = fp_blank_value(FP_VALUE_MAP, fold->lanes);
 
         both.how = combiners[fold->folding];
         both.operands[0] = total;
-        both.operands[1] = fold_piece(l, fold->folding, &pieces.items[i]);
+        both.operands[1] = fold_piece(l, fold, &pieces.items[i]);
         total = i == 0 ? both.operands[1] : fp_add_value(l, &both);
     }
     return total;

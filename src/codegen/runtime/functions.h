@@ -47,26 +47,36 @@ INLINE real polynomial(real x, int count, const float *coefficients)
     polynomial(x, sizeof((const float[]){__VA_ARGS__}) / sizeof(float),                            \
                (const float[]){__VA_ARGS__})
 
-/* exp(x) is the result times 2 to the integer in the low bits of `*power`. */
-INLINE real exp_fraction(real x, bits *power)
+/* x is the result plus n log 2. The low bits of `*power` hold n + `bias`. */
+INLINE real reduce_by_log2(real x, float bias, bits *power)
 {
-    real shifted = multiply_add(x, all(1.44269502F), all(ROUNDER + 127));
-    real n = shifted - (ROUNDER + 127);
-    /* log 2 in two parts, the first so short that its product is exact. */
-    real r = multiply_add(n, all(2.12194440e-4F), multiply_add(n, all(-0.693359375F), x));
+    real shifted = multiply_add(x, all(1.44269502F), all(ROUNDER + bias));
+    real n = shifted - (ROUNDER + bias);
 
     *power = (bits)shifted;
-    return POLYNOMIAL(r, 1, 0.999999702F, 0.499991477F, 0.166676372F, 0.0418980978F,
-                      0.00829028338F);
+    /* log 2 in two parts, the first so short that its product is exact. */
+    return multiply_add(n, all(2.12194440e-4F), multiply_add(n, all(-0.693359375F), x));
 }
 
-/* exp of a number that is at most 0. Within 3 units, but 0 below -87 to spare subnormals. */
+/* exp(x) is the result times the float whose exponent is in the low bits of `*power`. A `shift`
+ * moves that many powers of 2 from the one to the other, so that neither leaves the normal range.
+ */
+INLINE real exp_fraction(real x, int shift, bits *power)
+{
+    real r = reduce_by_log2(x, (float)(127 + shift), power);
+    float s = __builtin_ldexpf(1, -shift);
+
+    return POLYNOMIAL(r, s, s * 0.999999702F, s * 0.499991477F, s * 0.166676372F, s * 0.0418980978F,
+                      s * 0.00829028338F);
+}
+
+/* exp of a number that is at most 0. Within 3 units. */
 INLINE real decay(real x)
 {
     bits power;
-    real fraction = exp_fraction(x, &power);
+    real fraction = exp_fraction(x, 32, &power);
 
-    return (real)((truth)(fraction * (real)(power << 23)) & ~(x < -87.0F));
+    return (real)((truth)(fraction * (real)(power << 23)) & ~(x < -104.0F));
 }
 
 /* Within 3 units. */
@@ -75,7 +85,7 @@ INLINE real vexp(real x)
     /* Working out a 0 by underflow takes some CPUs a hundred cycles. */
     truth vanishes = x < -104.0F;
     bits power;
-    real fraction = exp_fraction(at_most((real)((truth)x & ~vanishes), all(89)), &power);
+    real fraction = exp_fraction(at_most((real)((truth)x & ~vanishes), all(89)), 0, &power);
     /* In two steps, since the power alone may not be a float. */
     truth n = (truth)(power - (bits)all(ROUNDER + 127)), half = n >> 1;
     real result =
@@ -84,12 +94,21 @@ INLINE real vexp(real x)
     return (real)((truth)result & ~vanishes);
 }
 
-/* Within 4 units, but 0 below -88. */
+/* exp(x) - 1, of a number that is at most 0. Within 2 units. The polynomial is Taylor's. */
+INLINE real vexpm1(real x)
+{
+    bits power;
+    real r = reduce_by_log2(at_least(x, all(-20)), 127, &power), scale = (real)(power << 23);
+    real tail = POLYNOMIAL(r, 1 / 2.0F, 1 / 6.0F, 1 / 24.0F, 1 / 120.0F, 1 / 720.0F, 1 / 5040.0F);
+
+    return with_sign_of(magnitude(multiply_add(multiply_add(r * r, tail, r), scale, scale - 1)), x);
+}
+
+/* Within 4 units. As in PyTorch, it is 0 once exp(-x) overflows, below -88.7. */
 INLINE real vsigmoid(real x)
 {
     bits power;
-    /* At 89 the power is Inf. */
-    real fraction = exp_fraction(at_most(at_least(-x, all(-87)), all(89)), &power);
+    real fraction = exp_fraction(at_most(at_least(-x, all(-86)), all(89)), -1, &power);
 
     return 1 / multiply_add(fraction, (real)(power << 23), all(1));
 }

@@ -97,7 +97,8 @@ INLINE void fetch_lines(lookahead *ahead, int64_t count)
     }
 }
 
-/* Adds steps `first` to `end` of the depth, for `rows` rows and one panel. */
+/* Adds steps `first` to `end` of the depth, for `rows` rows and one panel. They are summed apart
+ * from the earlier ones, so that a deep product drifts no more than a blocked BLAS's. */
 INLINE void multiply_panel(float *result, const float *left, int64_t left_pitch, const float *right,
                            int64_t pitch, int64_t first, int64_t end, int rows, lookahead *ahead)
 {
@@ -106,10 +107,8 @@ INLINE void multiply_panel(float *result, const float *left, int64_t left_pitch,
     /* At this rate a hundred rows fetch as much as they are multiplied by. */
     fetch_lines(ahead, (end - first) * rows * PANEL / (16 * 96));
 #pragma GCC unroll 8
-    for (int i = 0; i < rows; i++) {
-        sums[i][0] = first ? ((real *)(result + i * pitch))[0] : all(0);
-        sums[i][1] = first ? ((real *)(result + i * pitch))[1] : all(0);
-    }
+    for (int i = 0; i < rows; i++)
+        sums[i][0] = sums[i][1] = all(0);
 #pragma GCC unroll 2
     for (int64_t k = first; k < end; k++) {
         const real *across = (const real *)(right + k * pitch);
@@ -125,8 +124,10 @@ INLINE void multiply_panel(float *result, const float *left, int64_t left_pitch,
     }
 #pragma GCC unroll 8
     for (int i = 0; i < rows; i++) {
-        ((real *)(result + i * pitch))[0] = sums[i][0];
-        ((real *)(result + i * pitch))[1] = sums[i][1];
+        real *so_far = (real *)(result + i * pitch);
+
+        so_far[0] = first ? so_far[0] + sums[i][0] : sums[i][0];
+        so_far[1] = first ? so_far[1] + sums[i][1] : sums[i][1];
     }
 }
 

@@ -1,4 +1,4 @@
-/* Vectors of LANES elements: loads, stores and folds. */
+/* Vectors of LANES elements: arithmetic, loads and stores. */
 typedef float real __attribute__((vector_size(4 * LANES)));
 typedef int32_t truth __attribute__((vector_size(4 * LANES))); /* all ones, or zero */
 typedef int64_t whole __attribute__((vector_size(8 * LANES)));
@@ -129,6 +129,21 @@ INLINE real square_root(real a)
 #endif
 }
 
+INLINE truth is_nan(real x)
+{
+    return x != x; /* NOLINT(misc-redundant-expression) */
+}
+
+INLINE real maximum(real a, real b)
+{
+    return choose(is_nan(b), b, at_least(a, b));
+}
+
+INLINE real minimum(real a, real b)
+{
+    return choose(is_nan(b), b, at_most(a, b));
+}
+
 /* ---- Loads and stores: `n` elements, `step` apart. Other lanes load as anything. ----------- */
 
 #define BY_LANE(name, element, vector, widen, narrow)                                              \
@@ -229,61 +244,3 @@ INLINE void store_bool(uint8_t *to, int64_t step, int n, truth value)
 #define load_i32(from, step, n) LOAD_WHOLE(i32, from, step, n)
 #define store_i64(to, step, n, value) scatter_i64(to, step, n, &(whole[]){value}[0])
 #define store_i32(to, step, n, value) scatter_i32(to, step, n, &(whole[]){value}[0])
-
-/* ---- Folds ----------------------------------------------------------------------------------- */
-
-INLINE truth is_nan(real x)
-{
-    return x != x; /* NOLINT(misc-redundant-expression) */
-}
-
-INLINE real maximum(real a, real b)
-{
-    return choose(is_nan(b), b, at_least(a, b));
-}
-
-INLINE real minimum(real a, real b)
-{
-    return choose(is_nan(b), b, at_most(a, b));
-}
-
-/* Four partial results take turns, so that no step waits for the one before. */
-typedef struct {
-    real a, b, c, d;
-} partial;
-
-INLINE real plus(real a, real b)
-{
-    return a + b;
-}
-
-INLINE real times(real a, real b)
-{
-    return a * b;
-}
-
-#define FOLD_LANES(combine, distance)                                                              \
-    total = combine(total, SHUFFLE(total, total, EACH_LANE(ACROSS, distance)));
-
-#define FOLD(name, combine, identity)                                                              \
-    INLINE partial start_##name(void)                                                              \
-    {                                                                                              \
-        return (partial){all(identity), all(identity), all(identity), all(identity)};              \
-    }                                                                                              \
-    INLINE void feed_##name(partial *p, real value, int n)                                         \
-    {                                                                                              \
-        real fed = n == LANES ? value : choose(first_lanes(n), value, all(identity));              \
-        *p = (partial){p->b, p->c, p->d, combine(p->a, fed)};                                      \
-    }                                                                                              \
-    INLINE real finish_##name(const partial *p)                                                    \
-    {                                                                                              \
-        real total = combine(combine(p->a, p->b), combine(p->c, p->d));                            \
-        EACH_DISTANCE(FOLD_LANES, combine)                                                         \
-        return total;                                                                              \
-    }
-
-FOLD(sum, plus, 0)
-FOLD(product, times, 1)
-FOLD(maximum, maximum, -INFINITY)
-FOLD(minimum, minimum, INFINITY)
-FOLD(peak, at_least, -INFINITY)

@@ -22,6 +22,7 @@ static const parts parts_of[FP_OP_COUNT] = {
     [FP_OP_REDUCE_SUM_SQUARE] = {2, 0},                                /* sqr, sum */
     [FP_OP_REDUCE_LOG_SUM] = {1, TRANSCENDENTAL},                      /* sum, log */
     [FP_OP_REDUCE_LOG_SUM_EXP] = {TRANSCENDENTAL + 1, TRANSCENDENTAL}, /* exp, sum, log */
+    [FP_OP_REDUCE_VARIANCE] = {4, 0},                                  /* mean, sub, sqr, mean */
     [FP_OP_DYNAMIC_QUANTIZE] = {2, 2},                                 /* min, max, quantize */
     [FP_OP_ADD_LAYER_NORM] = {0, 1 + 7, .bias_slot = 4},
     [FP_OP_ADD_RMS_NORM] = {0, 1 + 4, .bias_slot = 3},

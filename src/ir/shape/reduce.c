@@ -111,6 +111,8 @@ void fp_shape_reduce(fp_site *s)
     fp_type result = reduced(input, input->dtype, axes, params->keepdims);
 
     fp_yield(s, 0, &result);
+    if (s->node->op == FP_OP_REDUCE_VARIANCE)
+        fp_yield(s, 1, &result);
     if (step_of(s->node->op) != FP_OP_OPAQUE)
         fp_follow(s, 0, reduced_element, &axes);
 }
