@@ -36,6 +36,14 @@ def _own_kernel_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _strict():
+    """A graph that the backend of torch.compile fails on is an error, in child processes too."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FUSEPLAN_STRICT", "1")
+        yield
+
+
 @pytest.fixture
 def model_file(tmp_path):
     """`model_file(text, opset=17)` saves a model, as text or a ModelProto, and returns its path."""

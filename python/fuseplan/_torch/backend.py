@@ -1,26 +1,33 @@
 """`torch.compile(model, backend="fuseplan")`."""
 
 import functools
+import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.exc import RestartAnalysis
 from torch._functorch._aot_autograd.utils import make_boxed_func
-from torch._inductor import config
+from torch._ops import OpOverload
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from fuseplan._calls import write_file
 from fuseplan._errors import ArgumentError, DependencyError, FileError, warn
+from fuseplan._torch.guards import guard_inputs, needs_eager
 from fuseplan._torch.layout import put_channels_last
 from fuseplan._torch.lower import device_of
 from fuseplan._torch.nodes import mutates
 from fuseplan._torch.options import Options
-from fuseplan._torch.partition import partition
-from fuseplan._torch.planning import make_plan, runnable
+from fuseplan._torch.partition import forward_nodes, keeping_random_ops, partition
+from fuseplan._torch.planning import check_choices, make_plan, runnable
 from fuseplan._torch.prepare import copy_of, prepare
 from fuseplan._torch.program import Program, write_program
 from fuseplan._torch.schedule import Schedule
+from fuseplan._torch.simplify import remove_dead
 from fuseplan._torch.sizes import Symbols
+from fuseplan._torch.strides import MistracedError, check_strides, with_eager_strides
 
 _warned: set[str] = set()
 
@@ -31,8 +38,21 @@ def _warn_once(topic: str, message: str) -> None:
         warn(message)
 
 
+def _give_up(error: Exception) -> None:
+    """Let a graph that we fail on run as it is, unless the user wants to see the failure."""
+    if os.environ.get("FUSEPLAN_STRICT"):
+        raise error
+    warn(f"fuseplan leaves a graph as it is: {type(error).__name__}: {error}")
+
+
 def _compile(
-    module: fx.GraphModule, target: str, options: Options, stage: str, *, generates: bool
+    module: fx.GraphModule,
+    target: str,
+    options: Options,
+    stage: str,
+    *,
+    generates: bool,
+    trusts_inputs: bool,
 ) -> Program:
     graph = copy_of(module.graph)
     if stage == "inference":
@@ -52,11 +72,12 @@ def _compile(
     unused = (each for each in prepared.expansions if outcome.members.isdisjoint(each.parts))
     stand_ins = {part: result for each in unused for part, result in each.replaced.items()}
     schedule = Schedule(graph, symbols, outcome.fusions, stand_ins)
-    # Dynamo guards the layouts of a forward pass's inputs.
-    return write_program(module, graph, schedule, symbols, trusts_inputs=stage != "backward")
+    return write_program(module, graph, schedule, symbols, trusts_inputs=trusts_inputs)
 
 
-def compile_graph(module: fx.GraphModule, _: object, *, options: Options, stage: str) -> Program:
+def compile_graph(
+    module: fx.GraphModule, _: object, *, options: Options, stage: str, trusts_inputs: bool
+) -> Program:
     """Compile one graph of AOTAutograd's: of the "inference", "forward" or "backward" stage."""
     as_traced: Program = make_boxed_func(module.forward)
     # AOTAutograd leaves few of these, such as a change of an input's storage.
@@ -64,18 +85,65 @@ def compile_graph(module: fx.GraphModule, _: object, *, options: Options, stage:
         return as_traced
     device = device_of(module.graph).type
     target, can_generate = runnable(options.target or ("h100" if device == "cuda" else "torch"))
+    attempt = functools.partial(_compile, module, target, options, stage)
     try:
         if can_generate and device == "cpu":
             try:
-                return _compile(module, target, options, stage, generates=True)
+                return attempt(generates=True, trusts_inputs=trusts_inputs)
             except DependencyError as error:
                 _warn_once("compiler", f"fuseplan uses only PyTorch's operators: {error}")
-        return _compile(module, target, options, stage, generates=False)
-    except (ArgumentError, FileError):
+        return attempt(generates=False, trusts_inputs=trusts_inputs)
+    except FileError:
         raise
     except Exception as error:  # noqa: BLE001 - the graph can still run, whatever it holds.
-        warn(f"fuseplan leaves a graph as it is: {type(error).__name__}: {error}")
+        check_choices(target, options.choices)
+        _give_up(error)
         return as_traced
+
+
+@dataclass
+class _Compilers:
+    """What AOTAutograd calls for one graph of Dynamo's."""
+
+    options: Options
+    trusts_inputs: bool
+    corrections: dict[OpOverload, Callable[..., Any]] = field(default_factory=dict)
+
+    def inference(self, module: fx.GraphModule, inputs: object) -> Program:
+        check_strides(module.graph.nodes, self.corrections)
+        return self.forward(module, inputs, "inference")
+
+    def forward(self, module: fx.GraphModule, inputs: object, stage: str = "forward") -> Program:
+        return compile_graph(
+            module, inputs, options=self.options, stage=stage, trusts_inputs=self.trusts_inputs
+        )
+
+    def backward(self, module: fx.GraphModule, inputs: object) -> Program:
+        options = self.options.for_backward()
+        return compile_graph(module, inputs, options=options, stage="backward", trusts_inputs=False)
+
+    def partition(self, joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
+        check_strides(forward_nodes(joint.graph, kwargs["num_fwd_outputs"]), self.corrections)
+        # Layouts are chosen first, so that what is saved keeps them.
+        if not any(map(mutates, joint.graph.nodes)):
+            put_channels_last(joint.graph, Symbols(joint.graph))
+            remove_dead(joint.graph)
+        return partition(joint, *args, **kwargs)
+
+    def compile(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+        while True:
+            compiler = aot_autograd(
+                inference_compiler=self.inference,
+                fw_compiler=self.forward,
+                bw_compiler=self.backward,
+                partition_fn=self.partition,
+                decompositions=self.corrections,
+            )
+            try:
+                with keeping_random_ops(module.graph):
+                    return compiler(module, inputs)
+            except MistracedError as error:
+                self.corrections |= {op: with_eager_strides(op) for op in error.operators}
 
 
 def backend(
@@ -88,13 +156,17 @@ def backend(
     """Compile one graph of Dynamo's."""
     if mode is not None:
         raise ArgumentError(f"mode={mode!r} is Inductor's; leave it out")
-    own = Options.of(options or {})
-    compiler = aot_autograd(
-        inference_compiler=functools.partial(compile_graph, options=own, stage="inference"),
-        fw_compiler=functools.partial(compile_graph, options=own, stage="forward"),
-        bw_compiler=functools.partial(compile_graph, options=own.for_backward(), stage="backward"),
-        partition_fn=partition,
+    own, is_guarded = Options.of(options or {}), guard_inputs(module)
+    if needs_eager(example_inputs):
+        return module.forward
+    # AOTAutograd hands over the tensors inside a subclass, which may be in any state.
+    compilers = _Compilers(
+        own, is_guarded and not any(map(is_traceable_wrapper_subclass, example_inputs))
     )
-    # Else tracing drops a random op whose result is unused, which changes every later one.
-    with config.patch(fallback_random=True):
-        return compiler(module, example_inputs)
+    try:
+        return compilers.compile(module, example_inputs)
+    except (ArgumentError, FileError, RestartAnalysis):
+        raise
+    except Exception as error:  # noqa: BLE001 - eager runs some graphs that AOTAutograd refuses.
+        _give_up(error)
+        return module.forward

@@ -14,10 +14,11 @@ from torch.fx import Node
 
 from fuseplan._torch.editor import Editor
 from fuseplan._torch.nodes import arguments, aten, fake, is_tensor, packet, picks, results
-from fuseplan._torch.operators import ARITHMETIC, COMPARISONS
+from fuseplan._torch.operators import ARITHMETIC, COMPARISONS, REALS
 from fuseplan._torch.sizes import Layout, Symbols
 
-_KERNEL_DTYPES = {torch.float32, torch.int64, torch.int32, torch.bool}
+_F32 = frozenset({torch.float32})
+_KERNEL_DTYPES = _F32 | {torch.int64, torch.int32, torch.bool}
 _NONE, _MEAN = 0, 1  # Of a loss's reductions.
 
 
@@ -65,12 +66,13 @@ class Algebra(Editor):
 # It gives the parts that stand for the results, by position; or None, having added nothing.
 Formula: TypeAlias = Callable[[Algebra, Node, Any], Node | dict[int, Node] | None]
 
-_FORMULAS: dict[object, Formula] = {}
+# With the dtypes that each takes, in every operand and result.
+_FORMULAS: dict[object, tuple[Formula, frozenset[torch.dtype]]] = {}
 
 
-def _formula(*operators: object) -> Callable[[Formula], Formula]:
+def _formula(dtypes: frozenset[torch.dtype], *operators: object) -> Callable[[Formula], Formula]:
     def register(function: Formula) -> Formula:
-        _FORMULAS.update(dict.fromkeys(operators, function))
+        _FORMULAS.update(dict.fromkeys(operators, (function, dtypes)))
         return function
 
     return register
@@ -79,7 +81,7 @@ def _formula(*operators: object) -> Callable[[Formula], Formula]:
 # ---- Forward -------------------------------------------------------------------------------------
 
 
-@_formula(*ARITHMETIC, *COMPARISONS, aten.rsub, aten.pow, aten.where.self)
+@_formula(REALS, *ARITHMETIC, *COMPARISONS, aten.rsub, aten.pow, aten.where.self)
 def _promoted(e: Algebra, node: Node, given: Any) -> Node | None:
     """Make explicit what PyTorch converts or scales by itself."""
     first = 1 if node.target is aten.where.self else 0
@@ -87,19 +89,25 @@ def _promoted(e: Algebra, node: Node, given: Any) -> Node | None:
     if packet(node) in COMPARISONS:
         dtype = e.evaluate(torch.result_type, operands, {})
     alpha = getattr(given, "alpha", 1) if packet(node) in {aten.add, aten.sub} else 1
-    has_sizes = node.target in _ON_TENSORS and isinstance(operands[1], torch.SymInt)
+    # An int that is known only at run time becomes a tensor. These two dtypes hold any.
+    has_variable = (
+        node.target in _ON_TENSORS
+        and dtype in {torch.float32, torch.int64}
+        and isinstance(fx.map_arg(operands[1], fake), torch.SymInt)
+    )
     is_mixed = any(is_tensor(each) and fake(each).dtype != dtype for each in operands)  # type: ignore[arg-type]
-    if dtype not in _KERNEL_DTYPES or not (is_mixed or alpha != 1 or has_sizes):
+    if dtype not in _KERNEL_DTYPES or not isinstance(alpha, int | float):
         return None
-    operands = [e.cast(each, dtype) if isinstance(each, Node) else each for each in operands]
-    if has_sizes:
+    if not (is_mixed or alpha != 1 or has_variable):
+        return None
+    operands = [e.cast(each, dtype) if is_tensor(each) else each for each in operands]  # type: ignore[arg-type]
+    operator = _ON_TENSORS[node.target] if has_variable else node.target
+    if has_variable:
         operands[1] = e(aten.scalar_tensor.default, operands[1], dtype=dtype, device="cpu")
-        node_op = _ON_TENSORS[node.target]
-    else:
-        node_op = node.target
-    if alpha != 1 and isinstance(operands[1], Node):
-        return e(node_op, operands[0], e.mul(operands[1], alpha))
-    return e(node_op, *node.args[:first], *operands, *node.args[first + 2 :], **node.kwargs)
+    if is_tensor(operands[1:] and operands[1]) and (alpha != 1 or has_variable):
+        scaled = operands[1] if alpha == 1 else e.mul(operands[1], alpha)  # type: ignore[arg-type]
+        return e(operator, operands[0], scaled)
+    return e(operator, *node.args[:first], *operands, *node.args[first + 2 :], **node.kwargs)
 
 
 _ON_TENSORS: dict[object, Any] = {
@@ -117,13 +125,13 @@ def _past_the_end(e: Algebra, indices: Node, size: object, ignored: int | None =
     return e.fill(indices, is_bad, size)
 
 
-@_formula(aten.embedding.default)
+@_formula(_KERNEL_DTYPES, aten.embedding.default)
 def _embedding(e: Algebra, _: Node, given: Any) -> Node:
     indices = _past_the_end(e, given.indices, fake(given.weight).shape[0])
     return e(aten.embedding.default, given.weight, indices)
 
 
-@_formula(aten.index_select.default, aten.gather.default)
+@_formula(_KERNEL_DTYPES, aten.index_select.default, aten.gather.default)
 def _gather(e: Algebra, node: Node, given: Any) -> Node | None:
     if fake(given.self).dim() == 0:
         return None
@@ -131,30 +139,13 @@ def _gather(e: Algebra, node: Node, given: Any) -> Node | None:
     return e(node.target, given.self, given.dim, indices)  # type: ignore[arg-type]
 
 
-@_formula(aten._safe_softmax.default)
+@_formula(_F32, aten._safe_softmax.default)
 def _safe_softmax(e: Algebra, node: Node, given: Any) -> Node | None:
     if fake(given.self).dtype != fake(node).dtype or fake(node).dim() == 0:
         return None
     peak = e(aten.amax.default, given.self, [given.dim], True)
     weights = e(aten._softmax.default, given.self, given.dim, False)
     return e.fill(weights, e(aten.eq.Scalar, peak, -math.inf), 0)
-
-
-@_formula(aten.var.correction, aten.std.correction, aten.var_mean.correction)
-def _variance(e: Algebra, node: Node, given: Any) -> Node | dict[int, Node] | None:
-    x = given.self
-    axes = list(given.dim or range(fake(x).dim()))
-    count = math.prod(fake(x).shape[axis] for axis in axes) if fake(x).dim() else 0
-    correction = 1 if given.correction is None else given.correction
-    if not isinstance(count, int) or count <= max(correction, 0):
-        return None
-    mean = e.mean(x, axes)
-    centred = e.sub(x, mean)
-    total = e(aten.sum.dim_IntList, e.mul(centred, centred), axes, given.keepdim)
-    variance = e(aten.div.Tensor, total, count - correction)
-    if node.target is aten.var_mean.correction:
-        return {0: variance, 1: mean if given.keepdim else e(aten.mean.dim, x, axes)}
-    return e(aten.sqrt.default, variance) if node.target is aten.std.correction else variance
 
 
 def _takes_rows(given: Any) -> bool:
@@ -165,7 +156,7 @@ def _takes_rows(given: Any) -> bool:
     )
 
 
-@_formula(aten.nll_loss_forward.default, aten.nll_loss2d_forward.default)
+@_formula(_F32 | {torch.int64}, aten.nll_loss_forward.default, aten.nll_loss2d_forward.default)
 def _loss(e: Algebra, node: Node, given: Any) -> dict[int, Node] | None:
     if fake(given.self).dim() < 2 or fake(given.target).dtype != torch.int64:
         return None
@@ -182,7 +173,7 @@ def _loss(e: Algebra, node: Node, given: Any) -> dict[int, Node] | None:
 # ---- Backward ------------------------------------------------------------------------------------
 
 
-@_formula(aten.nll_loss_backward.default)
+@_formula(_F32 | {torch.int64}, aten.nll_loss_backward.default)
 def _loss_backward(e: Algebra, _: Node, given: Any) -> Node | None:
     if not _takes_rows(given):
         return None
@@ -197,7 +188,7 @@ def _loss_backward(e: Algebra, _: Node, given: Any) -> Node | None:
     return e.fill(gradient, e(aten.ne.Tensor, labels, classes), 0)
 
 
-@_formula(aten.native_layer_norm_backward.default)
+@_formula(_F32, aten.native_layer_norm_backward.default)
 def _layer_norm_backward(e: Algebra, node: Node, given: Any) -> dict[int, Node] | None:
     used = picks(node)
     if 0 not in used or not given.output_mask[0]:
@@ -217,41 +208,41 @@ def _layer_norm_backward(e: Algebra, node: Node, given: Any) -> dict[int, Node] 
     return parts
 
 
-@_formula(aten.threshold_backward.default)
+@_formula(_F32, aten.threshold_backward.default)
 def _relu_backward(e: Algebra, _: Node, given: Any) -> Node:
     return e.fill(given.grad_output, e(aten.le.Scalar, given.self, given.threshold), 0)
 
 
-@_formula(aten.hardtanh_backward.default)
+@_formula(_F32, aten.hardtanh_backward.default)
 def _clamp_backward(e: Algebra, _: Node, given: Any) -> Node:
     below = e(aten.le.Scalar, given.self, given.min_val)
     above = e(aten.ge.Scalar, given.self, given.max_val)
     return e.fill(given.grad_output, e(aten.logical_or.default, below, above), 0)
 
 
-@_formula(aten.leaky_relu_backward.default)
+@_formula(_F32, aten.leaky_relu_backward.default)
 def _leaky_relu_backward(e: Algebra, _: Node, given: Any) -> Node:
     leaked = e.mul(given.grad_output, given.negative_slope)
     return e(aten.where.self, e(aten.gt.Scalar, given.self, 0), given.grad_output, leaked)
 
 
-@_formula(aten.sigmoid_backward.default)
+@_formula(_F32, aten.sigmoid_backward.default)
 def _sigmoid_backward(e: Algebra, _: Node, given: Any) -> Node:
     return e.mul(given.grad_output, e.complement(given.output), given.output)
 
 
-@_formula(aten.tanh_backward.default)
+@_formula(_F32, aten.tanh_backward.default)
 def _tanh_backward(e: Algebra, _: Node, given: Any) -> Node:
     return e.mul(given.grad_output, e.complement(e.mul(given.output, given.output)))
 
 
-@_formula(aten.silu_backward.default)
+@_formula(_F32, aten.silu_backward.default)
 def _silu_backward(e: Algebra, _: Node, given: Any) -> Node:
     gate = e(aten.sigmoid.default, given.self)
     return e.mul(given.grad_output, gate, e.add(e.mul(given.self, e.complement(gate)), 1))
 
 
-@_formula(aten.gelu_backward.default)
+@_formula(_F32, aten.gelu_backward.default)
 def _gelu_backward(e: Algebra, _: Node, given: Any) -> Node:
     x, square = given.self, e.mul(given.self, given.self)
     if given.approximate == "tanh":
@@ -265,7 +256,7 @@ def _gelu_backward(e: Algebra, _: Node, given: Any) -> Node:
     return e.mul(given.grad_output, e.add(e.mul(e.add(step, 1), 0.5), e.mul(x, density)))
 
 
-@_formula(aten.native_dropout_backward.default)
+@_formula(_F32 | {torch.bool}, aten.native_dropout_backward.default)
 def _dropout_backward(e: Algebra, _: Node, given: Any) -> Node:
     return e.mul(given.grad_output, e.cast(given.mask, torch.float32), given.scale)
 
@@ -273,13 +264,17 @@ def _dropout_backward(e: Algebra, _: Node, given: Any) -> Node:
 # ---- The pass ------------------------------------------------------------------------------------
 
 
-def _is_for_kernels(node: Node, formula: Formula, symbols: Symbols) -> bool:
+def _is_for_kernels(node: Node, dtypes: frozenset[torch.dtype], symbols: Symbols) -> bool:
     values = [fake(each) for each in (*node.all_input_nodes, *results(node))]
-    if not all(symbols.describes(value) and value.device.type == "cpu" for value in values):
-        return False
-    if any(isinstance(size, int) and size == 0 for value in values for size in value.shape):
-        return False
-    return formula is _promoted or all(value.dtype in _KERNEL_DTYPES for value in values)
+    if node.target in _ON_TENSORS:
+        values = [value for value in values if not isinstance(value, torch.SymInt)]
+    return all(
+        symbols.describes(value)
+        and value.device.type == "cpu"
+        and value.dtype in dtypes
+        and not any(isinstance(size, int) and size == 0 for size in value.shape)
+        for value in values
+    )
 
 
 def _expand(e: Algebra, node: Node, formula: Formula) -> Expansion | None:
@@ -307,7 +302,7 @@ def expand(graph: fx.Graph, symbols: Symbols) -> list[Expansion]:
     """Put parts in the place of every operator that has a formula, and leave it without users."""
     e, expansions = Algebra(graph), []
     for node in list(graph.nodes):
-        formula = _FORMULAS.get(node.target) or _FORMULAS.get(packet(node))
-        if formula and _is_for_kernels(node, formula, symbols):
-            expansions.append(_expand(e, node, formula))
+        found = _FORMULAS.get(node.target) or _FORMULAS.get(packet(node))
+        if found and _is_for_kernels(node, found[1], symbols):
+            expansions.append(_expand(e, node, found[0]))
     return [expansion for expansion in expansions if expansion]

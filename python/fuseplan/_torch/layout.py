@@ -8,6 +8,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from fuseplan._torch.editor import Editor
 from fuseplan._torch.nodes import (
+    RELAID,
     aten,
     exposed,
     fake,
@@ -17,7 +18,7 @@ from fuseplan._torch.nodes import (
     results,
     source,
 )
-from fuseplan._torch.operators import RULES
+from fuseplan._torch.operators import rule_of
 from fuseplan._torch.sizes import Layout, Symbols
 
 # With the pointwise operators and those that the IR has, these take any layout.
@@ -65,7 +66,7 @@ class _Relayout:
     def _takes_any_layout(self, node: fx.Node) -> bool:
         if node.target is operator.getitem:
             return True
-        known = node.target in RULES or packet(node) in RULES or packet(node) in _INDIFFERENT
+        known = rule_of(node) or packet(node) in _INDIFFERENT
         if has_effect(node) or not (
             known or torch.Tag.pointwise in getattr(node.target, "tags", ())
         ):
@@ -106,6 +107,7 @@ class _Relayout:
                 node.replace_input_with(operand, self._restored(operand))
             return
         before = fake(node)
+        node.meta[RELAID] = True
         node.meta["val"] = self.edit.evaluate(node.target, node.args, node.kwargs)
         if before is None or (is_tensor(node) and Layout.of(before) == Layout.of(fake(node))):
             return

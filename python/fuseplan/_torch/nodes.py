@@ -11,6 +11,9 @@ from torch._ops import OpOverload
 
 aten = torch.ops.aten
 
+# In the `meta` of a node whose operands have another layout than they have in eager.
+RELAID = "fuseplan_relaid"
+
 RESHAPES = {
     aten.view.default,
     aten._unsafe_view.default,
@@ -29,16 +32,21 @@ PLAIN_VIEWS = RESHAPES | {
     aten.t.default,
     aten.transpose.int,
 }
-# What these give depends on their operand's storage, and not only on its elements.
+_SELECTIONS = {aten.select, aten.split, aten.split_with_sizes, aten.unbind}
+# These are no views, but what they give depends on more of their operand than its elements.
 _READS_STORAGE = {
-    aten._reshape_alias,
-    aten.as_strided,
+    aten._has_same_storage_numel,
+    aten._reshape_alias_copy,
     aten.as_strided_copy,
     aten.as_strided_scatter,
+    aten.is_set_to,
     aten.resize,
     aten.resize_as,
+    aten.set,
     aten.sym_storage_offset,
     aten.sym_stride,
+    aten.view_as_complex_copy,
+    aten.view_copy,
 }
 
 
@@ -82,6 +90,11 @@ def results(node: fx.Node) -> list[fx.Node]:
     return list(picks(node).values()) if isinstance(fake(node), tuple | list) else [node]
 
 
+def is_builtin(node: fx.Node) -> bool:
+    """Say whether the node calls one of PyTorch's own operators."""
+    return isinstance(node.target, OpOverload) and node.target.namespace in {"aten", "prims"}
+
+
 def is_view(node: fx.Node) -> bool:
     """Say whether the node's value shares the storage of its first operand."""
     if node.target is operator.getitem:
@@ -98,7 +111,8 @@ def mutates(node: fx.Node) -> bool:
 
 def is_random(node: fx.Node) -> bool:
     """Say whether the node draws random numbers. Attention does so only for its dropout."""
-    is_seeded = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+    tags = node.target.tags if isinstance(node.target, OpOverload) else ()
+    is_seeded = torch.Tag.nondeterministic_seeded in tags
     return is_seeded and bool(getattr(arguments(node), "dropout_p", True))
 
 
@@ -109,9 +123,7 @@ def has_effect(node: fx.Node) -> bool:
         return False
     if not isinstance(target, OpOverload):
         return not isinstance(fake(node), torch.SymInt | torch.SymFloat | torch.SymBool)
-    return (
-        is_random(node) or target.namespace not in {"aten", "prims"} or not target._schema.returns
-    )
+    return is_random(node) or not is_builtin(node) or not target._schema.returns
 
 
 def _back_to_storage(node: fx.Node) -> Iterator[fx.Node]:
@@ -121,15 +133,23 @@ def _back_to_storage(node: fx.Node) -> Iterator[fx.Node]:
         yield node
 
 
+def _reads_storage(node: fx.Node) -> bool:
+    """Any view may, as `view(dtype)` needs an aligned offset. So may an operator from outside."""
+    if node.op != "call_function" or node.target is operator.getitem:
+        return node.op == "output"
+    if is_view(node):
+        return node.target not in PLAIN_VIEWS and packet(node) not in _SELECTIONS
+    return packet(node) in _READS_STORAGE or not is_builtin(node)
+
+
 def exposed(graph: fx.Graph) -> set[fx.Node]:
     """Return the nodes whose storage shows: outputs, say, and whatever they are views of.
 
     Each has to own its storage, or share it, exactly as it did when traced.
     """
-    readers = [n for n in graph.nodes if n.op == "output" or packet(n) in _READS_STORAGE]
     return {
         link
-        for reader in readers
+        for reader in filter(_reads_storage, graph.nodes)
         for operand in reader.all_input_nodes
         for link in _back_to_storage(operand)
     }

@@ -1,6 +1,7 @@
 """Each ATen operator that the IR has, as one op of the IR.
 
-A rule raises UnsupportedError wherever the two would differ in meaning.
+A rule names the dtypes that it is right for, and raises UnsupportedError for any arguments with
+which the two would differ in meaning.
 """
 
 import math
@@ -11,7 +12,7 @@ from typing import Any, TypeAlias
 import torch
 from torch import fx
 
-from fuseplan._torch.nodes import RESHAPES, arguments, aten, fake, is_tensor, packet
+from fuseplan._torch.nodes import RESHAPES, arguments, aten, fake, is_tensor, packet, picks
 from fuseplan._torch.sizes import UnsupportedError, size_of, slice_start
 
 
@@ -35,37 +36,44 @@ class Op:
 
 Rule: TypeAlias = Callable[[fx.Node, Any], Op | list[Op]]
 
-RULES: dict[object, Rule] = {}
+FLOATS = frozenset({torch.bfloat16, torch.float16, torch.float32, torch.float64})
+_INTEGERS = frozenset({torch.int8, torch.int16, torch.int32, torch.int64, torch.uint8})
+_NUMBERS = FLOATS | _INTEGERS
+_BITS = _INTEGERS | {torch.bool}
+REALS = FLOATS | _BITS
+
+# With the dtypes of the first tensor operand that each takes, or of the result if there is none.
+_RULES: dict[object, tuple[Rule, frozenset[torch.dtype]]] = {}
 
 # Elementwise operators that take their operands as they are, in any overload.
 ARITHMETIC = {
-    aten.abs: "abs",
-    aten.add: "add",
-    aten.bitwise_and: "bitwise_and",
-    aten.bitwise_not: "bitwise_not",
-    aten.bitwise_or: "bitwise_or",
-    aten.ceil: "ceil",
-    aten.cos: "cos",
-    aten.div: "div",
-    aten.erf: "erf",
-    aten.exp: "exp",
-    aten.floor: "floor",
-    aten.hardswish: "hard_swish",
-    aten.log: "log",
-    aten.maximum: "maximum",
-    aten.minimum: "minimum",
-    aten.mish: "mish",
-    aten.mul: "mul",
-    aten.neg: "neg",
-    aten.reciprocal: "recip",
-    aten.relu: "relu",
-    aten.rsqrt: "rsqrt",
-    aten.sigmoid: "sigmoid",
-    aten.silu: "silu",
-    aten.sin: "sin",
-    aten.sqrt: "sqrt",
-    aten.sub: "sub",
-    aten.tanh: "tanh",
+    aten.abs: ("abs", _NUMBERS),
+    aten.add: ("add", _NUMBERS),
+    aten.bitwise_and: ("bitwise_and", _BITS),
+    aten.bitwise_not: ("bitwise_not", _BITS),
+    aten.bitwise_or: ("bitwise_or", _BITS),
+    aten.ceil: ("ceil", FLOATS),
+    aten.cos: ("cos", FLOATS),
+    aten.div: ("div", FLOATS),
+    aten.erf: ("erf", FLOATS),
+    aten.exp: ("exp", FLOATS),
+    aten.floor: ("floor", FLOATS),
+    aten.hardswish: ("hard_swish", FLOATS),
+    aten.log: ("log", FLOATS),
+    aten.maximum: ("maximum", _NUMBERS),
+    aten.minimum: ("minimum", _NUMBERS),
+    aten.mish: ("mish", FLOATS),
+    aten.mul: ("mul", _NUMBERS),
+    aten.neg: ("neg", _NUMBERS),
+    aten.reciprocal: ("recip", FLOATS),
+    aten.relu: ("relu", _NUMBERS),
+    aten.rsqrt: ("rsqrt", FLOATS),
+    aten.sigmoid: ("sigmoid", FLOATS),
+    aten.silu: ("silu", FLOATS),
+    aten.sin: ("sin", FLOATS),
+    aten.sqrt: ("sqrt", FLOATS),
+    aten.sub: ("sub", _NUMBERS),
+    aten.tanh: ("tanh", FLOATS),
 }
 COMPARISONS = {
     aten.eq: "equal",
@@ -98,18 +106,25 @@ _POWERS = {0.5: "sqrt", -0.5: "rsqrt"}  # PyTorch takes these as roots, and so g
 _LOSS_REDUCTIONS = ("none", "mean", "sum")
 
 
+def rule_of(node: fx.Node) -> Rule | None:
+    """Return the rule for the node's operator and dtype, if there is one."""
+    rule, dtypes = _RULES.get(node.target) or _RULES.get(packet(node)) or (None, ())
+    first = next(filter(is_tensor, (*node.all_input_nodes, node)), None)
+    return rule if first and fake(first).dtype in dtypes else None
+
+
 def describe(node: fx.Node) -> list[Op]:
     """Return the ops that give the node's results."""
-    found = RULES.get(node.target) or RULES.get(packet(node))
+    found = rule_of(node)
     if not found:
         raise UnsupportedError
     ops = found(node, arguments(node))
     return ops if isinstance(ops, list) else [ops]
 
 
-def _rule(*operators: object) -> Callable[[Rule], Rule]:
+def _rule(dtypes: frozenset[torch.dtype], *operators: object) -> Callable[[Rule], Rule]:
     def register(function: Rule) -> Rule:
-        RULES.update(dict.fromkeys(operators, function))
+        _RULES.update(dict.fromkeys(operators, (function, dtypes)))
         return function
 
     return register
@@ -152,40 +167,42 @@ def _shape(node: fx.Node) -> Literal:
 # ---- Elementwise ---------------------------------------------------------------------------------
 
 
-@_rule(*ARITHMETIC)
+@_rule(REALS, *ARITHMETIC)
 def _arithmetic(node: fx.Node, given: Any) -> Op:
     _need(getattr(given, "alpha", 1) == 1 and getattr(given, "rounding_mode", None) is None)
     operands = [given.self, given.other] if hasattr(given, "other") else [given.self]
-    return Op(ARITHMETIC[packet(node)], _typed(fake(node).dtype, *operands))
+    kind, dtypes = ARITHMETIC[packet(node)]
+    _need(fake(node).dtype in dtypes)
+    return Op(kind, _typed(fake(node).dtype, *operands))
 
 
-@_rule(aten.rsub)
+@_rule(_NUMBERS, aten.rsub)
 def _reversed_sub(node: fx.Node, given: Any) -> Op:
     _need(given.alpha == 1)
     return Op("sub", _typed(fake(node).dtype, given.other, given.self))
 
 
-@_rule(*COMPARISONS)
+@_rule(REALS, *COMPARISONS)
 def _comparison(node: fx.Node, given: Any) -> Op:
     return Op(COMPARISONS[packet(node)], _like_first(given.self, given.other))
 
 
-@_rule(*_LOGIC)
+@_rule(frozenset({torch.bool}), *_LOGIC)
 def _logic(node: fx.Node, _: Any) -> Op:
     return Op(_LOGIC[packet(node)], _typed(torch.bool, *node.args))
 
 
-@_rule(*_PREDICATES)
+@_rule(FLOATS, *_PREDICATES)
 def _predicate(node: fx.Node, given: Any) -> Op:
     return Op(_PREDICATES[packet(node)], [given.self])
 
 
-@_rule(aten.round.default)
+@_rule(FLOATS, aten.round.default)
 def _round(_: fx.Node, given: Any) -> Op:
     return Op("round", [given.self])
 
 
-@_rule(aten.pow)
+@_rule(FLOATS, aten.pow)
 def _power(node: fx.Node, given: Any) -> Op:
     _need(fake(node).is_floating_point())
     if isinstance(given.exponent, float) and given.exponent in _POWERS:
@@ -193,19 +210,25 @@ def _power(node: fx.Node, given: Any) -> Op:
     return Op("pow", _typed(fake(node).dtype, given.self, given.exponent))
 
 
-@_rule(aten.where.self)
+@_rule(REALS, aten.where.self)
 def _where(node: fx.Node, given: Any) -> Op:
     choices = _typed(fake(node).dtype, given.self, given.other)
     return Op("where", _typed(torch.bool, given.condition) + choices)
 
 
-@_rule(aten.masked_fill)
+@_rule(REALS, aten.masked_fill)
 def _masked_fill(node: fx.Node, given: Any) -> Op:
     choices = _typed(fake(node).dtype, given.value, given.self)
     return Op("where", _typed(torch.bool, given.mask) + choices)
 
 
-@_rule(aten.clamp.default, aten.clamp_min.default, aten.clamp_max.default, aten.hardtanh.default)
+@_rule(
+    _NUMBERS,
+    aten.clamp.default,
+    aten.clamp_min.default,
+    aten.clamp_max.default,
+    aten.hardtanh.default,
+)
 def _clamp(node: fx.Node, given: Any) -> Op:
     bounds = [getattr(given, end, getattr(given, f"{end}_val", None)) for end in ("min", "max")]
     for bound in bounds:
@@ -213,34 +236,34 @@ def _clamp(node: fx.Node, given: Any) -> Op:
     return Op("clamp", _typed(fake(node).dtype, given.self, *bounds))
 
 
-@_rule(aten.gelu.default)
+@_rule(FLOATS, aten.gelu.default)
 def _gelu(_: fx.Node, given: Any) -> Op:
     return Op("gelu_tanh" if given.approximate == "tanh" else "gelu", [given.self])
 
 
-@_rule(aten.hardsigmoid.default)
+@_rule(FLOATS, aten.hardsigmoid.default)
 def _hard_sigmoid(_: fx.Node, given: Any) -> Op:
     return Op("hard_sigmoid", [given.self], {"alpha": 1 / 6, "beta": 0.5})
 
 
-@_rule(aten.leaky_relu.default)
+@_rule(FLOATS, aten.leaky_relu.default)
 def _leaky_relu(_: fx.Node, given: Any) -> Op:
     return Op("leaky_relu", [given.self], {"alpha": _number(given.negative_slope)})
 
 
-@_rule(aten.elu.default)
+@_rule(FLOATS, aten.elu.default)
 def _elu(_: fx.Node, given: Any) -> Op:
     _need(given.input_scale == 1)
     return Op("selu", [given.self], {"alpha": _number(given.alpha), "gamma": _number(given.scale)})
 
 
-@_rule(aten.softplus.default)
+@_rule(FLOATS, aten.softplus.default)
 def _softplus(_: fx.Node, given: Any) -> Op:
     _need(given.beta == 1 and _number(given.threshold) >= 20)  # There the two sides round alike.
     return Op("softplus", [given.self])
 
 
-@_rule(aten._to_copy.default, torch.ops.prims.convert_element_type.default)
+@_rule(REALS, aten._to_copy.default, torch.ops.prims.convert_element_type.default)
 def _cast(node: fx.Node, _: Any) -> Op:
     operand = node.all_input_nodes[0]
     if fake(operand).dtype == fake(node).dtype:
@@ -251,12 +274,12 @@ def _cast(node: fx.Node, _: Any) -> Op:
 # ---- Movement ------------------------------------------------------------------------------------
 
 
-@_rule(aten.alias.default, aten.detach.default)
+@_rule(REALS, aten.alias.default, aten.detach.default)
 def _identity(_: fx.Node, given: Any) -> Op:
     return Op("identity", [given.self])
 
 
-@_rule(aten.clone.default)
+@_rule(REALS, aten.clone.default)
 def _clone(node: fx.Node, given: Any) -> Op:
     # torch.matmul copies an operand only to fold its batch axes, which no pattern should see.
     is_folding = bool(node.users) and all(
@@ -267,22 +290,22 @@ def _clone(node: fx.Node, given: Any) -> Op:
     return Op("identity" if is_folding else "copy", [given.self])
 
 
-@_rule(*RESHAPES)
+@_rule(REALS, *RESHAPES)
 def _reshape(node: fx.Node, given: Any) -> Op:
     return Op("reshape", [given.self, _shape(node)], {"allowzero": True})
 
 
-@_rule(aten.expand.default)
+@_rule(REALS, aten.expand.default)
 def _expand(node: fx.Node, given: Any) -> Op:
     return Op("expand", [given.self, _shape(node)])
 
 
-@_rule(aten.permute.default)
+@_rule(REALS, aten.permute.default)
 def _permute(node: fx.Node, given: Any) -> Op:
     return Op("transpose", [given.self], {"perm": _axes(node, given.dims)})
 
 
-@_rule(aten.t.default, aten.transpose.int)
+@_rule(REALS, aten.t.default, aten.transpose.int)
 def _transpose(node: fx.Node, given: Any) -> Op:
     first, second = _axes(node, [getattr(given, "dim0", 0), getattr(given, "dim1", -1)])
     order = list(range(fake(node).dim()))
@@ -290,7 +313,7 @@ def _transpose(node: fx.Node, given: Any) -> Op:
     return Op("transpose", [given.self], {"perm": order})
 
 
-@_rule(aten.slice.Tensor)
+@_rule(REALS, aten.slice.Tensor)
 def _slice(node: fx.Node, given: Any) -> Op:
     _need(isinstance(given.step, int))
     start, count = slice_start(node), size_of(fake(node).shape[given.dim])
@@ -298,13 +321,13 @@ def _slice(node: fx.Node, given: Any) -> Op:
     return Op("slice", [given.self, *(Literal([bound]) for bound in bounds)])
 
 
-@_rule(aten.cat.default)
+@_rule(REALS, aten.cat.default)
 def _concat(node: fx.Node, given: Any) -> Op:
     _need(all(fake(part).dim() == fake(node).dim() for part in given.tensors))
     return Op("concat", _typed(fake(node).dtype, *given.tensors), {"axis": given.dim})
 
 
-@_rule(aten.constant_pad_nd.default)
+@_rule(REALS, aten.constant_pad_nd.default)
 def _pad(node: fx.Node, given: Any) -> Op:
     _need(all(isinstance(width, int) and width >= 0 for width in given.pad))
     widths = [*given.pad, *[0] * (2 * fake(node).dim() - len(given.pad))]
@@ -312,39 +335,38 @@ def _pad(node: fx.Node, given: Any) -> Op:
     return Op("pad", [operand, Literal(widths[-2::-2] + widths[::-2]), fill])
 
 
-@_rule(aten.repeat.default)
+@_rule(REALS, aten.repeat.default)
 def _repeat(node: fx.Node, given: Any) -> Op:
     _need(fake(given.self).dim() == fake(node).dim() > 0)
     return Op("tile", [given.self, Literal(list(given.repeats))])
 
 
-@_rule(aten.tril.default, aten.triu.default)
+@_rule(REALS, aten.tril.default, aten.triu.default)
 def _triangle(node: fx.Node, given: Any) -> Op:
     kind = "tril" if node.target is aten.tril.default else "triu"
     return Op(kind, [given.self, Literal(given.diagonal)])
 
 
-@_rule(aten.full.default, aten.scalar_tensor.default)
+@_rule(REALS, aten.full.default, aten.scalar_tensor.default)
 def _full(node: fx.Node, given: Any) -> Op:
     fill = given.fill_value if node.target is aten.full.default else given.s
     _need(not isinstance(fill, fx.Node))
     return Op("full", [_shape(node), Literal([fill], fake(node).dtype)])
 
 
-@_rule(aten.arange)
-def _range(node: fx.Node, given: Any) -> Op:
-    _need(fake(node).dtype == torch.int64)
+@_rule(frozenset({torch.int64}), aten.arange)
+def _range(_: fx.Node, given: Any) -> Op:
     bounds = getattr(given, "start", 0), given.end, getattr(given, "step", 1)
     return Op("range", [Literal(bound) for bound in bounds])
 
 
 # The IR counts a negative index from the end, where these raise an error. `expand` sees to that.
-@_rule(aten.embedding.default)
+@_rule(REALS, aten.embedding.default)
 def _embedding(_: fx.Node, given: Any) -> Op:
     return Op("index_select", [given.weight, given.indices])
 
 
-@_rule(aten.index_select.default, aten.gather.default)
+@_rule(REALS, aten.index_select.default, aten.gather.default)
 def _gather(node: fx.Node, given: Any) -> Op:
     _need(fake(given.index).dim() > 0 and fake(given.self).dim() > 0)
     kind = "gather" if node.target is aten.gather.default else "index_select"
@@ -354,21 +376,35 @@ def _gather(node: fx.Node, given: Any) -> Op:
 # ---- Rows ----------------------------------------------------------------------------------------
 
 
-@_rule(*_REDUCTIONS)
+@_rule(_NUMBERS, *_REDUCTIONS)
 def _reduce(node: fx.Node, given: Any) -> Op:
     axes = _axes(given.self, getattr(given, "dim", None) or range(fake(given.self).dim()))
     operands = [*_typed(fake(node).dtype, given.self), Literal(sorted(axes))]
     return Op(_REDUCTIONS[packet(node)], operands, {"keepdims": getattr(given, "keepdim", False)})
 
 
-@_rule(*_SOFTMAXES)
+@_rule(FLOATS, aten.var.correction, aten.std.correction, aten.var_mean.correction)
+def _variance(node: fx.Node, given: Any) -> Op:
+    correction = 1 if given.correction is None else given.correction
+    _need(isinstance(correction, int | float) and float(correction).is_integer())
+    _need(is_tensor(node) or 0 in picks(node))
+    axes = _axes(given.self, given.dim or range(fake(given.self).dim()))
+    params = {
+        "keepdims": given.keepdim,
+        "correction": int(correction),
+        "root": node.target is aten.std.correction,
+    }
+    return Op("reduce_variance", [given.self, Literal(sorted(axes))], params, range(2))
+
+
+@_rule(FLOATS, *_SOFTMAXES)
 def _softmax(node: fx.Node, given: Any) -> Op:
     operands = [given.output, given.grad_output] if hasattr(given, "output") else [given.self]
     (axis,) = _axes(node, [given.dim])
     return Op(_SOFTMAXES[packet(node)], _typed(fake(node).dtype, *operands), {"axis": axis})
 
 
-@_rule(aten.native_layer_norm.default)
+@_rule(FLOATS, aten.native_layer_norm.default)
 def _layer_norm(_: fx.Node, given: Any) -> Op:
     params = {"axis": -len(given.normalized_shape), "epsilon": _number(given.eps)}
     operands = _like_first(given.input, given.weight, given.bias)
@@ -376,21 +412,21 @@ def _layer_norm(_: fx.Node, given: Any) -> Op:
     return Op("layer_norm", operands, params, range(3 if has_statistics else 1))
 
 
-@_rule(aten.native_group_norm.default)
+@_rule(FLOATS, aten.native_group_norm.default)
 def _group_norm(_: fx.Node, given: Any) -> Op:
     _need(given.weight and given.bias)
     params = {"num_groups": given.group, "epsilon": _number(given.eps)}
     return Op("group_norm", _like_first(given.input, given.weight, given.bias), params)
 
 
-@_rule(aten._native_batch_norm_legit_no_training.default)
+@_rule(FLOATS, aten._native_batch_norm_legit_no_training.default)
 def _batch_norm(_: fx.Node, given: Any) -> Op:
     _need(given.weight and given.bias)
     vectors = given.weight, given.bias, given.running_mean, given.running_var
     return Op("batch_norm", _like_first(given.input, *vectors), {"epsilon": _number(given.eps)})
 
 
-@_rule(aten.nll_loss_forward.default, aten.nll_loss2d_forward.default)
+@_rule(FLOATS, aten.nll_loss_forward.default, aten.nll_loss2d_forward.default)
 def _loss(_: fx.Node, given: Any) -> Op:
     _need(fake(given.self).dim() > 1 and isinstance(given.ignore_index, int))
     scores, weights = _like_first(given.self, given.weight)
@@ -401,12 +437,12 @@ def _loss(_: fx.Node, given: Any) -> Op:
 # ---- Products and windows ------------------------------------------------------------------------
 
 
-@_rule(aten.mm.default, aten.bmm.default)
+@_rule(FLOATS, aten.mm.default, aten.bmm.default)
 def _matmul(_: fx.Node, given: Any) -> Op:
     return Op("matmul", _like_first(given.self, given.mat2))
 
 
-@_rule(aten.addmm.default)
+@_rule(FLOATS, aten.addmm.default)
 def _linear(_: fx.Node, given: Any) -> Op:
     _need(given.beta != 0)  # PyTorch then ignores even a NaN.
     params: dict[str, object] = {"alpha": _number(given.alpha), "beta": _number(given.beta)}
@@ -420,7 +456,7 @@ def _window(rank: int, **lists: Sequence[int]) -> dict[str, object]:
     return {**full, "pads": 2 * full["pads"]}
 
 
-@_rule(aten.convolution.default)
+@_rule(FLOATS, aten.convolution.default)
 def _convolution(node: fx.Node, given: Any) -> Op:
     lists = {"strides": given.stride, "pads": given.padding, "dilations": given.dilation}
     if given.transposed:
@@ -430,7 +466,7 @@ def _convolution(node: fx.Node, given: Any) -> Op:
     return Op("conv_transpose" if given.transposed else "conv", operands, params)
 
 
-@_rule(aten.max_pool2d_with_indices.default, aten.avg_pool2d.default)
+@_rule(FLOATS, aten.max_pool2d_with_indices.default, aten.avg_pool2d.default)
 def _pool(_: fx.Node, given: Any) -> Op:
     _need(fake(given.self).dim() == 4 and not given.ceil_mode)
     _need(getattr(given, "divisor_override", None) is None)
@@ -450,6 +486,7 @@ def _attention_parts(given: Any) -> tuple[list[fx.Node | Literal | None], dict[s
 
 
 @_rule(
+    FLOATS,
     aten._scaled_dot_product_cudnn_attention.default,
     aten._scaled_dot_product_efficient_attention.default,
     aten._scaled_dot_product_flash_attention.default,
@@ -460,6 +497,7 @@ def _attention(_: fx.Node, given: Any) -> Op:
 
 
 @_rule(
+    FLOATS,
     aten._scaled_dot_product_flash_attention_backward.default,
     aten._scaled_dot_product_flash_attention_for_cpu_backward.default,
 )

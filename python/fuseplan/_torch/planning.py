@@ -13,6 +13,7 @@ from fuseplan import _header as fp
 from fuseplan._arguments import StrPath, c_path, lasting_target
 from fuseplan._calls import Scope, call, collect, run
 from fuseplan._errors import DependencyError, ModelError
+from fuseplan._graph import Graph
 from fuseplan._plans import Choices, Question
 from fuseplan._torch import fused_operators
 from fuseplan._torch.lower import Lowering
@@ -98,6 +99,13 @@ def _check_shapes(warnings: list[bytes]) -> None:
     for warning in warnings:
         if b"is annotated as" in warning:
             raise ModelError(warning.decode(errors="replace"))
+
+
+def check_choices(target: str, choices: Choices) -> None:
+    """Raise the error of a wrong option, which shows on any graph."""
+    graph = Graph()
+    graph.outputs = [graph.add_value(fp.VALUE_INPUT, "f32[1]")]
+    run(Question.of(graph, target, choices).plan, quiet=True)
 
 
 def make_plan(

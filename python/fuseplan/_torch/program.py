@@ -11,7 +11,7 @@ import torch
 from torch import fx
 
 from fuseplan._torch import runtime
-from fuseplan._torch.nodes import PLAIN_VIEWS, fake
+from fuseplan._torch.nodes import PLAIN_VIEWS, RELAID, aten, fake, is_builtin, is_view
 from fuseplan._torch.schedule import Fused, Schedule, Step
 from fuseplan._torch.sizes import Layout, Symbols, span
 
@@ -20,6 +20,13 @@ Program: TypeAlias = Callable[[list[Any]], Any]
 
 def _is_kernel(step: Step) -> bool:
     return isinstance(step, Fused) and step.symbols is not None
+
+
+def _is_foreign(step: Step) -> bool:
+    """Say whether a step may give a tensor in any state, whatever its operands."""
+    if isinstance(step, Fused) or step.op == "placeholder" or step.target is operator.getitem:
+        return False
+    return not is_builtin(step) or step.target is aten._efficientzerotensor.default
 
 
 class _Writer:
@@ -33,8 +40,12 @@ class _Writer:
         self.lines: list[str] = []
         self.globals: dict[str, Any] = {
             "ALLOCATE": runtime.allocate,
+            "AS_ORDINARY": runtime.as_ordinary,
+            "AS_TRACED": module.forward,
+            "CHECK_STORAGE": runtime.check_storage,
             "CONFORM": runtime.conform,
             "FAIL": runtime.fail,
+            "IS_ORDINARY": runtime.is_ordinary,
             "TEAM": runtime.team(),
             "THREADS": torch.get_num_threads,
             "UNVIEW": runtime.unview,
@@ -43,6 +54,7 @@ class _Writer:
         self.last_use: dict[fx.Node, Step] = {}
         self.seen_by_pytorch: set[fx.Node] = set()
         self.addressed: set[fx.Node] = set()  # Their real layout has to be the traced one.
+        self.doubtful: set[fx.Node] = set()  # Tracing cannot vouch that they are ordinary.
         for step in schedule.steps:
             self._survey(step)
         self.heirs = self._share_buffers()
@@ -56,6 +68,10 @@ class _Writer:
             self.addressed.update(step.results)
         elif isinstance(step, fx.Node) and step.target in PLAIN_VIEWS:
             self.addressed.add(self.schedule.storage(step)[0])
+        elif isinstance(step, fx.Node) and step in self.schedule.exposed and RELAID in step.meta:
+            self.addressed.add(step)
+        if not _is_kernel(step) and (_is_foreign(step) or not self.doubtful.isdisjoint(reads)):
+            self.doubtful.update(self._made_by(step))
 
     def _made_by(self, step: Step) -> list[fx.Node]:
         if isinstance(step, fx.Node):
@@ -112,14 +128,29 @@ class _Writer:
         return repr(value) if is_literal or value is None else self._global(value)
 
     def _check(self, node: fx.Node) -> None:
-        """PyTorch's operators do not always give the strides that they were traced with."""
-        if node not in self.addressed or not self.symbols.describes(fake(node)):
+        """See that a tensor whose memory is read is as it was traced."""
+        value, name = fake(node), node.name
+        if node not in self.addressed or not self.symbols.describes(value):
             return
-        name, (shape, strides, dtype) = node.name, self._layout(node)
+        if node in self.doubtful:
+            self.lines.append(f"{name} = AS_ORDINARY({name}, {self._global(value.device)})")
+        if node.op == "placeholder" or node in self.doubtful or is_view(node):
+            self._check_storage(node)
+        if node.op == "placeholder" and self.trusts_inputs:
+            return
+        shape, strides, dtype = self._layout(node)
         differs = f"{name}.stride() != {strides} or {name}.shape != {shape}"
         self.lines += [
             f"if {differs} or {name}.dtype is not {dtype}:",
             f"    {name} = CONFORM({name}, {shape}, {strides}, {dtype})",
+        ]
+
+    def _check_storage(self, node: fx.Node) -> None:
+        value, name = fake(node), node.name
+        end = f"{name}.storage_offset() + {self.symbols.spell(span(Layout.of(value)))}"
+        self.lines += [
+            f"if {name}.untyped_storage().nbytes() < ({end}) * {value.element_size()}:",
+            f"    CHECK_STORAGE({name})",
         ]
 
     def _write_node(self, node: fx.Node) -> None:
@@ -142,8 +173,7 @@ class _Writer:
             if node.kwargs:
                 given.append(f"**{self._argument(dict(node.kwargs))}")
             self.lines.append(f"{node.name} = {self._global(node.target)}({', '.join(given)})")
-        if not (node.op == "placeholder" and self.trusts_inputs):
-            self._check(node)
+        self._check(node)
 
     def _address(self, node: fx.Node) -> str:
         holder, offset = self.schedule.storage(node)
@@ -177,9 +207,16 @@ class _Writer:
 
     def write(self, graph: fx.Graph) -> str:
         """Return the function's source."""
-        inputs = "".join(f"{node.name}, " for node in graph.find_nodes(op="placeholder"))
+        inputs = graph.find_nodes(op="placeholder")
+        self.lines.append(f"({''.join(f'{node.name}, ' for node in inputs)}) = Inputs")
+        for node in () if self.trusts_inputs else inputs:
+            if self.symbols.describes(fake(node)):
+                self.lines += [
+                    f"if not IS_ORDINARY({node.name}, {self._global(fake(node).device)}):",
+                    "    return AS_TRACED(*Inputs)",
+                ]
         # The list is ours to empty, so that a backward pass frees what was saved as it goes.
-        self.lines += [f"({inputs}) = Inputs", "Inputs.clear()", "Threads = THREADS()"]
+        self.lines += ["Inputs.clear()", "Threads = THREADS()"]
         self.lines += [f"{symbol} = {code}" for symbol, code in self.symbols.sources.items()]
         dying = collections.defaultdict(list)
         for node, step in self.last_use.items():

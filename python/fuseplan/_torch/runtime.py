@@ -5,9 +5,11 @@ import functools
 from typing import NoReturn
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
 from fuseplan import _header as fp
 from fuseplan._errors import Error
+from fuseplan._torch.sizes import Layout, span
 
 allocate = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
 
@@ -22,6 +24,45 @@ def team() -> int | None:
         if function := getattr(ctypes.CDLL(library), "GOMP_parallel", None):
             return ctypes.cast(function, ctypes.c_void_p).value
     return None
+
+
+@functools.cache
+def _ordinary_keys(device: torch.device) -> list[int]:
+    """Return the dispatch keys of a plain tensor: with autograd's, and as inference mode has it."""
+    keys = []
+    for is_inference in (False, True):
+        with _disable_current_modes(), torch.inference_mode(is_inference):
+            keys.append(torch._C._dispatch_keys(torch.empty(0, device=device)).raw_repr())
+    return keys
+
+
+def is_ordinary(tensor: torch.Tensor, device: torch.device) -> bool:
+    """Say whether a tensor's values are what its memory holds, where its strides say.
+
+    Each other state that a tensor can be in has a key of its own in c10/core/DispatchKey.h: sparse,
+    MKLDNN, nested and quantised layouts; a pending negation or conjugation; zeros with no memory;
+    another device; fake, functional and deferred tensors; the wrappers of vmap and grad; and
+    subclasses that dispatch in Python. So any key but the usual ones, known to us or not, is a no.
+    """
+    keys = torch._C._dispatch_keys(tensor).raw_repr()
+    return keys in _ordinary_keys(device) and tensor.device == device
+
+
+def check_storage(tensor: torch.Tensor) -> None:
+    """Fail for a tensor whose storage was freed or cut short, as FSDP does between steps."""
+    end = (tensor.storage_offset() + span(Layout.of(tensor))) * tensor.element_size()
+    if tensor.numel() and tensor.untyped_storage().nbytes() < end:
+        raise RuntimeError(
+            f"a tensor of shape {tuple(tensor.shape)} has a storage of only "
+            f"{tensor.untyped_storage().nbytes()} bytes; its data is not allocated"
+        )
+
+
+def as_ordinary(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Return the same values in an ordinary tensor."""
+    if is_ordinary(tensor, device):
+        return tensor
+    return torch.empty(tensor.shape, dtype=tensor.dtype, device=device).copy_(tensor.to_dense())
 
 
 def conform(

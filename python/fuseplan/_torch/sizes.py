@@ -113,11 +113,13 @@ class Symbols:
 
     def _bind(self, number: object, code: str) -> None:
         # A size that depends on data has no example.
-        if isinstance(number, torch.SymInt) and number.node.hint is not None:
-            symbol = size_of(number)
-            if isinstance(symbol, sympy.Symbol) and symbol.name not in self.sources:
-                self.sources[symbol.name] = code
-                self.examples[symbol.name] = int(number.node.hint)
+        if not isinstance(number, torch.SymInt) or number.node.hint is None:
+            return
+        symbol = size_of(number)
+        # The IR's symbols are never negative, but an int that the user passes may be.
+        if isinstance(symbol, sympy.Symbol) and statically_known_true(number >= 0):
+            self.sources.setdefault(symbol.name, code)
+            self.examples[symbol.name] = int(number.node.hint)
 
     def spell(self, number: object) -> str:
         """Write a size so that both Python and the text IR can read it."""

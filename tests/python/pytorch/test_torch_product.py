@@ -74,7 +74,9 @@ def test_cuda_tensors_are_planned_for_an_h100(tmp_path):
     with FakeTensorMode():
         module = make_fx(function)(*(torch.empty(each.shape, device="cuda") for each in inputs))
     options = Options.of({"report": tmp_path / "plan.json"})
-    program = backend.compile_graph(module, None, options=options, stage="inference")
+    program = backend.compile_graph(
+        module, None, options=options, stage="inference", trusts_inputs=True
+    )
     plan = json.loads(options.report.read_text())
     assert plan["target"] == "h100"
     assert [fusion["kind"] for fusion in plan["fusions"]] == ["rms_norm", "gelu"]

@@ -17,12 +17,14 @@ def assert_matches(found, expected, scale=None):
             largest = scale or theirs.detach().nan_to_num(0, 0, 0).abs().max().item()
             margin = TOLERANCES.get(theirs.dtype, 1e-4) * largest
         torch.testing.assert_close(own, theirs, rtol=0, atol=margin, equal_nan=True)
-        if theirs.numel():
-            assert _strides(own) == _strides(theirs)
+        assert layout_of(own) == layout_of(theirs)
 
 
-def _strides(tensor):
-    return [stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True) if size > 1]
+def layout_of(value):
+    """The strides that say anything."""
+    if not isinstance(value, torch.Tensor) or not value.numel():
+        return None
+    return [stride for size, stride in zip(value.shape, value.stride(), strict=True) if size > 1]
 
 
 def _sharing(tensors):

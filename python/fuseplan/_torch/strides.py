@@ -1,0 +1,154 @@
+"""Corrects the strides that tracing gives an operator's results, where eager's are others.
+
+Strides are part of a result. They also decide what `contiguous` and `reshape` were traced as, what
+`as_strided` reads, and the order in which `rand_like` draws. So an operator whose strides are in
+doubt is run once, on zeros. If tracing had it wrong, the graph is traced again, with a copy into
+the right layout after it.
+"""
+
+import functools
+import warnings
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import fx
+from torch._dispatch.python import no_python_dispatcher
+from torch._ops import OpOverload
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import _disable_current_modes
+
+from fuseplan._torch.nodes import aten, fake, is_view, mutates
+from fuseplan._torch.operators import rule_of
+from fuseplan._torch.sizes import Layout, example_of, is_dense, span
+
+_ALWAYS_DENSE = {aten.addmm.default, aten.bmm.default, aten.mm.default}
+
+
+class MistracedError(Exception):
+    """Asks for the graph to be traced again, with these operators corrected."""
+
+    def __init__(self, operators: Collection[OpOverload]) -> None:
+        super().__init__()
+        self.operators = operators
+
+
+@dataclass(frozen=True)
+class _Operand:
+    layout: Layout
+    dtype: torch.dtype
+    device: torch.device
+
+    def zeros(self) -> torch.Tensor:
+        count = span(self.layout) if all(self.layout.shape) else 0
+        storage = torch.zeros(int(count), dtype=self.dtype, device=self.device)
+        return storage.as_strided(self.layout.shape, self.layout.strides)
+
+
+def _as_traced(tensor: torch.Tensor) -> Layout:
+    return Layout(tuple(map(example_of, tensor.shape)), tuple(map(example_of, tensor.stride())))
+
+
+def _example(value: object) -> object:
+    if isinstance(value, torch.Tensor):
+        return _Operand(_as_traced(value), value.dtype, value.device)
+    return value.node.hint if isinstance(value, torch.SymInt | torch.SymFloat) else value
+
+
+def _is_strided(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and value.layout == torch.strided
+
+
+@functools.lru_cache(4096, typed=True)
+def _run(op: OpOverload, structure: Any, *leaves: object) -> list[Layout | None]:
+    with (
+        _disable_current_modes(),
+        no_python_dispatcher(),
+        torch._C._DisableAutocast(),
+        torch.no_grad(),
+        torch.random.fork_rng(devices=[]),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        operands = [each.zeros() if isinstance(each, _Operand) else each for each in leaves]
+        args, kwargs = pytree.tree_unflatten(operands, pytree.treespec_loads(structure))
+        found = pytree.tree_leaves(op(*args, **kwargs))
+    return [Layout.of(each) if _is_strided(each) else None for each in found]
+
+
+def _corrections(op: OpOverload, given: object, traced: object) -> dict[int, list[int]]:
+    """Return the order of the axes in memory, for each result that eager lays out otherwise."""
+    leaves, structure = pytree.tree_flatten(given)
+    try:
+        real = _run(op, pytree.treespec_dumps(structure), *map(_example, leaves))
+        pairs = [
+            (layout, layout and _is_strided(result) and _as_traced(result))
+            for layout, result in zip(real, pytree.tree_leaves(traced), strict=True)
+        ]
+    except Exception:  # noqa: BLE001 - zeros may not suit it, and then tracing is all we have.
+        return {}
+    return {
+        position: sorted(range(len(own.shape)), key=lambda axis: -own.strides[axis])
+        for position, (own, other) in enumerate(pairs)
+        if own and other and own.shape == other.shape and all(own.shape)
+        if not own.agrees_with(other)
+    }
+
+
+def _is_in_doubt(node: fx.Node) -> bool:
+    op = node.target
+    if not isinstance(op, OpOverload) or op.namespace != "aten" or op in _ALWAYS_DENSE:
+        return False
+    # A gradient's operator may trust a workspace that its forward pass filled.
+    if is_view(node) or mutates(node) or "backward" in op.name() or node.kwargs.get("generator"):
+        return False
+    values = pytree.tree_leaves([fake(each) for each in (node, *node.all_input_nodes)])
+    tensors = [each for each in values if isinstance(each, torch.Tensor)]
+    if not all(map(_is_strided, tensors)):
+        return False
+    is_simple = rule_of(node) or torch.Tag.pointwise in op.tags
+    return not (is_simple and all(is_dense(Layout.of(each)) for each in tensors))
+
+
+def check_strides(nodes: Iterable[fx.Node], corrected: Collection[OpOverload]) -> None:
+    """Raise MistracedError for the operators that need a correction, and lack it."""
+    wrong = {
+        op
+        for node in nodes
+        if isinstance(op := node.target, OpOverload) and op not in corrected and _is_in_doubt(node)
+        if _corrections(op, _traced_arguments(node), fake(node))
+    }
+    if wrong:
+        raise MistracedError(wrong)
+
+
+def _traced_arguments(node: fx.Node) -> object:
+    def plain(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [plain(each) for each in value]
+        return fake(value) if isinstance(value, fx.Node) else value
+
+    return plain(node.args), {name: plain(value) for name, value in node.kwargs.items()}
+
+
+def with_eager_strides(op: OpOverload) -> Callable[..., Any]:
+    """Return a decomposition of the operator into itself, and a copy where that is needed."""
+    is_inside = False
+
+    def decomposition(*args: Any, **kwargs: Any) -> Any:
+        nonlocal is_inside
+        if is_inside:
+            return NotImplemented
+        is_inside = True
+        try:
+            results, structure = pytree.tree_flatten(op(*args, **kwargs))
+            for position, order in _corrections(op, (args, kwargs), results).items():
+                turned = aten.permute.default(results[position], order)
+                copy = aten.clone.default(turned, memory_format=torch.contiguous_format)
+                back = aten.permute.default(copy, [order.index(i) for i in range(len(order))])
+                results[position] = aten.detach.default(back)
+        finally:
+            is_inside = False
+        return pytree.tree_unflatten(results, structure)
+
+    return decomposition

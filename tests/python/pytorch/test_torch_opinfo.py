@@ -1,0 +1,130 @@
+"""PyTorch's own samples of each operator give eager's results and gradients.
+
+FUSEPLAN_ALL_OPINFOS=1 runs every sample in every dtype, and not a seeded choice.
+"""
+
+import os
+import random
+
+import pytest
+import torch
+
+from fuseplan._torch import expand, operators
+from torch_opinfo import DTYPES, NAMES, OperatorsSeen, cases_of, is_differentiable, opinfos
+from torch_support import layout_of
+
+IS_WHOLE = bool(os.environ.get("FUSEPLAN_ALL_OPINFOS"))
+CASES_A_GRAPH = 24
+# Relative, and for results near 0 absolute.
+TOLERANCES = {
+    torch.float16: 1e-2,
+    torch.complex32: 1e-2,
+    torch.bfloat16: 5e-2,
+    torch.float32: 2e-5,
+    torch.complex64: 2e-5,
+    torch.float64: 1e-12,
+    torch.complex128: 1e-12,
+}
+
+
+def _trials():
+    if IS_WHOLE:
+        return [(name, dtype) for name in NAMES for dtype in DTYPES]
+    rng = random.Random(0)
+    trials = [(name, torch.float32) for name in rng.sample(NAMES, 20)]
+    return [*trials, *((name, rng.choice(DTYPES[1:10])) for name in rng.sample(NAMES, 10))]
+
+
+def _outcome(function, cases, trains):
+    """For each case, its results and then its gradients."""
+    inputs = [[each.detach().clone() for each in case.tensors] for case in cases]
+    for case, tensors in zip(cases, inputs, strict=True):
+        for position, each in enumerate(tensors if trains else ()):
+            each.requires_grad_(_has_gradient(case, position))
+    torch.manual_seed(1)
+    outputs = function(inputs)
+    results = [y for own in outputs for y in own if getattr(y, "requires_grad", False)]
+    if results:
+        torch.autograd.backward(results, [torch.randn(y.shape).to(y.dtype) for y in results])
+    gradients = [[x.grad for x in own if x.requires_grad] for own in inputs]
+    return list(zip(outputs, gradients, strict=True))
+
+
+def _has_gradient(case, position):
+    tensors = [each.detach().clone() for each in case.tensors]
+    try:
+        tensors[position].requires_grad_()
+        results = [y for y in case(tensors) if getattr(y, "requires_grad", False)]
+        torch.autograd.grad(results, tensors[position], [torch.ones_like(y) for y in results])
+    except (RuntimeError, ValueError):
+        return False
+    return True
+
+
+def _assert_close(found, expected, tolerance):
+    if isinstance(expected, torch.Tensor) and expected.dtype in TOLERANCES:
+        margin = max(tolerance, TOLERANCES[expected.dtype])
+        torch.testing.assert_close(found, expected, rtol=margin, atol=margin, equal_nan=True)
+    else:
+        torch.testing.assert_close(found, expected, rtol=0, atol=0, equal_nan=True)
+
+
+def _differences(compiler, cases, trains, tolerance):
+    def program(inputs):
+        return [case(inputs[index]) for index, case in enumerate(cases)]
+
+    torch.compiler.reset()
+    found, expected = (_outcome(each, cases, trains) for each in (compiler(program), program))
+    for case, (results, gradients), (right, right_gradients) in zip(
+        cases, found, expected, strict=True
+    ):
+        try:
+            for own, theirs in zip(results + gradients, right + right_gradients, strict=True):
+                _assert_close(own, theirs, tolerance)
+            assert list(map(layout_of, results)) == list(map(layout_of, right))
+        except AssertionError as error:
+            yield f"{case}, {'training' if trains else 'inference'}: {error}"
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:torch")
+@pytest.mark.parametrize(("name", "dtype"), _trials(), ids=str)
+def test_samples_match_eager(name, dtype, compiler):
+    assert opinfos(name)
+    cases = cases_of(name, dtype)
+    if not IS_WHOLE:
+        cases = random.Random(0).sample(cases, min(len(cases), 8))
+    differences = [
+        difference
+        for first in range(0, len(cases), CASES_A_GRAPH)
+        for trains in {False, is_differentiable(name, dtype)}
+        for difference in _differences(
+            compiler, cases[first : first + CASES_A_GRAPH], trains, TOLERANCES.get(dtype, 0)
+        )
+    ]
+    assert not differences, "\n".join(differences[:5])
+
+
+def test_samples_really_fuse(compiler):
+    cases = cases_of("var", torch.float32)[:4] + cases_of("nn.functional.elu", torch.float32)[:2]
+    assert not list(_differences(compiler, cases, True, 0))
+    assert {"var", "elu"} <= set(compiler.fused_nodes().split())
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_samples_reach_every_rule_and_formula():
+    with OperatorsSeen() as mode:
+        for name in NAMES:
+            cases = cases_of(name, torch.float32) or cases_of(name, torch.bool)
+            for case in cases[:: len(cases) // 40 + 1]:
+                case(case.tensors)
+                if case.tensors:
+                    _has_gradient(case, 0)
+    missed = (operators._RULES.keys() | expand._FORMULAS.keys()) - mode.seen  # noqa: SLF001
+    # Eager calls none of these on a CPU: they are CUDA's, or only tracing writes them.
+    assert {each.__name__.split(".")[0] for each in missed} == {
+        *(f"_scaled_dot_product_{kind}_attention" for kind in ("cudnn", "efficient", "flash")),
+        "_scaled_dot_product_flash_attention_backward",
+        "_native_batch_norm_legit_no_training",
+        "alias",
+        "convert_element_type",
+    }
