@@ -167,7 +167,35 @@ static fp_status report_failure(const char *compiler, const char *log, fp_error 
     return fp_fail(error, FP_ERR_COMPILER, "%s could not compile the kernels: %s", compiler, line);
 }
 
-static fp_status run(char *const *command, const char *log, fp_error *error)
+/* Clang has flags that change results and that runtime/compiler.h can neither see nor undo. But it
+ * applies these edits to its arguments, after any that a wrapper has added: # is for silence, X
+ * drops an option with its value, s substitutes and + appends. */
+static const char clang_edits[] =
+    "CCC_OVERRIDE_OPTIONS=# X-Xclang X-mllvm s/^-cl-.*/-fwrapv/ +-fno-fast-math +-ffp-contract=off "
+    "+-fdenormal-fp-math=ieee +-fveclib=none +-fno-math-errno +-fwrapv";
+
+static fp_status set_variable(fp_arena *arena, words *environment, const char *setting)
+{
+    size_t length = strcspn(setting, "=") + 1;
+    uint32_t kept = 0;
+
+    for (uint32_t i = 0; i < environment->count; i++)
+        if (strncmp(environment->items[i], setting, length) != 0)
+            environment->items[kept++] = environment->items[i];
+    environment->count = kept;
+    return add_word(arena, environment, setting, strlen(setting));
+}
+
+static fp_status make_environment(fp_arena *arena, words *environment)
+{
+    for (char **setting = environ; setting && *setting; setting++)
+        FP_TRY(FP_PUSH(arena, environment, *setting));
+    FP_TRY(set_variable(arena, environment, clang_edits));
+    return FP_PUSH(arena, environment, NULL);
+}
+
+static fp_status run(char *const *command, char *const *environment, const char *log,
+                     fp_error *error)
 {
     posix_spawn_file_actions_t files;
     pid_t child;
@@ -181,7 +209,8 @@ static fp_status run(char *const *command, const char *log, fp_error *error)
         posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, log, O_WRONLY | O_CREAT, 0600) ==
             0 &&
         posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO) == 0;
-    int cause = is_ready ? posix_spawn(&child, command[0], &files, NULL, command, environ) : ENOMEM;
+    int cause =
+        is_ready ? posix_spawn(&child, command[0], &files, NULL, command, environment) : ENOMEM;
 
     posix_spawn_file_actions_destroy(&files);
     if (cause != 0)
@@ -196,11 +225,13 @@ static fp_status compile_in(fp_arena *arena, const workshop *shop, words command
                             const char *source, fp_blob *library, fp_error *error)
 {
     char *rest[] = {"-o", shop->library, shop->source, "-lm", NULL};
+    words environment = {0};
 
     for (size_t i = 0; i < FP_COUNT_OF(rest); i++)
         FP_TRY(FP_PUSH(arena, &command, rest[i]));
     FP_TRY(write_source(shop->source, source, error));
-    FP_TRY(run(command.items, shop->log, error));
+    FP_TRY(make_environment(arena, &environment));
+    FP_TRY(run(command.items, environment.items, shop->log, error));
 
     fp_status status = fp_file_read(arena, shop->library, library, NULL);
 

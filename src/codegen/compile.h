@@ -4,9 +4,12 @@
 
 #include "codegen/library.h"
 
-/* Products and sums must round as the model wrote them, and integers wrap as in the runtimes. */
+/* Products and sums must round as the model wrote them, and integers wrap as in the runtimes. The
+ * start files are left out, since with -Ofast, -mdaz-ftz or -mpc32 they would set the
+ * floating-point mode of any process that loads the library. */
 #define FP_KERNEL_FLAGS                                                                            \
-    "-std=gnu11 -O2 -fPIC -shared -fvisibility=hidden -ffp-contract=off -fno-math-errno -fwrapv"
+    "-std=gnu11 -O2 -fPIC -shared -nostartfiles -fvisibility=hidden -fno-fast-math "               \
+    "-ffp-contract=off -fno-math-errno -fwrapv"
 
 /* That of $FUSEPLAN_ISA, else the best that this CPU has. */
 fp_status fp_choose_isa(fp_isa *isa, fp_error *error);

@@ -1,6 +1,16 @@
 # Each header becomes a C string in runtime_text.h. A generated library has them in this order.
 runtime_texts = configuration_data()
-foreach name : ['launch', 'target', 'vectors', 'folds', 'functions', 'matrices', 'calls', 'onnxruntime']
+foreach name : [
+  'compiler',
+  'launch',
+  'target',
+  'vectors',
+  'folds',
+  'functions',
+  'matrices',
+  'calls',
+  'onnxruntime',
+]
   text = import('fs').read(name + '.h')
   foreach escape : c_string_escapes
     text = text.replace(escape[0], escape[1])
