@@ -42,7 +42,7 @@ typedef enum fp_status {
     FP_ERR_ILLEGAL_FUSION = 11, /* pinned nodes cannot be one fusion */
     FP_ERR_INTERNAL = 12,
     FP_ERR_TOO_LARGE = 13, /* an ONNX model of 2 GiB or more cannot be one piece */
-    FP_ERR_COMPILER = 14   /* the C compiler is missing, or failed */
+    FP_ERR_COMPILER = 14   /* the C compiler is missing, failed or was stopped */
 } fp_status;
 
 /* Owned by the caller, so that reporting a failure never allocates. */
@@ -359,7 +359,7 @@ typedef enum fp_selection {
 enum {
     FP_PLAN_ALL_CANDIDATES = 1, /* reports list every candidate that was not chosen */
     FP_PLAN_NO_MEMO = 2,        /* price equal candidates again: for benchmarks */
-    FP_PLAN_GENERATE = 4        /* count on the kernels that fp_plan_build_kernels makes */
+    FP_PLAN_GENERATE = 4        /* count on the kernels that fp_kernels_create makes */
 };
 
 /* Made and used as fp_cost_options is. A node is named by its name, by the name of one of its
@@ -478,10 +478,25 @@ FP_API fp_status fp_write_sweep(const fp_model *model, const fp_plan_options *op
  * failure `*fused` is NULL. */
 FP_API fp_status fp_plan_apply(const fp_plan *plan, fp_model **fused, fp_error *error);
 
-/* Generates the kernels of a plan that was made with FP_PLAN_GENERATE, and compiles them into the
- * shared library `path`, with $CC or else cc. `source_path` gets their C. Either may be NULL. Files
- * are written as by fp_write_file, and none is if compiling fails. Libraries are cached by hash, in
- * $FUSEPLAN_KERNEL_CACHE or else the user's cache folder. */
+/* The generated kernels of a plan, compiled into a shared library in memory. */
+typedef struct fp_kernels fp_kernels;
+
+/* Returns other than 0 to stop a call. It runs in the calling thread. */
+typedef int fp_stop_callback(void *context);
+
+/* Generates the kernels of a plan that was made with FP_PLAN_GENERATE, and compiles them with $CC
+ * or else cc. Libraries are cached by hash, in $FUSEPLAN_KERNEL_CACHE or else the user's cache
+ * folder. The compiler gets no signal from the terminal: it ends if this process dies, or once
+ * `should_stop`, which may be NULL, says so. On failure `*kernels` is NULL. */
+FP_API fp_status fp_kernels_create(const fp_plan *plan, fp_stop_callback *should_stop,
+                                   void *context, fp_kernels **kernels, fp_error *error);
+/* Writes the library alone. To save it with its model, see fp_write_options. */
+FP_API fp_status fp_kernels_write(const fp_kernels *kernels, const fp_sink *sink, fp_error *error);
+FP_API void fp_kernels_free(fp_kernels *kernels);
+
+/* The same in one call, for kernels that no model file needs: `path` gets the library, and
+ * `source_path` its C. Either may be NULL. Files are written as by fp_write_file, and none is if
+ * compiling fails. */
 FP_API fp_status fp_plan_build_kernels(const fp_plan *plan, const char *path,
                                        const char *source_path, fp_error *error);
 
@@ -509,6 +524,10 @@ typedef struct fp_write_options {
      * are not beside the model, as for a model from memory, are looked for there. */
     const char *weight_folder;
     fp_sink warnings;
+    /* NULL, or those of the plan that made the model. They are saved with it: after any failure, or
+     * a kill, the library serves the model that is in place, whether that is the old or the new. */
+    const fp_kernels *kernels;
+    const char *library_path, *source_path; /* the second, for their C, may be NULL */
 } fp_write_options;
 
 /* Writes a model in one piece, external weights included. FP_ERR_TOO_LARGE, and a weight file that

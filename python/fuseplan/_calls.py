@@ -4,7 +4,7 @@ import ctypes
 import errno
 import io
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from ctypes import c_void_p
 from typing import TypeVar
@@ -66,6 +66,7 @@ class Scope(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self.warnings: list[bytes] = []
+        self.is_abandoned = False
         self.warning_sink = _sink(self.warnings.append)
         self._borrowed: list[bytes] = []  # A model points into its bytes until it is freed.
 
@@ -85,6 +86,11 @@ class Scope(ExitStack):
         data = source.data
         self._borrowed.append(data)
         return self.create("fp_model_open_bytes", "fp_model_free", data, len(data), None)
+
+    def compile(self, plan: c_void_p) -> c_void_p:
+        """Make the fp_kernels. The compiler stops if the caller is interrupted."""
+        should_stop = fp.StopCallback(lambda _: self.is_abandoned)
+        return self.create("fp_kernels_create", "fp_kernels_free", plan, should_stop, None)
 
     def _build(self, graph: Graph) -> c_void_p:
         builder = self.create("fp_builder_create", "fp_builder_free", None)
@@ -112,37 +118,18 @@ def run(work: Callable[[Scope], T], *, quiet: bool = False) -> T:
             result = worker.submit(work_and_free).result()
         except Error as error:
             raise error.with_traceback(None) from None  # The worker's frames would tell nothing.
+        finally:
+            scope.is_abandoned = True
     for message in () if quiet else scope.warnings:
         warn(message.decode(errors="replace"))
     return result
 
 
-def write_file_after(step: Callable[[], T], path: StrPath, data: bytes) -> T:
-    """Write a file, take the step, and only then put the file in place. Call it within `run`.
-
-    So a file that cannot be written stops the step, and a step that fails leaves the old file.
-    """
-    outcome: Future[T] = Future()
+def write_file(path: StrPath, data: bytes) -> None:
+    """Write a file that appears whole or not at all."""
 
     def produce(_context: int, address: int, _error: int) -> int:
         sink = fp.Sink.from_address(address)
-        if sink.write(sink.context, data, len(data)):
-            return fp.ERR_IO
-        try:
-            outcome.set_result(step())
-        except Exception as failure:  # noqa: BLE001 - it cannot pass through C.
-            outcome.set_exception(failure)
-            return fp.ERR_IO
-        return fp.OK
+        return fp.ERR_IO if sink.write(sink.context, data, len(data)) else fp.OK
 
-    try:
-        call("fp_write_file", c_path(path), fp.Producer(produce), None)
-    except FileError:
-        if not (outcome.done() and outcome.exception()):
-            raise
-    return outcome.result()
-
-
-def write_file(path: StrPath, data: bytes) -> None:
-    """Write a file that appears whole or not at all."""
-    run(lambda _: write_file_after(lambda: None, path, data))
+    run(lambda _: call("fp_write_file", c_path(path), fp.Producer(produce), None))

@@ -22,6 +22,7 @@ OBJECTIVES = ("median", "p95")
 
 Write = ctypes.CFUNCTYPE(c_int, pointer, pointer, c_size_t)
 Producer = ctypes.CFUNCTYPE(c_int, pointer, pointer, pointer)
+StopCallback = ctypes.CFUNCTYPE(c_int, pointer)
 
 
 class Error(Structure):
@@ -182,6 +183,8 @@ class WriteOptions(Structure):
         ("format", c_int),
         ("weight_folder", c_char_p),
         ("warnings", Sink),
+        ("kernels", pointer),
+        ("library_path", c_char_p),
     )
 
 
@@ -206,12 +209,14 @@ _FALLIBLE: dict[str, tuple[type, ...]] = {
     "fp_plan_get_fusion": (pointer, c_size_t, POINTER(Fusion)),
     "fp_plan_apply": (pointer, _NEW_HANDLE),
     "fp_plan_build_kernels": (pointer, c_char_p, c_char_p),
+    "fp_kernels_create": (pointer, StopCallback, pointer, _NEW_HANDLE),
+    "fp_kernels_write": (pointer, _SINK),
     "fp_plan_record": (pointer, c_uint64, ctypes.c_double, POINTER(Hardware), _SINK),
     "fp_profile_import": (POINTER(ProfileOptions), pointer, _SINK),
     "fp_write_target": (c_char_p, pointer, _SINK),
     "fp_write_file": (c_char_p, Producer, pointer),
 }
-_FREES = ("fp_builder_free", "fp_model_free", "fp_costs_free", "fp_plan_free")
+_FREES = ("fp_builder_free", "fp_model_free", "fp_costs_free", "fp_plan_free", "fp_kernels_free")
 
 
 @functools.cache

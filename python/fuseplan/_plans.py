@@ -2,7 +2,6 @@
 
 import ctypes
 import html
-import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -28,7 +27,7 @@ from fuseplan._arguments import (
     lasting_target,
     traced,
 )
-from fuseplan._calls import Scope, call, collect, run, write_file_after
+from fuseplan._calls import Scope, call, collect, run
 from fuseplan._errors import ArgumentError, require
 from fuseplan._graph import Graph
 from fuseplan._reports import CostRecord, FusionRecord, Report
@@ -221,11 +220,13 @@ def _check_library(kernels: StrPath, source: Source, output: StrPath | None) -> 
         raise ArgumentError(f"kernels={kernels} would overwrite a model; give it its own name")
 
 
-def _compiled(chosen: ctypes.c_void_p) -> bytes:
-    with tempfile.TemporaryDirectory(prefix="fuseplan-") as folder:
-        library = Path(folder) / "kernels.so"
-        call("fp_plan_build_kernels", chosen, c_path(library), None)
-        return library.read_bytes()
+def write_options(scope: Scope, weights: StrPath | None) -> fp.WriteOptions:
+    """Return the options for a model without its kernels."""
+    return fp.WriteOptions(
+        size=ctypes.sizeof(fp.WriteOptions),
+        weight_folder=None if weights is None else c_path(weights),
+        warnings=scope.warning_sink,
+    )
 
 
 @overload
@@ -272,24 +273,14 @@ def fuse(
         _check_library(kernels, question.source, output)
 
     def write(scope: Scope) -> bytes | None:
-        options = fp.WriteOptions(
-            size=ctypes.sizeof(fp.WriteOptions),
-            weight_folder=None if weights is None else c_path(weights),
-            warnings=scope.warning_sink,
-        )
-        chosen = question.plan(scope)
+        options, chosen = write_options(scope, weights), question.plan(scope)
         fused = scope.create("fp_plan_apply", "fp_model_free", chosen)
-
-        def write_model() -> bytes | None:
-            if output is None:
-                return collect("fp_model_write", fused, options)
-            call("fp_model_save", fused, options, c_path(output))
-            return None
-
-        if kernels is None:
-            return write_model()
-        # An older model may need the library that is there, until the new model is safe.
-        return write_file_after(write_model, kernels, _compiled(chosen))
+        if kernels is not None:
+            options.library_path, options.kernels = c_path(kernels), scope.compile(chosen)
+        if output is None:
+            return collect("fp_model_write", fused, options)
+        call("fp_model_save", fused, options, c_path(output))
+        return None
 
     if (data := run(write)) is None:
         return None

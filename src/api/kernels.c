@@ -5,14 +5,6 @@
 #include "passes/rewrite.h"
 #include "report/plan.h"
 
-static fp_status write_blob(void *context, const fp_sink *sink, fp_error *error)
-{
-    const fp_blob *blob = context;
-
-    (void)error;
-    return sink->write(sink->context, blob->bytes, blob->size) == 0 ? FP_OK : FP_ERR_IO;
-}
-
 static fp_status add_function(const fp_plan *plan, size_t index, fp_library *library,
                               fp_arena *scratch, fp_fusion *fusion)
 {
@@ -76,15 +68,15 @@ static fp_status collect_operators(const fp_plan *plan, fp_library *library, fp_
     return FP_OK;
 }
 
-static fp_status build(const fp_plan *plan, const char *path, const char *source_path,
-                       fp_arena *arena, fp_error *error)
+static fp_status generate(const fp_plan *plan, fp_arena *arena, fp_blob *source, fp_error *error)
 {
     fp_library library = fp_library_make(arena);
-    fp_text source = {arena};
-    fp_blob compiled;
+    fp_text text = {arena};
     bool is_for_ort = fp_target_writes(plan->fusion.target, FP_WRITES_MICROSOFT);
     fp_isa isa;
 
+    if (!plan->fusion.generates)
+        return fp_fail(error, FP_ERR_ARGUMENT, "the plan was made without FP_PLAN_GENERATE");
     FP_TRY(fp_choose_isa(&isa, error));
     fp_start_meter(plan->fusion.canonical.model);
 
@@ -92,25 +84,90 @@ static fp_status build(const fp_plan *plan, const char *path, const char *source
 
     FP_TRY(
         fp_stop_meter(plan->fusion.canonical.model, fp_blame(plan->model, status, error), error));
-    FP_TRY(fp_library_source(&library, isa, is_for_ort, &source));
+    FP_TRY(fp_library_source(&library, isa, is_for_ort, &text));
+    *source = (fp_blob){fp_text_string(&text), text.length};
+    return FP_OK;
+}
+
+static fp_status create(const fp_plan *plan, fp_stop stop, fp_kernels *own, fp_kernels **kernels,
+                        fp_error *error)
+{
+    FP_TRY(generate(plan, &own->arena, &own->source, error));
+    FP_TRY(fp_compile(&own->arena, own->source.bytes, stop, &own->library, error));
+    *kernels = FP_NEW(&own->arena, fp_kernels, 1);
+    FP_TRY_ALLOC(*kernels);
+    **kernels = *own;
+    return FP_OK;
+}
+
+fp_status fp_kernels_create(const fp_plan *plan, fp_stop_callback *should_stop, void *context,
+                            fp_kernels **kernels, fp_error *error)
+{
+    FP_NEED(kernels, error);
+    *kernels = NULL;
+    FP_NEED(plan, error);
+
+    fp_kernels own = {fp_arena_make(&plan->model->arena.allocator)};
+    fp_status status = create(plan, (fp_stop){should_stop, context}, &own, kernels, error);
+
+    if (status != FP_OK)
+        fp_arena_free(&own.arena);
+    return fp_finish(status, error);
+}
+
+fp_status fp_kernels_write(const fp_kernels *kernels, const fp_sink *sink, fp_error *error)
+{
+    fp_outlet out = {sink};
+
+    FP_NEED(kernels, error);
+    FP_NEED(sink, error);
+    FP_NEED(sink->write, error);
+    fp_outlet_write(&out, kernels->library.bytes, kernels->library.size);
+    return fp_outlet_close(&out, FP_OK, error);
+}
+
+void fp_kernels_free(fp_kernels *kernels)
+{
+    if (!kernels)
+        return;
+
+    fp_arena arena = kernels->arena;
+
+    fp_arena_free(&arena);
+}
+
+fp_status fp_add_kernel_file(fp_batch *batch, const char *path, fp_blob contents)
+{
+    if (!path)
+        return FP_OK;
+
+    fp_outlet *out = fp_batch_add(batch, path, FP_REPLACE_FILE);
+
+    fp_outlet_write(out, contents.bytes, contents.size);
+    return out->cause ? FP_ERR_IO : FP_OK;
+}
+
+static fp_status build(const fp_plan *plan, const char *path, const char *source_path,
+                       fp_arena *arena, fp_batch *batch, fp_error *error)
+{
+    fp_blob source, library = {0};
+
+    FP_TRY(generate(plan, arena, &source, error));
     if (path)
-        FP_TRY(fp_compile(arena, fp_text_string(&source), &compiled, error));
-    if (source_path)
-        FP_TRY(
-            fp_write_file(source_path, write_blob, &(fp_blob){source.bytes, source.length}, error));
-    return path ? fp_write_file(path, write_blob, &compiled, error) : FP_OK;
+        FP_TRY(fp_compile(arena, source.bytes, (fp_stop){0}, &library, error));
+    FP_TRY(fp_add_kernel_file(batch, source_path, source));
+    return fp_add_kernel_file(batch, path, library);
 }
 
 fp_status fp_plan_build_kernels(const fp_plan *plan, const char *path, const char *source_path,
                                 fp_error *error)
 {
     FP_NEED(plan, error);
-    if (!plan->fusion.generates)
-        return fp_fail(error, FP_ERR_ARGUMENT, "the plan was made without FP_PLAN_GENERATE");
 
     fp_arena arena = fp_arena_make(&plan->model->arena.allocator);
-    fp_status status = build(plan, path, source_path, &arena, error);
+    fp_batch batch = {0};
+    fp_status status = build(plan, path, source_path, &arena, &batch, error);
 
     fp_arena_free(&arena);
-    return fp_finish(status, error);
+    return fp_finish(fp_batch_finish(&batch, status, error), error);
 }

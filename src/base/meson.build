@@ -1,8 +1,10 @@
 sources += files(
   'arena.c',
+  'batch.c',
   'error.c',
   'file.c',
   'index.c',
+  'janitor.c',
   'json.c',
   'lists.c',
   'names.c',

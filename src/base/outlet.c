@@ -5,13 +5,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { BUFFER_SIZE = 1 << 16, FLUSH_STRIDE = 8 << 20, MAX_NAME_ATTEMPTS = 1000 };
+enum { BUFFER_SIZE = 1 << 16, FLUSH_STRIDE = 8 << 20 };
 
 size_t fp_folder_length(const char *path)
 {
@@ -64,34 +65,23 @@ static int open_nameless(const fp_outlet *out)
     return -1;
 }
 
-static bool create_as(fp_outlet *out, const char *path)
+static int open_named(fp_outlet *out)
 {
-    out->descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    return out->descriptor >= 0;
-}
-
-static bool link_as(fp_outlet *out, const char *path)
-{
-    char handle[32];
-
-    snprintf(handle, sizeof handle, "/proc/self/fd/%d", out->descriptor);
-    return linkat(AT_FDCWD, handle, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+    out->is_named = true;
+    out->janitor = fp_janitor_start(out->temporary);
+    return open(out->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 }
 
 /* Beside the destination, since a rename cannot cross file systems. */
-static bool take_temporary_name(fp_outlet *out, bool (*take)(fp_outlet *, const char *))
+static bool choose_temporary_name(fp_outlet *out)
 {
-    char name[48];
+    char name[32];
+    uint64_t number;
 
-    for (int attempt = 0; attempt < MAX_NAME_ATTEMPTS; attempt++) {
-        snprintf(name, sizeof name, ".fuseplan-%ld-%d", (long)getpid(), attempt);
-        if (name_beside(out, name, out->temporary) && take(out, out->temporary))
-            return true;
-        if (errno != EEXIST)
-            break;
-    }
-    out->temporary[0] = '\0';
-    return false;
+    if (!fp_unique_number(&number))
+        return false;
+    snprintf(name, sizeof name, ".fuseplan-%016" PRIx64, number);
+    return name_beside(out, name, out->temporary);
 }
 
 static bool find_destination(fp_outlet *out, bool follows_link)
@@ -102,23 +92,34 @@ static bool find_destination(fp_outlet *out, bool follows_link)
     return snprintf(out->destination, PATH_MAX, "%s", out->path) < PATH_MAX;
 }
 
+static bool may_replace(const char *path, fp_replacement replacement)
+{
+    errno = EEXIST;
+    return replacement != FP_REPLACE_NOTHING && access(path, W_OK) == 0;
+}
+
 void fp_outlet_open(fp_outlet *out, const char *path, fp_replacement replacement)
 {
     struct stat old;
     bool exists = stat(path, &old) == 0;
 
-    *out = (fp_outlet){.path = path, .descriptor = -1, .is_stream = fp_is_stream(path)};
+    *out =
+        (fp_outlet){.path = path, .descriptor = -1, .is_stream = exists && !S_ISREG(old.st_mode)};
     if (out->is_stream) {
         out->descriptor = open(path, O_WRONLY | O_CLOEXEC);
         check(out, out->descriptor >= 0);
         return;
     }
-    if (!check(out, !exists || access(path, W_OK) == 0) ||
-        !check(out, find_destination(out, exists && replacement == FP_REPLACE_FILE)))
+    out->replaces = exists;
+    if (!check(out, exists ? may_replace(path, replacement) : errno == ENOENT || errno == ELOOP) ||
+        !check(out, find_destination(out, exists && replacement == FP_REPLACE_FILE)) ||
+        !check(out, choose_temporary_name(out)))
         return;
     out->descriptor = open_nameless(out);
+    if (out->descriptor < 0)
+        out->descriptor = open_named(out);
     /* Some file systems have no modes, and the file is as good without. */
-    if (check(out, out->descriptor >= 0 || take_temporary_name(out, create_as)) && exists)
+    if (check(out, out->descriptor >= 0) && exists)
         (void)fchmod(out->descriptor, old.st_mode & 0777);
 }
 
@@ -250,26 +251,46 @@ void fp_outlet_sync(fp_outlet *out)
         check(out, fsync(out->descriptor) == 0);
 }
 
-void fp_outlet_commit(fp_outlet *out)
+static bool link_as(const fp_outlet *out, const char *path)
 {
-    fp_outlet_sync(out);
-    if (!is_file(out) || out->cause)
-        return;
+    char handle[32];
 
-    bool is_placed = !*out->temporary && link_as(out, out->destination);
+    snprintf(handle, sizeof handle, "/proc/self/fd/%d", out->descriptor);
+    return linkat(AT_FDCWD, handle, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+}
 
-    if (!is_placed && !check(out, (*out->temporary || take_temporary_name(out, link_as)) &&
-                                      rename(out->temporary, out->destination) == 0))
-        return;
-    out->temporary[0] = '\0';
+static bool take_name(const fp_outlet *out)
+{
+    if (!out->is_named && !out->replaces && link_as(out, out->destination))
+        return true;
+    return (out->is_named || link_as(out, out->temporary)) &&
+           rename(out->temporary, out->destination) == 0;
+}
 
-    /* So that files survive a power cut in the order of their commits. */
+int fp_outlet_place(const fp_outlet *out)
+{
+    if (!is_file(out))
+        return 0;
+    if (!take_name(out))
+        return errno;
+
+    /* So that files survive a power cut in the order in which they were placed. */
     int folder = open_folder(out, O_RDONLY);
 
     if (folder >= 0) {
         (void)fsync(folder);
         close(folder);
     }
+    return 0;
+}
+
+bool fp_outlet_is_placed(const fp_outlet *out)
+{
+    struct stat own, there;
+
+    return is_file(out) && fstat(out->descriptor, &own) == 0 &&
+           stat(out->destination, &there) == 0 && own.st_dev == there.st_dev &&
+           own.st_ino == there.st_ino;
 }
 
 static const char *advice_for(int cause)
@@ -292,8 +313,9 @@ fp_status fp_outlet_close(fp_outlet *out, fp_status status, fp_error *error)
 {
     if (!out->sink && out->descriptor >= 0)
         close(out->descriptor);
-    if (*out->temporary)
+    if (is_file(out) && out->descriptor >= 0)
         unlink(out->temporary);
+    fp_janitor_dismiss(&out->janitor);
     if (!out->cause)
         return status;
     if (out->sink)

@@ -2,6 +2,7 @@
 #ifndef FP_CLI_CLI_H
 #define FP_CLI_CLI_H
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <wchar.h>
@@ -80,14 +81,10 @@ extern const command commands[];
 
 /* ---- kernels.c ------------------------------------------------------------------------------- */
 
-typedef fp_status saver(void *context, fp_error *error);
-
+/* LIB.so gives LIB.c. */
+void name_source(const char *library, char source[PATH_MAX]);
 /* Refuses --kernels and --keep-source where they would overwrite a model, or lead nowhere. */
 fp_status check_kernel_options(const request *r, fp_error *error);
-/* Compiles the kernels and calls `save`. The library is replaced only once that has succeeded,
- * since the old model needs the old one. */
-fp_status save_with_kernels(const fp_plan *plan, const request *r, saver *save, void *context,
-                            fp_error *error);
 /* The lines of Python that load the output and its kernels. */
 void print_loading(const request *r, FILE *out);
 

@@ -67,33 +67,38 @@ static fp_status run_plan(const request *r, const fp_sink *sink, fp_error *error
     return status;
 }
 
-typedef struct {
-    const fp_model *fused;
-    const request *request;
-    const fp_sink *sink;
-} shipment;
-
-static fp_status save_model(void *context, fp_error *error)
+static fp_status save_model(const fp_model *fused, const fp_kernels *kernels, const request *r,
+                            const fp_sink *sink, fp_error *error)
 {
-    const shipment *s = context;
-    const request *r = s->request;
-    fp_write_options settings = {sizeof settings, r->model_format, r->weights, warning_sink()};
+    fp_write_options settings = {sizeof settings, r->model_format, r->weights,
+                                 warning_sink(),  kernels,         r->kernels};
+    char source[PATH_MAX];
 
-    return r->output ? fp_model_save(s->fused, &settings, r->output, error)
-                     : finish_stdout(fp_model_write(s->fused, &settings, s->sink, error), error);
+    if (r->given & TAKES(KEEP_SOURCE)) {
+        name_source(r->kernels, source);
+        settings.source_path = source;
+    }
+    if (r->output)
+        return fp_model_save(fused, &settings, r->output, error);
+    /* A failure to write must be known before the library is replaced. */
+    if (kernels)
+        setvbuf(stdout, NULL, _IONBF, 0);
+    return finish_stdout(fp_model_write(fused, &settings, sink, error), error);
 }
 
 static fp_status write_fused(const fp_plan *plan, const request *r, const fp_sink *sink,
                              fp_error *error)
 {
     fp_sink summary = stream_sink(stderr);
+    fp_kernels *kernels = NULL;
     fp_model *fused;
     fp_status status = fp_plan_apply(plan, &fused, error);
-    shipment s = {fused, r, sink};
 
+    if (status == FP_OK && r->kernels)
+        status = fp_kernels_create(plan, NULL, NULL, &kernels, error);
     if (status == FP_OK)
-        status =
-            r->kernels ? save_with_kernels(plan, r, save_model, &s, error) : save_model(&s, error);
+        status = save_model(fused, kernels, r, sink, error);
+    fp_kernels_free(kernels);
     /* The model is written, whether or not anyone can be told. */
     if (status == FP_OK)
         (void)fp_plan_write_summary(plan, &summary, NULL);

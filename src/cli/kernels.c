@@ -1,15 +1,10 @@
 /* What `fuse` does for --kernels. */
 #include "cli.h"
 
-#include <errno.h>
-#include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-/* LIB.so gives LIB.c. */
-static void name_source(const char *library, char source[PATH_MAX])
+void name_source(const char *library, char source[PATH_MAX])
 {
     size_t length = strlen(library);
 
@@ -59,65 +54,6 @@ fp_status check_kernel_options(const request *r, fp_error *error)
                     "--kernels %s would overwrite a model; give the library a name of its own",
                     r->kernels);
     return FP_OK;
-}
-
-typedef struct {
-    FILE *library;
-    saver *save;
-    void *context;
-} delivery;
-
-static fp_status copy_and_save(void *context, const fp_sink *sink, fp_error *error)
-{
-    const delivery *d = context;
-    char piece[BUFSIZ];
-
-    for (size_t size; (size = fread(piece, 1, sizeof piece, d->library)) > 0;)
-        if (sink->write(sink->context, piece, size) != 0)
-            return FP_ERR_IO;
-    if (ferror(d->library))
-        return fail(error, FP_ERR_IO, "cannot read the compiled kernels back; check TMPDIR");
-    return d->save(d->context, error);
-}
-
-/* Leaves an open file that has no name. */
-static fp_status compile(const fp_plan *plan, FILE **library, fp_error *error)
-{
-    const char *parent = getenv("TMPDIR");
-    char path[PATH_MAX];
-
-    snprintf(path, sizeof path, "%s/fuseplan-XXXXXX", parent && *parent == '/' ? parent : "/tmp");
-
-    int descriptor = mkstemp(path);
-
-    if (descriptor < 0)
-        return fail(error, FP_ERR_IO, "cannot make %s to compile into: %s; check TMPDIR", path,
-                    strerror(errno));
-    close(descriptor);
-
-    fp_status status = fp_plan_build_kernels(plan, path, NULL, error);
-
-    if (status == FP_OK && !(*library = fopen(path, "rb")))
-        status = fail(error, FP_ERR_IO, "cannot read %s: %s; check TMPDIR", path, strerror(errno));
-    unlink(path);
-    return status;
-}
-
-fp_status save_with_kernels(const fp_plan *plan, const request *r, saver *save, void *context,
-                            fp_error *error)
-{
-    delivery d = {NULL, save, context};
-    char source[PATH_MAX];
-    fp_status status = compile(plan, &d.library, error);
-
-    if (status != FP_OK)
-        return status;
-    status = fp_write_file(r->kernels, copy_and_save, &d, error);
-    fclose(d.library);
-    name_source(r->kernels, source);
-    if (status == FP_OK && r->given & TAKES(KEEP_SOURCE))
-        status = fp_plan_build_kernels(plan, NULL, source, error);
-    return status;
 }
 
 /* As Python spells a path, where a byte that is not UTF-8 is a lone surrogate. */

@@ -11,8 +11,8 @@
 
 #include <xxhash.h>
 
+#include "base/batch.h"
 #include "base/file.h"
-#include "base/outlet.h"
 
 enum { MOST_ENTRIES = 512, HASH_DIGITS = 32 };
 
@@ -101,12 +101,11 @@ static void make_room(const char *entry)
 void fp_cache_store(const char *entry, fp_blob library)
 {
     uint64_t checksum = XXH3_64bits(library.bytes, library.size);
-    fp_outlet out;
+    fp_batch batch = {0};
+    fp_outlet *out = fp_batch_add(&batch, entry, FP_REPLACE_NAME);
 
     make_room(entry);
-    fp_outlet_open(&out, entry, FP_REPLACE_NAME);
-    fp_outlet_write(&out, library.bytes, library.size);
-    fp_outlet_write(&out, &checksum, sizeof checksum);
-    fp_outlet_commit(&out);
-    (void)fp_outlet_close(&out, FP_OK, NULL);
+    fp_outlet_write(out, library.bytes, library.size);
+    fp_outlet_write(out, &checksum, sizeof checksum);
+    (void)fp_batch_finish(&batch, FP_OK, NULL);
 }

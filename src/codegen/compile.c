@@ -1,8 +1,14 @@
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): for nftw */
+#define _GNU_SOURCE
+
 #include "codegen/compile.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
+#include <ftw.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,9 +18,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/janitor.h"
 #include "codegen/cache.h"
-
-extern char **environ;
 
 typedef FP_VEC(char *) words;
 
@@ -110,37 +115,49 @@ static fp_status find_compiler(fp_arena *arena, words *command, struct stat *sta
                    "clang, or name one in CC");
 }
 
-/* A private folder, and the files in it. */
+/* A private folder, and the files in it. A compiler needs them to have names, and makes more. */
 typedef struct {
     char *folder, *source, *library, *log;
+    fp_janitor janitor;
 } workshop;
 
 static fp_status open_workshop(fp_arena *arena, workshop *shop, fp_error *error)
 {
-    const char *parent = getenv("TMPDIR");
-    char *folder =
-        fp_arena_format(arena, "%s/fuseplan-XXXXXX", parent && *parent == '/' ? parent : "/tmp");
+    const char *given = getenv("TMPDIR"), *parent = given && *given == '/' ? given : "/tmp";
+    uint64_t number = 0;
+    bool is_unique = fp_unique_number(&number);
+    char *folder = fp_arena_format(arena, "%s/fuseplan-%016" PRIx64, parent, number);
 
     FP_TRY_ALLOC(folder);
-    if (!mkdtemp(folder))
+    if (is_unique)
+        shop->janitor = fp_janitor_start(folder);
+    if (!is_unique || mkdir(folder, 0700) != 0)
         return fp_fail(error, FP_ERR_IO,
                        "cannot make the folder %s to compile in: %s; check TMPDIR", folder,
                        strerror(errno));
     *shop = (workshop){folder, fp_arena_format(arena, "%s/kernels.c", folder),
                        fp_arena_format(arena, "%s/kernels.so", folder),
-                       fp_arena_format(arena, "%s/log", folder)};
+                       fp_arena_format(arena, "%s/log", folder), shop->janitor};
     return fp_arena_status(arena);
 }
 
-static void close_workshop(const workshop *shop)
+static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place)
 {
-    const char *files[] = {shop->source, shop->library, shop->log};
+    (void)facts;
+    (void)kind;
+    (void)place;
+    return remove(path);
+}
 
-    for (size_t i = 0; i < FP_COUNT_OF(files); i++)
-        if (files[i])
-            unlink(files[i]);
-    if (shop->folder)
-        rmdir(shop->folder);
+static void close_workshop(workshop *shop)
+{
+    enum { TRIES = 3, OPEN_FOLDERS = 4 };
+
+    /* A compiler that was stopped may make one more file as it dies. */
+    for (int tried = 0; shop->folder && tried < TRIES; tried++)
+        if (nftw(shop->folder, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS) == 0)
+            break;
+    fp_janitor_dismiss(&shop->janitor);
 }
 
 static fp_status write_source(const char *path, const char *source, fp_error *error)
@@ -186,65 +203,96 @@ static fp_status set_variable(fp_arena *arena, words *environment, const char *s
     return add_word(arena, environment, setting, strlen(setting));
 }
 
-static fp_status make_environment(fp_arena *arena, words *environment)
+static fp_status make_environment(fp_arena *arena, const workshop *shop, words *environment)
 {
+    const char *temporary = fp_arena_format(arena, "TMPDIR=%s", shop->folder);
+
+    FP_TRY_ALLOC(temporary);
     for (char **setting = environ; setting && *setting; setting++)
         FP_TRY(FP_PUSH(arena, environment, *setting));
+    FP_TRY(set_variable(arena, environment, temporary));
     FP_TRY(set_variable(arena, environment, clang_edits));
     return FP_PUSH(arena, environment, NULL);
 }
 
-static fp_status run(char *const *command, char *const *environment, const char *log,
-                     fp_error *error)
+/* Returns 0 or an errno. */
+static int spawn(const workshop *shop, char *const *command, char *const *environment, pid_t *child)
 {
     posix_spawn_file_actions_t files;
-    pid_t child;
-    int status = 0;
+    posix_spawnattr_t attributes;
+    int cause = ENOMEM;
 
     if (posix_spawn_file_actions_init(&files) != 0)
-        return FP_ERR_NOMEM;
-
-    bool is_ready =
-        posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0) == 0 &&
-        posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, log, O_WRONLY | O_CREAT, 0600) ==
-            0 &&
-        posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO) == 0;
-    int cause =
-        is_ready ? posix_spawn(&child, command[0], &files, NULL, command, environment) : ENOMEM;
-
+        return cause;
+    if (posix_spawnattr_init(&attributes) == 0) {
+        if (posix_spawnattr_setflags(&attributes,
+                                     shop->janitor.group ? POSIX_SPAWN_SETPGROUP : 0) == 0 &&
+            posix_spawnattr_setpgroup(&attributes, shop->janitor.group) == 0 &&
+            posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0) == 0 &&
+            posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, shop->log, O_WRONLY | O_CREAT,
+                                             0600) == 0 &&
+            posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO) == 0)
+            cause = posix_spawn(child, command[0], &files, &attributes, command, environment);
+        posix_spawnattr_destroy(&attributes);
+    }
     posix_spawn_file_actions_destroy(&files);
+    return cause;
+}
+
+static fp_status check_stop(fp_stop stop, fp_error *error)
+{
+    if (stop.is_wanted && stop.is_wanted(stop.context))
+        return fp_fail(error, FP_ERR_COMPILER, "compiling the kernels was stopped");
+    return FP_OK;
+}
+
+static fp_status run(const workshop *shop, char *const *command, char *const *environment,
+                     fp_stop stop, fp_error *error)
+{
+    enum { PAUSE_MS = 5 };
+    fp_status status = FP_OK;
+    pid_t child, ended;
+    int cause = spawn(shop, command, environment, &child), outcome = 0;
+
     if (cause != 0)
         return fp_fail(error, FP_ERR_COMPILER, "cannot run %s: %s", command[0], strerror(cause));
-    /* A caller that ignores SIGCHLD leaves no status, and then the output has to tell. */
-    while (waitpid(child, &status, 0) < 0 && errno == EINTR)
-        continue;
-    return status == 0 ? FP_OK : report_failure(command[0], log, error);
+    /* A caller that ignores SIGCHLD leaves no outcome, and then the output has to tell. */
+    do {
+        ended = waitpid(child, &outcome, stop.is_wanted && status == FP_OK ? WNOHANG : 0);
+        if (ended == 0 && (status = check_stop(stop, error)) != FP_OK)
+            kill(shop->janitor.group ? -shop->janitor.group : child, SIGKILL);
+        else if (ended == 0)
+            poll(NULL, 0, PAUSE_MS);
+    } while (ended == 0 || (ended < 0 && errno == EINTR));
+    return status != FP_OK || outcome == 0 ? status : report_failure(command[0], shop->log, error);
 }
 
 static fp_status compile_in(fp_arena *arena, const workshop *shop, words command,
-                            const char *source, fp_blob *library, fp_error *error)
+                            const char *source, fp_stop stop, fp_blob *library, fp_error *error)
 {
-    char *rest[] = {"-o", shop->library, shop->source, "-lm", NULL};
+    char *rest[] = {"-o", shop->library, shop->source, "-lm", "-ldl", NULL};
     words environment = {0};
 
     for (size_t i = 0; i < FP_COUNT_OF(rest); i++)
         FP_TRY(FP_PUSH(arena, &command, rest[i]));
+    FP_TRY(make_environment(arena, shop, &environment));
     FP_TRY(write_source(shop->source, source, error));
-    FP_TRY(make_environment(arena, &environment));
-    FP_TRY(run(command.items, environment.items, shop->log, error));
+    FP_TRY(run(shop, command.items, environment.items, stop, error));
 
     fp_status status = fp_file_read(arena, shop->library, library, NULL);
 
     return status == FP_ERR_IO ? report_failure(command.items[0], shop->log, error) : status;
 }
 
-fp_status fp_compile(fp_arena *arena, const char *source, fp_blob *library, fp_error *error)
+fp_status fp_compile(fp_arena *arena, const char *source, fp_stop stop, fp_blob *library,
+                     fp_error *error)
 {
     fp_text recipe = {arena};
     words command = {0};
     struct stat compiler = {0};
     workshop shop = {0};
 
+    FP_TRY(check_stop(stop, error));
     FP_TRY(find_compiler(arena, &command, &compiler, error));
     FP_TRY(add_words(arena, &command, FP_KERNEL_FLAGS));
     for (uint32_t i = 0; i < command.count; i++)
@@ -261,7 +309,7 @@ fp_status fp_compile(fp_arena *arena, const char *source, fp_blob *library, fp_e
     fp_status status = open_workshop(arena, &shop, error);
 
     if (status == FP_OK)
-        status = compile_in(arena, &shop, command, source, library, error);
+        status = compile_in(arena, &shop, command, source, stop, library, error);
     close_workshop(&shop);
     if (status == FP_OK && entry)
         fp_cache_store(entry, *library);

@@ -14,7 +14,13 @@
 /* That of $FUSEPLAN_ISA, else the best that this CPU has. */
 fp_status fp_choose_isa(fp_isa *isa, fp_error *error);
 
+typedef struct {
+    fp_stop_callback *is_wanted; /* may be NULL */
+    void *context;
+} fp_stop;
+
 /* The library's bytes, in `arena`: from the cache, or else from $CC. */
-fp_status fp_compile(fp_arena *arena, const char *source, fp_blob *library, fp_error *error);
+fp_status fp_compile(fp_arena *arena, const char *source, fp_stop stop, fp_blob *library,
+                     fp_error *error);
 
 #endif

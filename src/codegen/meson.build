@@ -3,6 +3,7 @@ subdir('runtime')
 sources += files(
   'affine.c',
   'array.c',
+  'bundle.c',
   'cache.c',
   'compile.c',
   'emit/kernel.c',

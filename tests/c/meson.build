@@ -27,6 +27,7 @@ foreach name : [
   'fused_params',
   'golden',
   'graph',
+  'kernels',
   'limits',
   'memo',
   'onnx',

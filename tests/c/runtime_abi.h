@@ -23,6 +23,7 @@ ENTRY(GetTensorTypeAndShape, OrtStatus *, const OrtValue *, OrtTensorTypeAndShap
 ENTRY(KernelContext_GetInput, OrtStatus *, const OrtKernelContext *, size_t, const OrtValue **);
 ENTRY(KernelContext_GetOutput, OrtStatus *, OrtKernelContext *, size_t, const int64_t *, size_t,
       OrtValue **);
+ENTRY(ReleaseStatus, void, OrtStatus *);
 ENTRY(ReleaseTensorTypeAndShapeInfo, void, OrtTensorTypeAndShapeInfo *);
 ENTRY(KernelContext_ParallelFor, OrtStatus *, const OrtKernelContext *, void (*)(void *, size_t),
       size_t, size_t, void *);

@@ -15,7 +15,8 @@ from support import RELEASE_TOOL, run, save_model
 # Each output is what one liberty of a compiler would change.
 MODEL = """g (float[n, 67] x, float[n, 67] z) => (float[n, 67] rounded, float[n, 67] contracted,
     float[n, 67] divided, float[n, 67] signless, float[n, 67] largest, float[n, 67] root,
-    float[n, 67] smooth, float[n] total) <float zero = {0}, float three = {3}, int64[1] last = {1}> {
+    float[n, 67] smooth, float[n] total)
+    <float zero = {0}, float three = {3}, int64[1] last = {1}> {
     twice = Add(x, x)  rounded = Round(twice)
     product = Mul(x, z)  contracted = Sub(product, z)
     divided = Div(x, three)  signless = Add(x, zero)  largest = Max(z, x)

@@ -1,5 +1,9 @@
 /* What the kernels need of a compiler. Our flags follow those in CC and so overrule them, but a
  * wrapper script has the last word. What it adds is undone here, or else refused. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE /* for dladdr */
+#endif
+
 #if defined(__FAST_MATH__)
 #error "-ffast-math or -Ofast would change results; take it out of CC"
 #elif __FINITE_MATH_ONLY__

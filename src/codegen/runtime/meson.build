@@ -10,6 +10,7 @@ foreach name : [
   'matrices',
   'calls',
   'onnxruntime',
+  'loader',
 ]
   text = import('fs').read(name + '.h')
   foreach escape : c_string_escapes

@@ -14,6 +14,7 @@ enum {
     API_GetTensorTypeAndShape = 65,
     API_KernelContext_GetInput = 90,
     API_KernelContext_GetOutput = 91,
+    API_ReleaseStatus = 93,
     API_ReleaseTensorTypeAndShapeInfo = 99,
     API_KernelContext_ParallelFor = 274,
 };

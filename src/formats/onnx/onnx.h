@@ -2,6 +2,7 @@
 #ifndef FP_FORMATS_ONNX_ONNX_H
 #define FP_FORMATS_ONNX_ONNX_H
 
+#include "base/batch.h"
 #include "ir/model.h"
 
 enum { FP_ONNX_OLDEST_OPSET = 7, FP_ONNX_NEWEST_OPSET = 29 };
@@ -14,9 +15,11 @@ bool fp_looks_like_onnx(fp_blob bytes);
 fp_status fp_onnx_read(fp_model *model, fp_error *error);
 
 typedef struct {
-    const char *path;          /* replaced whole, with its data file, or not at all */
+    const char *path;          /* joins `batch`, after its data file */
     const fp_sink *sink;       /* when there is no path */
     const char *weight_folder; /* see fp_weight_folders */
+    fp_batch *batch;
+    fp_arena *arena; /* lasts as long as the batch */
 } fp_onnx_destination;
 
 /* Writes a model that was read from ONNX, or rewritten from one. */

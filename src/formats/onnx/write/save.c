@@ -1,4 +1,4 @@
-/* Puts a model and its data file in place.
+/* Writes a model and its data file.
  *
  * Two files cannot be replaced at once. So the data goes under a name that nothing uses, the model
  * that names it replaces the old one, and only then does the old data go. */
@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "formats/onnx/onnx.h"
 #include "formats/onnx/write/writer.h"
@@ -59,42 +58,20 @@ static fp_status write_to_sink(onnx_writer *w, const fp_sink *sink)
     return fp_outlet_close(&out, write_draft(w, &w->file, &out), w->error);
 }
 
-static fp_status save_one_file(const onnx_writer *w, const char *path)
+static fp_status save_one_file(const onnx_writer *w, const char *path, fp_batch *batch)
 {
-    fp_outlet out;
-
     FP_TRY(check_one_piece(w));
-    fp_outlet_open(&out, path, FP_REPLACE_FILE);
-
-    fp_status status = write_draft(w, &w->file, &out);
-
-    if (status == FP_OK)
-        fp_outlet_commit(&out);
-    return fp_outlet_close(&out, status, w->error);
+    return write_draft(w, &w->file, fp_batch_add(batch, path, FP_REPLACE_FILE));
 }
 
 /* The model replaces a link, and not its target, which lies apart from the data. */
-static fp_status save_two_files(const onnx_writer *w, const char *path, const char *data_path)
+static fp_status save_two_files(const onnx_writer *w, const char *path, const char *data_path,
+                                fp_batch *batch)
 {
-    fp_outlet model, data;
+    fp_outlet *data = fp_batch_add(batch, data_path, FP_REPLACE_NOTHING);
 
-    fp_outlet_open(&model, path, FP_REPLACE_NAME);
-    fp_outlet_open(&data, data_path, FP_REPLACE_NAME);
-
-    fp_status status = write_draft(w, &w->file, &model);
-
-    if (status == FP_OK)
-        status = write_draft(w, &w->data, &data);
-    if (status == FP_OK)
-        fp_outlet_sync(&model);
-    if (status == FP_OK && !model.cause) {
-        fp_outlet_commit(&data);
-        if (!data.cause)
-            fp_outlet_commit(&model);
-        if (model.cause)
-            unlink(data_path);
-    }
-    return fp_outlet_close(&model, fp_outlet_close(&data, status, w->error), w->error);
+    FP_TRY(write_draft(w, &w->file, fp_batch_add(batch, path, FP_REPLACE_NAME)));
+    return write_draft(w, &w->data, data);
 }
 
 /* OUT.data, or else OUT.1.data and so on. NULL when out of memory. */
@@ -108,7 +85,7 @@ static const char *unused_data_path(fp_arena *arena, const char *path)
     return data_path;
 }
 
-static fp_status save_with_data(const onnx_writer *first, const char *path)
+static fp_status save_with_data(const onnx_writer *first, const char *path, fp_batch *batch)
 {
     const char *data_path = unused_data_path(first->arena, path);
 
@@ -125,7 +102,7 @@ static fp_status save_with_data(const onnx_writer *first, const char *path)
     fp_text_add(&w.data.own, data_signature);
     FP_TRY(fp_onnx_draft_model(&w));
     FP_TRY(check_size(&w, "export it with its weights as initializers in raw_data"));
-    return save_two_files(&w, path, data_path);
+    return save_two_files(&w, path, data_path, batch);
 }
 
 static bool is_same_file(const struct stat *facts, const char *path)
@@ -193,7 +170,7 @@ static const char *own_data_path(const onnx_writer *w, const char *path)
     return fp_arena_format(w->arena, "%.*s%s", (int)folder, path, location);
 }
 
-static fp_status save(onnx_writer *w, const char *path)
+static fp_status save(onnx_writer *w, const char *path, fp_batch *batch)
 {
     FP_TRY(fp_onnx_draft_model(w));
 
@@ -201,20 +178,15 @@ static fp_status save(onnx_writer *w, const char *path)
     bool wants_data = w->has_external_weights || fp_draft_size(&w->file) > LARGEST_MODEL;
 
     FP_TRY(fp_arena_status(w->arena));
-    FP_TRY(wants_data && !fp_is_stream(path) ? save_with_data(w, path) : save_one_file(w, path));
-    if (stale)
-        unlink(stale);
-    return FP_OK;
+    snprintf(batch->obsolete, sizeof batch->obsolete, "%s", stale ? stale : "");
+    return wants_data && !fp_is_stream(path) ? save_with_data(w, path, batch)
+                                             : save_one_file(w, path, batch);
 }
 
 fp_status fp_onnx_write(const fp_model *model, const fp_onnx_destination *to, fp_error *error)
 {
-    fp_arena arena = fp_arena_make(&model->arena.allocator);
-    onnx_writer w = {.arena = &arena, .error = error};
-    fp_status status = start(&w, model, to->weight_folder);
+    onnx_writer w = {.arena = to->arena, .error = error};
 
-    if (status == FP_OK)
-        status = to->path ? save(&w, to->path) : write_to_sink(&w, to->sink);
-    fp_arena_free(&arena);
-    return status;
+    FP_TRY(start(&w, model, to->weight_folder));
+    return to->path ? save(&w, to->path, to->batch) : write_to_sink(&w, to->sink);
 }
