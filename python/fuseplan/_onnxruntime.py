@@ -1,13 +1,25 @@
 """Loads models into ONNX Runtime's CPU provider. The runtime is optional, so `require` it first."""
 
 import re
-from pathlib import Path
+import weakref
+from typing import NamedTuple
 
 import onnxruntime
 
 from fuseplan._errors import ArgumentError, ModelError
+from fuseplan._libraries import MemoryFile
 
+ADVICE = "make the model and its library with one `fuseplan fuse --kernels`"
 _FATAL_ONLY = 4  # Failures arrive as exceptions too, and many are expected.
+# The runtime keeps a library loaded for these options and sessions, so an equal one can share it.
+_users: weakref.WeakKeyDictionary[object, list[MemoryFile]] = weakref.WeakKeyDictionary()
+
+
+class Kernels(NamedTuple):
+    """A generated library, and what an error calls it."""
+
+    name: str
+    file: MemoryFile
 
 
 def short_reason(error: Exception) -> str:
@@ -30,21 +42,41 @@ def quiet_options(*, optimised: bool, folder: str = "") -> onnxruntime.SessionOp
     return options
 
 
+def _register(options: onnxruntime.SessionOptions, kernels: Kernels) -> None:
+    try:
+        options.register_custom_ops_library(kernels.file.path)
+    except MemoryError:
+        raise
+    except Exception as error:  # The runtime's exceptions have no base of their own.
+        reason = re.sub(r"^.*/proc/self/fd/\S+ (with error: )?", "", short_reason(error))
+        raise ModelError(f"{kernels.name}: ONNX Runtime cannot load it: {reason}") from error
+    _users.setdefault(options, []).append(kernels.file)
+
+
 def load(
-    name: str, model: str | bytes, options: onnxruntime.SessionOptions, kernels: Path | None = None
+    name: str,
+    model: str | bytes,
+    options: onnxruntime.SessionOptions,
+    kernels: Kernels | None = None,
 ) -> onnxruntime.InferenceSession:
     """Load a model, with a generated library if it has one. `name` is what an error calls it."""
+    if kernels:
+        _register(options, kernels)
     try:
-        if kernels:
-            options.register_custom_ops_library(str(kernels))
-        return onnxruntime.InferenceSession(
+        session = onnxruntime.InferenceSession(
             model, options, ["CPUExecutionProvider"], enable_fallback=False
         )
     except MemoryError:
         raise
-    except Exception as error:  # The runtime's exceptions have no base of their own.
+    except Exception as error:
         if kernels and "Domain already set" in str(error):
             raise ArgumentError(
                 f"the options already hold the kernels of {name}; give each session its own"
             ) from error
+        if kernels and re.search(r"fuseplan\.kernels\.\S+ is not a registered", str(error)):
+            raise ModelError(
+                f"{kernels.name}: it lacks kernels that {name} calls; {ADVICE}"
+            ) from error
         raise ModelError(f"{name}: ONNX Runtime cannot load it: {short_reason(error)}") from error
+    _users[session] = list(_users.get(options, ()))
+    return session

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -62,6 +63,12 @@ def load_kernels(model, library, folder, **options):
     session, optimised = load_with(model, [library], folder, **options)
     assert len(kernel_nodes(optimised)) == len(kernel_nodes(model))
     return session
+
+
+def loaded_libraries(place="kernels.so"):
+    """The inodes of this process's libraries whose paths hold that text."""
+    lines = Path("/proc/self/maps").read_text().splitlines()
+    return {line.split()[4] for line in lines if place in line}
 
 
 def eager_target(folder):

@@ -24,6 +24,7 @@ FUSE = "import sys, fuseplan; fuseplan.fuse(sys.argv[1], 'ort', output={!r}, ker
 CALLERS = {
     "command": [RELEASE_TOOL, "fuse", "-o", MODEL, "--kernels", LIBRARY, "--keep-source"],
     "python": [sys.executable, "-B", "-S", "-c", FUSE.format(MODEL, LIBRARY)],
+    "session": [sys.executable, "-c", "import sys, fuseplan; fuseplan.session(sys.argv[1])"],
 }
 # By pattern, since each architecture has its own spellings.
 PLACING = ["/^link", "/^rename", "/^unlink", "fsync"]
@@ -31,9 +32,10 @@ PREPARING = ["write", "/^open", "/stat", "/access", "close", "getrandom", "/fork
 
 
 @pytest.fixture(scope="module", autouse=True)
-def _quick_compiler():
+def _environment():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FUSEPLAN_ISA", "baseline")
+        patch.setenv("ORT_DISABLE_TELEMETRY", "1")  # Or the runtime leaves a file of its own.
         yield
 
 
@@ -183,6 +185,20 @@ def test_a_kill_leaves_no_file_where_files_must_have_names(site):
     assert site.files() == site.old
 
 
+def test_a_session_that_is_killed_while_it_loads_leaves_no_file(site):
+    script = """import glob, os, sys, fuseplan, onnxruntime
+def die(*_, **__):
+    print(len(glob.glob("tmp/*/*")), flush=True)
+    os.killpg(0, 9)
+onnxruntime.InferenceSession = die
+fuseplan.session(sys.argv[1])"""
+    how = {"cwd": site.folder, "env": site.environment, "start_new_session": True}
+    command = [sys.executable, "-c", script, site.originals["Erf"]]
+
+    assert subprocess.run(command, capture_output=True, check=False, **how).stdout == b"2\n"
+    assert site.files() == site.old
+
+
 def test_fusing_a_fused_model_keeps_its_kernels(site):
     how = {"cwd": site.folder, "tool": TOOL}
     library = site.folder / LIBRARY
@@ -223,7 +239,10 @@ def watched_pipe(path):
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
 @pytest.mark.parametrize(
     ("caller", "name"),
-    list(itertools.product(["command", "python"], ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])),
+    [
+        *itertools.product(["command", "python"], ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"]),
+        ("session", "SIGINT"),
+    ],
 )
 def test_a_signal_ends_the_compiler_and_leaves_no_file(caller, name, send, site):
     # It has a child, makes a file of its own, and will not be asked to stop.

@@ -3,17 +3,16 @@
 import ctypes
 import json
 import re
-import tempfile
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from torch import fx
 
 from fuseplan import _header as fp
-from fuseplan._arguments import StrPath, c_path, lasting_target
+from fuseplan._arguments import StrPath, lasting_target
 from fuseplan._calls import Scope, call, collect, run
-from fuseplan._errors import DependencyError, ModelError
+from fuseplan._errors import ModelError
 from fuseplan._graph import Graph
+from fuseplan._libraries import load_functions
 from fuseplan._plans import Choices, Question
 from fuseplan._torch import fused_operators
 from fuseplan._torch.lower import Lowering
@@ -50,15 +49,8 @@ def _fusions_of(plan: ctypes.c_void_p) -> list[fp.Fusion]:
     return fusions
 
 
-def _load_kernels(plan: ctypes.c_void_p) -> ctypes.CDLL:
-    # Loaded code outlives its file.
-    with tempfile.TemporaryDirectory(prefix="fuseplan-") as folder:
-        path = Path(folder) / "kernels.so"
-        call("fp_plan_build_kernels", plan, c_path(path), None)
-        try:
-            return ctypes.CDLL(str(path))
-        except OSError as error:
-            raise DependencyError(f"cannot load the kernels ({error}); check TMPDIR") from error
+def _load_kernels(scope: Scope, plan: ctypes.c_void_p) -> ctypes.CDLL:
+    return load_functions(collect("fp_kernels_write", scope.compile(plan)))
 
 
 def _as_kernel(fusion: fp.Fusion, library: ctypes.CDLL, nodes: dict[int, fx.Node]) -> Fused:
@@ -126,7 +118,7 @@ def make_plan(
         plan = replace(question, flags=generates * fp.PLAN_GENERATE).plan(scope)
         _check_shapes(scope.warnings)
         described, fusions, members = _fusions_of(plan), [], set()
-        library = _load_kernels(plan) if any(fusion.kernel for fusion in described) else None
+        library = _load_kernels(scope, plan) if any(fusion.kernel for fusion in described) else None
         for fusion in described:
             if library and fusion.kernel:
                 fusions.append(_as_kernel(fusion, library, lowering.node_of_value))

@@ -1,6 +1,7 @@
 """A model in ONNX Runtime."""
 
 import ctypes
+import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,12 +15,15 @@ from onnx import TensorProto
 from fuseplan._arguments import Source
 from fuseplan._calls import run
 from fuseplan._errors import FileError, ModelError
-from fuseplan._onnxruntime import load, quiet_options, short_reason
+from fuseplan._libraries import memory_file
+from fuseplan._onnxruntime import ADVICE, Kernels, load, quiet_options, short_reason
 
 RANDOM_OPS = {
     "Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
     "RandomUniformLike",
 }  # fmt: skip
+# The domain of the library that `fuse` writes for a model in which it generates nothing.
+NO_KERNELS = "fuseplan.kernels.412f1275e10017f3"
 
 
 def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
@@ -61,7 +65,20 @@ class Subject:
         self.inputs = [value for value in self.proto.graph.input if value.name not in stored]
         self.outputs = list(self.proto.graph.output)
         self.is_reseeded = False
-        self.kernels: Path | None = None
+        self.kernels: Kernels | None = None
+        self.served: set[str] = set()  # The domains that those have.
+
+    def runnable(self) -> tuple[str | bytes, str]:
+        """Return what the runtime is to load, and the folder of its weights if that is bytes."""
+        source = self.source
+        if not self.is_reseeded and not self.served:
+            return source.path() if source.data is None else source.data, ""
+        proto = onnx.ModelProto()
+        proto.CopyFrom(self.proto)
+        # The runtime would silently run a function in place of a kernel that it lacks.
+        del proto.functions[:]
+        proto.functions.extend(f for f in self.proto.functions if f.domain not in self.served)
+        return proto.SerializeToString(), source.folder
 
     def random_nodes(self) -> list[onnx.NodeProto]:
         """Return the nodes that may draw random numbers."""
@@ -77,10 +94,10 @@ class Subject:
         ]
 
 
-def generated_domains(subject: Subject) -> list[str]:
+def generated_domains(subject: Subject) -> set[str]:
     """Return the domains of the generated libraries that a model was fused for."""
     domains = (entry.domain for entry in subject.proto.opset_import)
-    return [domain for domain in domains if domain.startswith("fuseplan.kernels.")]
+    return {domain for domain in domains if domain.startswith("fuseplan.kernels.")}
 
 
 def share_kernels(subjects: Sequence[Subject], library: Path) -> None:
@@ -89,14 +106,15 @@ def share_kernels(subjects: Sequence[Subject], library: Path) -> None:
         code = library.read_bytes()
     except OSError as error:
         raise FileError(f"{library}: cannot read: {error.strerror}; check the path") from error
-    owners = [s for s in subjects if any(name.encode() in code for name in generated_domains(s))]
-    if not owners and (not code.startswith(b"\x7fELF") or any(map(generated_domains, subjects))):
-        raise ModelError(
-            f"{library}: these are the kernels of neither model; "
-            "make the model and its library with one `fuseplan fuse --kernels`"
-        )
-    for owner in owners:
-        owner.kernels = library.absolute()
+    offered = {name.decode() for name in re.findall(rb"fuseplan\.kernels\.[0-9a-f]{16}", code)}
+    wanted = set().union(*map(generated_domains, subjects))
+    if not offered & (wanted or {NO_KERNELS}):
+        raise ModelError(f"{library}: these are the kernels of neither model; {ADVICE}")
+    # From the bytes that were read: a library of that path may be loaded already, and be another.
+    kernels = Kernels(str(library), memory_file(code))
+    for subject in subjects:
+        subject.served = offered & generated_domains(subject)
+        subject.kernels = kernels if subject.served else None
 
 
 def seed_alike(a: Subject, b: Subject, seed: int) -> int:
@@ -154,10 +172,7 @@ class Session:
         self._name = subject.name
         self._outputs = [value.name for value in subject.outputs]
         self._is_raw = any(_is_foreign(v.type.tensor_type.elem_type) for v in subject.outputs)
-        source = subject.source
-        model, folder = source.path() if source.data is None else source.data, ""
-        if subject.is_reseeded:
-            model, folder = subject.proto.SerializeToString(), source.folder
+        model, folder = subject.runnable()
         options = quiet_options(optimised=optimised, folder=folder)
         options.intra_op_num_threads = threads
         # Or one session's idle threads would take the cores from the other's run.

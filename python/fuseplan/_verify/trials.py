@@ -197,8 +197,11 @@ def _notes(a: Subject, b: Subject, trials: list[Trial]) -> Iterator[str]:
     if [value.name for value in a.outputs] != [value.name for value in b.outputs]:
         yield "the outputs are in another order, and were paired by name"
     for subject in (a, b):
-        if generated_domains(subject) and not subject.kernels:
-            yield f"{subject.name} ran without its generated kernels; give --kernels to test them"
+        if generated_domains(subject) - subject.served:
+            which = "some of its" if subject.served else "its"
+            yield (
+                f"{subject.name} ran without {which} generated kernels; give --kernels to test them"
+            )
     for name in trials[0].expected:
         results = [trial.expected[name] for trial in trials]
         if not any(map(_finite_share, results)):

@@ -47,6 +47,74 @@ static void register_inner_library(void *options, const api_base *base)
         ((void (*)(status *))runtime[API_ReleaseStatus])(failure);
 }
 
+/* ---- This library's names -------------------------------------------------------------------- */
+
+/* Before glibc's dlopen looks at a file, it compares the path, as text, with each name by which a
+ * loaded library was ever opened. So "./model.so" would go on meaning this library after the file
+ * was replaced, or in another working folder. Without those names it compares the files, which is
+ * right. No function gives them, let alone takes them away, so this is glibc's own record, whose
+ * start has been the same since 2.4. If it looks any different, it is left alone. */
+typedef struct alias {
+    char *name;
+    struct alias *next;
+} alias;
+
+typedef struct {
+    struct link_map map;
+    struct link_map *itself;
+    long namespace_id;
+    alias *aliases;
+} loader_record;
+
+static loader_record *record;
+static char *first_name;
+
+/* By way of a pipe, which fails where a store would crash. */
+SELDOM int is_writable(void *byte)
+{
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return 0;
+
+    int is_copied = write(ends[1], byte, 1) == 1 && read(ends[0], byte, 1) == 1;
+
+    close(ends[0]);
+    close(ends[1]);
+    return is_copied;
+}
+
+static void forget_aliases(void)
+{
+    for (alias *each = record ? record->aliases : NULL; each; each = each->next)
+        if (*each->name && is_writable(each->name))
+            *each->name = '\0';
+}
+
+/* Debuggers find the file by this name, so it becomes a spelling that nobody would ask for. */
+static void change_name(void)
+{
+#if defined(__GLIBC__)
+    static char spelling[4096];
+    void *map;
+
+    if (!dladdr1(spelling, &(Dl_info){0}, &map, RTLD_DL_LINKMAP))
+        return;
+
+    loader_record *found = map;
+    char *name = found->map.l_name;
+
+    if (found->itself != map || (unsigned long)found->namespace_id > 255 || !*name ||
+        !is_writable(&found->map.l_name) ||
+        snprintf(spelling, sizeof spelling, "%s/.//%s", *name == '/' ? "" : ".", name) >=
+            (int)sizeof spelling)
+        return;
+    record = found;
+    first_name = name;
+    record->map.l_name = spelling;
+#endif
+}
+
 /* ---- Loading and unloading ------------------------------------------------------------------- */
 
 __attribute__((constructor)) static void on_load(void)
@@ -55,10 +123,13 @@ __attribute__((constructor)) static void on_load(void)
 
     if (dladdr(&inner_library, &self))
         load_inner_library(self.dli_fname);
+    change_name();
 }
 
 __attribute__((destructor)) static void on_unload(void)
 {
+    if (record)
+        record->map.l_name = first_name; /* glibc frees it */
     if (inner_library)
         dlclose(inner_library);
     if (inner_file >= 0)
@@ -68,6 +139,7 @@ __attribute__((destructor)) static void on_unload(void)
 SELDOM status *register_library(void *options, const api_base *base, const char *domain,
                                 const kernel_op *const *operators)
 {
+    forget_aliases();
     PASS_ON(register_operators(options, base, domain, operators));
     register_inner_library(options, base);
     return NULL;
