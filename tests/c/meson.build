@@ -40,6 +40,7 @@ foreach name : [
   'registry',
   'report',
   'rewrite',
+  'session_threads',
   'shape_facts',
   'shape_limits',
   'shape_rules',

@@ -18,6 +18,12 @@ static void take_tasks(void *context)
         q->task(q->data, index);
 }
 
+static int64_t size_of_team(void *context, int64_t worth)
+{
+    (void)worth;
+    return ((const queue *)context)->threads;
+}
+
 static void run_in_team(void *context, void (*task)(void *, size_t), size_t count, void *data)
 {
     queue q = *(const queue *)context;
@@ -32,7 +38,7 @@ SELDOM int call(kernel_function *kernel, int buffer_count, const int64_t *argume
                 unsigned threads)
 {
     void *buffers[MOST_TENSORS];
-    pool shared = {run_in_team, &(queue){start, threads}, threads};
+    pool shared = {size_of_team, run_in_team, &(queue){start, threads}};
 
     if (!CPU_HAS_THEM)
         return BAD_CPU;

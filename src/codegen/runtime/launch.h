@@ -7,7 +7,6 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define INLINE static inline __attribute__((always_inline, unused))
 #define SELDOM static __attribute__((noinline, unused))
@@ -74,11 +73,13 @@ INLINE void release(void **block)
 
 /* ---- Threads --------------------------------------------------------------------------------- */
 
-/* Runs task(data, 0) to task(data, count - 1), on any threads, and returns when all have ended. */
 typedef struct {
+    /* How many threads to split for, when the work is worth so many tasks. */
+    int64_t (*size)(void *context, int64_t worth);
+    /* Runs task(data, 0) to task(data, count - 1), on any threads, and returns when all have ended.
+     */
     void (*run)(void *context, void (*task)(void *data, size_t index), size_t count, void *data);
     void *context;
-    int64_t size; /* 0 when it is not known */
 } pool;
 
 typedef int kernel_function(const int64_t *size, void *const *buffers, const pool *threads);
@@ -151,18 +152,6 @@ SELDOM void run_task(void *data, size_t index)
         __atomic_store_n(&j->outcome, outcome, __ATOMIC_RELAXED);
 }
 
-SELDOM int64_t count_processors(void)
-{
-    static int64_t known;
-    int64_t count = __atomic_load_n(&known, __ATOMIC_RELAXED);
-
-    if (count == 0) {
-        count = most(1, sysconf(_SC_NPROCESSORS_ONLN));
-        __atomic_store_n(&known, count, __ATOMIC_RELAXED);
-    }
-    return count;
-}
-
 SELDOM int launch(const pool *threads, const int64_t *size, void *const *buffers, const nest *loops)
 {
     enum { TASK_WORK = 200000 }; /* some microseconds: a few times what waking a thread takes */
@@ -174,11 +163,12 @@ SELDOM int launch(const pool *threads, const int64_t *size, void *const *buffers
         j.units *= loops->extents[loop];
     }
 
-    int64_t team = !threads ? 1 : threads->size ? threads->size : count_processors();
+    int64_t worth = threads ? j.units / blocks_of(TASK_WORK, most(1, loops->work)) : 1;
+    int64_t team = worth > 1 ? threads->size(threads->context, worth) : 1;
 
     /* More tasks than threads, so that a slow thread holds up little. */
     if (team > 1)
-        j.tasks = least(4 * team, j.units / blocks_of(TASK_WORK, most(1, loops->work)));
+        j.tasks = least(4 * team, worth);
     for (int loop = loops->depth; loop-- > loops->depth - loops->steady;) {
         /* Each task that starts within a run copies its operand anew. */
         if (j.units / loops->extents[loop] < j.tasks) {
@@ -189,9 +179,9 @@ SELDOM int launch(const pool *threads, const int64_t *size, void *const *buffers
         j.units /= loops->extents[loop];
     }
     j.tasks = most(1, least(j.tasks, j.units));
-    if (j.tasks == 1)
-        run_task(&j, 0);
-    else
+    if (worth > 1)
         threads->run(threads->context, run_task, (size_t)j.tasks, &j);
+    else
+        run_task(&j, 0);
     return j.outcome;
 }

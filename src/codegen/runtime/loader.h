@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 /* ---- Other libraries in this file: see fuseplan's src/codegen/bundle.h ----------------------- */
 

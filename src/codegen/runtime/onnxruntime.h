@@ -99,18 +99,72 @@ static status *failure_of(int outcome)
     return outcome == DONE ? NULL : API(CreateStatus, int, const char *)(code, messages[outcome]);
 }
 
+/* The runtime does not tell how many threads a session has, so each node counts those that come to
+ * run its tasks. Runs may overlap, and then at worst it counts again. */
 typedef struct {
+    const kernel_op *op;
+    int64_t team;    /* the most threads that were in its tasks at once */
+    int64_t counted; /* how many tasks the work was worth when it counted; 0 to count again */
+} kernel_node;
+
+#define PEEK(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
+#define POKE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELAXED)
+
+typedef struct {
+    kernel_node *node;
     void *context;
     status *failure;
+    /* Of the present launch. */
+    int64_t worth, team, busy;
+    void (*task)(void *data, size_t index);
+    void *data;
+    size_t count;
 } session_threads;
+
+/* To count, it splits for a large team. Little work may end before every thread has woken, so it
+ * counts again when there is much more. */
+static int64_t size_of_session(void *context, int64_t worth)
+{
+    enum { LARGE_TEAM = 64 };
+    session_threads *threads = context;
+    kernel_node *node = threads->node;
+
+    threads->worth = worth;
+    threads->team = PEEK(node->team);
+    if (worth / 2 >= PEEK(node->counted)) {
+        POKE(node->counted, worth);
+        threads->team = most(LARGE_TEAM, 2 * threads->team);
+    }
+    return threads->team;
+}
+
+static void run_and_count(void *context, size_t index)
+{
+    session_threads *threads = context;
+    int64_t busy = __atomic_add_fetch(&threads->busy, 1, __ATOMIC_RELAXED);
+
+    if (busy > PEEK(threads->node->team))
+        POKE(threads->node->team, busy);
+    if (busy > threads->team)
+        POKE(threads->node->counted, 0);
+    if (index < threads->count)
+        threads->task(threads->data, index);
+    __atomic_sub_fetch(&threads->busy, 1, __ATOMIC_RELAXED);
+}
 
 static void run_in_session(void *context, void (*task)(void *, size_t), size_t count, void *data)
 {
     session_threads *threads = context;
+    /* An empty task lets a thread that was missed show itself. */
+    size_t spare = (int64_t)count == threads->team && threads->worth > threads->team;
 
+    threads->task = task;
+    threads->data = data;
+    threads->count = count;
     if (!threads->failure)
-        threads->failure = API(KernelContext_ParallelFor, void *, void (*)(void *, size_t), size_t,
-                               size_t, void *)(threads->context, task, count, 0, data);
+        threads->failure =
+            API(KernelContext_ParallelFor, void *, void (*)(void *, size_t), size_t, size_t,
+                void *)(threads->context, run_and_count, count + spare, 0, threads);
 }
 
 static status *read_input(void *context, size_t index, shape *found, void **data)
@@ -132,11 +186,11 @@ static status *read_input(void *context, size_t index, shape *found, void **data
 
 static status *compute(void *kernel, void *context)
 {
-    const kernel_op *op = kernel;
+    const kernel_op *op = ((const kernel_node *)kernel)->op;
     shape shapes[MOST_TENSORS], *in = shapes + op->output_count;
     void *buffers[MOST_TENSORS], *value;
     int64_t size[MOST_TENSORS];
-    session_threads threads = {context, NULL};
+    session_threads threads = {kernel, context};
 
     for (size_t i = 0; i < op->read_count; i++)
         PASS_ON(read_input(context, (size_t)op->read[i], &in[i], &buffers[op->output_count + i]));
@@ -147,7 +201,7 @@ static status *compute(void *kernel, void *context)
         PASS_ON(API(GetTensorMutableData, void *, void **)(value, &buffers[i]));
     }
 
-    int outcome = op->kernel(size, buffers, &(pool){run_in_session, &threads, 0});
+    int outcome = op->kernel(size, buffers, &(pool){size_of_session, run_in_session, &threads});
 
     return threads.failure ? threads.failure : failure_of(outcome);
 }
@@ -191,19 +245,23 @@ static int as_usual(const custom_op *op, size_t index)
     return 0;
 }
 
-/* A kernel has no state, so the operator stands for it. */
 static status *create_kernel(const custom_op *op, const api_entry *api, const void *info,
                              void **kernel)
 {
+    kernel_node *node = malloc(sizeof *node);
+
     (void)api;
     (void)info;
-    *kernel = (void *)op;
+    if (!node)
+        return failure_of(NO_MEMORY);
+    *node = (kernel_node){(const kernel_op *)op, 1};
+    *kernel = node;
     return NULL;
 }
 
 static void destroy_kernel(void *kernel)
 {
-    (void)kernel;
+    free(kernel);
 }
 
 #define OPERATOR                                                                                   \
