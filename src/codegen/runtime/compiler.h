@@ -25,7 +25,8 @@
 #if defined(__clang__)
 #pragma STDC FP_CONTRACT OFF
 #else
-#pragma GCC optimize("fp-contract=off", "wrapv")
+/* Before GCC 12, this starts again from the defaults of the last -O, which may be -Ofast. */
+#pragma GCC optimize("no-fast-math", "fp-contract=off", "no-math-errno", "wrapv")
 #endif
 
 _Static_assert(__alignof__(struct { void *member; }) == __alignof__(void *),
