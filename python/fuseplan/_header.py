@@ -208,7 +208,6 @@ _FALLIBLE: dict[str, tuple[type, ...]] = {
     "fp_plan_get_summary": (pointer, POINTER(PlanSummary)),
     "fp_plan_get_fusion": (pointer, c_size_t, POINTER(Fusion)),
     "fp_plan_apply": (pointer, _NEW_HANDLE),
-    "fp_plan_build_kernels": (pointer, c_char_p, c_char_p),
     "fp_kernels_create": (pointer, StopCallback, pointer, _NEW_HANDLE),
     "fp_kernels_write": (pointer, _SINK),
     "fp_plan_record": (pointer, c_uint64, ctypes.c_double, POINTER(Hardware), _SINK),
