@@ -101,7 +101,7 @@ def _promoted(e: Algebra, node: Node, given: Any) -> Node | None:
     if not (is_mixed or alpha != 1 or has_variable):
         return None
     operands = [e.cast(each, dtype) if is_tensor(each) else each for each in operands]  # type: ignore[arg-type]
-    operator = _ON_TENSORS[node.target] if has_variable else node.target
+    operator: Any = _ON_TENSORS[node.target] if has_variable else node.target
     if has_variable:
         operands[1] = e(aten.scalar_tensor.default, operands[1], dtype=dtype, device="cpu")
     if is_tensor(operands[1:] and operands[1]) and (alpha != 1 or has_variable):

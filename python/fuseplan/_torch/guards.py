@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import fx
 from torch._C._dynamo.guards import TensorGuards
-from torch._dynamo import callback_handler, config
+from torch._dynamo import config
+from torch._dynamo.callback import callback_handler
 from torch._dynamo.guards import (
     GuardBuilder,
     _get_closure_vars,

@@ -70,7 +70,7 @@ def keeping_random_ops(graph: fx.Graph) -> Iterator[None]:
     is_impure = fx.Node.is_impure
 
     def must_run(node: fx.Node, *args: Any, **kwargs: Any) -> bool:
-        """Dropping a draw whose result is unused would shift every later one."""
+        # Dropping a draw whose result is unused would shift every later one.
         return is_random(node) or is_impure(node, *args, **kwargs)
 
     with functorch_config.patch(changes), _replaced(fx.Node, "is_impure", must_run):

@@ -1,5 +1,6 @@
 """Options, reports, other devices and a missing compiler; and modules in `plan` and `cost`."""
 
+import importlib
 import json
 import math
 import runpy
@@ -137,6 +138,25 @@ def test_a_wrong_option_is_an_error(keywords, message):
     with pytest.raises(Exception, match=message) as caught:
         torch.compile(lambda x: x * 2 + 1, backend="fuseplan", **keywords)(torch.ones(4))
     assert isinstance(caught.value.inner_exception, fuseplan.Error)
+
+
+def test_a_fault_of_ours_is_a_warning_unless_strict(monkeypatch):
+    def fail(*_, **__):
+        raise KeyError("planted")
+
+    monkeypatch.setattr(backend, "prepare", fail)
+    compiled = torch.compile(lambda x: x * 2 + 1, backend="fuseplan")
+    with pytest.raises(Exception, match="planted"):
+        compiled(torch.ones(4))
+    monkeypatch.delenv("FUSEPLAN_STRICT")
+    with pytest.warns(fuseplan.ModelWarning, match="leaves a graph as it is.*planted"):
+        assert compiled(torch.ones(4)).tolist() == [3] * 4
+
+
+def test_an_old_pytorch_is_an_error(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", "2.5.1+cpu")
+    with pytest.raises(fuseplan.DependencyError, match=r"PyTorch 2\.6 or newer, and this is 2\.5"):
+        importlib.reload(sys.modules["fuseplan._torch"])
 
 
 class Network(nn.Module):

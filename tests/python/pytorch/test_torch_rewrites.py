@@ -43,7 +43,7 @@ def test_a_clone_moves_a_slice_to_the_start_of_a_storage(compiler):
         lambda x, n: x[:, :n].tanh() * 2,
         lambda x, n: (x * n + 1).clamp(min=n),
         lambda x, n: x.tril(n) * 2 + x.roll(n, 1),
-        lambda x, n: (torch.arange(n, 9) * 2).float() + max(n, 0),
+        lambda x, n: (torch.arange(n, 9) * 2).float() + max(n, 0) + x[0, 0],
         lambda x, n: x.int() * 2 + n * 2**31,
     ],
 )

@@ -112,7 +112,8 @@ in_state.register_fake(lambda x, _: torch.empty_like(x))
 
 # Before 2.7, PyTorch lets no custom operator give a tensor without a storage.
 @pytest.mark.parametrize(
-    "state", ["negated", "zeros with no memory", *["sparse", "mkldnn"] * (torch.__version__ >= "2.7")]
+    "state",
+    ["negated", "zeros with no memory", *["sparse", "mkldnn"] * (torch.__version__ >= "2.7")],
 )
 def test_an_unknown_operator_gives_a_tensor_in_another_state(state, compiler):
     x = torch.randn(8, 16)

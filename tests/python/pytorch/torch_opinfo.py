@@ -25,9 +25,9 @@ _PLAIN = """
 """
 _FUNCTIONAL = """
     avg_pool2d batch_norm conv1d conv2d conv3d conv_transpose1d conv_transpose2d cross_entropy
-    dropout elu embedding gelu group_norm hardsigmoid hardswish hardtanh layer_norm leaky_relu linear
-    max_pool2d mish nll_loss relu relu6 rms_norm scaled_dot_product_attention selu silu softplus
-    threshold
+    dropout elu embedding gelu group_norm hardsigmoid hardswish hardtanh layer_norm leaky_relu
+    linear max_pool2d mish nll_loss relu relu6 rms_norm scaled_dot_product_attention selu silu
+    softplus threshold
 """
 NAMES = [*_PLAIN.split(), *(f"nn.functional.{name}" for name in _FUNCTIONAL.split())]
 DTYPES = [
