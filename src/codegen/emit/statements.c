@@ -166,23 +166,32 @@ static const fp_statement *next_cascade(const fp_emitter *e, const fp_statement 
     return NULL;
 }
 
+static bool feeds_folds(const fp_statement *at)
+{
+    while (at->kind != FP_CLOSE && at->kind != FP_FEED_FOLD)
+        at++;
+    return at->kind == FP_FEED_FOLD;
+}
+
 static void open_vectors(const writer *w, const fp_statement *statement, uint32_t place)
 {
     fp_emitter *e = w->e;
     fp_expr extent = statement->loop.extent;
+    unsigned unrolling = unrolling_of(e, statement);
+    bool by_fours = unrolling > 1 && feeds_folds(statement), in_runs = next_cascade(e, statement);
 
     if (statement->loop.variable == w->blocked) {
         fp_print_line(e, "EACH_VECTOR(j%u, begin, begin + count, 1, {", place);
-    } else if (next_cascade(e, statement)) {
+        return;
+    }
+    if (in_runs) {
         fp_print_line(e, "for (int64_t run = 0; run < %E; run += RUN) {", extent);
         e->indent++;
         fp_print_line(e, "const int64_t length = least(RUN, %E - run);\n", extent);
-        fp_print_line(e, "EACH_VECTOR(j%u, run, run + length, %u, {", place,
-                      unrolling_of(e, statement));
-    } else {
-        fp_print_line(e, "EACH_VECTOR(j%u, 0, %E, %u, {", place, extent,
-                      unrolling_of(e, statement));
     }
+    fp_print_line(e, by_fours ? "EACH_FOUR_VECTORS(j%u, " : "EACH_VECTOR(j%u, ", place);
+    fp_print(e, in_runs ? "run, run + length, " : "0, %E, ", extent);
+    fp_print(e, by_fours ? "{" : "%u, {", unrolling);
 }
 
 static void close_vectors(fp_emitter *e, const fp_statement *opening)

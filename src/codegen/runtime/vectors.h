@@ -47,6 +47,27 @@ typedef float unaligned __attribute__((vector_size(4 * LANES), aligned(4)));
         }                                                                                          \
     } while (0)
 
+#define WHOLE_VECTOR(variable, ...)                                                                \
+    {                                                                                              \
+        const int n __attribute__((unused)) = LANES;                                               \
+        __VA_ARGS__                                                                                \
+    }                                                                                              \
+    variable += LANES;
+
+/* The same, for a body that feeds folds. A pragma unrolls too late for their four partial results
+ * to take turns without being copied. */
+#define EACH_FOUR_VECTORS(variable, from, to, ...)                                                 \
+    do {                                                                                           \
+        const int64_t rest = (to) - ((to) - (from)) % (4 * LANES);                                 \
+        for (int64_t variable = (from); variable < rest;) {                                        \
+            WHOLE_VECTOR(variable, __VA_ARGS__)                                                    \
+            WHOLE_VECTOR(variable, __VA_ARGS__)                                                    \
+            WHOLE_VECTOR(variable, __VA_ARGS__)                                                    \
+            WHOLE_VECTOR(variable, __VA_ARGS__)                                                    \
+        }                                                                                          \
+        EACH_VECTOR(variable, rest, to, 1, __VA_ARGS__);                                           \
+    } while (0)
+
 /* By integers, since the element may lie past the end. */
 #define PREFETCH(buffer, index)                                                                    \
     __builtin_prefetch((const void *)((uintptr_t)(buffer) + (uintptr_t)(index) * sizeof *(buffer)))

@@ -210,6 +210,7 @@ static void write_sweep(sweep *w, const fp_sweep_targets *targets)
                                                 .access = reroute(w, target.store->access, true)});
         else
             fp_add_to_nest(w->s, (fp_statement){FP_FEED_FOLD, target.value});
+        w->cost += !target.store && value_at(w, target.value)->how == FP_FOLD_SQUARES;
     }
     if (w->row->count > 0 && !s->kernel->obstacle)
         s->nest.body.items[inside - 1].cost = (uint32_t)w->cost + 1;
