@@ -13,9 +13,18 @@ static const fp_array *between(fp_arrays *b, const fp_array *x, double least, do
     return FP_MAP2(b, AT_MOST, FP_MAP2(b, AT_LEAST, x, fp_real(b, least)), fp_real(b, most));
 }
 
-static const fp_array *elu(fp_arrays *b, const fp_array *x, double alpha, double slope)
+/* Near 0 a subtraction leaves few digits. ONNX Runtime takes that loss, and PyTorch does not. */
+static const fp_array *exp_minus_one(fp_speller *s, const fp_array *x)
 {
-    return if_negative(b, x, fp_scaled(b, FP_MAP1(b, EXPM1, fp_scaled(b, x, slope)), alpha));
+    return s->group->is_onnx ? fp_shifted(s->b, FP_MAP1(s->b, EXP, x), -1)
+                             : FP_MAP1(s->b, EXPM1, x);
+}
+
+static const fp_array *elu(fp_speller *s, const fp_array *x, double alpha, double slope)
+{
+    fp_arrays *b = s->b;
+
+    return if_negative(b, x, fp_scaled(b, exp_minus_one(s, fp_scaled(b, x, slope)), alpha));
 }
 
 /* log(1 + e) as log(u) e / (u - 1), where u is 1 + e rounded, keeps the digits of a small e. */
@@ -65,9 +74,9 @@ static const fp_array *spell_with_alpha(fp_speller *s, const fp_array *x, double
     case FP_OP_THRESHOLDED_RELU:
         return FP_CHOOSE(b, FP_MAP2(b, LT, fp_real(b, alpha), x), x, fp_real(b, 0));
     case FP_OP_ELU:
-        return elu(b, x, alpha, 1);
+        return elu(s, x, alpha, 1);
     case FP_OP_CELU:
-        return alpha > 0 ? elu(b, x, alpha, 1 / alpha) : NULL;
+        return alpha > 0 ? elu(s, x, alpha, 1 / alpha) : NULL;
     case FP_OP_SILU:
     case FP_OP_QUICK_GELU:
         return silu(b, x, alpha);
@@ -98,7 +107,7 @@ const fp_array *fp_spell_activation(fp_speller *s)
     case FP_OP_PRELU:
         return if_negative(b, x, FP_MAP2(b, MUL, x, fp_stretched(s, 1)));
     case FP_OP_SELU:
-        return fp_scaled(b, elu(b, x, selu->alpha, 1), selu->gamma);
+        return fp_scaled(b, elu(s, x, selu->alpha, 1), selu->gamma);
     case FP_OP_HARD_SIGMOID:
         return between(b, fp_shifted(b, fp_scaled(b, x, line->alpha), line->beta), 0, 1);
     case FP_OP_HARD_SWISH:
