@@ -20,7 +20,7 @@ from fuseplan._torch.layout import put_channels_last
 from fuseplan._torch.lower import device_of
 from fuseplan._torch.nodes import mutates
 from fuseplan._torch.options import Options
-from fuseplan._torch.partition import forward_nodes, keeping_random_ops, partition
+from fuseplan._torch.partition import DECOMPOSITIONS, forward_nodes, keeping_random_ops, partition
 from fuseplan._torch.planning import check_choices, make_plan, runnable
 from fuseplan._torch.prepare import copy_of, prepare
 from fuseplan._torch.program import Program, write_program
@@ -137,7 +137,7 @@ class _Compilers:
                 fw_compiler=self.forward,
                 bw_compiler=self.backward,
                 partition_fn=self.partition,
-                decompositions=self.corrections,
+                decompositions=DECOMPOSITIONS | self.corrections,
             )
             try:
                 with keeping_random_ops(module.graph):

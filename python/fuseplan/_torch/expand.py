@@ -83,31 +83,26 @@ def _formula(dtypes: frozenset[torch.dtype], *operators: object) -> Callable[[Fo
 
 @_formula(REALS, *ARITHMETIC, *COMPARISONS, aten.rsub, aten.pow, aten.where.self)
 def _promoted(e: Algebra, node: Node, given: Any) -> Node | None:
-    """Make explicit what PyTorch converts or scales by itself."""
+    """Make explicit what PyTorch converts by itself."""
     first = 1 if node.target is aten.where.self else 0
     operands, dtype = list(node.args[first : first + 2]), fake(node).dtype
     if packet(node) in COMPARISONS:
         dtype = e.evaluate(torch.result_type, operands, {})
-    alpha = getattr(given, "alpha", 1) if packet(node) in {aten.add, aten.sub} else 1
     # An int that is known only at run time becomes a tensor. These two dtypes hold any.
     has_variable = (
         node.target in _ON_TENSORS
+        and getattr(given, "alpha", 1) == 1
         and dtype in {torch.float32, torch.int64}
         and isinstance(fx.map_arg(operands[1], fake), torch.SymInt)
     )
     is_mixed = any(is_tensor(each) and fake(each).dtype != dtype for each in operands)  # type: ignore[arg-type]
-    if dtype not in _KERNEL_DTYPES or not isinstance(alpha, int | float):
-        return None
-    if not (is_mixed or alpha != 1 or has_variable):
+    if dtype not in _KERNEL_DTYPES or not (is_mixed or has_variable):
         return None
     operands = [e.cast(each, dtype) if is_tensor(each) else each for each in operands]  # type: ignore[arg-type]
-    operator: Any = _ON_TENSORS[node.target] if has_variable else node.target
     if has_variable:
-        operands[1] = e(aten.scalar_tensor.default, operands[1], dtype=dtype, device="cpu")
-    if is_tensor(operands[1:] and operands[1]) and (alpha != 1 or has_variable):
-        scaled = operands[1] if alpha == 1 else e.mul(operands[1], alpha)  # type: ignore[arg-type]
-        return e(operator, operands[0], scaled)
-    return e(operator, *node.args[:first], *operands, *node.args[first + 2 :], **node.kwargs)
+        variable = e(aten.scalar_tensor.default, operands[1], dtype=dtype, device="cpu")
+        return e(_ON_TENSORS[node.target], operands[0], variable)
+    return e(node.target, *node.args[:first], *operands, *node.args[first + 2 :], **node.kwargs)  # type: ignore[arg-type]
 
 
 _ON_TENSORS: dict[object, Any] = {
@@ -215,9 +210,10 @@ def _relu_backward(e: Algebra, _: Node, given: Any) -> Node:
 
 @_formula(_F32, aten.hardtanh_backward.default)
 def _clamp_backward(e: Algebra, _: Node, given: Any) -> Node:
-    below = e(aten.le.Scalar, given.self, given.min_val)
-    above = e(aten.ge.Scalar, given.self, given.max_val)
-    return e.fill(given.grad_output, e(aten.logical_or.default, below, above), 0)
+    above = e(aten.gt.Scalar, given.self, given.min_val)
+    below = e(aten.lt.Scalar, given.self, given.max_val)
+    is_outside = e(aten.logical_not.default, e(aten.logical_and.default, above, below))
+    return e.fill(given.grad_output, is_outside, 0)
 
 
 @_formula(_F32, aten.leaky_relu_backward.default)

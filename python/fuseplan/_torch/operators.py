@@ -169,7 +169,11 @@ def _shape(node: fx.Node) -> Literal:
 
 @_rule(REALS, *ARITHMETIC)
 def _arithmetic(node: fx.Node, given: Any) -> Op:
-    _need(getattr(given, "alpha", 1) == 1 and getattr(given, "rounding_mode", None) is None)
+    if getattr(given, "alpha", 1) != 1:
+        _need(fake(node).dtype in FLOATS)
+        factor = _number(given.alpha) * (-1 if packet(node) is aten.sub else 1)
+        return Op("multiply_add", _typed(fake(node).dtype, given.other, factor, given.self))
+    _need(getattr(given, "rounding_mode", None) is None)
     operands = [given.self, given.other] if hasattr(given, "other") else [given.self]
     kind, dtypes = ARITHMETIC[packet(node)]
     _need(fake(node).dtype in dtypes)

@@ -7,13 +7,14 @@ op, and a seed would no longer give eager's numbers.
 import contextlib
 import itertools
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import fx
 from torch._functorch import compile_utils, partitioners
 from torch._functorch import config as functorch_config
+from torch._ops import OpOverload
 from torch.utils import _pytree as pytree
 
 from fuseplan._torch.nodes import aten, fake, has_effect, is_random, is_tensor, is_view, source
@@ -58,6 +59,16 @@ def _with_unrepeatable(
         if node in compared or (node not in forward and _compares_floats(node)):
             compared.update(node.all_input_nodes)
     return list(kept)
+
+
+def _drop_all(x: torch.Tensor, p: float, train: bool | None) -> Any:
+    """Tracing turns `dropout` into `native_dropout`, which unlike it draws even for a p of 1."""
+    if train is False or not (isinstance(p, int | float) and p == 1):
+        return NotImplemented
+    return x * 0, torch.zeros_like(x, dtype=torch.bool)
+
+
+DECOMPOSITIONS: dict[OpOverload, Callable[..., Any]] = {aten.native_dropout.default: _drop_all}
 
 
 @contextlib.contextmanager

@@ -200,8 +200,8 @@ class _Writer:
             for name, view in zip(map(self._argument, fused.operands), views, strict=True)
         ]
         call = f"{self._global(fused.function)}({', '.join(operands)})"
-        if placed:
-            call = f"UNVIEW({call}, {placed.strides}, {self._sizes(fake(result).shape)})"
+        if any(fused.views):
+            call = f"UNVIEW({call}, {placed and placed.strides}, {self._sizes(fake(result).shape)})"
         self.lines.append(f"{result.name} = {call}")
         self._check(result)
 

@@ -100,7 +100,8 @@ def _is_in_doubt(node: fx.Node) -> bool:
     if not isinstance(op, OpOverload) or op.namespace != "aten" or op in _ALWAYS_DENSE:
         return False
     # A gradient's operator may trust a workspace that its forward pass filled.
-    if is_view(node) or mutates(node) or "backward" in str(op) or node.kwargs.get("generator"):
+    is_gradient = "backward" in str(op) and torch.Tag.pointwise not in op.tags
+    if is_gradient or is_view(node) or mutates(node) or node.kwargs.get("generator"):
         return False
     values = pytree.tree_leaves([fake(each) for each in (node, *node.all_input_nodes)])
     tensors = [each for each in values if isinstance(each, torch.Tensor)]

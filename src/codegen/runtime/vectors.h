@@ -121,7 +121,7 @@ INLINE real at_most(real a, real bound)
 #endif
 }
 
-/* For our own formulas alone: the model's products and sums round as it wrote them. */
+/* Never for a model's product and its sum, which round as it wrote them. */
 INLINE real multiply_add(real a, real b, real c)
 {
 #if defined(FOR_AVX512)

@@ -8,6 +8,7 @@ import random
 
 import pytest
 import torch
+from torch.utils import _pytree as pytree
 
 from fuseplan._torch import expand, operators
 from torch_opinfo import DTYPES, NAMES, OperatorsSeen, cases_of, is_differentiable, opinfos
@@ -15,6 +16,7 @@ from torch_support import layout_of
 
 IS_WHOLE = bool(os.environ.get("FUSEPLAN_ALL_OPINFOS"))
 CASES_A_GRAPH = 24
+ONCE_WRONG = ("add", "copysign", "nn.functional.dropout", "nn.functional.hardtanh", "roll")
 # Relative, and for results near 0 absolute.
 TOLERANCES = {
     torch.float16: 1e-2,
@@ -31,7 +33,7 @@ def _trials():
     if IS_WHOLE:
         return [(name, dtype) for name in NAMES for dtype in DTYPES]
     rng = random.Random(0)
-    trials = [(name, torch.float32) for name in rng.sample(NAMES, 20)]
+    trials = [(name, torch.float32) for name in sorted({*rng.sample(NAMES, 14), *ONCE_WRONG})]
     return [*trials, *((name, rng.choice(DTYPES[1:10])) for name in rng.sample(NAMES, 10))]
 
 
@@ -69,21 +71,38 @@ def _assert_close(found, expected, tolerance):
         torch.testing.assert_close(found, expected, rtol=0, atol=0, equal_nan=True)
 
 
+def _in_f64(tensor):
+    return tensor.double() if tensor.dtype == torch.float32 else tensor
+
+
+def _in_f32(tensor):
+    return tensor.float() if tensor.dtype == torch.float64 else tensor
+
+
+def _difference(found, expected, tolerance):
+    try:
+        for own, theirs in zip(*map(pytree.tree_leaves, (found, expected)), strict=True):
+            _assert_close(own, theirs, tolerance)
+        assert list(map(layout_of, found[0])) == list(map(layout_of, expected[0]))
+    except AssertionError as error:
+        return str(error)
+    return None
+
+
 def _differences(compiler, cases, trains, tolerance):
     def program(inputs):
         return [case(inputs[index]) for index, case in enumerate(cases)]
 
     torch.compiler.reset()
     found, expected = (_outcome(each, cases, trains) for each in (compiler(program), program))
-    for case, (results, gradients), (right, right_gradients) in zip(
-        cases, found, expected, strict=True
-    ):
-        try:
-            for own, theirs in zip(results + gradients, right + right_gradients, strict=True):
-                _assert_close(own, theirs, tolerance)
-            assert list(map(layout_of, results)) == list(map(layout_of, right))
-        except AssertionError as error:
-            yield f"{case}, {'training' if trains else 'inference'}: {error}"
+    for index, case in enumerate(cases):
+        if not (difference := _difference(found[index], expected[index], tolerance)):
+            continue
+        # The rounding error may be eager's.
+        exact = _outcome(program, [each.varied(_in_f64) for each in cases], trains)[index]
+        rounded = pytree.tree_map_only(torch.Tensor, _in_f32, exact)
+        if tolerance != TOLERANCES[torch.float32] or _difference(found[index], rounded, tolerance):
+            yield f"{case}, {'training' if trains else 'inference'}: {difference}"
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:torch")
@@ -92,7 +111,7 @@ def test_samples_match_eager(name, dtype, compiler):
     assert opinfos(name)
     cases = cases_of(name, dtype)
     if not IS_WHOLE:
-        cases = random.Random(0).sample(cases, min(len(cases), 8))
+        cases = random.Random(0).sample(cases, min(len(cases), 12))
     differences = [
         difference
         for first in range(0, len(cases), CASES_A_GRAPH)

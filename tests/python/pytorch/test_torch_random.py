@@ -25,6 +25,7 @@ def test_random_ops_keep_their_turns(trains, compiler):
         first = NoisyGradient.apply(x).tanh()
         dropped = functional.dropout(first, 0.5)
         torch.rand(3)
+        functional.dropout(first, 1.0)
         functional.dropout(first, 0.5)
         equal_draws = torch.randn_like(x) * x + torch.randn_like(x)
         return first * torch.rand_like(x) + 1, dropped * 2 + torch.rand(x.shape), equal_draws

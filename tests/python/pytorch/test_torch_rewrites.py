@@ -98,3 +98,20 @@ def test_the_gradient_of_a_maximum_finds_it(budget, compiler):
     with torch._functorch.config.patch(activation_memory_budget=budget):  # noqa: SLF001
         for x in (torch.randn(9, 16), torch.randn(1, 16).expand(9, 16)):
             assert_same_as_eager(compiler(function), function, x.requires_grad_())
+
+
+def test_a_scaled_sum_rounds_once_as_in_eager(compiler):
+    def function(a, b):
+        return torch.sub(a * 1, b, alpha=2) * 1
+
+    a, b = torch.full((8, 16), torch.inf), torch.full((8, 16), 3e38)
+    assert_same_as_eager(compiler(function), function, a, b)
+    assert "sub" in compiler.fused_nodes()
+
+
+def test_a_loss_for_each_row_from_pytorchs_fused_operator(compiler):
+    def function(x, labels):
+        return torch.nn.functional.cross_entropy(x, labels, reduction="none") * 2
+
+    assert_same_as_eager(compiler(function), function, torch.randn(2, 3), torch.tensor([0, 1]))
+    assert "softmax_cross_entropy" in compiler.kinds()

@@ -17,7 +17,7 @@ _PLAIN = """
     chunk clamp clamp_max clamp_min clone constant_pad_nd contiguous copysign cos div double eq erf
     exp expand flatten float floor full full_like gather ge gt half index_select int isinf isnan le
     log log_softmax logical_and logical_not logical_or logical_xor long lt masked_fill matmul
-    maximum mean minimum mm mul narrow native_dropout_backward native_layer_norm ne neg new_full
+    maximum mean minimum mm mul native_dropout_backward native_layer_norm ne neg new_full
     new_ones new_zeros ones ones_like permute pow reciprocal repeat reshape roll round rsqrt rsub
     scalar_tensor select sigmoid sin slice softmax split split_with_sizes sqrt square squeeze stack
     std sub sum t tanh to torch.ops.aten._safe_softmax.default transpose tril triu unbind unsqueeze
