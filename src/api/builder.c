@@ -325,7 +325,7 @@ static fp_status complete(const fp_builder *b, fp_model *model, fp_error *error)
 {
     fp_graph *graph = model->graph;
 
-    model->is_built = true;
+    model->is_built = model->is_vouched_for = true;
     model->node_ids = b->node_ids.items;
     for (uint32_t t = 0; t < graph->tensors.count; t++)
         if (!*graph->tensors.items[t].name && graph->tensors.items[t].role != FP_ROLE_LITERAL)

@@ -28,7 +28,7 @@ typedef enum {
 /* Of a canonical tensor: no kernel has to make it. */
 static inline bool fp_is_folded(const fp_tensor *tensor)
 {
-    return tensor->producer == FP_NONE && tensor->stage != FP_STAGE_DATA;
+    return tensor->role != FP_ROLE_RESULT && tensor->stage != FP_STAGE_DATA;
 }
 
 #endif

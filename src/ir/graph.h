@@ -50,18 +50,32 @@ typedef struct {
     uint64_t offset;      /* into that file */
 } fp_payload;
 
-typedef struct {
+typedef struct fp_tensor fp_tensor;
+struct fp_tensor {
     const char *name;          /* never NULL; "" when it has none */
     const fp_type *type;       /* interned, never NULL */
     const fp_type *declared;   /* what the model says, or NULL. Of a result, only a hint. */
     const fp_values *values;   /* or NULL */
     const fp_payload *payload; /* or NULL */
+    const fp_tensor *proven;   /* see fp_proven */
     uint32_t producer;         /* a node id, or FP_NONE */
     uint8_t role;              /* fp_role */
     uint8_t stage;             /* fp_stage */
     bool follows_sizes;        /* of FP_STAGE_SIZE: it reads a size of data, not just a rank */
     bool hides_strides;        /* in a canonical graph: `declared` is `type` with its strides */
-} fp_tensor;
+    /* A float weight of a model file, or a constant made from one. A session may be given other
+     * values for it, so it is not merged, stored anew or written into a kernel. */
+    bool is_replaceable;
+    bool is_hinted; /* its own node's rule took part of its shape from a file's annotation */
+};
+
+/* A tensor's type, values and stage say what is to be expected. They may rest on what no runtime
+ * enforces, such as an annotation, or two inputs that give a size the same name. This is the tensor
+ * as it is on every run. Whatever drops or replaces a node has to go by it. */
+static inline const fp_tensor *fp_proven(const fp_tensor *tensor)
+{
+    return tensor && tensor->proven ? tensor->proven : tensor;
+}
 
 /* The type with the strides that it has in memory, for whatever prices or accesses it. */
 static inline const fp_type *fp_stored_type(const fp_tensor *tensor)
@@ -91,8 +105,9 @@ typedef struct {
     uint32_t operand_count, input_count, output_count;
     /* The node of an ONNX file's main graph that it is, or that it copies. Else FP_NONE. */
     uint32_t origin;
-    uint16_t op;   /* fp_op */
-    bool in_place; /* overwrites its first operand */
+    uint16_t op;    /* fp_op */
+    bool in_place;  /* overwrites its first operand */
+    bool is_placed; /* it has device configurations, which only it can keep */
 } fp_node;
 
 /* Links a body's tensor to the owning node's input that supplies it. */
@@ -109,6 +124,7 @@ struct fp_graph {
     FP_VEC(fp_capture) captures;
     const uint32_t *order; /* node ids in topological order; set by fp_graph_sort */
     bool cannot_run;       /* a branch that is never taken, and whose operands would not fit it */
+    bool has_misfit;       /* of the main graph: by ONNX's rules, some node cannot run */
     fp_expr trips;         /* of a loop's body: how often it runs; set by shape inference */
 };
 

@@ -50,6 +50,7 @@ fp_model *fp_model_fork(const fp_model *parent)
     model->name = parent->name;
     model->opset = parent->opset;
     model->is_onnx = parent->is_onnx;
+    model->is_vouched_for = parent->is_vouched_for;
     model->read_external = parent->read_external;
     model->exprs = fp_exprs_fork(&model->arena, parent->exprs);
     if (model->exprs && !fp_meter_of(model->exprs))
@@ -63,8 +64,7 @@ fp_model *fp_model_fork(const fp_model *parent)
     return unless_failed(model);
 }
 
-/* Gives a struct copy of a graph its own arrays and bodies. */
-static fp_status detach_graph(fp_arena *arena, fp_graph *graph)
+fp_status fp_detach_graph(fp_arena *arena, fp_graph *graph)
 {
     FP_TRY(FP_VEC_DETACH(arena, &graph->nodes));
     FP_TRY(FP_VEC_DETACH(arena, &graph->tensors));
@@ -84,7 +84,7 @@ static fp_status detach_graph(fp_arena *arena, fp_graph *graph)
         for (uint32_t i = 0; i < extra->body_count; i++) {
             extra->bodies[i] = fp_arena_copy(arena, extra->bodies[i], 1, sizeof(fp_graph));
             FP_TRY_ALLOC(extra->bodies[i]);
-            FP_TRY(detach_graph(arena, extra->bodies[i]));
+            FP_TRY(fp_detach_graph(arena, extra->bodies[i]));
         }
     }
     return FP_OK;
@@ -97,7 +97,7 @@ fp_model *fp_model_clone(const fp_model *parent)
     if (!model)
         return NULL;
     *model->graph = *parent->graph;
-    (void)detach_graph(&model->arena, model->graph);
+    (void)fp_detach_graph(&model->arena, model->graph);
     return unless_failed(model);
 }
 

@@ -17,6 +17,8 @@ struct fp_model {
     const char *name; /* the file as the user gave it, or "" */
     int64_t opset;    /* of ONNX's default domain; INT64_MAX when the model is not from ONNX */
 
+    /* A framework vouches for the types and the weights that it gives. A file only states them. */
+    bool is_vouched_for;
     /* Of a model that a framework built, and not of its forks: the framework's node ids. */
     bool is_built;
     const uint64_t *node_ids;
@@ -57,6 +59,9 @@ fp_model *fp_model_fork(const fp_model *parent);
 /* A fork with its own copy of the graph and its bodies, under the same ids. */
 fp_model *fp_model_clone(const fp_model *parent);
 void fp_model_release(fp_model *model);
+
+/* Gives a struct copy of a graph its own arrays and bodies. */
+fp_status fp_detach_graph(fp_arena *arena, fp_graph *graph);
 
 /* Puts the model's name before the message of a failure, and returns `status`. */
 fp_status fp_blame(const fp_model *model, fp_status status, fp_error *error);

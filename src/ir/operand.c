@@ -149,7 +149,7 @@ uint32_t fp_mask_slot(fp_op op, uint32_t index)
 
 bool fp_dropout_is_off(const fp_exprs *x, const fp_graph *graph, const fp_node *node)
 {
-    const fp_tensor *training = fp_input(graph, node, 2);
+    const fp_tensor *training = fp_proven(fp_input(graph, node, 2));
     int64_t mode;
 
     return !training || (fp_known_int(x, training, &mode) && mode == 0);

@@ -22,7 +22,7 @@ static bool folds(const fp_draft *draft, const fp_node *node)
             continue;
 
         const fp_tensor *output = &draft->graph->tensors.items[node->outputs[i]];
-        const fp_values *values = output->values;
+        const fp_values *values = fp_proven(output)->values;
 
         if (output->stage == FP_STAGE_DATA)
             return false;
@@ -109,11 +109,16 @@ static void survey(fp_draft *draft)
 
     for (uint32_t n = 0; n < source->nodes.count; n++) {
         const fp_node *node = &source->nodes.items[n];
+        const fp_tensor *first = fp_output(source, node, 0);
 
         draft->mutates |= node->in_place || fp_runs_after(node).count > 0;
-        for (uint32_t i = 0; i < node->input_count; i++)
-            if (node->inputs[i] != FP_NONE)
-                draft->is_read[node->inputs[i]] = true;
+        for (uint32_t i = 0; i < node->input_count; i++) {
+            if (node->inputs[i] == FP_NONE)
+                continue;
+            draft->is_read[node->inputs[i]] = true;
+            draft->is_data[node->inputs[i]] |=
+                i < fp_ops[node->op].data_operands && first && first->stage == FP_STAGE_DATA;
+        }
     }
     for (uint32_t i = 0; i < source->outputs.count; i++)
         draft->is_read[source->outputs.items[i]] = true;
@@ -131,6 +136,7 @@ static fp_status start_draft(fp_draft *draft)
     draft->same_as = fp_new_ids(arena, source->tensors.count);
     draft->heir = fp_new_ids(draft->scratch, source->nodes.count);
     draft->is_read = FP_NEW(draft->scratch, bool, source->tensors.count);
+    draft->is_data = FP_NEW(draft->scratch, bool, source->tensors.count);
     draft->fate = FP_NEW(arena, uint8_t, source->nodes.count);
     draft->anchored = fp_new_ids(draft->scratch, source->tensors.count);
     FP_TRY(fp_arena_status(draft->scratch));

@@ -46,7 +46,7 @@ static fp_status infer_with(fp_binder *b, bool *all_known)
     FP_TRY(fp_list_equations(b, all_known));
     FP_TRY(fp_solve_equations(b));
     b->model->facts = b->sizes->subst;
-    FP_TRY(fp_infer(b->model, b->error));
+    FP_TRY(fp_infer_expected(b->model, b->error));
     b->sizes->subst = b->model->facts;
     return fp_subst_detach(&b->model->arena, &b->sizes->subst);
 }

@@ -57,15 +57,15 @@ static void merged_outputs_keep_their_names(void **state)
     (void)state;
     assert_rewritten("fuseplan 1\n"
                      "input x: f32[n, 8]\n"
-                     "weight fuseplan_folded_0: f32[] = 4\n"
+                     "weight fuseplan_folded_0: i64[] = 4\n"
                      "a = exp(x)\n"
                      "b = exp(x)\n"
-                     "c = sqrt(fuseplan_folded_0)\n"
+                     "c = neg(fuseplan_folded_0)\n"
                      "output a, b, c\n",
 
                      "fuseplan 1\n"
                      "input x: f32[n, 8]\n"
-                     "weight fuseplan_folded_1: f32[] = 2.0\n"
+                     "weight fuseplan_folded_1: i64[] = -4\n"
                      "a = exp(x)\n"
                      "b = identity(a)\n"
                      "c = identity(fuseplan_folded_1)\n"

@@ -14,6 +14,9 @@ INTEGERS = [np.int32, np.int64]
 YES = np.array([True])
 
 
+NO_WORK = {"Identity", "Constant"}
+
+
 def edges(dtype):
     """Each as a tensor of one element."""
     if dtype in FLOATS:
@@ -48,14 +51,18 @@ def cases(dtype):
 
 
 def model_of(listed):
-    nodes, weights = [], []
+    nodes, constants = [], []
     for i, (op, operands, attributes) in enumerate(listed):
         named = {f"c{i}_{slot}": value for slot, value in enumerate(operands)}
-        weights += [numpy_helper.from_array(v, name) for name, v in named.items() if v is not None]
+        constants += [
+            helper.make_node("Constant", [], [name], value=numpy_helper.from_array(value))
+            for name, value in named.items()
+            if value is not None
+        ]
         inputs = ["" if value is None else name for name, value in named.items()]
         nodes.append(helper.make_node(op, inputs, [f"y{i}"], **attributes))
     outputs = [onnx.ValueInfoProto(name=node.output[0]) for node in nodes]
-    graph = helper.make_graph(nodes, "constants", [], outputs, weights)
+    graph = helper.make_graph(constants + nodes, "constants", [], outputs)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9)
 
 
@@ -65,7 +72,7 @@ def test_results_at_the_edges_of_a_dtype(dtype, model_file, tmp_path):
     model, fused = model_of(listed), tmp_path / "fused.onnx"
     output("fuse", model_file(model), "-o", fused)
 
-    kept = [node for node in onnx.load(fused).graph.node if node.op_type != "Identity"]
+    kept = [node for node in onnx.load(fused).graph.node if node.op_type not in NO_WORK]
     assert len(kept) < len(listed) / 2
     for case, found, expected in zip(listed, run_onnx(fused, {}), run_onnx(model, {}), strict=True):
         # As text, the zeros differ and all NaNs are alike.

@@ -261,7 +261,8 @@ def test_a_folded_constant_keeps_its_elements(fused, dtype):
     values = np.array(numbers).astype(helper.tensor_dtype_to_np_dtype(getattr(TensorProto, dtype)))
     name = dtype.lower()
     source = parse_model(f"g () => ({name}[{2 * len(values)}] y) {{ y = Concat<axis = 0>(k, k) }}")
-    source.graph.initializer.append(numpy_helper.from_array(values, "k"))
+    constant = helper.make_node("Constant", [], ["k"], value=numpy_helper.from_array(values))
+    source.graph.node.insert(0, constant)
     model = fused(source, {})
 
     assert operators(model) == [("", "Identity")]

@@ -155,7 +155,7 @@ static fp_status infer_dtypes(fp_model *copy)
 {
     FP_TRY(fp_graph_sort(&copy->arena, copy->graph, NULL));
     FP_TRY(fp_verify(copy, NULL));
-    return fp_infer(copy, NULL);
+    return fp_infer_expected(copy, NULL);
 }
 
 fp_status fp_settle_literals(fp_scanner *s, const fp_untyped_literals *untyped)

@@ -1,8 +1,8 @@
 /* Elementwise operations on followed elements.
  *
  * Known floats are computed as a runtime would, rounding after each step. A symbolic size that is
- * cast to f32 or f64 is taken to fit the mantissa; it stays a ratio for as long as no step rounds,
- * and one last step may round if only the floor or ceiling of its result is taken. */
+ * cast to f32 or f64 is expected to fit the mantissa; it stays a ratio for as long as no step
+ * rounds, and one last step may round if only the floor or ceiling of its result is taken. */
 #include <math.h>
 
 #include "ir/shape/values.h"
@@ -44,7 +44,7 @@ static fp_element ratio_in(fp_site *s, fp_dtype dtype, fp_ratio ratio)
     if (fp_as_int(s->x, ratio.above, &above) && fp_as_int(s->x, ratio.below, &below) && below != 0)
         return fp_fits_double(s->x, ratio.above) ? real_in(dtype, (double)above / (double)below)
                                                  : unknown;
-    if (!holds_sizes(dtype))
+    if (!holds_sizes(dtype) || !fp_is_known(ratio.above) || !fp_may_assume(s))
         return unknown;
 
     fp_expr whole = fp_exact_div(s->x, ratio.above, ratio.below);
@@ -383,6 +383,8 @@ static fp_element mapped_element(fp_site *s, const fp_cursor *position, const vo
         return a.is_real ? map_real(op, dtype, a.real) : map_ratio(s, op, dtype, a);
     if (s->node->operand_count == 1 && fp_ops[op].max_operands != FP_ANY_COUNT)
         return unknown;
+    if (op == FP_OP_SUM && s->node->operand_count > 2 && fp_dtype_is_float(dtype))
+        return unknown; /* it rounds by the order in which a runtime adds */
     for (uint32_t i = 1; i < s->node->operand_count; i++)
         a = fp_combine(s, op, dtype, a, fp_in_element(s, i, position));
     return a;

@@ -29,8 +29,10 @@ void fp_feed(fp_site *s, fp_tensor *input, const fp_type *type)
     if (!input)
         return;
     fp_pass_on(input, NULL);
-    if (type->rank == FP_RANK_UNKNOWN && type->dtype == FP_DTYPE_UNKNOWN && input->declared)
-        type = input->declared;
+    if (type->rank == FP_RANK_UNKNOWN && type->dtype == FP_DTYPE_UNKNOWN && input->declared) {
+        type = fp_hint_of(s, input);
+        s->walk->has_assumed = true;
+    }
     input->type = fp_settle(s, type);
     fp_name_sizes(s, input, FP_SYMBOL_DATA);
 }

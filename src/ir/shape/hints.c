@@ -68,19 +68,34 @@ static fp_type filled(const fp_type *inferred, const fp_type *hint)
     return type;
 }
 
+/* A runtime refuses a model whose dtypes do not fit, and at most warns of a shape. */
+const fp_type *fp_hint_of(fp_site *s, const fp_tensor *tensor)
+{
+    fp_type hint = *tensor->declared;
+
+    if (s->walk->is_proving) {
+        hint.rank = FP_RANK_UNKNOWN;
+        hint.length = FP_UNKNOWN;
+        hint.items = NULL;
+    }
+    return fp_settle(s, &hint);
+}
+
 void fp_apply_hint(fp_site *s, fp_tensor *tensor)
 {
-    const fp_type *hint = fp_settle(s, tensor->declared);
+    const fp_type *hint = fp_hint_of(s, tensor), *inferred = tensor->type;
 
-    if (hint == tensor->type || is_blank(hint))
+    if (hint == inferred || is_blank(hint))
         return;
-    if (is_blank(tensor->type)) {
+    if (is_blank(inferred)) {
         tensor->type = hint;
-    } else if (is_stale(s, hint, tensor->type)) {
+    } else if (is_stale(s, hint, inferred)) {
         report_stale(s, tensor);
     } else {
-        fp_type type = filled(tensor->type, hint);
+        fp_type type = filled(inferred, hint);
 
         tensor->type = fp_intern_type(s->model, &type);
     }
+    if (tensor->type != inferred && !s->model->is_vouched_for)
+        s->walk->has_assumed = tensor->is_hinted = !s->walk->is_proving;
 }

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "ir/meter.h"
 #include "ir/shape/values.h"
 #include "ir/shape/walk.h"
 
@@ -72,6 +73,7 @@ static void infer_node(fp_site *s)
         if (node->outputs[i] != FP_NONE) {
             tensors[node->outputs[i]].type = &fp_unknown_type;
             tensors[node->outputs[i]].values = NULL;
+            tensors[node->outputs[i]].is_hinted = false;
         }
     }
     s->misfit = false;
@@ -96,6 +98,7 @@ void fp_pass_on(fp_tensor *to, const fp_tensor *from)
     to->values = fp_values_of(from);
     to->stage = from ? from->stage : FP_STAGE_DATA;
     to->follows_sizes = from && from->follows_sizes;
+    to->is_replaceable = from && from->is_replaceable;
 }
 
 void fp_infer_body(fp_site *s, fp_graph *body, bool certain)
@@ -115,16 +118,10 @@ void fp_infer_body(fp_site *s, fp_graph *body, bool certain)
     infer_nodes(&inner);
 }
 
-static void start_from_inputs(fp_site *s)
+static void settle_folded(const fp_site *s)
 {
     fp_graph *graph = s->graph;
 
-    for (uint32_t i = 0; i < graph->inputs.count; i++) {
-        fp_tensor *input = &graph->tensors.items[graph->inputs.items[i]];
-
-        input->type = fp_settle(s, input->declared ? input->declared : &fp_unknown_type);
-        fp_name_sizes(s, input, FP_SYMBOL_UNNAMED);
-    }
     for (uint32_t i = 0; s->model->facts.equations > 0 && i < graph->tensors.count; i++)
         if (graph->tensors.items[i].role == FP_ROLE_FOLDED)
             settle_tensor(s, &graph->tensors.items[i]);
@@ -158,32 +155,107 @@ static bool run_pass(fp_site *s, bool may_learn)
     walk->findings = (fp_findings){0};
     walk->doubted.count = 0;
     walk->invariants.count = 0;
-    start_from_inputs(s);
+    fp_start_from_inputs(s);
+    settle_folded(s);
     infer_nodes(s);
     return may_learn && (walk->learned || fp_doubt_was_lifted(s));
 }
 
-fp_status fp_infer(fp_model *model, fp_error *error)
+/* Frees the walk's memory. */
+static fp_status walk_model(fp_model *model, fp_walk *walk)
 {
-    fp_walk walk = {.scratch = fp_arena_make(&model->arena.allocator),
-                    .is_repeat = model->inferred || model->parent};
     fp_site site = {
-        .model = model, .x = model->exprs, .graph = model->graph, .walk = &walk, .certain = true};
+        .model = model, .x = model->exprs, .graph = model->graph, .walk = walk, .certain = true};
     int passes = 1;
 
+    walk->scratch = fp_arena_make(&model->arena.allocator);
+    while (run_pass(&site, passes < MAX_PASSES))
+        passes++;
+    if (!walk->is_proving) {
+        model->graph->has_misfit = walk->findings.misfits.count > 0;
+        report(&site, &walk->findings.misfits, "nodes whose operands do not fit");
+        report(&site, &walk->findings.stale_hints, "stale annotations that were ignored");
+        report(&site, &walk->findings.high_ranks, "results with too many axes");
+    }
+
+    fp_status status = fp_arena_status(&walk->scratch);
+
+    fp_arena_free(&walk->scratch);
+    return status == FP_OK ? fp_arena_status(&model->arena) : status;
+}
+
+static void mark_replaceable(fp_graph *graph)
+{
+    for (uint32_t t = 0; t < graph->tensors.count; t++) {
+        fp_tensor *tensor = &graph->tensors.items[t];
+
+        if (tensor->role == FP_ROLE_WEIGHT)
+            tensor->is_replaceable = fp_dtype_is_float(tensor->type->dtype);
+    }
+    for (uint32_t n = 0; n < graph->nodes.count; n++)
+        for (uint32_t i = 0; i < fp_body_count(&graph->nodes.items[n]); i++)
+            mark_replaceable(graph->nodes.items[n].extra->bodies[i]);
+}
+
+static fp_status infer_expected(fp_model *model, fp_walk *walk, fp_error *error)
+{
     if (model->graph->nodes.count > 0 && !model->graph->order)
         return fp_fail(error, FP_ERR_INVALID_GRAPH, "sort the graph before inferring its shapes");
+    *walk = (fp_walk){.is_repeat = model->inferred || model->parent};
+    if (!walk->is_repeat && !model->is_vouched_for)
+        mark_replaceable(model->graph);
     if (!model->inferred)
         model->earlier_warnings = model->warnings.count;
     model->inferred = true;
-    while (run_pass(&site, passes < MAX_PASSES))
-        passes++;
-    report(&site, &walk.findings.misfits, "nodes whose operands do not fit");
-    report(&site, &walk.findings.stale_hints, "stale annotations that were ignored");
-    report(&site, &walk.findings.high_ranks, "results with too many axes");
+    return walk_model(model, walk);
+}
 
-    fp_status status = fp_arena_status(&walk.scratch);
+fp_status fp_infer_expected(fp_model *model, fp_error *error)
+{
+    return infer_expected(model, &(fp_walk){0}, error);
+}
 
-    fp_arena_free(&walk.scratch);
-    return status == FP_OK ? fp_arena_status(&model->arena) : status;
+/* `proven` is a copy of the graph, or the graph itself. */
+static void link_proofs(fp_graph *graph, const fp_graph *proven)
+{
+    graph->cannot_run = proven->cannot_run;
+    for (uint32_t t = 0; t < graph->tensors.count; t++)
+        graph->tensors.items[t].proven = graph == proven ? NULL : &proven->tensors.items[t];
+    for (uint32_t n = 0; n < graph->nodes.count; n++)
+        for (uint32_t i = 0; i < fp_body_count(&graph->nodes.items[n]); i++)
+            link_proofs(graph->nodes.items[n].extra->bodies[i],
+                        proven->nodes.items[n].extra->bodies[i]);
+}
+
+/* On a copy of the graph, and with facts of its own. Types and sizes are interned in the model
+ * itself, so what is expected and what is proven can be compared. */
+static fp_status prove(fp_model *model)
+{
+    fp_graph *expected = model->graph, copy = *expected;
+    fp_subst facts = model->facts;
+    fp_walk walk = {.is_proving = true};
+
+    for (uint32_t i = 0; i < expected->outputs.count; i++)
+        walk.returns_sizes |= expected->tensors.items[expected->outputs.items[i]].follows_sizes;
+    FP_TRY(fp_detach_graph(&model->arena, &copy));
+    fp_earn(model->exprs, (uint64_t)FP_STEPS_PER_NODE * model->added_nodes);
+    model->graph = &copy;
+    model->facts = (fp_subst){0};
+
+    fp_status status = walk_model(model, &walk);
+
+    model->graph = expected;
+    model->facts = facts;
+    link_proofs(expected, &copy);
+    return status;
+}
+
+fp_status fp_infer(fp_model *model, fp_error *error)
+{
+    fp_walk walk;
+
+    if (model->inferred || model->parent)
+        link_proofs(model->graph, model->graph);
+    FP_TRY(infer_expected(model, &walk, error));
+    return !model->is_vouched_for && walk.has_assumed ? prove(model) : FP_OK;
 }

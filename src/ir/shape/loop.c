@@ -170,6 +170,27 @@ static fp_expr loop_trips(fp_site *s, const fp_graph *body)
     return fp_tensor_symbol(s, named ? named : fp_body_input(body, TRIPS), "trips");
 }
 
+/* With no trip to go by, ONNX Runtime takes the numbers that it knows ahead, and 0 for the rest. */
+static fp_type item_of_any_loop(fp_site *s, const fp_tensor *output, fp_expr trips)
+{
+    fp_type item = output ? *output->type : fp_unknown_type;
+    int64_t number;
+
+    if (!output || fp_at_least(s, trips, FP_ONE) || (trips != FP_NOUGHT && fp_may_assume(s)))
+        return item;
+    if (!output->declared || output->declared->rank != item.rank)
+        item.rank = FP_RANK_UNKNOWN;
+    for (int i = 0; i < item.rank; i++) {
+        fp_expr stated = output->declared->dims[i], *size = &item.dims[i];
+
+        if (!fp_as_int(s->x, stated, &number) && !fp_as_int(s->x, *size, &number))
+            *size = fp_mul(s->x, *size, fp_less(s, FP_NOUGHT, trips));
+        else if (stated != *size)
+            *size = FP_UNKNOWN;
+    }
+    return item;
+}
+
 static void feed_scalar(fp_site *s, fp_tensor *input, fp_dtype dtype)
 {
     /* Some exporters declare these as lists of one. */
@@ -207,7 +228,8 @@ void fp_shape_loop(fp_site *s)
     for (uint32_t i = 0; i < carried.count; i++)
         yield_carried(s, &carried, i);
     for (uint32_t i = carried.count; i < s->node->output_count; i++) {
-        fp_type result = stacked(s, output_type(body, carried.output + i), 0, body->trips);
+        fp_type item = item_of_any_loop(s, fp_body_output(body, carried.output + i), body->trips);
+        fp_type result = stacked(s, &item, 0, body->trips);
 
         fp_yield(s, i, &result);
     }

@@ -11,6 +11,7 @@ sources += files(
   'image.c',
   'index.c',
   'infer.c',
+  'inputs.c',
   'layers.c',
   'loop.c',
   'move.c',

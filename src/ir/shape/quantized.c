@@ -43,10 +43,11 @@ void fp_shape_qlinear_concat(fp_site *s)
 {
     fp_type result = fp_like(fp_in(s, 2), fp_in(s, 1)->dtype);
     int axis = fp_axis(s, ((const fp_axis_params *)s->node->params)->axis, result.rank);
+    fp_concatenation whole = {result, axis};
 
-    for (uint32_t i = 5; axis >= 0 && i < s->node->operand_count; i += 3)
-        fp_concat_into(s, &result, fp_in(s, i), axis);
-    fp_yield(s, 0, &result);
+    for (uint32_t i = 2; axis >= 0 && i < s->node->operand_count; i += 3)
+        fp_concat_into(s, &whole, fp_in(s, i));
+    fp_yield(s, 0, &whole.type);
 }
 
 void fp_shape_quantized_gather(fp_site *s)

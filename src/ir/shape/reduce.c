@@ -52,6 +52,9 @@ static fp_element reduced_element(fp_site *s, const fp_cursor *position, const v
 
     if (!fp_small_shape(input->type, &shape))
         return (fp_element){0};
+    /* Three floats or more round by the order in which a runtime takes them. */
+    if (is_arithmetic && fp_dtype_is_float(input->type->dtype) && shape.count > 2 * position->count)
+        return (fp_element){0};
     /* Only -0 changes nothing that it is added to. */
     if (started && fp_dtype_is_float(input->type->dtype))
         total = fp_real_element(step == FP_OP_MUL ? 1 : shape.count > 0 ? -0.0 : 0.0);
@@ -182,7 +185,9 @@ void fp_shape_add_norm(fp_site *s)
 {
     fp_type sum = fp_like(fp_in(s, 0), fp_in(s, 0)->dtype);
 
-    fp_broadcast_into(s, &sum, fp_in(s, 1));
+    /* ONNX Runtime's operators never stretch their first operand. */
+    if (!s->model->is_onnx)
+        fp_broadcast_into(s, &sum, fp_in(s, 1));
     fp_yield(s, 0, &sum);
     yield_statistics(s, &sum);
     fp_yield(s, 3, &sum);
@@ -205,7 +210,8 @@ void fp_shape_loss(fp_site *s)
     const fp_type *scores = fp_in(s, 0), *labels = fp_in(s, 1);
     fp_type each = fp_like(labels, scores->dtype);
 
-    if (fp_in_rank(s, 0, 2, FP_MAX_RANK)) {
+    /* ONNX Runtime also runs with fewer labels than rows. */
+    if (fp_in_rank(s, 0, 2, FP_MAX_RANK) && fp_may_assume(s)) {
         each = fp_like(scores, scores->dtype);
         fp_remove_dim(&each, 1);
         if (fp_in_rank(s, 1, each.rank, each.rank))

@@ -11,10 +11,12 @@ static fp_expr scaled_size(fp_site *s, fp_expr size, fp_element scale)
 {
     int64_t constant;
 
+    if (scale.is_real && fp_as_int(s->x, size, &constant))
+        return fp_whole_value(s->x, fp_real_element(floorf((float)constant * (float)scale.real)));
+    if (!(scale.is_real && scale.real == 1) && !fp_may_assume(s))
+        return FP_UNKNOWN;
     if (!scale.is_real)
         return scale.ratio.below == FP_ONE ? fp_mul(s->x, size, scale.ratio.above) : FP_UNKNOWN;
-    if (fp_as_int(s->x, size, &constant))
-        return fp_whole_value(s->x, fp_real_element(floorf((float)constant * (float)scale.real)));
 
     fp_ratio ratio = fp_scale_ratio(s->x, scale.real);
 
@@ -60,6 +62,7 @@ void fp_shape_resize(fp_site *s)
     int listed = fp_in_count(s, by_sizes ? SIZES : SCALES);
     bool not_smaller = strcmp(params->keep_aspect_ratio_policy, "not_smaller") == 0;
     bool not_larger = strcmp(params->keep_aspect_ratio_policy, "not_larger") == 0;
+    bool crops = strcmp(params->coordinate_transformation_mode, "tf_crop_and_resize") == 0;
     fp_type result = fp_like(input, input->dtype);
 
     if (listed >= 0 && listed != count) {
@@ -68,6 +71,10 @@ void fp_shape_resize(fp_site *s)
     }
     if (by_sizes && (not_smaller || not_larger)) {
         keep_aspect(s, &result, axes, count, not_smaller);
+    } else if (!by_sizes && crops) {
+        /* ONNX scales the region of interest, and its runtime the whole axis. */
+        for (int i = 0; i < count; i++)
+            result.dims[axes[i]] = FP_UNKNOWN;
     } else {
         for (int i = 0; i < count; i++)
             result.dims[axes[i]] =

@@ -189,6 +189,26 @@ fp_expr fp_agree(fp_site *s, fp_expr a, fp_expr b, const char *what)
     return a < b ? a : b;
 }
 
+bool fp_may_assume(const fp_site *s)
+{
+    s->walk->has_assumed = true;
+    return !s->walk->is_proving;
+}
+
+bool fp_counts_empty_shapes(const fp_site *s)
+{
+    return s->walk->returns_sizes;
+}
+
+/* Then `size` is never the one to be stretched. */
+static bool is_one_with(fp_site *s, fp_expr size, fp_expr other)
+{
+    fp_subst if_one = {0};
+
+    return fp_subst_equate(s->x, &if_one, size, FP_ONE) &&
+           fp_substitute(s->x, &if_one, other) == FP_ONE;
+}
+
 fp_expr fp_broadcast_sizes(fp_site *s, fp_expr a, fp_expr b)
 {
     int64_t constant;
@@ -201,6 +221,8 @@ fp_expr fp_broadcast_sizes(fp_site *s, fp_expr a, fp_expr b)
      * case is a position table cut to min(sequence, 512), and the sequence. */
     if (fp_proves_equal(fp_min(s->x, a, FP_SMALL(2)), fp_min(s->x, b, FP_SMALL(2))))
         return fp_agree(s, a, b, "sizes to broadcast");
+    if (s->walk->is_proving && (is_one_with(s, a, b) || is_one_with(s, b, a)))
+        return is_one_with(s, a, b) ? a : b;
     return fp_broadcast(s->x, a, b);
 }
 

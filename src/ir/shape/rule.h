@@ -79,12 +79,20 @@ int fp_in_axes_or_first(fp_site *s, uint32_t slot, int count, int rank, int axes
  * warning when they cannot be equal. */
 fp_expr fp_agree(fp_site *s, fp_expr a, fp_expr b, const char *what);
 
+/* Whether the rule may go on with what is nearly always so. If not, it has to yield what holds on
+ * every run, or nothing: see fp_proven. */
+bool fp_may_assume(const fp_site *s);
+
+/* Whether a proof has to allow for an empty tensor whose other sizes are not the expected ones.
+ * That leaves little proven in a transformer, so it is only for a model that returns sizes. */
+bool fp_counts_empty_shapes(const fp_site *s);
+
 /* The size that two broadcast to. */
 fp_expr fp_broadcast_sizes(fp_site *s, fp_expr a, fp_expr b);
 
 /* The symbol for a size of an output that only running the node can tell. */
 fp_expr fp_data_size(fp_site *s, uint32_t slot, int axis);
-/* A size of output 0 as the model declares it, or FP_UNKNOWN. */
+/* A size of output 0 as the model declares it, if that may be assumed; else FP_UNKNOWN. */
 fp_expr fp_annotated_size(fp_site *s, int axis);
 /* What an unknown size of output 0 will become: its annotation, or else that symbol. */
 fp_expr fp_open_size(fp_site *s, int axis);
@@ -122,8 +130,17 @@ fp_type fp_sequence_of(const fp_type *item, fp_expr length);
 
 /* Broadcasts `other` into `type`. */
 void fp_broadcast_into(fp_site *s, fp_type *type, const fp_type *other);
-/* Lengthens `axis` of `result` by a part, whose other sizes must agree. */
-void fp_concat_into(fp_site *s, fp_type *result, const fp_type *part, int axis);
+
+/* Start from the result's dtype and rank, and the axis. */
+typedef struct {
+    fp_type type;
+    int axis;
+    uint32_t count; /* of the parts so far */
+    bool is_filled; /* one of them is sure to have elements */
+} fp_concatenation;
+
+void fp_concat_into(fp_site *s, fp_concatenation *whole, const fp_type *part);
+
 /* Operand 0 convolved with `weights`, for a node that has window params. */
 fp_type fp_convolved(fp_site *s, const fp_type *weights, fp_dtype dtype);
 /* What a value has for certain when it has one of these types. */

@@ -188,12 +188,14 @@ void fp_shape_split_to_sequence(fp_site *s)
     };
 
     how.count = how.listed ? fp_dim(split, 0) : fp_ceildiv(s->x, how.total, how.piece);
-    if (how.axis >= 0) {
+    /* ONNX ignores keepdims once there is a split, and its runtime does not. */
+    if (how.axis >= 0 && (params->keepdims || !fp_given(s, 1) || split->rank == 1)) {
         yield_pieces(s, &how);
         return;
     }
 
-    fp_type sequence = fp_sequence_of(input, how.count);
+    fp_type item = fp_tensor_type(input->dtype, FP_RANK_UNKNOWN, NULL);
+    fp_type sequence = fp_sequence_of(&item, how.count);
 
     fp_yield(s, 0, &sequence);
 }
@@ -216,9 +218,11 @@ void fp_shape_concat_from_sequence(fp_site *s)
     if (params->new_axis) {
         fp_insert_dim(&result, axis, sequence->length);
     } else if (list_items(s, sequence, &list)) {
-        result.dims[axis] = FP_NOUGHT;
+        fp_concatenation whole = {result, axis};
+
         for (int i = 0; i < list.count; i++)
-            fp_concat_into(s, &result, list.types[i], axis);
+            fp_concat_into(s, &whole, list.types[i]);
+        result = whole.type;
     } else {
         result.dims[axis] = fp_mul(s->x, sequence->length, sequence->dims[axis]);
     }

@@ -70,6 +70,8 @@ static fp_dtype table_dtype(const fp_site *s)
 
 void fp_shape_cosine_window(fp_site *s)
 {
+    if (fp_in_value(s, 0, 0) == FP_NOUGHT)
+        fp_misfit(s, "its size is 0");
     fp_yield_dims(s, 0, table_dtype(s), fp_in_size(s, 0, 0, 0));
 }
 

@@ -78,6 +78,9 @@ static fp_expr backward_span(fp_site *s, fp_expr size, fp_expr start, fp_expr en
 {
     fp_exprs *x = s->x;
 
+    /* ONNX Runtime takes these two to mean the end that it is heading for, and ONNX the other. */
+    if (end == fp_int(x, INT32_MAX) || end == fp_int(x, INT64_MAX))
+        return FP_UNKNOWN;
     *first = fp_min(x, position_of(s, start, size, FP_NOUGHT), fp_sub(x, size, FP_ONE));
     return fp_positive_part(s, fp_sub(x, *first, position_of(s, end, size, fp_int(x, -1))));
 }
@@ -90,6 +93,9 @@ static bool slice_axis(fp_site *s, int index, int axis, fp_type *result, selecti
     fp_expr size = result->dims[axis], first = FP_UNKNOWN, span = FP_UNKNOWN;
 
     fp_note_size(s, size);
+    /* A longer step takes no fewer elements, and sums with it could overflow. */
+    if (is_far(s, step, size, 1) || is_far(s, step, size, -1))
+        step = fp_int(s->x, is_far(s, step, size, 1) ? INT32_MAX : -INT32_MAX);
     if (step == FP_NOUGHT)
         fp_misfit(s, "a step is 0");
     else if (fp_at_least(s, step, FP_NOUGHT))
@@ -183,16 +189,44 @@ static fp_element joined_element(fp_site *s, const fp_cursor *position, const vo
     return (fp_element){0};
 }
 
-void fp_concat_into(fp_site *s, fp_type *result, const fp_type *part, int axis)
+/* 1 when it has an element, else 0. */
+static fp_expr is_filled(fp_site *s, const fp_type *type)
 {
+    fp_expr filled = type->rank == FP_RANK_UNKNOWN ? FP_UNKNOWN : FP_ONE;
+
+    for (int i = 0; i < type->rank; i++)
+        filled = fp_mul(s->x, filled, fp_less(s, FP_NOUGHT, type->dims[i]));
+    return filled;
+}
+
+/* ONNX Runtime does not look at the other sizes of an empty part. The result has those of any part
+ * with elements, or else of the first. It is a cache, which comes first, that tends to be empty. */
+void fp_concat_into(fp_site *s, fp_concatenation *whole, const fp_type *part)
+{
+    fp_type *result = &whole->type;
+    bool is_first = whole->count++ == 0;
+
     if (part->rank != result->rank && part->rank != FP_RANK_UNKNOWN) {
         fp_misfit(s, "it joins ranks %d and %d", result->rank, part->rank);
         return;
     }
-    for (int i = 0; i < result->rank; i++)
-        result->dims[i] =
-            i == axis ? fp_add(s->x, result->dims[i], fp_dim(part, i))
-                      : fp_agree(s, result->dims[i], fp_dim(part, i), "sizes of another axis");
+
+    fp_expr filled = is_filled(s, part);
+    bool is_checked = filled == FP_ONE && whole->is_filled;
+
+    for (int i = 0; i < result->rank; i++) {
+        fp_expr *size = &result->dims[i], own = fp_dim(part, i);
+
+        if (is_first)
+            *size = own;
+        else if (i == whole->axis)
+            *size = fp_add(s->x, *size, own);
+        else if (is_checked || *size == own || fp_may_assume(s))
+            *size = fp_agree(s, *size, own, "sizes of another axis");
+        else if (!whole->is_filled)
+            *size = fp_counts_empty_shapes(s) ? fp_choose(s->x, filled, own, *size) : own;
+    }
+    whole->is_filled |= filled == FP_ONE;
 }
 
 void fp_shape_concat(fp_site *s)
@@ -206,13 +240,11 @@ void fp_shape_concat(fp_site *s)
     }
 
     int axis = fp_axis(s, ((const fp_axis_params *)s->node->params)->axis, rank);
-    fp_type result = fp_tensor_type(dtype, rank, NULL);
+    fp_concatenation whole = {fp_tensor_type(dtype, rank, NULL), axis};
 
-    if (axis >= 0)
-        result.dims[axis] = FP_NOUGHT;
     for (uint32_t i = 0; axis >= 0 && i < s->node->operand_count; i++)
-        fp_concat_into(s, &result, fp_in(s, i), axis);
-    fp_yield(s, 0, &result);
+        fp_concat_into(s, &whole, fp_in(s, i));
+    fp_yield(s, 0, &whole.type);
     if (axis >= 0)
         fp_follow(s, 0, joined_element, &axis);
 }

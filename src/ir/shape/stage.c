@@ -86,6 +86,17 @@ static bool is_fixed(const fp_site *s, const fp_tensor *result)
     return values != NULL;
 }
 
+static bool reads_replaceable(const fp_site *s)
+{
+    const fp_node *node = s->node;
+    uint32_t count = node->op == FP_OP_CAST_LIKE ? 1 : node->input_count;
+
+    for (uint32_t i = 0; i < count && !reads_only_a_shape(node->op); i++)
+        if (node->inputs[i] != FP_NONE && s->graph->tensors.items[node->inputs[i]].is_replaceable)
+            return true;
+    return false;
+}
+
 void fp_set_stages(const fp_site *s)
 {
     bool follows_sizes = false;
@@ -104,6 +115,7 @@ void fp_set_stages(const fp_site *s)
         if (result) {
             result->stage = (uint8_t)stage;
             result->follows_sizes = stage == FP_STAGE_SIZE && follows_sizes;
+            result->is_replaceable = stage != FP_STAGE_DATA && reads_replaceable(s);
         }
     }
 }

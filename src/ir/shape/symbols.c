@@ -217,12 +217,14 @@ static fp_expr element_symbol(fp_site *s, place at)
 
 fp_expr fp_annotated_size(fp_site *s, int axis)
 {
-    const fp_tensor *result = fp_result(s, 0);
+    fp_tensor *result = fp_result(s, 0);
     fp_expr hint = result && result->declared ? fp_dim(result->declared, axis) : FP_UNKNOWN;
 
     /* A symbol of the annotation's own says no more than one of ours. */
-    return fp_depends_on_data(s->x, hint) ? FP_UNKNOWN
-                                          : fp_substitute(s->x, &s->model->facts, hint);
+    if (!result || !fp_is_known(hint) || fp_depends_on_data(s->x, hint) || !fp_may_assume(s))
+        return FP_UNKNOWN;
+    result->is_hinted = !s->model->is_vouched_for;
+    return fp_substitute(s->x, &s->model->facts, hint);
 }
 
 fp_expr fp_open_size(fp_site *s, int axis)

@@ -31,9 +31,35 @@ typedef struct {
     fp_axes doubtful; /* might be the -1 */
 } reshape_target;
 
-/* A symbolic size is read as itself. Were it 0 at run time, the operator would copy the input's
- * size instead, which no exporter means: [0, 3, 0] reshaped to [0, 0, 3] has the shape [0, 3, 3].
- */
+static bool is_zero_with(fp_site *s, fp_expr size, fp_expr other)
+{
+    fp_subst if_zero = {0};
+
+    return fp_is_known(fp_exact_div(s->x, other, size)) ||
+           (fp_subst_equate(s->x, &if_zero, size, FP_NOUGHT) &&
+            fp_substitute(s->x, &if_zero, other) == FP_NOUGHT);
+}
+
+/* A symbolic size is expected to mean itself. Where it is 0, the operator copies the input's size
+ * instead: [0, 3, 0] reshaped to [0, 0, 3] has the shape [0, 3, 3]. */
+static void allow_for_copies(fp_site *s, const fp_type *input, reshape_target *target)
+{
+    fp_type *result = &target->result;
+    const fp_type asked = *result;
+
+    for (int i = 0; i < asked.rank; i++) {
+        fp_expr size = asked.dims[i], copy = fp_dim(input, i);
+
+        if ((target->copied | target->wildcard) >> i & 1 || size == copy || !fp_is_known(size) ||
+            (input->rank != FP_RANK_UNKNOWN && i >= input->rank) || fp_at_least(s, size, FP_ONE) ||
+            fp_may_assume(s) || is_zero_with(s, size, copy))
+            continue;
+        if (!fp_counts_empty_shapes(s) && is_zero_with(s, size, fp_elements(s->x, input)))
+            continue;
+        result->dims[i] = fp_add(s->x, size, fp_mul(s->x, fp_less(s, size, FP_ONE), copy));
+    }
+}
+
 static reshape_target read_target(fp_site *s, const fp_type *input, int rank)
 {
     bool allow_zero = ((const fp_reshape_params *)s->node->params)->allowzero;
@@ -54,6 +80,8 @@ static reshape_target read_target(fp_site *s, const fp_type *input, int rank)
         }
         target.result.dims[i] = size;
     }
+    if (!allow_zero)
+        allow_for_copies(s, input, &target);
     /* Beside a -1 nothing else is negative; and unless 0 copies, an unknown entry is a size. */
     for (int i = 0; target.wildcard && allow_zero && i < rank; i++)
         if (target.doubtful >> i & 1)
@@ -66,6 +94,29 @@ static bool is_one_axis(fp_axes axes)
     return axes && !(axes & (axes - 1));
 }
 
+static fp_expr product_without_zeros(fp_site *s, const fp_type *type, fp_axes left_out)
+{
+    fp_type filled = *type;
+
+    for (int i = 0; i < filled.rank; i++)
+        filled.dims[i] = fp_max(s->x, filled.dims[i], FP_ONE);
+    return elements_besides(s, &filled, left_out);
+}
+
+/* Beside a 0, ONNX has no size for a -1. Its runtime leaves the zeros out of both counts. */
+static fp_expr beside_possible_zero(fp_site *s, const reshape_target *target, fp_axes open)
+{
+    const fp_type *input = fp_in(s, 0);
+    fp_expr rest = elements_besides(s, &target->result, open);
+    fp_expr usual = fp_exact_div(s->x, fp_elements(s->x, input), rest);
+    fp_expr if_empty = fp_exact_div(s->x, product_without_zeros(s, input, 0),
+                                    product_without_zeros(s, &target->result, open));
+
+    if (open != target->wildcard || !fp_is_known(usual) || !fp_is_known(if_empty))
+        return FP_UNKNOWN;
+    return fp_choose(s->x, fp_less(s, FP_NOUGHT, rest), usual, if_empty);
+}
+
 /* Works out one size from the number of elements. */
 static void solve_axis(fp_site *s, reshape_target *target, fp_axes open)
 {
@@ -75,6 +126,16 @@ static void solve_axis(fp_site *s, reshape_target *target, fp_axes open)
     for (int i = 0; fp_is_known(total) && i < result->rank; i++)
         if (!(open >> i & 1) && result->dims[i] == FP_UNKNOWN)
             result->dims[i] = fp_open_size(s, i);
+
+    fp_expr others = elements_besides(s, result, open);
+
+    if (others == FP_NOUGHT && open == target->wildcard)
+        fp_misfit(s, "a size is -1, and another 0");
+    if (others == FP_NOUGHT ||
+        (!fp_at_least(s, others, FP_ONE) && !fp_may_assume(s) && fp_counts_empty_shapes(s))) {
+        result->dims[__builtin_ctz(open)] = beside_possible_zero(s, target, open);
+        return;
+    }
 
     fp_expr rest = elements_besides(s, result, target->copied | open);
     fp_expr size = fp_floordiv(s->x, total, rest);
@@ -101,7 +162,7 @@ void fp_shape_reshape(fp_site *s)
         solve_axis(s, &target, target.wildcard);
     } else if (target.wildcard) {
         fp_misfit(s, "more than one size is -1");
-    } else if (!target.doubtful || fp_proves_equal(before, after)) {
+    } else if (!target.doubtful || (fp_proves_equal(before, after) && fp_may_assume(s))) {
         fp_agree(s, before, after, "numbers of elements");
     } else if (is_one_axis(target.doubtful)) {
         solve_axis(s, &target, target.doubtful);

@@ -23,6 +23,9 @@ typedef struct {
 
 struct fp_walk {
     fp_arena scratch;
+    bool is_proving;  /* it takes nothing for granted */
+    bool has_assumed; /* so proving would give other types */
+    bool returns_sizes;
     bool may_learn;
     bool is_repeat; /* the model, or one that it was forked from, has been inferred before */
     bool learned;   /* a fact, so earlier types may be out of date */
@@ -89,8 +92,15 @@ void fp_name_sizes(fp_site *s, fp_tensor *tensor, fp_symbol_origin origin);
 
 /* ---- hints.c --------------------------------------------------------------------------------- */
 
+/* What may be used of a tensor's declared type: while proving, only what a runtime checks. */
+const fp_type *fp_hint_of(fp_site *s, const fp_tensor *tensor);
 /* Fills what is unknown of a result from its declared type, unless that is stale. */
 void fp_apply_hint(fp_site *s, fp_tensor *tensor);
+
+/* ---- inputs.c -------------------------------------------------------------------------------- */
+
+/* Gives the main graph's inputs their types. */
+void fp_start_from_inputs(fp_site *s);
 
 /* ---- stage.c --------------------------------------------------------------------------------- */
 

@@ -6,6 +6,7 @@ typedef struct {
     fp_expr span; /* of the dilated kernel */
     fp_expr stride;
     fp_expr before, after; /* padding */
+    bool is_dilated;
 } window;
 
 static fp_expr entry(fp_site *s, fp_ints list, int index, int64_t fallback)
@@ -48,6 +49,7 @@ static window window_of(fp_site *s, const fp_type *weights, int axis, int spatia
         .stride = entry(s, params->strides, axis, 1),
         .before = entry(s, pads, axis, 0),
         .after = entry(s, pads, spatial + axis, 0),
+        .is_dilated = gaps != fp_sub(s->x, kernel, FP_ONE),
     };
 }
 
@@ -67,14 +69,42 @@ static fp_expr window_count(fp_site *s, fp_expr size, window w)
     fp_expr reach = fp_add(x, size, w.before);
     fp_expr travel = fp_sub(x, fp_add(x, reach, w.after), w.span);
 
-    /* Runtimes refuse a convolution whose kernel does not fit. */
-    if (fp_given(s, 1))
-        fp_note_size(s, travel);
     if (!params->ceil_mode)
         return fp_add(x, fp_floordiv(x, travel, w.stride), FP_ONE);
     /* Rounding up never adds a window that starts in the padding at the end. */
     travel = fp_min(x, fp_add(x, travel, w.stride), reach);
     return fp_ceildiv(x, travel, w.stride);
+}
+
+static fp_expr travel_of(fp_site *s, fp_expr size, window w)
+{
+    return fp_sub(s->x, fp_add(s->x, size, fp_add(s->x, w.before, w.after)), w.span);
+}
+
+/* Runtimes refuse a convolution whose kernel does not fit. */
+static fp_expr convolved_size(fp_site *s, fp_expr size, window w)
+{
+    fp_expr count = window_count(s, size, w);
+
+    if (!pads_to_same(s->node->params)) {
+        fp_note_size(s, travel_of(s, size, w));
+        fp_note_size(s, fp_sub(s->x, count, FP_ONE));
+    }
+    return count;
+}
+
+/* ONNX Runtime pads to the same size as if there were no dilation, and of a window that does not
+ * fit it may count one. */
+static fp_expr pooled_size(fp_site *s, fp_expr size, window w)
+{
+    fp_expr travel = travel_of(s, size, w);
+
+    if (pads_to_same(s->node->params))
+        return w.is_dilated ? FP_UNKNOWN : window_count(s, size, w);
+    if (w.stride != FP_ONE && !fp_at_least(s, travel, FP_NOUGHT) &&
+        (fp_proves_lt(s->x, travel, FP_NOUGHT) || !fp_may_assume(s)))
+        return FP_UNKNOWN;
+    return window_count(s, size, w);
 }
 
 /* The result as far as its batch size; its rank is unknown if the node cannot be followed. */
@@ -97,11 +127,12 @@ static fp_type begin_result(fp_site *s, const fp_type *weights, fp_dtype dtype)
     return result;
 }
 
-static void slide(fp_site *s, const fp_type *weights, fp_type *result)
+static void slide(fp_site *s, const fp_type *weights, fp_type *result,
+                  fp_expr (*count)(fp_site *, fp_expr, window))
 {
     for (int i = 2; i < result->rank; i++)
         result->dims[i] =
-            window_count(s, fp_dim(fp_in(s, 0), i), window_of(s, weights, i - 2, result->rank - 2));
+            count(s, fp_dim(fp_in(s, 0), i), window_of(s, weights, i - 2, result->rank - 2));
 }
 
 void fp_shape_pool(fp_site *s)
@@ -109,7 +140,7 @@ void fp_shape_pool(fp_site *s)
     fp_type result = begin_result(s, &fp_unknown_type, fp_in(s, 0)->dtype);
 
     result.dims[1] = fp_dim(fp_in(s, 0), 1);
-    slide(s, &fp_unknown_type, &result);
+    slide(s, &fp_unknown_type, &result, pooled_size);
     fp_yield(s, 0, &result);
     result.dtype = FP_DTYPE_I64;
     fp_yield(s, 1, &result);
@@ -123,7 +154,7 @@ fp_type fp_convolved(fp_site *s, const fp_type *weights, fp_dtype dtype)
     fp_agree(s, fp_dim(fp_in(s, 0), 1), fp_scale(s->x, groups, fp_dim(weights, 1)),
              "channels of the input and of the weights");
     result.dims[1] = fp_dim(weights, 0);
-    slide(s, weights, &result);
+    slide(s, weights, &result, convolved_size);
     return result;
 }
 

@@ -15,6 +15,7 @@ typedef struct {
     uint32_t *heir;    /* by node: a node that does its work if it does not survive, or FP_NONE */
     uint8_t *fate;     /* by node: an fp_fate */
     bool *is_read;     /* by source tensor */
+    bool *is_data;     /* by source tensor: a kernel reads its elements */
     /* Some node mutates a value, so two tensors that are equal now may not stay so. */
     bool mutates;
 
@@ -33,6 +34,11 @@ static inline uint32_t fp_draft_resolve(const fp_draft *draft, uint32_t tensor)
 static inline const fp_type *fp_draft_type(const fp_draft *draft, uint32_t tensor)
 {
     return draft->graph->tensors.items[tensor].type;
+}
+
+static inline const fp_type *fp_draft_proven(const fp_draft *draft, uint32_t tensor)
+{
+    return fp_proven(&draft->graph->tensors.items[tensor])->type;
 }
 
 /* layout.c: rewrites a view or a transpose in terms of what feeds the chain that it ends. */

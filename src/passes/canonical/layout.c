@@ -7,15 +7,21 @@
 /* How many views back a transpose looks for a shape that it could act on directly. */
 enum { MAX_VIEWS_BACK = 4 };
 
+static bool has_shape(const fp_draft *draft, uint32_t tensor)
+{
+    return fp_has_shape(fp_draft_type(draft, tensor)) &&
+           fp_has_shape(fp_draft_proven(draft, tensor));
+}
+
 /* Whether a view or transpose is all known ahead. A shape computed from data has to stay an edge.
  */
 static bool is_settled(const fp_draft *draft, const fp_node *node)
 {
     const fp_tensor *shape = fp_input(draft->graph, node, 1);
 
-    return fp_output(draft->graph, node, 0) && (!shape || fp_is_folded(shape)) &&
-           fp_has_shape(fp_draft_type(draft, node->inputs[0])) &&
-           fp_has_shape(fp_draft_type(draft, node->outputs[0]));
+    return fp_output(draft->graph, node, 0) && !node->is_placed &&
+           (!shape || fp_is_folded(shape)) && has_shape(draft, node->inputs[0]) &&
+           has_shape(draft, node->outputs[0]);
 }
 
 /* The node that makes `tensor`, if it is of that kind and settled. */
@@ -108,8 +114,8 @@ static fp_status unfold_transpose(fp_draft *draft, uint32_t id, uint32_t operand
         return FP_OK;
 
     uint32_t base = draft->graph->nodes.items[transpose].inputs[0];
-    const fp_type *merged = fp_draft_type(draft, base);
-    const fp_type *result = fp_draft_type(draft, draft->graph->nodes.items[id].outputs[0]);
+    const fp_type *merged = fp_draft_proven(draft, base);
+    const fp_type *result = fp_draft_proven(draft, draft->graph->nodes.items[id].outputs[0]);
 
     for (int step = 0; step < MAX_VIEWS_BACK; step++) {
         uint32_t view = made_by(draft, base, FP_OP_RESHAPE);
@@ -118,8 +124,8 @@ static fp_status unfold_transpose(fp_draft *draft, uint32_t id, uint32_t operand
             break;
         /* The source's operand, since the draft's may have skipped the shape that fits. */
         base = fp_draft_resolve(draft, draft->source->nodes.items[view].inputs[0]);
-        if (fp_has_shape(fp_draft_type(draft, base)) &&
-            refine_permutation(draft->model->exprs, fp_draft_type(draft, base), merged, perm,
+        if (has_shape(draft, base) &&
+            refine_permutation(draft->model->exprs, fp_draft_proven(draft, base), merged, perm,
                                result, refined)) {
             uint32_t folded = bypass(draft, id, transpose);
 
@@ -186,7 +192,7 @@ fp_status fp_compose_layout(fp_draft *draft, uint32_t id)
 
 static bool keeps_order(const fp_draft *draft, const fp_node *node)
 {
-    const fp_tensor *steps = fp_input(draft->graph, node, 4);
+    const fp_tensor *steps = fp_proven(fp_input(draft->graph, node, 4));
     int64_t values[FP_MAX_RANK];
     int perm[FP_MAX_RANK];
 
@@ -213,7 +219,7 @@ bool fp_is_no_op(const fp_draft *draft, const fp_node *node)
     const fp_tensor *operand = fp_input(draft->graph, node, 0);
     const fp_tensor *result = fp_output(draft->graph, node, 0);
 
-    if (!operand || !result)
+    if (!operand || !result || node->is_placed)
         return false;
     if (node->op == FP_OP_IDENTITY)
         return true;
@@ -223,5 +229,6 @@ bool fp_is_no_op(const fp_draft *draft, const fp_node *node)
     if (node->op == FP_OP_DROPOUT)
         return fp_dropout_is_off(draft->model->exprs, draft->graph, node) &&
                !(fp_output(draft->graph, node, 1) && draft->is_read[node->outputs[1]]);
-    return operand->type == result->type && fp_has_shape(result->type) && keeps_order(draft, node);
+    return operand->type == result->type && fp_proven(operand)->type == fp_proven(result)->type &&
+           has_shape(draft, node->outputs[0]) && keeps_order(draft, node);
 }

@@ -18,21 +18,32 @@ static fp_blob element_bytes(const fp_tensor *tensor)
     return (fp_blob){values->ints, values->count * sizeof *values->ints};
 }
 
+/* Integers that only describe the work, such as axes, are settled when a runtime loads the model.
+ */
+static bool may_be_replaced(const fp_draft *draft, uint32_t id)
+{
+    const fp_tensor *tensor = &draft->graph->tensors.items[id];
+
+    return tensor->is_replaceable ||
+           (!draft->model->is_vouched_for && tensor->role == FP_ROLE_WEIGHT && draft->is_data[id]);
+}
+
 fp_status fp_merge_value(fp_draft *draft, uint32_t id)
 {
-    const fp_tensor *tensors = draft->graph->tensors.items, *tensor = &tensors[id];
+    const fp_tensor *tensors = draft->graph->tensors.items, *tensor = fp_proven(&tensors[id]);
     fp_blob bytes = element_bytes(tensor);
 
-    if (!bytes.bytes)
+    if (!bytes.bytes || may_be_replaced(draft, id))
         return FP_OK;
 
     fp_probe probe = {.hash = fp_keyed_hash(bytes.bytes, bytes.size)};
 
     for (uint32_t seen; (seen = fp_index_next(&draft->values_seen, &probe)) != FP_NONE;) {
-        fp_blob other = element_bytes(&tensors[seen]);
+        fp_blob other = element_bytes(fp_proven(&tensors[seen]));
 
         /* A literal moves no bytes and a weight does, so one cannot stand for the other. */
-        if (tensors[seen].type == tensor->type && other.bytes && other.size == bytes.size &&
+        if (fp_draft_proven(draft, seen) == tensor->type && other.bytes &&
+            other.size == bytes.size &&
             (tensors[seen].role == FP_ROLE_LITERAL) == (tensor->role == FP_ROLE_LITERAL) &&
             memcmp(other.bytes, bytes.bytes, bytes.size) == 0) {
             draft->same_as[id] = seen;
@@ -69,6 +80,10 @@ static bool merge_into(fp_draft *draft, uint32_t id, uint32_t seen)
 
     if (!can_replace(&nodes[seen], node))
         return false;
+    /* A reshape's literal has the sizes that are expected. */
+    if (node->op == FP_OP_RESHAPE && fp_input(draft->graph, node, 1)->role == FP_ROLE_LITERAL &&
+        fp_draft_proven(draft, node->outputs[0]) != fp_draft_proven(draft, nodes[seen].outputs[0]))
+        return false;
     for (uint32_t i = 0; i < node->output_count; i++)
         if (node->outputs[i] != FP_NONE)
             draft->same_as[node->outputs[i]] = fp_draft_resolve(draft, nodes[seen].outputs[i]);
@@ -95,7 +110,7 @@ fp_status fp_merge_node(fp_draft *draft, uint32_t id, bool *merged)
 
     /* Giving a merged value its old name takes an Identity, which old opsets have for tensors only.
      */
-    if (fp_op_is(node->op, FP_TRAIT_BODY | FP_TRAIT_UNMODELLED) ||
+    if (fp_op_is(node->op, FP_TRAIT_BODY | FP_TRAIT_UNMODELLED) || node->is_placed ||
         (result && (result->type->container != FP_TENSOR || result->type->optional)))
         return FP_OK;
 

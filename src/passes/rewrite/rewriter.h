@@ -34,7 +34,10 @@ typedef struct {
     uint32_t fresh_count;
     fp_pool sizes;      /* the expressions computed so far */
     fp_id_vec size_ids; /* and their tensors, each i64[1] */
-    fp_pool fills;      /* the types and values of the filled weights so far */
+    fp_pool held;      /* the proven sizes of the main graph's results, where they are unexpected */
+    fp_id_vec holders; /* and the first result that has each */
+    uint32_t noted;    /* how many nodes' results those cover */
+    fp_pool fills;     /* the types and values of the filled weights so far */
     fp_id_vec fill_ids; /* and those weights */
     fp_id_vec stack;
 } fp_rewriter;
@@ -89,15 +92,20 @@ fp_status fp_emit_ints(fp_rewriter *r, fp_ints values, uint32_t *id);
 /* Adds the kernel of the fusion in r->body to the library, and the tensors that it reads to the
  * body's arguments. */
 fp_status fp_name_generated(fp_rewriter *r, const fp_candidate *fusion, const char **name);
+/* Renames a kernel's result if the model gives it a wrong shape. A runtime corrects that for its
+ * own operators, and has to believe it of a custom one. */
+fp_status fp_shed_stale_annotation(fp_rewriter *r, uint32_t id);
 /* Puts those calls in the domain of the finished library. */
 fp_status fp_settle_domain(fp_rewriter *r);
 
 /* ---- sizes.c --------------------------------------------------------------------------------- */
 
-/* Reads a size from this tensor of the main graph, unless it is at hand, for fp_emit_sizes. */
-fp_status fp_read_size(fp_rewriter *r, uint32_t id, int axis);
+/* Reads a size from this tensor of the main graph, unless it is at hand. Gives the expression by
+ * which fp_emit_sizes knows it. */
+fp_status fp_read_size(fp_rewriter *r, uint32_t id, int axis, fp_expr *size);
 
-/* Computes a tensor of that type, whose elements are these expressions, from the inputs' shapes. */
+/* Computes a tensor of that type, whose elements are these proven sizes, from the inputs' shapes.
+ */
 fp_status fp_emit_sizes(fp_rewriter *r, const fp_type *type, const fp_expr *elements,
                         uint32_t count, uint32_t *id);
 

@@ -1,7 +1,7 @@
 /* Recomputes sizes that were read from a tensor which no longer exists.
  *
- * Only Add, Sub, Mul, Div and Abs are used, since those take integers at every opset. The recursion
- * follows one expression, whose depth is limited. */
+ * Add, Sub, Mul, Div and Abs can do it all, and take integers at every opset. The recursion follows
+ * one expression, whose depth is limited. */
 #include "passes/rewrite/rewriter.h"
 
 static fp_type vector_type(uint32_t length)
@@ -27,7 +27,7 @@ static fp_status cannot_compute(fp_rewriter *r, fp_expr e)
 
 static fp_status read_axis(fp_rewriter *r, uint32_t tensor, int64_t axis, uint32_t *id)
 {
-    int rank = r->main.graph->tensors.items[tensor].type->rank;
+    int rank = fp_proven(&r->main.graph->tensors.items[tensor])->type->rank;
     uint32_t shape, index;
 
     FP_TRY(
@@ -36,20 +36,61 @@ static fp_status read_axis(fp_rewriter *r, uint32_t tensor, int64_t axis, uint32
     return binary(r, FP_OP_INDEX_SELECT, shape, index, id);
 }
 
+static bool is_plain_tensor(const fp_type *type)
+{
+    return type->container == FP_TENSOR && !type->optional;
+}
+
 /* Leaves `id` as FP_NONE when no input has that size. */
 static fp_status read_from_input(fp_rewriter *r, fp_expr size, uint32_t *id)
 {
     const fp_graph *graph = r->main.graph;
 
     for (uint32_t i = 0; i < graph->inputs.count; i++) {
-        const fp_type *type = graph->tensors.items[graph->inputs.items[i]].type;
+        const fp_type *type = fp_proven(&graph->tensors.items[graph->inputs.items[i]])->type;
 
-        for (int64_t axis = 0; type->container == FP_TENSOR && !type->optional && axis < type->rank;
-             axis++)
+        for (int64_t axis = 0; is_plain_tensor(type) && axis < type->rank; axis++)
             if (type->dims[axis] == size)
                 return read_axis(r, graph->inputs.items[i], axis, id);
     }
     return FP_OK;
+}
+
+static fp_status note_holders(fp_rewriter *r)
+{
+    const fp_graph *graph = r->main.graph;
+
+    for (; r->noted < graph->nodes.count; r->noted++) {
+        const fp_node *node = &graph->nodes.items[r->noted];
+
+        for (uint32_t slot = 0; slot < node->output_count; slot++) {
+            const fp_tensor *result = fp_output(graph, node, slot);
+            const fp_type *type = result ? fp_proven(result)->type : &fp_unknown_type;
+
+            for (int axis = 0; result && is_plain_tensor(type) && axis < type->rank; axis++)
+                if (type->dims[axis] != fp_dim(result->type, axis) &&
+                    fp_pool_intern(r->scratch, &r->held, &type->dims[axis], sizeof(fp_expr)) ==
+                        r->holders.count)
+                    FP_TRY(FP_PUSH(r->scratch, &r->holders, node->outputs[slot]));
+        }
+    }
+    return fp_arena_status(r->scratch);
+}
+
+/* What several inputs' sizes broadcast to takes many nodes to compute, and two to read. */
+static fp_status read_from_result(fp_rewriter *r, fp_expr size, uint32_t *id)
+{
+    FP_TRY(note_holders(r));
+
+    uint32_t held = fp_pool_find(&r->held, &size, sizeof size);
+
+    if (held == FP_NONE)
+        return FP_OK;
+
+    uint32_t holder = r->holders.items[held];
+    const fp_type *type = fp_proven(&r->main.graph->tensors.items[holder])->type;
+
+    return read_axis(r, holder, fp_find_id((fp_ids){type->dims, (uint32_t)type->rank}, size), id);
 }
 
 static fp_status compute(fp_rewriter *r, fp_expr e, uint32_t *id);
@@ -67,10 +108,24 @@ static fp_status extreme(fp_rewriter *r, bool greater, uint32_t a, uint32_t b, u
     return binary(r, FP_OP_DIV, sum, two, id);
 }
 
-/* Restates a step in what the graph can do: Div truncates, and there is no broadcast. */
-static fp_expr_step plain_step(fp_exprs *x, fp_expr_step step)
+static fp_status broadcast(fp_rewriter *r, uint32_t a, uint32_t b, uint32_t *id)
 {
-    if (step.op == FP_STEP_BROADCAST)
+    uint32_t one, is_one;
+
+    FP_TRY(compute(r, FP_ONE, &one));
+    FP_TRY(fp_emit(r, FP_OP_EQUAL, NULL, (fp_ids){(uint32_t[]){a, one}, 2},
+                   fp_tensor_type(FP_DTYPE_BOOL, 1, (fp_expr[]){FP_ONE}), &is_one));
+    return fp_emit(r, FP_OP_WHERE, NULL, (fp_ids){(uint32_t[]){is_one, b, a}, 3}, vector_type(1),
+                   id);
+}
+
+/* Restates a step in what the graph can do: Div truncates, and an old opset has no Where. */
+static fp_expr_step plain_step(const fp_rewriter *r, fp_expr_step step)
+{
+    enum { WHERE_OPSET = 9 };
+    fp_exprs *x = r->x;
+
+    if (step.op == FP_STEP_BROADCAST && r->model->opset < WHERE_OPSET)
         return (fp_expr_step){FP_STEP_MUL, fp_max(x, step.a, step.b),
                               fp_min(x, FP_ONE, fp_mul(x, step.a, step.b))};
     if (step.op != FP_STEP_FLOORDIV)
@@ -93,16 +148,20 @@ static fp_status compute_anew(fp_rewriter *r, fp_expr e, uint32_t *id)
         return fp_emit_ints(r, (fp_ints){&number, 1}, id);
     *id = FP_NONE;
     FP_TRY(read_from_input(r, e, id));
+    if (*id == FP_NONE)
+        FP_TRY(read_from_result(r, e, id));
     if (*id != FP_NONE)
         return FP_OK;
 
-    fp_expr_step step = plain_step(r->x, fp_last_step(r->x, e));
+    fp_expr_step step = plain_step(r, fp_last_step(r->x, e));
 
     FP_TRY(fp_arena_status(&r->model->arena));
     if (!fp_is_known(step.a) || !fp_is_known(step.b))
         return cannot_compute(r, e);
     FP_TRY(compute(r, step.a, &a));
     FP_TRY(compute(r, step.b, &b));
+    if (step.op == FP_STEP_BROADCAST)
+        return broadcast(r, a, b, id);
     if (step.op == FP_STEP_MIN || step.op == FP_STEP_MAX)
         return extreme(r, step.op == FP_STEP_MAX, a, b, id);
     return binary(r,
@@ -131,15 +190,15 @@ static fp_status compute(fp_rewriter *r, fp_expr e, uint32_t *id)
     return keep_size(r, e, *id);
 }
 
-fp_status fp_read_size(fp_rewriter *r, uint32_t id, int axis)
+fp_status fp_read_size(fp_rewriter *r, uint32_t id, int axis, fp_expr *size)
 {
-    fp_expr size = r->main.graph->tensors.items[id].type->dims[axis];
     int64_t number;
 
-    if (fp_as_int(r->x, size, &number) || fp_pool_find(&r->sizes, &size, sizeof size) != FP_NONE)
+    *size = fp_proven(&r->main.graph->tensors.items[id])->type->dims[axis];
+    if (fp_as_int(r->x, *size, &number) || fp_pool_find(&r->sizes, size, sizeof *size) != FP_NONE)
         return FP_OK;
     FP_TRY(read_axis(r, id, axis, &id));
-    return keep_size(r, size, id);
+    return keep_size(r, *size, id);
 }
 
 fp_status fp_emit_sizes(fp_rewriter *r, const fp_type *type, const fp_expr *elements,

@@ -103,6 +103,8 @@ static fp_status fold_into_weight(fp_rewriter *r, uint32_t original)
     fp_tensor *weight = &r->main.graph->tensors.items[id];
 
     weight->stage = FP_STAGE_CONSTANT;
+    weight->type = weight->declared = fp_proven(weight)->type;
+    weight->values = fp_proven(weight)->values;
     /* Not every runtime takes a stored tensor as an output. */
     if (r->is_output[original])
         weight->name = fp_fresh_name(r, "folded");
@@ -120,13 +122,16 @@ static fp_status make_folded(fp_rewriter *r, uint32_t original, uint32_t *first)
         return fp_declare(r, &r->main, original, tensor->role, &id);
 
     const fp_node *node = &r->source->nodes.items[tensor->producer];
+    const fp_tensor *proven = fp_proven(tensor);
+    const fp_values *values = proven->values;
     uint32_t missing = missing_operand(r, node, &lost);
+    /* A runtime may run a misfit, and yet refuse to load it once it can see the numbers. */
+    bool may_fold = node->output_count == 1 && !r->source->has_misfit && !tensor->is_replaceable;
 
-    if (has_numbers(r, tensor) && node->op != FP_OP_CONSTANT && (node->output_count == 1 || lost))
+    if (has_numbers(r, proven) && node->op != FP_OP_CONSTANT && (may_fold || lost))
         return fold_into_weight(r, original);
-    if (lost && tensor->values && (tensor->values->ints || tensor->values->count == 0))
-        return fp_emit_sizes(r, tensor->type, tensor->values->ints, tensor->values->count,
-                             &r->main.made[original]);
+    if (lost && values && (values->ints || values->count == 0))
+        return fp_emit_sizes(r, proven->type, values->ints, values->count, &r->main.made[original]);
     if (lost)
         return fp_fail(r->error, FP_ERR_UNSUPPORTED,
                        "cannot recompute '%s' without '%s', which is fused away; --ban that node",

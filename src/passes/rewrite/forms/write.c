@@ -16,6 +16,7 @@ static fp_status compute_shape(writer *w, const fp_type *type, uint32_t *id)
 {
     fp_rewriter *r = w->r;
     fp_type sizes = fp_tensor_type(FP_DTYPE_I64, 1, (fp_expr[]){FP_SMALL(type->rank)});
+    fp_type proven = *type;
 
     for (int i = 0; i < type->rank; i++) {
         int axis;
@@ -23,9 +24,9 @@ static fp_status compute_shape(writer *w, const fp_type *type, uint32_t *id)
 
         FP_TRY(fp_need(r, &r->main, operand, &operand));
         if (operand != FP_NONE)
-            FP_TRY(fp_read_size(r, operand, axis));
+            FP_TRY(fp_read_size(r, operand, axis, &proven.dims[i]));
     }
-    return fp_emit_sizes(r, &sizes, type->dims, (uint32_t)type->rank, id);
+    return fp_emit_sizes(r, &sizes, proven.dims, (uint32_t)type->rank, id);
 }
 
 /* Defines `result`, a tensor of the main graph, as a view of `viewed`. */
