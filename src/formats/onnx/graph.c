@@ -25,8 +25,7 @@ static fp_type read_value_type(onnx_reader *reader, fp_wire value_info)
     return fp_onnx_read_type(reader, type.inner);
 }
 
-/* L5. The caller may pass any tensor that fits the input's type. */
-static fp_status make_overridable(onnx_scope *scope, uint32_t id, const fp_type *type)
+fp_status fp_onnx_make_overridable(onnx_scope *scope, uint32_t id, const fp_type *type)
 {
     fp_model *model = scope->reader->model;
     fp_tensor *tensor = &scope->graph->tensors.items[id];
@@ -56,7 +55,7 @@ static fp_status read_input(onnx_scope *scope, fp_wire message)
     if (scope->nesting == 0)
         FP_TRY(fp_onnx_name_unknown_sizes(reader, name, &type));
     if (is_stored)
-        return make_overridable(scope, id, &type);
+        return fp_onnx_make_overridable(scope, id, &type);
     return fp_onnx_define_value(scope, name, FP_ROLE_INPUT, &type, &id);
 }
 
@@ -118,7 +117,7 @@ typedef struct {
 } stretch;
 
 typedef struct {
-    stretch nodes, initializers, inputs, outputs, hints;
+    stretch nodes, initializers, inputs, outputs, hints, annotations;
 } graph_outline;
 
 static stretch *stretch_of(graph_outline *outline, uint32_t tag)
@@ -135,6 +134,8 @@ static stretch *stretch_of(graph_outline *outline, uint32_t tag)
         return &outline->outputs;
     case ONNX_GRAPH_VALUE_INFO:
         return &outline->hints;
+    case ONNX_GRAPH_ANNOTATION:
+        return &outline->annotations;
     default:
         return NULL;
     }
@@ -143,7 +144,7 @@ static stretch *stretch_of(graph_outline *outline, uint32_t tag)
 static graph_outline read_outline(onnx_reader *reader, fp_wire message)
 {
     const stretch empty = {{message.at, message.at, message.fault}, 0};
-    graph_outline outline = {empty, empty, empty, empty, empty};
+    graph_outline outline = {empty, empty, empty, empty, empty, empty};
     const uint8_t *start = message.at;
 
     for (fp_wire_field field; fp_onnx_next(reader, &message, &field); start = message.at) {
@@ -194,6 +195,8 @@ fp_status fp_onnx_read_graph(onnx_scope *scope, fp_wire message)
             read_hint(scope,
                       fp_onnx_find_value(scope, fp_wire_string(field.inner, ONNX_VALUE_NAME)),
                       field.inner);
+    while (fp_wire_seek(&outline.annotations.fields, ONNX_GRAPH_ANNOTATION, &field))
+        FP_TRY(fp_onnx_read_annotation(scope, field.inner));
     return FP_OK;
 }
 

@@ -6,6 +6,7 @@ sources += files(
   'fix_params.c',
   'function.c',
   'graph.c',
+  'mentions.c',
   'node.c',
   'operators.c',
   'reader.c',

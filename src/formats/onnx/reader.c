@@ -201,7 +201,10 @@ static fp_status read_model(onnx_reader *reader)
         .opsets = reader->opsets,
     };
     fp_status status = fp_onnx_read_graph(&scope, graph);
+    fp_wire whole = fp_wire_over(reader->model->source, &reader->fault);
 
+    for (fp_wire_field field; status == FP_OK && fp_wire_seek(&whole, ONNX_MODEL_TRAINING, &field);)
+        status = fp_onnx_read_training(&scope, field.inner);
     fp_arena_free(&scope.scratch);
     /* Damage explains whatever else went wrong. */
     if (status != FP_ERR_NOMEM)

@@ -82,6 +82,7 @@ typedef struct {
     fp_op op;
     const char *label;
     fp_any_params params;
+    bool is_placed;
     const char *misfit; /* why it must be opaque although we know its operator, or NULL */
 
     fp_graph *bodies[2];
@@ -134,6 +135,8 @@ void fp_onnx_check_rank(onnx_reader *reader, fp_blob name, const fp_type *type);
 fp_status fp_onnx_open_scope(onnx_node *node, onnx_scope *scope);
 /* Among the scope's own names; FP_NONE when it is not one. */
 uint32_t fp_onnx_find_value(const onnx_scope *scope, fp_blob name);
+/* Here, or in a scope around it. */
+bool fp_onnx_is_visible(const onnx_scope *scope, fp_blob name);
 /* A value cannot be found until it is indexed, which is quicker for many at once. */
 fp_status fp_onnx_add_value(onnx_scope *scope, fp_blob name, fp_role role, const fp_type *type,
                             uint32_t *id);
@@ -150,8 +153,16 @@ fp_status fp_onnx_use_value(onnx_scope *scope, fp_blob name, uint32_t *id);
 
 fp_status fp_onnx_read_graph(onnx_scope *scope, fp_wire message);
 fp_status fp_onnx_read_subgraph(onnx_node *node, fp_wire message, fp_graph **body);
+/* L5. The caller may pass any tensor that fits `type`, if that has a rank. */
+fp_status fp_onnx_make_overridable(onnx_scope *scope, uint32_t id, const fp_type *type);
 /* Reads the fields with this tag as nodes, once the scope's other values are defined. */
 fp_status fp_onnx_read_nodes(onnx_scope *scope, fp_wire message, uint32_t tag);
+
+/* ---- mentions.c ------------------------------------------------------------------------------ */
+
+/* A TensorAnnotation and a TrainingInfoProto, once the graph's own outputs are read. */
+fp_status fp_onnx_read_annotation(onnx_scope *scope, fp_wire message);
+fp_status fp_onnx_read_training(onnx_scope *scope, fp_wire message);
 
 /* ---- node.c ---------------------------------------------------------------------------------- */
 

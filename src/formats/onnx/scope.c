@@ -99,7 +99,7 @@ fp_status fp_onnx_define_value(onnx_scope *scope, fp_blob name, fp_role role, co
     return fp_onnx_index_values(scope, *id);
 }
 
-static bool is_visible(const onnx_scope *scope, fp_blob name)
+bool fp_onnx_is_visible(const onnx_scope *scope, fp_blob name)
 {
     while (fp_onnx_find_value(scope, name) == FP_NONE) {
         if (!scope->owner)
@@ -159,7 +159,7 @@ fp_status fp_onnx_use_value(onnx_scope *scope, fp_blob name, uint32_t *id)
     }
     if (*id != FP_NONE || name.size == 0)
         return FP_OK;
-    if (scope->owner && is_visible(scope->owner->scope, name))
+    if (scope->owner && fp_onnx_is_visible(scope->owner->scope, name))
         return capture(scope, name, id);
     return fp_onnx_define_value(scope, name, FP_ROLE_RESULT, NULL, id);
 }

@@ -90,6 +90,10 @@ static fp_status copy_field(onnx_writer *w, onnx_draft *out, onnx_place place,
 {
     onnx_place inner = place_within(place, field->tag);
 
+    /* ONNX Runtime takes "ai.onnx" for the default domain everywhere but in a function. */
+    if (place == ONNX_IN_NODE && field->tag == ONNX_NODE_DOMAIN && w->is_in_function &&
+        fp_onnx_domain(fp_wire_rest(field->inner)) == ONNX_DOMAIN_DEFAULT)
+        return FP_OK;
     if (!inner) {
         fp_draft_bytes(out, whole);
         return FP_OK;

@@ -68,13 +68,16 @@ static uint32_t intern_function(onnx_writer *w, const fp_call_params *callee, on
     return id;
 }
 
-fp_status fp_onnx_define_function(onnx_writer *w, const fp_node *call, const char **name)
+fp_status fp_onnx_define_function(onnx_writer *w, const fp_node *call,
+                                  const onnx_new_function **defined)
 {
     const fp_call_params *callee = call->params;
     onnx_draft body = w->spare;
 
     w->spare = (onnx_draft){{w->arena}};
+    w->is_in_function = true;
     FP_TRY(write_body(w, &body, call->extra->bodies[0]));
+    w->is_in_function = false;
 
     uint32_t id = intern_function(w, callee, &body);
 
@@ -91,7 +94,7 @@ fp_status fp_onnx_define_function(onnx_writer *w, const fp_node *call, const cha
         fp_text_clear(&body.own);
         w->spare = body;
     }
-    *name = w->functions.items[id].name;
+    *defined = &w->functions.items[id];
     return fp_arena_status(w->arena);
 }
 
@@ -106,16 +109,16 @@ static void write_imports(const onnx_writer *w, onnx_draft *out, const onnx_new_
     }
 }
 
-void fp_onnx_write_functions(const onnx_writer *w, onnx_draft *out)
+void fp_onnx_write_function(const onnx_writer *w, onnx_draft *out,
+                            const onnx_new_function *function)
 {
-    for (uint32_t f = 0; f < w->functions.count; f++) {
-        const onnx_new_function *function = &w->functions.items[f];
-        onnx_mark mark = fp_draft_open(out, ONNX_MODEL_FUNCTION);
+    onnx_mark mark = fp_draft_open(out, ONNX_MODEL_FUNCTION);
 
-        fp_draft_string(out, ONNX_FUNCTION_NAME, function->name);
-        fp_draft_append(out, &function->body);
-        write_imports(w, out, function);
-        fp_draft_string(out, ONNX_FUNCTION_DOMAIN, function->domain);
-        fp_draft_close(out, mark);
-    }
+    fp_draft_string(out, ONNX_FUNCTION_NAME, function->name);
+    fp_draft_append(out, &function->body);
+    if (fp_is_generated_domain(function->domain))
+        fp_draft_string(out, ONNX_FUNCTION_ATTRIBUTE, ONNX_ORIGINAL);
+    write_imports(w, out, function);
+    fp_draft_string(out, ONNX_FUNCTION_DOMAIN, function->domain);
+    fp_draft_close(out, mark);
 }

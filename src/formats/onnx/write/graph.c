@@ -1,4 +1,6 @@
 /* The main GraphProto: new nodes, and of the rest whatever still describes a value. */
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "formats/onnx/write/writer.h"
@@ -26,6 +28,8 @@ static bool is_kept(const onnx_writer *w, const fp_pool *names, const fp_wire_fi
         return fp_onnx_pool_has(names, fp_onnx_initializer_name(field));
     case ONNX_GRAPH_VALUE_INFO:
         return fp_onnx_pool_has(names, fp_wire_string(field->inner, ONNX_VALUE_NAME));
+    case ONNX_GRAPH_ANNOTATION:
+        return fp_onnx_pool_has(names, fp_wire_string(field->inner, ONNX_ANNOTATION_TENSOR));
     case ONNX_GRAPH_INPUT:
         name = fp_wire_string(field->inner, ONNX_VALUE_NAME);
         return fp_onnx_pool_has(names, name) &&
@@ -35,17 +39,32 @@ static bool is_kept(const onnx_writer *w, const fp_pool *names, const fp_wire_fi
     }
 }
 
+/* A runtime lets tensors share memory by the names of their sizes, so only a proof gives two the
+ * same. */
 static void write_size(const fp_exprs *x, onnx_draft *out, fp_expr size)
 {
     onnx_mark mark = fp_draft_open(out, ONNX_SHAPE_DIM);
     uint32_t symbol = fp_as_symbol(x, size);
     uint64_t number;
+    char name[32];
 
+    snprintf(name, sizeof name, "fuseplan_size_%" PRIu32, size);
     if (fp_as_count(x, size, &number))
         fp_draft_number(out, ONNX_DIM_VALUE, number);
     else if (symbol != FP_NONE && fp_symbol_at(x, symbol)->origin == FP_SYMBOL_INPUT)
         fp_draft_string(out, ONNX_DIM_PARAM, fp_symbol_at(x, symbol)->name);
+    else if (fp_is_known(size))
+        fp_draft_string(out, ONNX_DIM_PARAM, name);
     fp_draft_close(out, mark);
+}
+
+static void write_shape(const fp_exprs *x, onnx_draft *out, const fp_type *type)
+{
+    onnx_mark shape = fp_draft_open(out, ONNX_TENSOR_TYPE_SHAPE);
+
+    for (int axis = 0; axis < type->rank; axis++)
+        write_size(x, out, type->dims[axis]);
+    fp_draft_close(out, shape);
 }
 
 static void write_value_info(const onnx_writer *w, onnx_draft *out, const fp_tensor *tensor)
@@ -58,12 +77,8 @@ static void write_value_info(const onnx_writer *w, onnx_draft *out, const fp_ten
     onnx_mark of_tensor = fp_draft_open(out, ONNX_TYPE_TENSOR);
 
     fp_draft_number(out, ONNX_TENSOR_TYPE_DTYPE, tensor->type->dtype);
-
-    onnx_mark shape = fp_draft_open(out, ONNX_TENSOR_TYPE_SHAPE);
-
-    for (int axis = 0; axis < tensor->type->rank; axis++)
-        write_size(w->model->exprs, out, tensor->type->dims[axis]);
-    fp_draft_close(out, shape);
+    if (fp_proven(tensor)->type->rank != FP_RANK_UNKNOWN)
+        write_shape(w->model->exprs, out, fp_proven(tensor)->type);
     fp_draft_close(out, of_tensor);
     fp_draft_close(out, type);
     fp_draft_close(out, info);

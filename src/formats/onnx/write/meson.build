@@ -7,6 +7,7 @@ sources += files(
   'graph.c',
   'model.c',
   'node.c',
+  'original.c',
   'save.c',
   'weights.c',
 )

@@ -103,7 +103,8 @@ static fp_status write_fields(onnx_writer *w, onnx_draft *out, fp_wire source)
     for (uint32_t i = 0; i < w->imports.count; i++)
         if (w->imports.items[i].is_new)
             fp_onnx_write_import(out, ONNX_MODEL_OPSET_IMPORT, &w->imports.items[i]);
-    fp_onnx_write_functions(w, out);
+    for (uint32_t i = 0; i < w->functions.count; i++)
+        fp_onnx_write_function(w, out, &w->functions.items[i]);
     return fp_arena_status(w->arena);
 }
 

@@ -36,6 +36,69 @@ static uint32_t renamed_input(const onnx_writer *w, const fp_node *node, fp_blob
     return FP_NONE;
 }
 
+/* The operand or result that the original called `name`, or FP_NONE. */
+static uint32_t renamed_value(const onnx_writer *w, const fp_node *node, fp_blob name)
+{
+    const fp_graph *source = w->loaded->graph;
+
+    for (uint32_t slot = 0; slot < node->output_count; slot++) {
+        const fp_tensor *result = fp_output(source, &source->nodes.items[node->origin], slot);
+
+        if (result && fp_blob_is(name, result->name))
+            return node->outputs[slot];
+    }
+    return renamed_input(w, node, name, 0);
+}
+
+static void copy_sharding(onnx_writer *w, const onnx_block *block, const fp_node *node,
+                          fp_wire spec)
+{
+    onnx_mark mark = fp_draft_open(block->out, ONNX_DEVICES_SHARDING);
+    fp_wire_field field;
+
+    for (fp_blob whole; fp_onnx_next_whole(w, &spec, &field, &whole);) {
+        uint32_t tensor = field.tag == ONNX_SHARDING_TENSOR
+                              ? renamed_value(w, node, fp_wire_rest(field.inner))
+                              : FP_NONE;
+
+        if (tensor == FP_NONE)
+            fp_draft_bytes(block->out, whole);
+        else
+            fp_onnx_write_value(block, field.tag, tensor);
+    }
+    fp_draft_close(block->out, mark);
+}
+
+static void copy_devices(onnx_writer *w, const onnx_block *block, const fp_node *node,
+                         fp_wire configuration)
+{
+    onnx_mark mark = fp_draft_open(block->out, ONNX_NODE_DEVICES);
+    fp_wire_field field;
+
+    for (fp_blob whole; fp_onnx_next_whole(w, &configuration, &field, &whole);) {
+        if (field.tag == ONNX_DEVICES_SHARDING)
+            copy_sharding(w, block, node, field.inner);
+        else
+            fp_draft_bytes(block->out, whole);
+    }
+    fp_draft_close(block->out, mark);
+}
+
+/* ONNX Runtime's own norms crash it when a function has them without this attribute. */
+static void spell_out_stash_type(onnx_draft *out, fp_wire node)
+{
+    for (fp_wire_field attribute; fp_wire_seek(&node, ONNX_NODE_ATTRIBUTE, &attribute);)
+        if (fp_blob_is(fp_wire_string(attribute.inner, ONNX_ATTRIBUTE_NAME), "stash_type"))
+            return;
+
+    onnx_mark mark = fp_draft_open(out, ONNX_NODE_ATTRIBUTE);
+
+    fp_draft_string(out, ONNX_ATTRIBUTE_NAME, "stash_type");
+    fp_draft_number(out, ONNX_ATTRIBUTE_INT, FP_DTYPE_F32);
+    fp_draft_number(out, ONNX_ATTRIBUTE_TYPE, ONNX_INT);
+    fp_draft_close(out, mark);
+}
+
 static fp_status copy_node(onnx_writer *w, const onnx_block *block, const fp_node *node)
 {
     fp_wire source = w->source_nodes.items[node->origin];
@@ -53,21 +116,29 @@ static fp_status copy_node(onnx_writer *w, const onnx_block *block, const fp_nod
             fp_onnx_write_value(block, field.tag, renamed_input(w, node, text, inputs++));
         else if (field.tag == ONNX_NODE_OUTPUT)
             fp_onnx_write_value(block, field.tag, node->outputs[outputs++]);
+        else if (field.tag == ONNX_NODE_DEVICES)
+            copy_devices(w, block, node, field.inner);
         else if (field.tag == ONNX_NODE_NAME ? !block->is_function && *node->name
                                              : !block->is_function || !is_note)
             FP_TRY(fp_onnx_copy_field(w, block->out, ONNX_IN_NODE, &field, whole));
     }
+    if (block->is_function && (node->op == FP_OP_LAYER_NORM || node->op == FP_OP_RMS_NORM))
+        spell_out_stash_type(block->out, w->source_nodes.items[node->origin]);
     return FP_OK;
 }
 
 static fp_status write_call(onnx_writer *w, onnx_draft *out, const fp_node *node)
 {
-    const char *domain = ((const fp_call_params *)node->params)->domain, *name;
+    const char *domain = ((const fp_call_params *)node->params)->domain;
+    const onnx_new_function *function;
 
-    FP_TRY(fp_onnx_define_function(w, node, &name));
-    fp_draft_string(out, ONNX_NODE_OP_TYPE, name);
+    FP_TRY(fp_onnx_define_function(w, node, &function));
+    FP_TRY(fp_onnx_import(w, domain, FP_FUSED_DOMAIN_VERSION));
+    fp_draft_string(out, ONNX_NODE_OP_TYPE, function->name);
+    if (fp_is_generated_domain(domain))
+        fp_onnx_write_original(w, out, node, function);
     fp_draft_string(out, ONNX_NODE_DOMAIN, domain);
-    return fp_onnx_import(w, domain, FP_FUSED_DOMAIN_VERSION);
+    return FP_OK;
 }
 
 static fp_status write_new_node(onnx_writer *w, const onnx_block *block, const fp_node *node)

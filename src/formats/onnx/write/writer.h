@@ -52,7 +52,8 @@ typedef struct {
     fp_pool bodies;         /* by new function */
     FP_VEC(onnx_new_function) functions;
     uint32_t last_function_number;
-    onnx_draft spare; /* room for the next body */
+    onnx_draft spare;    /* room for the next body */
+    bool is_in_function; /* a new one */
 } onnx_writer;
 
 /* As fp_onnx_next, and it also gives the field as it stands in the file. */
@@ -169,8 +170,18 @@ static inline bool fp_onnx_is_new_call(const fp_node *node)
     return node->op == FP_OP_CALL && node->origin == FP_NONE;
 }
 
-/* The name of a function with the body of a new call. */
-fp_status fp_onnx_define_function(onnx_writer *w, const fp_node *call, const char **name);
-void fp_onnx_write_functions(const onnx_writer *w, onnx_draft *out);
+/* A function with the body of a new call. It is valid until the next one is defined. */
+fp_status fp_onnx_define_function(onnx_writer *w, const fp_node *call,
+                                  const onnx_new_function **defined);
+void fp_onnx_write_function(const onnx_writer *w, onnx_draft *out,
+                            const onnx_new_function *function);
+
+/* ---- original.c ------------------------------------------------------------------------------ */
+
+#define ONNX_ORIGINAL "original"
+
+/* The attribute of a generated call from which its library runs the function, when it has to. */
+void fp_onnx_write_original(const onnx_writer *w, onnx_draft *out, const fp_node *call,
+                            const onnx_new_function *function);
 
 #endif
