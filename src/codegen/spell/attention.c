@@ -6,15 +6,27 @@
 enum { QUERY, KEY, VALUE, MASK };
 enum { BATCH, HEADS, LENGTH, WIDTH, RANK };
 
+/* Whether every param that this file does not look at has its default. */
+static bool has_plain_params(const fp_attention_params *params)
+{
+    fp_attention_params rest = *params;
+
+    rest.scale = 0;
+    rest.is_causal = rest.zero_if_masked = false;
+    rest.q_num_heads = rest.kv_num_heads = 0; /* the shapes have them */
+    for (size_t i = 0; i < fp_attention_schema.field_count; i++)
+        if (!fp_field_is_default(&fp_attention_schema.fields[i], &rest))
+            return false;
+    return true;
+}
+
+/* ONNX pads a mask that is too short, and its runtime's versions differ on a fully masked row. */
 static bool is_plain(const fp_speller *s, const fp_attention_params *params)
 {
-    for (uint32_t slot = MASK + 1; slot < s->node->operand_count; slot++)
+    for (uint32_t slot = MASK + !s->group->is_onnx; slot < s->node->operand_count; slot++)
         if (fp_operand_tensor(s, slot))
             return false;
-    return s->shape.rank == RANK && params->window < 0 && params->softcap == 0 &&
-           params->k_len == FP_UNSET && params->mask_dtype == FP_DTYPE_UNKNOWN &&
-           params->mask_values.count == 0 && params->mask_hides.count == 0 &&
-           params->floor == -INFINITY && !params->nan_guard;
+    return s->shape.rank == RANK && has_plain_params(params);
 }
 
 /* Repeats each head of the keys or values for its group of queries: 0, 0, 1, 1. */

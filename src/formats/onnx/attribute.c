@@ -1,5 +1,7 @@
 #include "formats/onnx/attribute.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 /* The type of attribute that keeps its value in this field. */
@@ -148,28 +150,46 @@ fp_status fp_onnx_misfit(onnx_node *node, const char *format, ...)
     return fp_arena_status(&node->scratch);
 }
 
-static const fp_field *field_for(fp_op op, fp_blob name)
-{
-    static const struct {
-        const char *attribute, *field;
-    } renamed[] = {
-        {"transA", "trans_a"},
-        {"transB", "trans_b"},
-        {"transBatchA", "trans_batch_a"},
-        {"transBatchB", "trans_batch_b"},
-        {"num_heads", "q_num_heads"},
-        {"causal", "is_causal"},
-        {"unidirectional", "is_causal"},
-        {"left_window_size", "window"},
-        {"local_window_size", "window"},
-        {"directions", "scan_input_directions"},
-    };
-    const fp_field *field = fp_find_field(op, name.bytes, name.size);
+typedef struct {
+    bool is_left_out;
+    fp_blob field, values; /* the values are empty if any will do */
+} attribute_rule;
 
-    for (size_t i = 0; !field && i < FP_COUNT_OF(renamed); i++)
-        if (fp_blob_is(name, renamed[i].attribute))
-            field = fp_find_field(op, renamed[i].field, strlen(renamed[i].field));
-    return field;
+static bool find_rule(const char *at, fp_blob name, attribute_rule *rule)
+{
+    for (; *(at += strspn(at, " ")); at += strcspn(at, " ")) {
+        rule->is_left_out = *at == '-';
+        at += rule->is_left_out;
+        rule->field = (fp_blob){at, strcspn(at, " =:")};
+        if (!fp_blobs_equal(rule->field, name))
+            continue;
+        at += name.size;
+        if (*at == '=') {
+            rule->field = (fp_blob){at + 1, strcspn(at + 1, " :")};
+            at += 1 + rule->field.size;
+        }
+        at += *at == ':';
+        rule->values = (fp_blob){at, strcspn(at, " ")};
+        return true;
+    }
+    return false;
+}
+
+static bool is_listed(fp_blob values, const onnx_attribute *attribute)
+{
+    const char *at = values.bytes, *end = at + values.size;
+    fp_blob value = fp_wire_rest(attribute->value.inner);
+    char number[24];
+
+    snprintf(number, sizeof number, "%" PRId64, (int64_t)attribute->value.value);
+    if (attribute->type == ONNX_INT)
+        value = (fp_blob){number, strlen(number)};
+    else if (attribute->type != ONNX_STRING)
+        return false;
+    for (; at < end; at += strcspn(at, " |") + 1)
+        if (fp_blobs_equal(value, (fp_blob){at, strcspn(at, " |")}))
+            return true;
+    return false;
 }
 
 static bool fits(const fp_field *field, const onnx_attribute *attribute)
@@ -179,7 +199,7 @@ static bool fits(const fp_field *field, const onnx_attribute *attribute)
 
     switch (field->type) {
     case FP_FIELD_INT:
-        return attribute->type == ONNX_INT;
+        return attribute->type == ONNX_INT && (int64_t)number != FP_UNSET;
     case FP_FIELD_FLAG:
         return attribute->type == ONNX_INT && number <= 1;
     case FP_FIELD_DTYPE:
@@ -235,29 +255,38 @@ static fp_status store(onnx_node *node, const fp_field *field, const onnx_attrib
     return fp_arena_status(&node->scratch);
 }
 
-/* Nothing relies on the params of these kinds being complete. And ONNX reserves names that start
- * with two underscores for the notes of tools. */
-static bool may_leave_out(fp_op op, fp_blob name)
+/* `field` is NULL for an attribute that is left out. */
+static bool is_understood(fp_op op, const char *rules, const onnx_attribute *attribute,
+                          const fp_field **field)
 {
-    return fp_op_is(op, FP_TRAIT_UNMODELLED | FP_TRAIT_EFFECT) ||
-           (name.size >= 2 && memcmp(name.bytes, "__", 2) == 0);
+    attribute_rule rule;
+
+    *field = NULL;
+    /* ONNX reserves names that start with two underscores for the notes of tools. */
+    if (attribute->name.size >= 2 && memcmp(attribute->name.bytes, "__", 2) == 0)
+        return true;
+    if (!find_rule(rules, attribute->name, &rule) ||
+        (rule.values.size > 0 && !is_listed(rule.values, attribute)))
+        return false;
+    if (rule.is_left_out)
+        return rule.values.size > 0 || fp_op_is(op, FP_TRAIT_UNMODELLED | FP_TRAIT_EFFECT);
+    *field = fp_find_field(op, rule.field.bytes, rule.field.size);
+    return *field && fits(*field, attribute);
 }
 
-fp_status fp_onnx_fill_params(onnx_node *node)
+fp_status fp_onnx_fill_params(onnx_node *node, const char *rules)
 {
     for (uint32_t i = 0; i < node->attributes.count; i++) {
         const onnx_attribute *attribute = &node->attributes.items[i];
+        const fp_field *field;
 
         if (attribute->taken)
             continue;
-
-        const fp_field *field = field_for(node->op, attribute->name);
-
-        if (field && fits(field, attribute))
-            FP_TRY(store(node, field, attribute));
-        else if (field || !may_leave_out(node->op, attribute->name))
+        if (!is_understood(node->op, rules, attribute, &field))
             return fp_onnx_misfit(node, "fuseplan does not understand its attribute '%.*s'",
                                   ONNX_SHOW(attribute->name));
+        if (field)
+            FP_TRY(store(node, field, attribute));
     }
     return FP_OK;
 }

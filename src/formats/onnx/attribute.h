@@ -21,8 +21,8 @@ void fp_onnx_take_if(onnx_node *node, const char *name, int neutral);
 fp_status fp_onnx_ints(onnx_node *node, const onnx_attribute *attribute, fp_ints *ints);
 fp_status fp_onnx_reals(onnx_node *node, const onnx_attribute *attribute, fp_reals *reals);
 
-/* Stores each attribute that is not yet taken in the field of its name. */
-fp_status fp_onnx_fill_params(onnx_node *node);
+/* Stores each attribute that is not yet taken as `rules` say: see operators.def. */
+fp_status fp_onnx_fill_params(onnx_node *node, const char *rules);
 
 /* Says why the node must be opaque, unless there is a reason already. */
 fp_status fp_onnx_misfit(onnx_node *node, const char *format, ...) FP_PRINTF(2);

@@ -12,7 +12,10 @@ static int64_t length_of(onnx_node *node, const char *name)
         return 0;
     if (list->type == ONNX_STRINGS)
         return (int64_t)fp_wire_count(list->message, ONNX_ATTRIBUTE_STRINGS);
-    return (int64_t)fp_wire_list_count((fp_wire_list){list->message, ONNX_ATTRIBUTE_INTS});
+
+    uint32_t tag = list->type == ONNX_FLOATS ? ONNX_ATTRIBUTE_FLOATS : ONNX_ATTRIBUTE_INTS;
+
+    return (int64_t)fp_wire_list_count((fp_wire_list){list->message, tag});
 }
 
 static fp_status set_result(onnx_node *node, fp_dtype dtype, int64_t columns)
@@ -82,6 +85,18 @@ fp_status fp_onnx_fix_classifier(onnx_node *node)
 
     return set_result(node, words ? FP_DTYPE_STRING : FP_DTYPE_I64,
                       classes > 1 ? classes : FP_UNSET);
+}
+
+/* It has a score for each intercept, or two for a single one, whatever its labels are. */
+fp_status fp_onnx_fix_linear_classifier(onnx_node *node)
+{
+    int64_t *columns = &node->params.features_params.columns;
+    int64_t scores = length_of(node, "intercepts");
+
+    FP_TRY(fp_onnx_fix_classifier(node));
+    if (scores != *columns && !(scores == 1 && *columns == 2))
+        *columns = FP_UNSET;
+    return FP_OK;
 }
 
 /* Depending on its mode, it scores classes or pairs of them. */

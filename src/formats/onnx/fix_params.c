@@ -50,6 +50,16 @@ fp_status fp_onnx_fix_quick_gelu(onnx_node *node)
     return FP_OK;
 }
 
+/* To the IR, a scale of 0 is the default one. */
+fp_status fp_onnx_fix_attention(onnx_node *node)
+{
+    const onnx_attribute *scale = fp_onnx_find_attribute(node, "scale");
+
+    if (scale && fp_wire_float(scale->value.value) == 0)
+        return fp_onnx_misfit(node, "its scale is 0");
+    return FP_OK;
+}
+
 fp_status fp_onnx_fix_causal(onnx_node *node)
 {
     node->params.attention_params.is_causal = true;
@@ -101,7 +111,7 @@ fp_status fp_onnx_fix_swiglu(onnx_node *node)
 
     const onnx_attribute *alpha = fp_onnx_find_attribute(node, "alpha");
 
-    if (alpha && !alpha->taken)
+    if (alpha && !alpha->taken && fp_onnx_take(node, "alpha", ONNX_FLOAT))
         node->op = FP_OP_GATED_UNIT;
     return FP_OK;
 }
@@ -177,6 +187,7 @@ fp_status fp_onnx_fix_dilated_conv(onnx_node *node)
         return fp_onnx_fix_causal_conv(node);
     node->op = FP_OP_DILATED_CAUSAL_CONV;
     node->params.dilation_params.dilation = dilation;
+    fp_onnx_take(node, "activation", ONNX_STRING);
     return FP_OK;
 }
 

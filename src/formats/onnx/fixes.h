@@ -12,6 +12,7 @@ fp_status fp_onnx_fix_one_hot_encoder(onnx_node *node);
 fp_status fp_onnx_fix_regressor(onnx_node *node);
 fp_status fp_onnx_fix_tree_ensemble(onnx_node *node);
 fp_status fp_onnx_fix_classifier(onnx_node *node);
+fp_status fp_onnx_fix_linear_classifier(onnx_node *node);
 fp_status fp_onnx_fix_svm_classifier(onnx_node *node);
 
 /* fix_operands.c */
@@ -36,6 +37,7 @@ fp_status fp_onnx_fix_stash_f32(onnx_node *node);
 fp_status fp_onnx_fix_skip_norm(onnx_node *node);
 fp_status fp_onnx_fix_leaky_relu(onnx_node *node);
 fp_status fp_onnx_fix_quick_gelu(onnx_node *node);
+fp_status fp_onnx_fix_attention(onnx_node *node);
 fp_status fp_onnx_fix_causal(onnx_node *node);
 fp_status fp_onnx_fix_flattening(onnx_node *node);
 fp_status fp_onnx_fix_training_by_outputs(onnx_node *node);

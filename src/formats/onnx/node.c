@@ -36,6 +36,9 @@ static fp_status read_field(onnx_node *node, const fp_wire_field *field)
     case ONNX_NODE_OVERLOAD:
         node->callee.overload = text;
         break;
+    case ONNX_NODE_DEVICES:
+        node->is_placed = true;
+        break;
     default:
         break;
     }
@@ -76,7 +79,7 @@ static fp_status apply_row(onnx_node *node, const onnx_operator *row)
     if (row->fix)
         FP_TRY(row->fix(node));
     FP_TRY(check_edges(node, row));
-    return node->misfit ? FP_OK : fp_onnx_fill_params(node);
+    return node->misfit ? FP_OK : fp_onnx_fill_params(node, row->attributes ? row->attributes : "");
 }
 
 const char *fp_onnx_body_name(fp_op op, int index)
@@ -164,6 +167,7 @@ static fp_status add_to_graph(const onnx_node *node)
 
     FP_TRY(fp_onnx_keep_name(node->scope, node->name, &spec.name));
     FP_TRY(fp_add_node(reader->model, graph, &spec, reader->error));
+    graph->nodes.items[graph->nodes.count - 1].is_placed = node->is_placed;
     if (node->misfit && fp_onnx_may_warn(reader))
         fp_model_warn(reader->model, "node '%s' (%s) is treated as an unknown operator: %s",
                       fp_node_title(graph, graph->nodes.count - 1), node->label, node->misfit);
@@ -195,6 +199,7 @@ static void reset(onnx_node *node)
     node->callee = (onnx_callee){empty, empty, empty};
     node->attributes.count = node->operands.count = node->outputs.count = 0;
     node->op = FP_OP_OPAQUE;
+    node->is_placed = false;
     node->misfit = NULL;
     node->bodies[0] = node->bodies[1] = NULL;
     node->captured = (fp_id_vec){0};

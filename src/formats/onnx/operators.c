@@ -7,6 +7,7 @@
 static const onnx_operator operators[] = {
 #define ROW(domain, name, since, ...) {#name, ONNX_DOMAIN_##domain, since, FP_OP_##__VA_ARGS__},
 #define FIX(name) .fix = fp_onnx_fix_##name
+#define READS(list) .attributes = (list)
 #include "formats/onnx/operators.def"
 };
 

@@ -11,9 +11,10 @@ typedef struct {
     onnx_domain domain;
     int since; /* the first opset; the row holds until the operator's next one */
     fp_op op;
-    uint8_t inputs;       /* at most; 0 leaves the limit to the kind */
-    uint8_t outputs;      /* at most; 0 is 1 */
-    const char *required; /* an attribute that has no default, or NULL */
+    uint8_t inputs;         /* at most; 0 leaves the limit to the kind */
+    uint8_t outputs;        /* at most; 0 is 1 */
+    const char *required;   /* an attribute that has no default, or NULL */
+    const char *attributes; /* or NULL; see operators.def */
     /* Does what the names of attributes cannot. It runs before they are stored, so the params that
      * it sets are defaults. It may change the kind and the operands, or declare a misfit. */
     fp_status (*fix)(onnx_node *node);
