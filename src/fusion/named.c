@@ -134,7 +134,6 @@ static fp_status make_proposal(const fp_matcher *matcher, const fp_proposal **ma
         .custom = m->custom,
         .nodes = fp_arena_copy(arena, nodes, m->sketch_count, sizeof *nodes),
         .node_count = m->sketch_count,
-        .folded = m->sketch_count > 1 ? m->folded : 0,
         .absorbed = {fp_arena_copy(arena, m->absorbed, m->counts.absorbed, sizeof(uint32_t)),
                      m->counts.absorbed},
         .kernel = matcher->indexed->pattern->name,

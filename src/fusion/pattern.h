@@ -96,7 +96,6 @@ typedef struct {
     const fp_custom_match *custom;
     fp_sketch sketches[2];
     uint32_t sketch_count;
-    double folded;   /* see fp_proposal */
     double reals[4]; /* storage for a list in a sketch's params */
     int64_t ints[4 * FP_MAX_RANK];
 } fp_match;

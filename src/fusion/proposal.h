@@ -31,9 +31,6 @@ typedef struct fp_proposal {
     uint32_t node_count;
     /* The nodes are just what will be written, so each moves the bytes of its own formula. */
     bool is_exact;
-    /* In a rewrite, the second node reads the first's result, which goes by the root's name, and a
-     * new constant of this value, which goes by that of an absorbed one. */
-    double folded;
     fp_ids absorbed;    /* constants that became part of the kernel, and move no bytes */
     const char *kernel; /* its name in a target */
 } fp_proposal;

@@ -18,6 +18,7 @@ sources += files(
   'rewrite/forms/former.c',
   'rewrite/forms/price.c',
   'rewrite/forms/products.c',
+  'rewrite/forms/proven.c',
   'rewrite/forms/rows.c',
   'rewrite/forms/windows.c',
   'rewrite/forms/write.c',

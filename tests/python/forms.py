@@ -14,6 +14,9 @@ class Form:
 
     A target's outcome is the operators written, views aside, or "!" and the reason of a refusal.
     The target `ort+` is `ort` with the kernels that it leaves out for being slow.
+
+    A runtime does not hold inputs to the names of their sizes. Unless `names_alone`, the graph gets
+    an unused product for each repeated name, which only runs if the two sizes are equal.
     """
 
     name: str
@@ -23,6 +26,7 @@ class Form:
     opset: int = 18
     dtype: str = "float"
     specials: tuple = (np.nan, np.inf, -np.inf)
+    names_alone: bool = False
 
     def model(self):
         text = f"g {self.signature} {{ {self.body} }}"
@@ -42,12 +46,28 @@ class Form:
             drawn = rng.uniform(0.5, 2, shape) if value.name == "VAR" else rng.normal(size=shape)
             constants[value.name] = drawn.astype(element)
             graph.input.remove(value)
+        if not self.names_alone:
+            graph.node.extend(ties(graph))
         used = {name for node in graph.node for name in node.input}
         graph.initializer.extend(
             onnx.numpy_helper.from_array(constants[name], name)
             for name in sorted(used & set(constants))
         )
         return model
+
+
+def ties(graph):
+    make, first = onnx.helper.make_node, {}
+    for value in graph.input:
+        for axis, dim in enumerate(value.type.tensor_type.shape.dim):
+            own = value.name, axis
+            if not dim.dim_param or first.setdefault(dim.dim_param, own) == own:
+                continue
+            tie = f"tie_{value.name}_{axis}"
+            for side, (name, at) in enumerate([first[dim.dim_param], own]):
+                yield make("Shape", [name], [f"{tie}_size{side}"], start=at, end=at + 1)
+                yield make("ConstantOfShape", [f"{tie}_size{side}"], [f"{tie}_{side}"])
+            yield make("MatMul", [f"{tie}_0", f"{tie}_1"], [tie])
 
 
 NUMBERS = {
@@ -391,12 +411,13 @@ PRODUCTS = [
         "(T[n,3,8] x, T[n,5,8] k) => (T[n,3,5] y)",
         "b = Transpose<perm=[0,2,1]>(k) y = MatMul(x, b)",
         {"onnx": "!rank", "ort": "ms.FusedMatMul"},
+        names_alone=True,
     ),
     Form(
         "scaled_scores",
         "(T[n,3,8] q, T[n,8,3] k) => (T[n,3,3] y)",
         "a = Mul(q, c_half) b = Div(k, c_three) y = MatMul(a, b)",
-        {"onnx": "MatMul Mul", "ort": "ms.FusedMatMul"},
+        {"onnx": "!unsupported", "ort": "!unsupported", "cpu": "scale_scores"},
     ),
     Form(
         "scaled_scores_of_one_scaled_twice",
@@ -483,15 +504,7 @@ WINDOWS = [
         "pad_pool",
         IMAGE,
         "p = Pad(x, around, c_minus_inf) y = MaxPool<kernel_shape=[3,3], strides=[2,2]>(p)",
-        everywhere("MaxPool"),
-        # The runtime's MaxPool keeps or drops a NaN by its place in the window (L16).
-        specials=(np.inf, -np.inf),
-    ),
-    Form(
-        "pad_pool_any_height",
-        IMAGE.replace("n,4,5,5", "n,4,s,5"),
-        "p = Pad(x, around, c_minus_inf) y = MaxPool<kernel_shape=[2,2]>(p)",
-        {"onnx": "!unproven_dim", "cpu": "pad_pool"},
+        {"onnx": "!unsupported", "ort": "!unsupported", "cpu": "pad_pool", "h100": "pad_pool"},
     ),
     *(
         Form(
@@ -604,6 +617,14 @@ ATTENTIONS = [
         23,
     ),
     Form("rope", rotated("n,2,s,8", "n,1,s,4"), HALVES, {"onnx": ROPE, "ort": ROPE}, 23),
+    Form(
+        "rope_tables_that_may_broadcast",
+        rotated("n,2,s,8", "n,1,s,4"),
+        HALVES,
+        {"onnx": "!unproven_dim"},
+        23,
+        names_alone=True,
+    ),
     Form("rope_packed", rotated("n,s,2,8", "n,s,1,4"), HALVES, {"onnx": ROPE}, 23),
     Form("rope_neighbours", rotated("n,2,3,8", "n,1,3,4"), NEIGHBOURS, {"onnx": ROPE}, 23),
     Form("rope_by_head", rotated("n,2,3,8", "n,2,3,4"), HALVES, {"onnx": "!broadcast"}, 23),

@@ -108,11 +108,11 @@ def set_runtime_log_level(level):
     onnxruntime.set_default_logger_severity(level)
 
 
-def load_onnx(model):
+def load_onnx(model, reuses_memory=True):
     """Returns a session of ONNX Runtime on a path or ModelProto, with its own fusions off."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads, options.enable_mem_reuse = 1, reuses_memory
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
     return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 

@@ -3,7 +3,7 @@
 FUSEPLAN_SEEDS=0..10000 runs that many of each in place of the few that CI can afford.
 """
 
-import copy
+import dataclasses
 import os
 
 import numpy as np
@@ -31,7 +31,8 @@ pytestmark = pytest.mark.usefixtures("quiet_runtime")
 BATCH = 25
 SANITIZED = 23  # The tool, under its sanitizers, makes one fused model in so many.
 FIRST, END = map(int, os.environ.get("FUSEPLAN_SEEDS", "0..150").split(".."))
-PATTERNS = [case.model() for case in [*all_cases(), *FORMS]]
+PATTERNS = [case.model() for case in all_cases()]
+PATTERNS += [dataclasses.replace(form, names_alone=True).model() for form in FORMS]
 STRATEGIES = ("optimal", "optimal", "all", "greedy")
 FOUND = {
     "a batch norm that cannot be folded": """
@@ -56,19 +57,17 @@ FOUND = {
 }
 
 
-def labels_every_row(model, feed):
-    """ONNX requires this of a loss, but its runtime does not check."""
-    pairs = [node.input[:2] for node in model.graph.node if node.op_type.endswith("Loss")]
-    for scores, labels in pairs:
-        probe = copy.deepcopy(model)
-        probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in (scores, labels))
-        rows, given = (value.shape for value in load_onnx(probe).run([scores, labels], feed))
-        if rows[:1] + rows[2:] != given:
-            return False
-    return True
+def mixed_inputs(model):
+    """Inputs that disagree on sizes of one name, which the runtime allows."""
+    both = random_inputs(model, 1), random_inputs(model, 3)
+    varying = [name for name in both[0] if both[0][name].shape != both[1][name].shape]
+    return [
+        both[0] | {name: both[1][name] for name in varying[first::2]}
+        for first in range(2 * (len(varying) > 1))
+    ]
 
 
-def runs(model):
+def runs(model, feeds=None):
     """The inputs on which the model runs and gives steady results, each with those results.
 
     Where a nudge in the seventh digit of the inputs changes a result, so may any correct kernel.
@@ -76,8 +75,7 @@ def runs(model):
     session, steady = attempt(load_onnx, model), []
     if not session:
         return steady
-    for size in (1, 3):
-        feed = random_inputs(model, size)
+    for feed in feeds or [random_inputs(model, size) for size in (1, 3)]:
         nudged = {
             name: np.asarray(
                 value * (1 + 4e-7 * np.cos(np.arange(value.size)).reshape(value.shape)), value.dtype
@@ -91,8 +89,7 @@ def runs(model):
             assert_match(session.run(None, nudged), expected)
         except Exception:  # noqa: BLE001 - The runtime's errors share no other base.
             continue
-        if labels_every_row(model, feed):
-            steady.append((feed, expected))
+        steady.append((feed, expected))
     return steady
 
 
@@ -119,6 +116,7 @@ def check(model, seed, folder):
     # Sizes at which the model runs, as the assumed ones need not be.
     shapes = {name: value.shape for name, value in trials[-1][0].items() if value.ndim}
     valid, checked = is_valid(model), []
+    mixed = runs(model, feeds) if (feeds := mixed_inputs(model)) else []
     for index, target in enumerate(TARGETS):
         options = ["--target", target, "--strategy", strategy, *shape_options(shapes)]
         try:
@@ -134,6 +132,9 @@ def check(model, seed, folder):
             session = load_onnx(fused)
             for feed, expected in trials:
                 assert_match(session.run(None, feed), expected)
+            for feed, expected in mixed:
+                # The runtime itself shares memory by those names, in whatever order it runs nodes.
+                assert_match(load_onnx(fused, reuses_memory=False).run(None, feed), expected)
             if valid:
                 check_model(fused, target)
         except Exception as error:

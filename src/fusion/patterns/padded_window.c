@@ -61,6 +61,21 @@ static fp_refusal check_fill(fp_match *m, const fp_node *pad, bool pools)
     return FP_ACCEPT;
 }
 
+/* A transposed convolution's own pads crop its result, so its weights would meet no zeros. */
+static fp_refusal check_finite(const fp_match *m, uint32_t weights)
+{
+    const fp_tensor *tensor = fp_tensor_at(m, weights);
+    uint64_t count;
+    double value;
+    bool is_finite = fp_as_count(m->x, fp_elements(m->x, tensor->type), &count);
+
+    for (uint64_t i = 0; is_finite && i < count; i++)
+        is_finite = fp_known_element(m->x, tensor, i, &value) && isfinite(value);
+    return is_finite ? FP_ACCEPT
+                     : FP_REFUSE(NUMERICS, weights,
+                                 "may hold NaN or Inf, which would no longer meet the padding");
+}
+
 fp_refusal fp_absorb_pad(fp_match *m, fp_sketch *sketch, const fp_node *pad)
 {
     fp_window_params *params = &sketch->params.window_params;
@@ -82,6 +97,8 @@ fp_refusal fp_absorb_pad(fp_match *m, fp_sketch *sketch, const fp_node *pad)
             m->ints[i] < 0)
             return FP_REFUSE(PAD, pad->outputs[0], "would leave its reader with negative pads");
     }
+    if (sketch->op == FP_OP_CONV_TRANSPOSE)
+        FP_REQUIRE(check_finite(m, sketch->operands[FP_CONV_WEIGHTS]));
     params->pads = (fp_ints){m->ints, spatial > 0 ? 2 * (size_t)spatial : 0};
     fp_set_operand(sketch, 0, pad->inputs[0]);
     return FP_ACCEPT;

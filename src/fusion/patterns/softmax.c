@@ -1,5 +1,4 @@
-/* Softmax and log-softmax, spelled out. Where x - logsumexp(x) makes -Inf of the finite elements
- * of a row that holds +Inf, the kernel makes NaN (L16). */
+/* Softmax and log-softmax, spelled out. */
 #include <math.h>
 
 #include "fusion/patterns/statistic.h"

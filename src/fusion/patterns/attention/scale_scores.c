@@ -42,7 +42,6 @@ static fp_refusal guard(fp_match *m)
     fp_type scalar = fp_tensor_type(dtype, 0, NULL);
 
     mul->types[1] = fp_intern_type(m->model, &scalar);
-    m->folded = scale;
     return FP_ACCEPT;
 }
 

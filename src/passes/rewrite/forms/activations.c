@@ -24,6 +24,9 @@ static fp_refusal choose_activation(const fp_former *f, fp_op *op)
             return FP_REFUSE(RANK, f->form->result, "is a scalar, which FastGelu does not take");
         return FP_ACCEPT;
     }
+    if (!fp_member_of_kind(f, FP_OP_SIGMOID))
+        return FP_REFUSE(NUMERICS, f->form->result,
+                         "divides by 1 + Exp(-x), and the runtime's sigmoid is 0 from -18 down");
     /* The runtime has no kernel for Swish. It spells it out again, and only at that one opset. */
     *op = f->microsoft ? FP_OP_QUICK_GELU : FP_OP_SILU;
     if (f->microsoft)

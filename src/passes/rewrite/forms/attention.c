@@ -1,6 +1,7 @@
 /* Attention and RotaryEmbedding; and ONNX Runtime's MultiHeadAttention and RotaryEmbedding. */
 #include <math.h>
 
+#include "fusion/patterns/attention/product.h"
 #include "fusion/patterns/attention/strides.h"
 #include "passes/rewrite/forms/former.h"
 
@@ -72,6 +73,28 @@ static fp_refusal check_sizes(const fp_former *f, int filled)
     return FP_ACCEPT;
 }
 
+/* The size of the factor that the queries and keys get before their product. */
+static double early_scale(const fp_former *f)
+{
+    const fp_candidate *candidate = f->query->candidate;
+    uint32_t product = FP_NONE;
+    double scale = 1, factor;
+
+    for (uint32_t m = 0; m < candidate->member_count; m++)
+        if (fp_is_product(&f->graph->nodes.items[candidate->members[m]]) &&
+            candidate->members[m] < product)
+            product = candidate->members[m];
+    for (uint32_t m = 0; m < candidate->member_count; m++) {
+        const fp_node *node = &f->graph->nodes.items[candidate->members[m]];
+
+        for (uint32_t slot = 0; candidate->members[m] < product && slot < 2; slot++)
+            if ((node->op == FP_OP_MUL || node->op == FP_OP_DIV) &&
+                fp_known_element(f->x, fp_input(f->graph, node, slot), 0, &factor))
+                scale *= node->op == FP_OP_MUL ? factor : 1 / factor;
+    }
+    return fabs(scale);
+}
+
 fp_refusal fp_form_attention(fp_former *f)
 {
     const fp_attention_params *proposed = f->node->params;
@@ -93,7 +116,19 @@ fp_refusal fp_form_attention(fp_former *f)
 
     if (packed && !all_are_dense(f, true))
         return FP_REFUSE(LAYOUT, f->form->result, "and its operands are not laid out alike");
-    params.scale = fp_dtype_round(FP_DTYPE_F32, proposed->scale);
+
+    /* The operators scale after the product, so a factor that keeps it finite stays in front. */
+    double early = fmin(1, early_scale(f));
+    const fp_type *queries = as_stored(f, fp_seen_operand(f, QUERY), packed);
+
+    params.scale = fp_dtype_round(FP_DTYPE_F32, proposed->scale / early);
+    if (!isnormal(params.scale) || !isnormal(fp_dtype_round(FP_DTYPE_F32, early)))
+        return FP_REFUSE(NUMERICS, f->form->result, "has a scale that f32 cannot hold");
+    if (early < 1) {
+        fp_add_step(f, FP_OP_MUL, NULL, queries);
+        fp_give_tensor(f, 0, fp_proposed(f, QUERY), queries);
+        FP_REQUIRE(fp_give_filled(f, 1, fp_shaped(f, 0, NULL), early));
+    }
     params.q_num_heads = packed ? heads : 0;
     params.kv_num_heads = packed && is_standard ? kv_heads : 0;
     fp_add_step(f, is_standard ? FP_OP_FLASH_ATTN : FP_OP_MULTI_HEAD_ATTENTION, &params,
@@ -101,6 +136,8 @@ fp_refusal fp_form_attention(fp_former *f)
     for (uint32_t slot = QUERY; slot < OPERAND_COUNT; slot++)
         fp_give_tensor(f, slot, fp_proposed(f, slot),
                        as_stored(f, fp_seen_operand(f, slot), packed));
+    if (early < 1)
+        fp_give(f, QUERY, (fp_form_operand){FP_FROM_STEP, 0, queries});
     return FP_ACCEPT;
 }
 
@@ -186,6 +223,11 @@ fp_refusal fp_form_rope(fp_former *f)
     if (!fp_as_int(f->x, headed.dims[HEADS], &params.num_heads) || params.num_heads == 0)
         return FP_REFUSE(HEADS, fp_proposed(f, ROTATED),
                          "has heads that the operator cannot count");
+
+    /* Whole rows of four axes are rotated without a look at that count. */
+    if (!packed && params.rotary_embedding_dim == 0 && params.num_heads > 1)
+        f->any_size =
+            fp_dim(fp_proven(&f->graph->tensors.items[fp_proposed(f, ROTATED)])->type, HEADS);
 
     fp_form_operand cosines = half_table(f, COSINES, shape), sines = half_table(f, SINES, shape);
 

@@ -120,6 +120,17 @@ static fp_refusal check_results(const fp_former *f)
                       fp_own_type(f, form->result));
 }
 
+static fp_refusal check_placement(const fp_former *f)
+{
+    const fp_candidate *candidate = f->query->candidate;
+
+    for (uint32_t m = 0; m < candidate->member_count; m++)
+        if (f->graph->nodes.items[candidate->members[m]].is_placed)
+            return FP_REFUSE(UNSUPPORTED, f->graph->nodes.items[candidate->members[m]].outputs[0],
+                             "has a device configuration, which the operator would lose");
+    return FP_ACCEPT;
+}
+
 static fp_refusal no_operator(void)
 {
     return FP_REFUSE(UNSUPPORTED, FP_NONE, "the target writes no operator that does this");
@@ -149,13 +160,14 @@ static fp_refusal run_finder(fp_former *f)
         return fp_form_loss(f);
     case FP_OP_MATMUL:
     case FP_OP_FUSED_LINEAR:
-        return f->query->candidate->proposal->node_count == 1 ? fp_form_product(f)
-                                                              : fp_form_scaled_product(f);
+        /* Scaled after its sum, a product could overflow on the way. */
+        return f->query->candidate->proposal->node_count == 1 ? fp_form_product(f) : no_operator();
     case FP_OP_CONV:
     case FP_OP_CONV_TRANSPOSE:
         return fp_form_convolution(f);
     case FP_OP_MAX_POOL:
-        return fp_form_pool(f);
+        return FP_REFUSE(NUMERICS, f->form->result,
+                         "would be a MaxPool with pads, which treats NaN and -Inf in another way");
     case FP_OP_FLASH_ATTN:
         return fp_form_attention(f);
     case FP_OP_ROPE:
@@ -186,5 +198,7 @@ fp_refusal fp_find_form(const fp_form_query *query, fp_form *form)
         return refusal.reason == FP_UNRELATED ? no_operator() : refusal;
     for (uint32_t s = 0; s < form->step_count; s++)
         FP_REQUIRE(check_operands(&f, &form->steps[s]));
-    return check_results(&f);
+    FP_REQUIRE(check_results(&f));
+    FP_REQUIRE(check_placement(&f));
+    return fp_check_proven(&f);
 }

@@ -16,6 +16,9 @@ typedef struct {
     const fp_node *node;        /* of `fused` */
     bool microsoft;             /* ONNX Runtime's own operators may be written */
     fp_form *form;
+    /* What fp_check_proven may overlook. */
+    fp_expr any_size;      /* a proven size that the operators take whatever it is, or unknown */
+    bool broadcasts_alike; /* they and the members run on the same sizes */
 } fp_former;
 
 /* ---- Reading the candidate ------------------------------------------------------------------- */
@@ -54,6 +57,9 @@ fp_refusal fp_check_microsoft(const fp_former *f);
 /* That the result's dtype and the opset suit a standard operator, or else one of ONNX Runtime's. */
 fp_refusal fp_check_either(const fp_former *f, int64_t since, fp_precisions allowed);
 
+/* proven.c: that the members' shapes and constants are on every run what the finder saw. */
+fp_refusal fp_check_proven(const fp_former *f);
+
 /* ---- Building. Operands go to the newest step. ----------------------------------------------- */
 
 void fp_add_step(fp_former *f, fp_op op, const void *params, const fp_type *result);
@@ -77,10 +83,8 @@ fp_refusal fp_form_add_norm(fp_former *f);
 fp_refusal fp_form_loss(fp_former *f);
 /* products.c */
 fp_refusal fp_form_product(fp_former *f);
-fp_refusal fp_form_scaled_product(fp_former *f);
 /* windows.c */
 fp_refusal fp_form_convolution(fp_former *f);
-fp_refusal fp_form_pool(fp_former *f);
 /* attention.c */
 fp_refusal fp_form_attention(fp_former *f);
 fp_refusal fp_form_rope(fp_former *f);

@@ -1,4 +1,4 @@
-/* Gemm and the MatMul of scaled scores; and ONNX Runtime's FusedGemm and FusedMatMul. */
+/* Gemm; and ONNX Runtime's FusedGemm and FusedMatMul. */
 #include "passes/rewrite/forms/former.h"
 
 enum { OPTIONAL_C_OPSET = 11 };
@@ -70,6 +70,7 @@ static fp_refusal form_matmul(fp_former *f, const fp_matmul_params *params)
     for (uint32_t slot = LEFT; slot <= RIGHT; slot++)
         if (fp_seen_operand(f, slot)->rank < 2)
             return FP_REFUSE(RANK, fp_proposed(f, slot), "is not known to be a stack of matrices");
+    f->broadcasts_alike = true;
     fp_add_step(f, FP_OP_MATMUL, params, fp_seen_result(f));
     fp_give_tensor(f, LEFT, fp_proposed(f, LEFT), NULL);
     fp_give_tensor(f, RIGHT, fp_proposed(f, RIGHT), NULL);
@@ -92,23 +93,4 @@ fp_refusal fp_form_product(fp_former *f)
         return form_gemm(f, *params, has_bias || has_residual || activates);
     FP_REQUIRE(fp_check_microsoft(f));
     return form_matmul(f, params);
-}
-
-fp_refusal fp_form_scaled_product(fp_former *f)
-{
-    fp_matmul_params params = *(const fp_matmul_params *)f->node->params;
-    double scale = f->query->candidate->proposal->folded;
-
-    if (params.trans_a || params.trans_b || params.trans_batch_a || params.trans_batch_b ||
-        params.alpha != 1 || params.activation != FP_OP_OPAQUE)
-        return FP_IGNORE;
-    if (fp_check_microsoft(f).reason == FP_ACCEPTED) {
-        params.alpha = fp_dtype_round(FP_DTYPE_F32, scale);
-        return form_matmul(f, &params);
-    }
-    FP_REQUIRE(fp_check_precision(f, FP_IEEE_FLOATS));
-    FP_REQUIRE(form_matmul(f, &params));
-    fp_add_step(f, FP_OP_MUL, NULL, fp_seen_result(f));
-    fp_give(f, 0, (fp_form_operand){FP_FROM_STEP, 0, fp_seen_result(f)});
-    return fp_give_filled(f, 1, fp_shaped(f, 0, NULL), scale);
 }

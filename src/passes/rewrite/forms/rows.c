@@ -5,6 +5,16 @@
 
 enum { LOSS_OPSET = 12, ONE_AXIS_OPSET = 13, LAYER_NORM_OPSET = 17, RMS_NORM_OPSET = 23 };
 
+static fp_refusal check_infinities(const fp_former *f)
+{
+    const fp_node *total = fp_member_of_kind(f, FP_OP_REDUCE_LOG_SUM_EXP);
+
+    if (!total)
+        return FP_ACCEPT;
+    return FP_REFUSE(NUMERICS, total->outputs[0],
+                     "leaves -Inf in a row that holds +Inf, where the operator makes NaN");
+}
+
 /* Before opset 13 it runs over every axis from its own on, and from then over one (L13). */
 fp_refusal fp_form_softmax(fp_former *f)
 {
@@ -13,6 +23,7 @@ fp_refusal fp_form_softmax(fp_former *f)
     int axis = fp_resolve_axis(params.axis, rows->rank);
     bool flattens = f->model->opset < ONE_AXIS_OPSET;
 
+    FP_REQUIRE(check_infinities(f));
     /* In f64, the runtime's LogSoftmax does not make NaN of all of a row that holds Inf. */
     FP_REQUIRE(
         fp_check_precision(f, f->node->op == FP_OP_SOFTMAX ? FP_IEEE_FLOATS : FP_F32_OR_F16));
@@ -117,6 +128,7 @@ fp_refusal fp_form_loss(fp_former *f)
     const fp_node *pick = fp_member_of_kind(f, FP_OP_NLL_LOSS);
 
     FP_REQUIRE(fp_check_opset(f, LOSS_OPSET));
+    FP_REQUIRE(check_infinities(f));
     FP_REQUIRE(fp_check_precision(f, FP_F32_OR_F16));
     if (params->wrap_labels || !pick)
         return FP_REFUSE(LOSS, fp_proposed(f, 1),

@@ -1,4 +1,4 @@
-/* Conv, ConvTranspose and MaxPool with what they absorb; and ONNX Runtime's FusedConv. */
+/* Conv and ConvTranspose with what they absorb; and ONNX Runtime's FusedConv. */
 #include <math.h>
 
 #include "passes/rewrite/forms/fold.h"
@@ -29,7 +29,7 @@ static fp_refusal check_epilogue(const fp_former *f, const fp_window_params *par
     return FP_REFUSE(UNSUPPORTED, f->form->result, "has an activation that FusedConv lacks");
 }
 
-/* MaxPool and ConvTranspose fail on an empty axis, which an absorbed Pad would have filled. */
+/* ConvTranspose fails on an empty axis, which an absorbed Pad would have filled. */
 static fp_refusal check_padded_axes(const fp_former *f)
 {
     const fp_node *pad = fp_member_of_kind(f, FP_OP_PAD);
@@ -67,12 +67,4 @@ fp_refusal fp_form_convolution(fp_former *f)
         fp_give(f, FP_CONV_BIAS, (fp_form_operand){FP_FOLDED_BIAS, FP_NONE, channels});
     return folds ? FP_ACCEPT
                  : fp_give_in_full(f, FP_CONV_BIAS, fp_proposed(f, FP_CONV_BIAS), channels);
-}
-
-fp_refusal fp_form_pool(fp_former *f)
-{
-    FP_REQUIRE(check_padded_axes(f));
-    fp_add_step(f, FP_OP_MAX_POOL, f->node->params, fp_seen_result(f));
-    fp_give_tensor(f, 0, fp_proposed(f, 0), NULL);
-    return FP_ACCEPT;
 }
