@@ -17,8 +17,10 @@
 #pragma GCC diagnostic ignored "-Wunused-function"
 #include "../../src/codegen/runtime/onnxruntime.h"
 
+#include "../../src/codegen/runtime/doubts.h"
+#include "../../src/codegen/runtime/fallback.h"
+
 enum { MOST_OPERATORS = 4096, NAME_LENGTH = 64, UNWRITTEN = 0x7B };
-enum { ONNX_INT64 = 7, ONNX_BOOL = 9 };
 
 typedef struct {
     shape shape;
@@ -37,7 +39,7 @@ static size_t operator_count;
 
 static void allocate(tensor *t, int type)
 {
-    t->size = type == ONNX_INT64 ? 8 : type == ONNX_BOOL ? 1 : 4;
+    t->size = type == TYPE_INT64 ? 8 : type == TYPE_BOOL ? 1 : 4;
     for (size_t axis = 0; axis < t->shape.rank; axis++)
         t->size *= (size_t)t->shape.dims[axis];
 
@@ -110,9 +112,16 @@ static status *get_dims(void *info, int64_t *dims, size_t rank)
     return NULL;
 }
 
-static void release_shape(void *info)
+static void release_nothing(void *object)
 {
-    (void)info;
+    (void)object;
+}
+
+/* So a kernel has no original nodes to fall back on. */
+static status *get_no_allocator(void **allocator)
+{
+    (void)allocator;
+    return create_status(STATUS_FAIL, "the host has no allocator");
 }
 
 static status *get_input(void *context, size_t index, void **value)
@@ -130,6 +139,7 @@ static status *get_output(void *context, size_t index, const int64_t *dims, size
     for (size_t axis = 0; axis < rank; axis++)
         if (dims[axis] < 0)
             return create_status(STATUS_FAIL, "an output has a negative size");
+    discard(output); /* a kernel that gives up is run again */
     output->shape.rank = rank;
     memcpy(output->shape.dims, dims, rank * sizeof *dims);
     allocate(output, c->op->GetOutputType(c->op, index));
@@ -180,7 +190,9 @@ static const api_entry *get_api(uint32_t version)
         [API_GetTensorTypeAndShape] = (api_entry)get_shape,
         [API_KernelContext_GetInput] = (api_entry)get_input,
         [API_KernelContext_GetOutput] = (api_entry)get_output,
-        [API_ReleaseTensorTypeAndShapeInfo] = (api_entry)release_shape,
+        [API_ReleaseTensorTypeAndShapeInfo] = (api_entry)release_nothing,
+        [API_ReleaseStatus] = (api_entry)release_nothing,
+        [API_GetAllocatorWithDefaultOptions] = (api_entry)get_no_allocator,
         [API_KernelContext_ParallelFor] = (api_entry)parallel_for,
     };
 

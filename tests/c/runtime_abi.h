@@ -5,6 +5,9 @@
 #include "../../src/codegen/runtime/launch.h"
 #include "../../src/codegen/runtime/onnxruntime.h"
 
+#include "../../src/codegen/runtime/doubts.h"
+#include "../../src/codegen/runtime/fallback.h"
+
 #define CHECK(condition) _Static_assert(condition, #condition)
 
 /* The library passes a `void *` for each opaque pointer, and an `int` for each enum. */
@@ -27,6 +30,27 @@ ENTRY(ReleaseStatus, void, OrtStatus *);
 ENTRY(ReleaseTensorTypeAndShapeInfo, void, OrtTensorTypeAndShapeInfo *);
 ENTRY(KernelContext_ParallelFor, OrtStatus *, const OrtKernelContext *, void (*)(void *, size_t),
       size_t, size_t, void *);
+
+ENTRY(CreateEnv, OrtStatus *, OrtLoggingLevel, const char *, OrtEnv **);
+ENTRY(CreateSessionFromArray, OrtStatus *, const OrtEnv *, const void *, size_t,
+      const OrtSessionOptions *, OrtSession **);
+ENTRY(Run, OrtStatus *, OrtSession *, const OrtRunOptions *, const char *const *,
+      const OrtValue *const *, size_t, const char *const *, size_t, OrtValue **);
+ENTRY(CreateSessionOptions, OrtStatus *, OrtSessionOptions **);
+ENTRY(DisableCpuMemArena, OrtStatus *, OrtSessionOptions *);
+ENTRY(SetSessionGraphOptimizationLevel, OrtStatus *, OrtSessionOptions *, GraphOptimizationLevel);
+ENTRY(SetIntraOpNumThreads, OrtStatus *, OrtSessionOptions *, int);
+ENTRY(GetAllocatorWithDefaultOptions, OrtStatus *, OrtAllocator **);
+ENTRY(KernelInfoGetAttribute_tensor, OrtStatus *, const OrtKernelInfo *, const char *,
+      OrtAllocator *, OrtValue **);
+ENTRY(ReleaseEnv, void, OrtEnv *);
+ENTRY(ReleaseStatus, void, OrtStatus *);
+ENTRY(ReleaseSession, void, OrtSession *);
+ENTRY(ReleaseValue, void, OrtValue *);
+ENTRY(ReleaseSessionOptions, void, OrtSessionOptions *);
+CHECK((int)ORT_LOGGING_LEVEL_ERROR == LOG_ERRORS && (int)ORT_DISABLE_ALL == NO_OPTIMISATION);
+CHECK((int)ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64 == TYPE_INT64 &&
+      (int)ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL == TYPE_BOOL);
 
 #define PLACE(name) CHECK(offsetof(OrtCustomOp, name) == offsetof(custom_op, name))
 #define METHOD(name, result, ...)                                                                  \

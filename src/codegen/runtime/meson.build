@@ -11,6 +11,8 @@ foreach name : [
   'calls',
   'onnxruntime',
   'loader',
+  'doubts',
+  'fallback',
 ]
   text = import('fs').read(name + '.h')
   foreach escape : c_string_escapes

@@ -68,7 +68,7 @@ typedef struct {
     const char *name;
     kernel_function *kernel;
     /* Finds the sizes in the shapes that are read, checks those, and gives the outputs theirs. */
-    int (*measure)(const shape *in, int64_t *size, shape *out);
+    int (*measure)(void *context, const shape *in, int64_t *size, shape *out);
     size_t input_count, output_count, read_count;
     const int *types; /* of the inputs, then the outputs */
     const int *read;  /* the inputs that are read: the operands, then those that only give sizes */
@@ -167,11 +167,10 @@ static void run_in_session(void *context, void (*task)(void *, size_t), size_t c
                 void *)(threads->context, run_and_count, count + spare, 0, threads);
 }
 
-static status *read_input(void *context, size_t index, shape *found, void **data)
+static status *read_value(void *value, shape *found, void **data)
 {
-    void *value, *info;
+    void *info;
 
-    PASS_ON(API(KernelContext_GetInput, void *, size_t, void **)(context, index, &value));
     PASS_ON(API(GetTensorMutableData, void *, void **)(value, data));
     PASS_ON(API(GetTensorTypeAndShape, void *, void **)(value, &info));
 
@@ -184,6 +183,14 @@ static status *read_input(void *context, size_t index, shape *found, void **data
     return failure;
 }
 
+static status *read_input(void *context, size_t index, shape *found, void **data)
+{
+    void *value;
+
+    PASS_ON(API(KernelContext_GetInput, void *, size_t, void **)(context, index, &value));
+    return read_value(value, found, data);
+}
+
 static status *compute(void *kernel, void *context)
 {
     const kernel_op *op = ((const kernel_node *)kernel)->op;
@@ -194,7 +201,7 @@ static status *compute(void *kernel, void *context)
 
     for (size_t i = 0; i < op->read_count; i++)
         PASS_ON(read_input(context, (size_t)op->read[i], &in[i], &buffers[op->output_count + i]));
-    PASS_ON(failure_of(op->measure(in, size, shapes)));
+    PASS_ON(failure_of(op->measure(context, in, size, shapes)));
     for (size_t i = 0; i < op->output_count; i++) {
         PASS_ON(API(KernelContext_GetOutput, void *, size_t, const int64_t *, size_t,
                     void **)(context, i, shapes[i].dims, shapes[i].rank, &value));
@@ -264,14 +271,15 @@ static void destroy_kernel(void *kernel)
     free(kernel);
 }
 
+/* fallback.h has the functions that make, run and destroy a node. */
 #define OPERATOR                                                                                   \
     {                                                                                              \
         .version = API_VERSION, .GetName = name_of, .GetExecutionProviderType = provider_of,       \
         .GetInputType = input_type, .GetInputTypeCount = count_inputs,                             \
         .GetOutputType = output_type, .GetOutputTypeCount = count_outputs,                         \
-        .KernelDestroy = destroy_kernel, .GetInputCharacteristic = as_usual,                       \
+        .KernelDestroy = destroy_both, .GetInputCharacteristic = as_usual,                         \
         .GetOutputCharacteristic = as_usual, .GetInputMemoryType = as_usual,                       \
-        .CreateKernelV2 = create_kernel, .KernelComputeV2 = compute                                \
+        .CreateKernelV2 = create_both, .KernelComputeV2 = run_either                               \
     }
 
 /* Sessions borrow the domain, so one is made for all of them, and kept. */

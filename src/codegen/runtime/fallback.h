@@ -1,0 +1,235 @@
+/* A kernel is made for the shapes and constants that its model leads one to expect, and ONNX
+ * Runtime does not enforce them all. On anything else the node's original operators run, in a
+ * session of their own. The node holds them as a model, in its attribute `original`, with inputs
+ * and outputs that are named by their positions: i0, o0 and so on. */
+#include <stdio.h>
+
+enum {
+    API_CreateEnv = 3,
+    API_CreateSessionFromArray = 8,
+    API_Run = 9,
+    API_CreateSessionOptions = 10,
+    API_DisableCpuMemArena = 19,
+    API_SetSessionGraphOptimizationLevel = 23,
+    API_SetIntraOpNumThreads = 24,
+    API_GetAllocatorWithDefaultOptions = 78,
+    API_ReleaseEnv = 92,
+    API_ReleaseSession = 95,
+    API_ReleaseValue = 96,
+    API_ReleaseSessionOptions = 100,
+    API_KernelInfoGetAttribute_tensor = 236,
+};
+enum { LOG_ERRORS = 3, NO_OPTIMISATION = 0, TYPE_INT64 = 7, TYPE_BOOL = 9 };
+
+#define RELEASE(kind, object) ((void (*)(void *))runtime[API_Release##kind])(object)
+
+static size_t count_elements(const shape *of)
+{
+    size_t count = 1;
+
+    for (size_t axis = 0; axis < of->rank && axis < MOST_AXES; axis++)
+        count *= (size_t)of->dims[axis];
+    return count;
+}
+
+/* ---- What a kernel was made for -------------------------------------------------------------- */
+
+typedef struct {
+    size_t index;
+    uint64_t value;
+} element;
+
+SELDOM int holds(void *context, size_t input, size_t width, size_t count, const element *expected,
+                 size_t listed)
+{
+    shape found;
+    void *data;
+    status *failure = read_input(context, input, &found, &data);
+    int fits = !failure && count_elements(&found) == count;
+
+    if (failure)
+        RELEASE(Status, failure);
+    for (size_t i = 0; fits && i < listed; i++)
+        fits = memcmp((char *)data + expected[i].index * width, &expected[i].value, width) == 0;
+    return fits;
+}
+
+#define HOLDS(input, type, count, ...)                                                             \
+    holds(context, input, sizeof(type), count, (const element[]){__VA_ARGS__},                     \
+          sizeof((const element[]){__VA_ARGS__}) / sizeof(element))
+
+/* ---- The original operators ------------------------------------------------------------------ */
+
+typedef struct {
+    void *environment, *session;
+} original_session;
+
+typedef struct {
+    const kernel_op *op;
+    void *kernel;
+    void *model;              /* a tensor of bytes, or NULL */
+    original_session *opened; /* on first use */
+} kernel_or_original;
+
+static void close_original(original_session *own)
+{
+    if (own && own->session)
+        RELEASE(Session, own->session);
+    if (own && own->environment)
+        RELEASE(Env, own->environment);
+    free(own);
+}
+
+/* Many nodes may need a session, so none keeps threads or memory. */
+static status *load_original(void *model, void *options, original_session *own)
+{
+    shape size;
+    void *bytes;
+
+    PASS_ON(read_value(model, &size, &bytes));
+    PASS_ON(API(SetIntraOpNumThreads, void *, int)(options, 1));
+    PASS_ON(API(DisableCpuMemArena, void *)(options));
+    PASS_ON(API(SetSessionGraphOptimizationLevel, void *, int)(options, NO_OPTIMISATION));
+    PASS_ON(API(CreateEnv, int, const char *, void **)(LOG_ERRORS, "", &own->environment));
+    return API(CreateSessionFromArray, void *, const void *, size_t, void *,
+               void **)(own->environment, bytes, count_elements(&size), options, &own->session);
+}
+
+/* Runs may overlap. The first to open a session keeps it. */
+static status *open_original(kernel_or_original *node)
+{
+    original_session *none = NULL;
+    void *options;
+
+    if (__atomic_load_n(&node->opened, __ATOMIC_ACQUIRE))
+        return NULL;
+    PASS_ON(API(CreateSessionOptions, void **)(&options));
+
+    original_session *own = calloc(1, sizeof *own);
+    status *failure = own ? load_original(node->model, options, own) : failure_of(NO_MEMORY);
+
+    RELEASE(SessionOptions, options);
+    if (failure || !__atomic_compare_exchange_n(&node->opened, &none, own, 0, __ATOMIC_ACQ_REL,
+                                                __ATOMIC_ACQUIRE))
+        close_original(own);
+    return failure;
+}
+
+static status *copy_output(void *context, size_t index, void *result, int type)
+{
+    size_t width = type == TYPE_INT64 ? 8 : type == TYPE_BOOL ? 1 : 4;
+    void *from, *to, *output;
+    shape size;
+
+    PASS_ON(read_value(result, &size, &from));
+    if (size.rank > MOST_AXES)
+        return failure_of(BAD_SHAPE);
+    PASS_ON(API(KernelContext_GetOutput, void *, size_t, const int64_t *, size_t,
+                void **)(context, index, size.dims, size.rank, &output));
+    PASS_ON(API(GetTensorMutableData, void *, void **)(output, &to));
+    if (count_elements(&size) > 0)
+        memcpy(to, from, count_elements(&size) * width);
+    return NULL;
+}
+
+/* Each list has the inputs, then the outputs. */
+static status *run_original(const kernel_or_original *node, void *context, const char **names,
+                            void **values)
+{
+    size_t inputs = node->op->input_count, outputs = node->op->output_count;
+
+    for (size_t i = 0; i < inputs; i++)
+        PASS_ON(API(KernelContext_GetInput, void *, size_t, void **)(context, i, &values[i]));
+    PASS_ON(API(Run, void *, void *, const char **, void **, size_t, const char **, size_t,
+                void **)(node->opened->session, NULL, names, values, inputs, names + inputs,
+                         outputs, values + inputs));
+    for (size_t i = 0; i < outputs; i++)
+        PASS_ON(copy_output(context, i, values[inputs + i], node->op->types[inputs + i]));
+    return NULL;
+}
+
+SELDOM status *fall_back(kernel_or_original *node, void *context)
+{
+    enum { NAME_SIZE = 24 };
+    size_t inputs = node->op->input_count, count = inputs + node->op->output_count;
+    char(*texts)[NAME_SIZE] = calloc(count, NAME_SIZE);
+    const char **names = calloc(count, sizeof *names);
+    void **values = calloc(count, sizeof *values);
+    int has_room = texts && names && values;
+
+    for (size_t i = 0; has_room && i < count; i++) {
+        snprintf(texts[i], NAME_SIZE, "%c%zu", i < inputs ? 'i' : 'o', i < inputs ? i : i - inputs);
+        names[i] = texts[i];
+    }
+
+    status *failure = has_room ? run_original(node, context, names, values) : failure_of(NO_MEMORY);
+
+    for (size_t i = inputs; has_room && i < count; i++)
+        if (values[i])
+            RELEASE(Value, values[i]);
+    free(texts);
+    free(names);
+    free(values);
+    return failure;
+}
+
+/* ---- The operator ---------------------------------------------------------------------------- */
+
+SELDOM status *run_either(void *state, void *context)
+{
+    kernel_or_original *node = state;
+    status *failure = compute(node->kernel, context);
+
+    if (!failure)
+        return NULL;
+    RELEASE(Status, failure);
+    failure = node->model ? open_original(node) : NULL;
+    if (node->model && !failure)
+        return fall_back(node, context);
+    /* Up to version 1.22, the runtime's Python package allows no second environment. */
+    if (failure)
+        RELEASE(Status, failure);
+    __atomic_store_n(&cannot_ask, 1, __ATOMIC_RELAXED);
+    return compute(node->kernel, context);
+}
+
+SELDOM void destroy_both(void *state)
+{
+    kernel_or_original *node = state;
+
+    destroy_kernel(node->kernel);
+    close_original(node->opened);
+    if (node->model)
+        RELEASE(Value, node->model);
+    free(node);
+}
+
+static status *read_model(const void *info, void **model)
+{
+    void *allocator;
+
+    PASS_ON(API(GetAllocatorWithDefaultOptions, void **)(&allocator));
+    return API(KernelInfoGetAttribute_tensor, const void *, const char *, void *,
+               void **)(info, "original", allocator, model);
+}
+
+SELDOM status *create_both(const custom_op *op, const api_entry *api, const void *info,
+                           void **state)
+{
+    kernel_or_original made = {(const kernel_op *)op};
+
+    PASS_ON(create_kernel(op, api, info, &made.kernel));
+    *state = malloc(sizeof made);
+    if (!*state) {
+        destroy_kernel(made.kernel);
+        return failure_of(NO_MEMORY);
+    }
+
+    /* If a tool has stripped the attribute, the kernel still runs what it was made for. */
+    status *missing = read_model(info, &made.model);
+
+    if (missing)
+        RELEASE(Status, missing);
+    memcpy(*state, &made, sizeof made);
+    return NULL;
+}
