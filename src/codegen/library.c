@@ -82,8 +82,25 @@ static void print_shape(fp_emitter *e, const fp_type *type)
     fp_print(e, ")");
 }
 
+/* A float is given by its bits. */
+static void print_expectation(fp_emitter *e, const fp_expectation *expected, fp_dtype dtype)
+{
+    const fp_values *values = &expected->values;
+
+    fp_print_line(e, "if (!HOLDS(%u, uint%u_t, %u", expected->position, fp_dtype_bits(dtype),
+                  values->count);
+    for (uint32_t i = 0; i < values->count; i++) {
+        if (values->reals)
+            fp_text_format(e->out, ", {%" PRIu32 ", 0x%" PRIx64 "}", i,
+                           fp_dtype_encode(dtype, values->reals[i]));
+        else if (fp_is_known(values->ints[i]))
+            fp_print(e, ", {%u, %E}", i, values->ints[i]);
+    }
+    fp_print(e, "))\n        return BAD_SHAPE;");
+}
+
 /* The body of the operator's `measure`. */
-static void print_measure(fp_emitter *e, fp_ids read)
+static void print_measure(fp_emitter *e, const fp_operator_site *site, fp_ids read)
 {
     const fp_loop_kernel *k = e->kernel;
     uint32_t operands = 0;
@@ -105,6 +122,15 @@ static void print_measure(fp_emitter *e, fp_ids read)
         print_shape(e, type_of(e, k->buffers.items[id].tensor));
         fp_print(e, "))\n        return BAD_SHAPE;");
     }
+    for (uint32_t i = 0; i < site->expectations.count; i++)
+        print_expectation(e, &site->expectations.items[i],
+                          site->types[site->expectations.items[i].position]);
+    /* The kernel checks these too, but only once the results have been given their shapes. */
+    for (uint32_t i = 0; i < k->conditions.count; i++)
+        fp_print_line(e, "if (%E != 0)\n        return BAD_SHAPE;", k->conditions.items[i]);
+    for (uint32_t i = 0; i < site->reshaped.count; i++)
+        fp_print_line(e, "if (IS_IN_DOUBT(%E == 0))\n        return BAD_SHAPE;",
+                      site->reshaped.items[i]);
     for (uint32_t i = 0; i < k->group.results.count; i++) {
         fp_print_line(e, "out[%u] = ", i);
         print_shape(e, type_of(e, k->group.results.items[i]));
@@ -141,7 +167,7 @@ fp_status fp_library_add_operator(fp_library *library, const fp_loop_kernel *ker
 
     size_t measure = all.length;
 
-    print_measure(&e, FP_IDS(read));
+    print_measure(&e, site, FP_IDS(read));
 
     size_t signature = all.length;
 
@@ -162,8 +188,8 @@ fp_status fp_library_add_operator(fp_library *library, const fp_loop_kernel *ker
         FP_TRY(FP_PUSH(library->arena, &library->names, made));
         fp_text_format(
             &library->operators,
-            "\nstatic int measure%u(const shape *in, int64_t *size, shape *out)\n{%.*s\n}"
-            "\n\nstatic const kernel_op op%u = {\n"
+            "\nstatic int measure%u(void *context, const shape *in, int64_t *size, shape *out)\n"
+            "{%.*s\n}\n\nstatic const kernel_op op%u = {\n"
             "    OPERATOR, \"%s\", kernel%u, measure%u, %.*s};\n",
             id, (int)(signature - measure), all.bytes + measure, id, made, e.number, id,
             (int)(end - signature), all.bytes + signature);
@@ -186,7 +212,8 @@ static void write_operators(const fp_library *library, fp_text *out)
 {
     const char *domain = fp_library_domain(library);
 
-    fp_text_format(out, "%s\n%s", FP_RUNTIME_ONNXRUNTIME, FP_RUNTIME_LOADER);
+    fp_text_format(out, "%s\n%s\n%s", FP_RUNTIME_ONNXRUNTIME, FP_RUNTIME_FALLBACK,
+                   FP_RUNTIME_LOADER);
     fp_text_add(out, fp_text_string(&library->operators));
     fp_text_add(out, "\nEXPORT status *RegisterCustomOps(void *options, const api_base *base)\n{\n"
                      "    static const kernel_op *const operators[] = {");
@@ -211,6 +238,8 @@ fp_status fp_library_source(const fp_library *library, fp_isa isa, bool is_onnx,
                    macros[isa]);
     for (size_t i = 0; i < FP_COUNT_OF(runtime); i++)
         fp_text_format(out, "\n%s", runtime[i]);
+    if (is_onnx)
+        fp_text_add(out, "\n" FP_RUNTIME_DOUBTS);
     fp_text_format(out, "\n/* ==== The model's kernels ==== */\n%s\nEND_OF_KERNELS\n\n",
                    fp_text_string(&library->kernels));
     if (is_onnx)

@@ -16,6 +16,12 @@ typedef struct {
 
 fp_library fp_library_make(fp_arena *arena);
 
+/* An input whose elements a kernel does not read, but was made for. */
+typedef struct {
+    uint32_t position;
+    fp_values values; /* unknown integers are not checked */
+} fp_expectation;
+
 /* A node of the written model that a kernel is to run. */
 typedef struct {
     const char *kind;
@@ -23,6 +29,8 @@ typedef struct {
     const fp_dtype *types; /* of the inputs */
     uint32_t input_count;
     const uint32_t *positions; /* among the inputs, of each tensor of fp_tensors_read */
+    FP_VEC(fp_expectation) expectations;
+    fp_id_vec reshaped; /* fp_expr: the sizes in its Reshapes, which are expected not to be 0 */
 } fp_operator_site;
 
 /* The operands in the kernel's order, then the tensors that only give sizes. */

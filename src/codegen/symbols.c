@@ -76,21 +76,46 @@ static bool lacks_any(const bool *needed, uint32_t count)
     return false;
 }
 
-bool fp_find_symbols(fp_loop_kernel *kernel)
+static bool find_sources(fp_loop_kernel *kernel, bool *needed, uint32_t count)
 {
     const fp_id_vec *inputs = &kernel->group.graph->inputs;
+
+    for (uint32_t i = 0; i < kernel->buffers.count; i++)
+        if (kernel->buffers.items[i].role == FP_BUFFER_OPERAND)
+            read_from(kernel, kernel->buffers.items[i].tensor, needed);
+    for (uint32_t i = 0; i < inputs->count && lacks_any(needed, count); i++)
+        read_from(kernel, inputs->items[i], needed);
+    return !lacks_any(needed, count);
+}
+
+bool fp_find_symbols(fp_loop_kernel *kernel)
+{
     uint32_t count = fp_symbol_count(kernel->group.x);
     bool *needed = FP_NEW(kernel->arena, bool, count);
 
     if (!needed)
         return fp_has_room(kernel, FP_ERR_NOMEM);
     mark_needed(kernel, needed);
-    for (uint32_t i = 0; i < kernel->buffers.count; i++)
-        if (kernel->buffers.items[i].role == FP_BUFFER_OPERAND)
-            read_from(kernel, kernel->buffers.items[i].tensor, needed);
-    for (uint32_t i = 0; i < inputs->count && lacks_any(needed, count); i++)
-        read_from(kernel, inputs->items[i], needed);
-    if (lacks_any(needed, count))
+    if (!find_sources(kernel, needed, count))
         fp_obstruct(kernel, "it needs a size that neither its operands nor the inputs have");
     return !kernel->obstacle;
+}
+
+bool fp_find_symbols_of(fp_loop_kernel *kernel, fp_expr size)
+{
+    fp_exprs *x = kernel->group.x;
+    uint32_t count = fp_symbol_count(x);
+    int64_t number;
+
+    if (!fp_is_known(size) || fp_as_int(x, size, &number))
+        return fp_is_known(size);
+
+    bool *needed = FP_NEW(kernel->arena, bool, count);
+
+    if (!needed)
+        return false;
+    fp_mark_symbols(x, size, needed);
+    for (uint32_t i = 0; i < kernel->sources.count; i++)
+        needed[fp_as_symbol(x, kernel->sources.items[i].symbol)] = false;
+    return find_sources(kernel, needed, count);
 }

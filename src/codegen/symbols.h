@@ -8,4 +8,7 @@
  * passed as well. False after an obstacle. */
 bool fp_find_symbols(fp_loop_kernel *kernel);
 
+/* Adds sources for the symbols of one more size. False if some symbol has none. */
+bool fp_find_symbols_of(fp_loop_kernel *kernel, fp_expr size);
+
 #endif

@@ -37,6 +37,7 @@ struct fp_planner {
     /* When kernels are generated, by node: see generated/generated.h. Else NULL. */
     const uint32_t *claimant_of;
     const char *const *obstacles;
+    const fp_graph *proven; /* `graph` with its proven tensors, if it has any */
 
     /* The user's constraints. */
     bool *banned;     /* by node; NULL when none is */

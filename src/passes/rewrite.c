@@ -55,8 +55,11 @@ static fp_status write_call(fp_rewriter *r, const fp_candidate *fusion, fp_ids m
     uint32_t *outputs = fp_new_ids(r->scratch, results.count);
 
     FP_TRY_ALLOC(outputs);
-    for (uint32_t i = 0; i < results.count; i++)
+    for (uint32_t i = 0; i < results.count; i++) {
         FP_TRY(fp_declare(r, &r->main, results.items[i], FP_ROLE_RESULT, &outputs[i]));
+        if (fp_is_generated(fusion))
+            FP_TRY(fp_shed_stale_annotation(r, outputs[i]));
+    }
 
     fp_node_spec call = {
         .op = FP_OP_CALL,

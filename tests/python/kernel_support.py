@@ -45,6 +45,14 @@ def kernel_nodes(model):
     return [node for node in model.graph.node if node.domain.startswith(DOMAIN)]
 
 
+def without_original_nodes(path):
+    """The fused model, with nothing for its kernels to fall back on."""
+    model = onnx.load(path)
+    for node in kernel_nodes(model):
+        del node.attribute[:]
+    return model
+
+
 def load_with(model, libraries, folder, level=LEVELS.ORT_DISABLE_ALL, threads=1):
     """Returns a session, and the nodes that it runs."""
     options = onnxruntime.SessionOptions()

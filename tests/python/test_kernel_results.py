@@ -22,6 +22,7 @@ from kernel_support import (
     kernel_nodes,
     load_kernels,
     load_with,
+    without_original_nodes,
 )
 from legality import all_cases
 from mutations import mutated
@@ -64,7 +65,8 @@ def check_real_model(source, dims, folder):
 
     level = LEVELS.ORT_ENABLE_ALL
     original, before = load_with(path, [], folder, level)
-    session, after = load_with(fused, [library], folder, level, threads=2)
+    # On ordinary inputs the kernels run, and not the original nodes.
+    session, after = load_with(without_original_nodes(fused), [library], folder, level, threads=2)
     assert len(kernel_nodes(after)) == len(kernel_nodes(fused))
     assert_keeps_the_runtimes_work(before, after)
     for sizes in (PLANNED, OTHER):

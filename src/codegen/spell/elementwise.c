@@ -11,35 +11,20 @@ static const struct {
     fp_primitive primitive;
     bool swapped;
 } plain[] = {
-    {FP_OP_NEG, FP_DO_NEG},
-    {FP_OP_ABS, FP_DO_ABS},
-    {FP_OP_SQRT, FP_DO_SQRT},
-    {FP_OP_FLOOR, FP_DO_FLOOR},
-    {FP_OP_ROUND, FP_DO_ROUND},
-    {FP_OP_NOT, FP_DO_NOT},
-    {FP_OP_BITWISE_NOT, FP_DO_NOT},
-    {FP_OP_EXP, FP_DO_EXP},
-    {FP_OP_LOG, FP_DO_LOG},
-    {FP_OP_TANH, FP_DO_TANH},
-    {FP_OP_SIGMOID, FP_DO_SIGMOID},
-    {FP_OP_ERF, FP_DO_ERF},
-    {FP_OP_ADD, FP_DO_ADD},
-    {FP_OP_SUB, FP_DO_SUB},
-    {FP_OP_MUL, FP_DO_MUL},
-    {FP_OP_DIV, FP_DO_DIV},
-    {FP_OP_AND, FP_DO_AND},
-    {FP_OP_BITWISE_AND, FP_DO_AND},
-    {FP_OP_OR, FP_DO_OR},
-    {FP_OP_BITWISE_OR, FP_DO_OR},
-    {FP_OP_XOR, FP_DO_NE},
-    {FP_OP_EQUAL, FP_DO_EQ},
-    {FP_OP_NE, FP_DO_NE},
-    {FP_OP_LT, FP_DO_LT},
-    {FP_OP_LE, FP_DO_LE},
-    {FP_OP_GT, FP_DO_LT, true},
-    {FP_OP_GE, FP_DO_LE, true},
-    {FP_OP_WHERE, FP_DO_CHOOSE},
-    {FP_OP_MULTIPLY_ADD, FP_DO_MUL_ADD},
+    {FP_OP_NEG, FP_DO_NEG},         {FP_OP_ABS, FP_DO_ABS},
+    {FP_OP_SQRT, FP_DO_SQRT},       {FP_OP_FLOOR, FP_DO_FLOOR},
+    {FP_OP_ROUND, FP_DO_ROUND},     {FP_OP_NOT, FP_DO_NOT},
+    {FP_OP_BITWISE_NOT, FP_DO_NOT}, {FP_OP_EXP, FP_DO_EXP},
+    {FP_OP_LOG, FP_DO_LOG},         {FP_OP_TANH, FP_DO_TANH},
+    {FP_OP_SIGMOID, FP_DO_SIGMOID}, {FP_OP_ERF, FP_DO_ERF},
+    {FP_OP_ADD, FP_DO_ADD},         {FP_OP_SUB, FP_DO_SUB},
+    {FP_OP_MUL, FP_DO_MUL},         {FP_OP_DIV, FP_DO_DIV},
+    {FP_OP_AND, FP_DO_AND},         {FP_OP_BITWISE_AND, FP_DO_AND},
+    {FP_OP_OR, FP_DO_OR},           {FP_OP_BITWISE_OR, FP_DO_OR},
+    {FP_OP_XOR, FP_DO_NE},          {FP_OP_EQUAL, FP_DO_EQ},
+    {FP_OP_NE, FP_DO_NE},           {FP_OP_LT, FP_DO_LT},
+    {FP_OP_LE, FP_DO_LE},           {FP_OP_GT, FP_DO_LT, true},
+    {FP_OP_GE, FP_DO_LE, true},     {FP_OP_MULTIPLY_ADD, FP_DO_MUL_ADD},
 };
 
 static const fp_array *spell_plain(fp_speller *s)
@@ -56,6 +41,62 @@ static const fp_array *spell_plain(fp_speller *s)
                       count > 2 ? fp_stretched(s, 2) : NULL);
     }
     return NULL;
+}
+
+static fp_expr is_one(fp_exprs *x, fp_expr size)
+{
+    return fp_sub(x, fp_min(x, size, FP_ONE), fp_min(x, FP_ONE, fp_floordiv(x, size, FP_SMALL(2))));
+}
+
+/* 1 if only the operand for true runs along the result's last axis that is not 1; else 0. The
+ * search for that axis ends where the other two operands do. */
+static fp_expr runs_alone(const fp_speller *s)
+{
+    fp_exprs *x = s->b->x;
+    fp_expr alone = FP_NOUGHT;
+    int searched = s->shape.rank > 0;
+
+    for (uint32_t slot = 0; slot <= 2; slot += 2)
+        if (fp_operand_tensor(s, slot)->type->rank > searched)
+            searched = fp_operand_tensor(s, slot)->type->rank;
+    for (int back = searched; back > 0; back--) {
+        fp_expr size = s->shape.dims[s->shape.rank - back], here = FP_ONE;
+
+        for (uint32_t slot = 0; slot <= 2; slot += 2) {
+            const fp_type *type = fp_operand_tensor(s, slot)->type;
+            fp_expr own = back > type->rank ? FP_ONE : fp_dim(type, -back);
+
+            here = fp_mul(x, here, own == size ? FP_NOUGHT : is_one(x, own));
+        }
+        alone = fp_add(x, here, fp_mul(x, is_one(x, size), fp_sub(x, alone, here)));
+    }
+    return alone;
+}
+
+/* Adding 0 turns -0 into 0, and adding -0 changes nothing. */
+static const fp_array *unsigned_zero_if(fp_arrays *b, const fp_array *x, fp_expr condition)
+{
+    if (condition == FP_NOUGHT || condition == FP_ONE)
+        return condition == FP_ONE ? fp_shifted(b, x, 0) : x;
+    return FP_MAP2(b, ADD, x,
+                   FP_CHOOSE(b, FP_MAP2(b, EQ, fp_whole(b, condition), fp_whole(b, FP_ONE)),
+                             fp_real(b, 0), fp_real(b, -0.0)));
+}
+
+/* ONNX Runtime fills each side with zeros where it is not picked, and merges the two by testing one
+ * of them for 0. So that side loses the sign of its zeros. */
+static const fp_array *spell_where(fp_speller *s, const fp_array *test)
+{
+    const fp_array *then = fp_array_at(s, 1), *otherwise = fp_array_at(s, 2);
+    fp_arrays *b = s->b;
+
+    if (s->group->is_onnx && then->lanes == FP_LANES_REAL && !b->obstacle) {
+        fp_expr alone = runs_alone(s);
+
+        then = unsigned_zero_if(b, then, fp_sub(b->x, FP_ONE, alone));
+        otherwise = unsigned_zero_if(b, otherwise, alone);
+    }
+    return FP_CHOOSE(b, test, fp_stretch(b, then, &s->shape), fp_stretch(b, otherwise, &s->shape));
 }
 
 static const fp_array *across_operands(fp_speller *s, fp_primitive on_reals, fp_primitive otherwise)
@@ -186,6 +227,8 @@ static const fp_array *spell_composed(fp_speller *s, const fp_array *x)
     case FP_OP_MEAN:
         return FP_MAP2(b, DIV, across_operands(s, FP_DO_ADD, FP_DO_ADD),
                        fp_real(b, s->node->operand_count));
+    case FP_OP_WHERE:
+        return spell_where(s, x);
     case FP_OP_MASKED_FILL:
         return FP_CHOOSE(b, fp_stretched(s, 1),
                          fp_constant(b, x->lanes, ((const fp_fill_params *)p)->value), x);

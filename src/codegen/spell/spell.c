@@ -41,7 +41,7 @@ static const fp_array *as_number(fp_speller *s, const fp_tensor *tensor)
     fp_lanes lanes;
 
     if ((tensor->stage != FP_STAGE_CONSTANT && tensor->role != FP_ROLE_LITERAL) || !values ||
-        values->count != 1 || !fp_lanes_of(tensor->type->dtype, &lanes))
+        values->count != 1 || tensor->is_replaceable || !fp_lanes_of(tensor->type->dtype, &lanes))
         return NULL;
     if (lanes == FP_LANES_REAL && values->reals)
         return fp_real(b, values->reals[0]);
@@ -120,6 +120,8 @@ void fp_spell_result(fp_speller *s, uint32_t slot, const fp_array *array)
 
     fp_extents shape = fp_extents_of(result->type);
 
+    if (result->is_hinted)
+        array = fp_no_array(s->b, "only an annotation gives the size of its result");
     if (!fp_lanes_of(result->type->dtype, &lanes) || lanes != array->lanes)
         array = fp_no_array(s->b, "kernels take tensors of f32, i64, i32 and bool");
     define(s, s->node->outputs[slot], fp_reshape(s->b, array, &shape));
@@ -135,8 +137,14 @@ static void spell_node(fp_speller *s)
     const fp_array *result = NULL;
 
     s->shape = fp_extents_of(first ? first->type : &fp_unknown_type);
+    if (fp_op_is(s->node->op, FP_TRAIT_UNMODELLED))
+        first = NULL;
     for (size_t i = 0; i < FP_COUNT_OF(rules) && first && !result; i++)
         result = rules[i](s);
+    /* What the runtime makes of a row with a NaN depends on where in memory that lies. */
+    if (result && s->group->is_onnx &&
+        (s->node->op == FP_OP_REDUCE_MAX || s->node->op == FP_OP_REDUCE_MIN))
+        result = FP_MAP1(s->b, UNLESS_NAN, result);
     fp_spell_result(s, 0, result ? result : fp_no_array(s->b, "kernels lack this op"));
     for (uint32_t slot = 0; slot < s->node->output_count; slot++)
         if (s->node->outputs[slot] != FP_NONE &&

@@ -1,5 +1,30 @@
 #include "fusion/generated/generated.h"
 
+/* Whether it has a size that only data gives, and for which there is a guess. */
+static bool is_guessed(const fp_exprs *x, const fp_tensor *tensor)
+{
+    const fp_type *proven = fp_proven(tensor)->type;
+
+    for (int axis = 0; axis < proven->rank; axis++)
+        if (proven->dims[axis] != fp_dim(tensor->type, axis) &&
+            fp_depends_on_data(x, proven->dims[axis]))
+            return true;
+    return false;
+}
+
+static bool reads_a_guess(const fp_group *group)
+{
+    for (uint32_t m = 0; m < group->members.count; m++) {
+        const fp_node *node = &group->graph->nodes.items[group->members.items[m]];
+
+        for (uint32_t slot = 0; slot < node->operand_count; slot++)
+            if (node->inputs[slot] != FP_NONE &&
+                is_guessed(group->x, fp_input(group->graph, node, slot)))
+                return true;
+    }
+    return false;
+}
+
 /* Of the flow's boundary. `x` is the planner's expressions, or a fork of them. */
 static fp_status make_kernel(const fp_planner *planner, fp_exprs *x, fp_arena *arena,
                              fp_loop_kernel *kernel)
@@ -18,6 +43,15 @@ static fp_status make_kernel(const fp_planner *planner, fp_exprs *x, fp_arena *a
                       {results, leaving.count},
                       fp_target_writes(planner->target, FP_WRITES_MICROSOFT)};
 
+    /* A wrong guess would leave every run to the original nodes. */
+    if (planner->proven && reads_a_guess(&group)) {
+        fp_group for_any_size = group;
+
+        for_any_size.graph = planner->proven;
+        FP_TRY(fp_make_kernel(arena, &for_any_size, kernel));
+        if (!kernel->obstacle && !kernel->is_slow)
+            return FP_OK;
+    }
     return fp_make_kernel(arena, &group, kernel);
 }
 
@@ -145,11 +179,28 @@ static fp_status offer_single(fp_planner *planner, uint32_t node)
     return single.priced && is_product ? fp_offer_with_epilogues(planner, single) : FP_OK;
 }
 
+static fp_status make_proven_graph(fp_planner *planner)
+{
+    fp_graph graph = *planner->graph;
+    uint32_t t = 0;
+
+    while (t < graph.tensors.count && !is_guessed(planner->x, &graph.tensors.items[t]))
+        t++;
+    if (t == graph.tensors.count)
+        return FP_OK;
+    FP_TRY(FP_VEC_DETACH(planner->arena, &graph.tensors));
+    for (t = 0; t < graph.tensors.count; t++)
+        graph.tensors.items[t] = *fp_proven(&graph.tensors.items[t]);
+    planner->proven = fp_arena_copy(planner->arena, &graph, 1, sizeof graph);
+    return fp_arena_status(planner->arena);
+}
+
 fp_status fp_offer_generated(fp_planner *planner)
 {
     const char **obstacles = FP_NEW(planner->arena, const char *, planner->graph->nodes.count);
 
     FP_TRY_ALLOC(obstacles);
+    FP_TRY(make_proven_graph(planner));
     if (fp_target_writes(planner->target, FP_WRITES_MICROSOFT))
         FP_TRY(fp_find_claims(planner, &planner->claimant_of));
     for (uint32_t node = 0; node < planner->graph->nodes.count; node++)
