@@ -30,10 +30,46 @@ other_dependencies = [
 ]
 dependencies = [igraph] + other_dependencies
 public_includes = include_directories('include')
-private_includes = include_directories('include', 'src')
+private_includes = include_directories('include', '.')
 
 subdir('include')
-subdir('src')
+sources = []
+# For files that are compiled in as text.
+c_string_escapes = [['\\', '\\\\'], ['"', '\\"'], ['?', '\\?'], ['\r', ''], ['\n', '\\n']]
+subdir('base')
+subdir('ir')
+subdir('formats')
+subdir('kernel')
+subdir('cost')
+subdir('fusion')
+subdir('backends')
+subdir('passes')
+subdir('report')
+subdir('api')
+
+libfuseplan = both_libraries('fuseplan', sources,
+  include_directories: private_includes,
+  dependencies: dependencies,
+  gnu_symbol_visibility: 'hidden',
+  version: meson.project_version(),
+  install: true,
+)
+
+# Not Requires.private: that would make a static link ask for GLPK, ARPACK and the rest of what igraph
+# can use. Our few calls reach none of them, and Debian's libigraph-dev does not install them.
+private_flags = []
+foreach package, flag : {'igraph': '-ligraph', 'libxxhash': '-lxxhash', 'jansson': '-ljansson'}
+  folder = dependency(package).get_variable(pkgconfig: 'libdir', default_value: '')
+  private_flags += folder == '' ? [flag] : ['-L' + folder, flag]
+endforeach
+import('pkgconfig').generate(
+  name: 'fuseplan',
+  description: 'A graph-fusion planner',
+  libraries: ['-L${libdir}', '-lfuseplan'],
+  libraries_private: private_flags + ['-pthread', '-lm'],
+)
+
+subdir('cli')
 
 # The shared igraph loads LAPACK and a dozen other libraries, which takes longer than planning a
 # model. The tool links the few routines that it needs from the archive, where that works.
@@ -45,7 +81,7 @@ archive_dependencies += other_dependencies
 archive_matches = igraph_archive.found() and import('fs').exists(igraph_folder / 'libigraph.a')
 # The library's reference to the layout is weak, so it has to be asked for.
 layout_arguments = ['-Wl,-u,igraph_layout_sugiyama']
-no_glpk = 'src/cli/no_glpk.c'
+no_glpk = 'cli/no_glpk.c'
 archive_links = archive_matches and cc.links(import('fs').read(no_glpk) + '''
   #include <igraph.h>
   int main(void)
@@ -67,11 +103,11 @@ tool = executable('fuseplan', cli_sources, archive_links ? no_glpk : [],
 if get_option('python')
   subdir('python')
 else
-  install_data('src/cli/completion.bash', rename: 'fuseplan',
+  install_data('cli/completion.bash', rename: 'fuseplan',
     install_dir: get_option('datadir') / 'bash-completion/completions')
   if meson.can_run_host_binaries()
     custom_target(output: 'fuseplan.1', capture: true,
-      command: executable('man_page', 'src/cli/man_page.c',
+      command: executable('man_page', 'cli/man_page.c',
         include_directories: public_includes,
         objects: tool.extract_objects(cli_parts),
         link_with: libfuseplan.get_shared_lib(),

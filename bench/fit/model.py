@@ -38,12 +38,12 @@ def _grid(target: Json, kernel: Json) -> tuple[float, ...]:
 
 
 class Model:
-    """src/cost/device/launch.c, built into `directory`."""
+    """cost/device/launch.c, built into `directory`."""
 
     def __init__(self, directory: Path) -> None:
         library = directory / "model.so"
-        sources = Path(__file__).with_name("model.c"), REPOSITORY / "src/cost/device/launch.c"
-        includes = [f"-I{REPOSITORY / folder}" for folder in ("src", "include")]
+        sources = Path(__file__).with_name("model.c"), REPOSITORY / "cost/device/launch.c"
+        includes = [f"-I{REPOSITORY / folder}" for folder in (".", "include")]
         flags = "-std=c11", "-O2", "-fno-math-errno", "-ffp-contract=off", "-shared", "-fPIC"
         compiler = os.environ.get("CC", "cc")
         subprocess.run([compiler, *flags, *includes, *sources, "-o", library, "-lm"], check=True)

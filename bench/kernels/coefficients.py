@@ -1,4 +1,4 @@
-"""Fits the polynomials of src/codegen/runtime/functions.h, and prints them."""
+"""Fits the polynomials of backends/cpu/runtime/functions.h, and prints them."""
 
 import math
 from collections.abc import Callable

@@ -1,7 +1,7 @@
 """The commands that need a runtime.
 
 The C tool parses and checks the arguments, then starts this module with them as KEY=VALUE words
-(see src/cli/python.c). Nothing here starts the tool, so the two cannot loop.
+(see cli/python.c). Nothing here starts the tool, so the two cannot loop.
 """
 
 import json

@@ -13,12 +13,12 @@
 
 #define INSTRUCTIONS "none"
 #define CPU_HAS_THEM 1
-#include "../../src/codegen/runtime/launch.h"
+#include "../../backends/cpu/runtime/launch.h"
 #pragma GCC diagnostic ignored "-Wunused-function"
-#include "../../src/codegen/runtime/onnxruntime.h"
+#include "../../backends/onnxruntime/runtime/onnxruntime.h"
 
-#include "../../src/codegen/runtime/doubts.h"
-#include "../../src/codegen/runtime/fallback.h"
+#include "../../backends/onnxruntime/runtime/doubts.h"
+#include "../../backends/onnxruntime/runtime/fallback.h"
 
 enum { MOST_OPERATORS = 4096, NAME_LENGTH = 64, UNWRITTEN = 0x7B };
 

@@ -2,11 +2,11 @@
  * `./dev portability` puts before this file. To compile is to pass. */
 #define INSTRUCTIONS "none"
 #define CPU_HAS_THEM 1
-#include "../../src/codegen/runtime/launch.h"
-#include "../../src/codegen/runtime/onnxruntime.h"
+#include "../../backends/cpu/runtime/launch.h"
+#include "../../backends/onnxruntime/runtime/onnxruntime.h"
 
-#include "../../src/codegen/runtime/doubts.h"
-#include "../../src/codegen/runtime/fallback.h"
+#include "../../backends/onnxruntime/runtime/doubts.h"
+#include "../../backends/onnxruntime/runtime/fallback.h"
 
 #define CHECK(condition) _Static_assert(condition, #condition)
 

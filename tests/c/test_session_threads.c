@@ -3,9 +3,9 @@
 
 #define INSTRUCTIONS "none"
 #define CPU_HAS_THEM 1
-#include "codegen/runtime/launch.h"
+#include "backends/cpu/runtime/launch.h"
 #pragma GCC diagnostic ignored "-Wunused-function"
-#include "codegen/runtime/onnxruntime.h"
+#include "backends/onnxruntime/runtime/onnxruntime.h"
 
 enum { HEADS = 12, BLOCKS = 40, MUCH_WORK = 1000000 };
 

@@ -6,15 +6,15 @@
 #include <float.h>
 #include <stdio.h>
 
-#include "codegen/runtime/launch.h"
+#include "backends/cpu/runtime/launch.h"
 
-#include "codegen/runtime/target.h"
+#include "backends/cpu/runtime/target.h"
 
-#include "codegen/runtime/vectors.h"
+#include "backends/cpu/runtime/vectors.h"
 
-#include "codegen/runtime/functions.h"
+#include "backends/cpu/runtime/functions.h"
 
-#include "codegen/runtime/matrices.h"
+#include "backends/cpu/runtime/matrices.h"
 
 typedef void vector_function(const float *from, float *to);
 

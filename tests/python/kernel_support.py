@@ -16,7 +16,7 @@ from kernel_host import KernelError
 from support import REPOSITORY, TOOL, load_onnx, output, run, save_model
 
 DOMAIN = "fuseplan.kernels."
-OPS = REPOSITORY / "src/ir/ops.def"
+OPS = REPOSITORY / "ir/ops.def"
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 LEVELS = onnxruntime.GraphOptimizationLevel
 

@@ -230,16 +230,16 @@ class Reader:
         exec(compile(text, "the block", "exec"), self.namespace)
 
     def _c(self, text):
-        if any(text in source.read_text() for source in (REPOSITORY / "src").rglob("*.c")):
+        if any(text in source.read_text() for source in (REPOSITORY / "fusion").rglob("*.c")):
             return
         compiler = f"cc -std=c11 -Werror block.c -I '{REPOSITORY}/include'"
         if "fp_site" in text:
             (self.folder / "block.c").write_text(f'#include "ir/shape/rule.h"\n{text}')
-            self._run(f"{compiler} -I '{REPOSITORY}/src' -fsyntax-only")
+            self._run(f"{compiler} -I '{REPOSITORY}' -fsyntax-only")
             return
         parts = "".join(C_FUNCTION.findall(text)), C_FUNCTION.sub("", text)
         (self.folder / "block.c").write_text(C_PROGRAM % parts)
-        layer, library = REPOSITORY / "tests/formats/layer.onnx", RELEASE_TOOL.parent / "src"
+        layer, library = REPOSITORY / "tests/formats/layer.onnx", RELEASE_TOOL.parent
         linking = f"-L '{library}' -Wl,-rpath,'{library}' -lfuseplan"
         self._run(f"{compiler} '-DLAYER=\"{layer}\"' {linking} -o block && ./block")
 

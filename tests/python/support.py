@@ -21,7 +21,7 @@ RELEASE_TOOL = Path(
 ).resolve()
 
 # The package runs from its sources, over the release build, here and where the tool hands over.
-os.environ.setdefault("FUSEPLAN_LIBRARY", str(RELEASE_TOOL.parent / "src/libfuseplan.so"))
+os.environ.setdefault("FUSEPLAN_LIBRARY", str(RELEASE_TOOL.parent / "libfuseplan.so"))
 os.environ["FUSEPLAN_PYTHON"] = sys.executable
 os.environ["PYTHONPATH"] = os.pathsep.join(
     filter(None, [str(REPOSITORY / "python"), os.environ.get("PYTHONPATH")])

@@ -26,7 +26,7 @@ DOMAINS = {
 
 def rows():
     """Each row of the reader's table: its operator, its kind, and the rules of its attributes."""
-    table = (REPOSITORY / "src/formats/onnx/operators.def").read_text()
+    table = (REPOSITORY / "formats/onnx/operators.def").read_text()
     for name, words in re.findall(r"^#define (\w+) (.*)$", table, re.MULTILINE):
         table = table.replace(f"READS({name}", f"READS({words}")
     for domain, name, kind, rest in re.findall(
@@ -51,7 +51,7 @@ def test_the_table_names_only_attributes_that_operators_have():
 
 
 def test_only_kinds_that_are_never_fused_leave_attributes_out():
-    kinds = (REPOSITORY / "src/ir/ops.def").read_text()
+    kinds = (REPOSITORY / "ir/ops.def").read_text()
     unfused = re.findall(r"^FP_OP\((\w+),.*(?:UNMODELLED|EFFECT)", kinds, re.MULTILINE)
     leaving = {
         kind for _, kind, rules in rows() for rule in rules if rule[0] == "-" and ":" not in rule

@@ -49,7 +49,7 @@ def test_the_manual_is_current():
 
 def test_every_kind_is_listed():
     kinds = re.findall(
-        r'^FP_OP\(\w+,\s*"(\w+)"', (REPOSITORY / "src/ir/ops.def").read_text(), re.MULTILINE
+        r'^FP_OP\(\w+,\s*"(\w+)"', (REPOSITORY / "ir/ops.def").read_text(), re.MULTILINE
     )
     for count in ["kernel", "onnx"]:
         assert list(dict.fromkeys(row["op"] for row in formulas(count))) == kinds

@@ -16,7 +16,7 @@ from support import RELEASE_TOOL, REPOSITORY, TOOL, cost_json, save_model
 SMALL = 64
 OLDEST_OPSET = 7
 # In the order of TensorProto.DataType.
-DTYPES = re.findall(r'FP_DTYPE\(\w+, +"(.*)"', (REPOSITORY / "src/ir/dtypes.def").read_text())
+DTYPES = re.findall(r'FP_DTYPE\(\w+, +"(.*)"', (REPOSITORY / "ir/dtypes.def").read_text())
 
 
 @dataclass(frozen=True)

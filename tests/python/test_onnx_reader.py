@@ -46,7 +46,7 @@ def assert_shapes_as_in_runtime(model_file, model):
 
 
 def test_every_standard_operator_has_a_row_from_its_first_opset():
-    table = (REPOSITORY / "src/formats/onnx/operators.def").read_text()
+    table = (REPOSITORY / "formats/onnx/operators.def").read_text()
     first = {}
     for name, since in re.findall(r"ROW\(DEFAULT, (\w+), +(\d+)", table):
         first[name] = min(int(since), first.get(name, 99))

@@ -22,7 +22,7 @@ import fuseplan
 from fuseplan import _header
 from support import EXAMPLE, REPOSITORY, cost_json, output, parse_model, plan_json
 
-TARGETS = sorted(path.stem for path in (REPOSITORY / "src/cost/targets").glob("*.json"))
+TARGETS = sorted(path.stem for path in (REPOSITORY / "cost/targets").glob("*.json"))
 LINEAR = """
     linear (float[batch, 64] x, float[64, 32] w, float[32] b) => (float[batch, 32] y) {
         product = MatMul(x, w)

@@ -37,7 +37,7 @@ echo "${COMPREPLY[@]}"
     ],
 )
 def test_completion(typed, offered):
-    script = REPOSITORY / "src/cli/completion.bash"
+    script = REPOSITORY / "cli/completion.bash"
     words = output(
         "-c", COMPLETE, "bash", script, TOOL, *shlex.split(typed), tool=shutil.which("bash")
     )

@@ -1,0 +1,36 @@
+/* Prints the loop IR as C over the functions of runtime/. Nothing of the model's own text, such as
+ * a name, is ever printed: buffers, sizes and values go by number. */
+#ifndef FP_BACKENDS_CPU_EMIT_EMITTER_H
+#define FP_BACKENDS_CPU_EMIT_EMITTER_H
+
+#include "kernel/loops.h"
+
+typedef struct {
+    const fp_loop_kernel *kernel;
+    fp_text *out;
+    uint32_t number;   /* of the kernel in its library */
+    fp_id_vec symbols; /* fp_expr: what size[i] stands for, by first use */
+    int indent;
+} fp_emitter;
+
+/* ---- print.c --------------------------------------------------------------------------------- */
+
+/* As printf, but that %E takes an fp_expr, %B a buffer's id, %u an unsigned and %s a string. */
+void fp_print(fp_emitter *e, const char *format, ...);
+/* The same, on a new line. */
+void fp_print_line(fp_emitter *e, const char *format, ...);
+
+uint32_t fp_size_slot(fp_emitter *e, fp_expr symbol);
+/* Its place among the buffers that the kernel is given: results, operands, then shared ones. */
+uint32_t fp_buffer_slot(const fp_loop_kernel *kernel, uint32_t buffer);
+
+/* ---- kernel.c -------------------------------------------------------------------------------- */
+
+/* A function for each nest, and `kernel<number>`, a kernel_function. */
+void fp_emit_kernel(fp_emitter *e);
+
+/* ---- statements.c ---------------------------------------------------------------------------- */
+
+void fp_emit_statements(fp_emitter *e, const fp_nest *nest);
+
+#endif

@@ -1,0 +1,15 @@
+sources += files(
+  'bundle.c',
+  'claims.c',
+  'forms/activations.c',
+  'forms/attention.c',
+  'forms/finder.c',
+  'forms/fold.c',
+  'forms/form.c',
+  'forms/price.c',
+  'forms/products.c',
+  'forms/proven.c',
+  'forms/rows.c',
+  'forms/windows.c',
+  'symbols.c',
+)

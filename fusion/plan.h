@@ -1,0 +1,120 @@
+/* A plan is a value: the candidates of a canonical graph, and what became of each. */
+#ifndef FP_FUSION_PLAN_H
+#define FP_FUSION_PLAN_H
+
+#include "cost/target.h"
+#include "fusion/refusal.h"
+#include "ir/canonical.h"
+#include "kernel/loops.h"
+
+#define FP_GENERIC_KIND "generic"
+
+typedef struct fp_proposal fp_proposal;
+typedef struct fp_planner fp_planner;
+
+/* A set of canonical nodes that might run as one kernel. */
+typedef struct {
+    const char *kind;            /* "matmul_bias_relu", or FP_GENERIC_KIND */
+    const fp_proposal *proposal; /* of a named kind that matched; else NULL */
+    const uint32_t *members;     /* the highest, its root, first */
+    uint32_t member_count;
+    bool priced;      /* then `launches` and `fused` are set, and fp_candidate_parts is too */
+    uint8_t launches; /* 1, unless it is a rewrite or is written as several operators */
+    bool single_exit : 1, pinned : 1, made_by_runtime : 1;
+    fp_refusal refusal; /* FP_ACCEPTED once planning is over means chosen */
+    fp_price fused;
+    const fp_kernel *kernel; /* that it was priced as */
+} fp_candidate;
+
+typedef struct {
+    fp_price price;     /* of the counted kernels */
+    uint32_t kernels;   /* views launch none */
+    uint32_t uncounted; /* above 0, `price` is partial */
+    fp_expr peak_bytes; /* a constant, or FP_UNKNOWN */
+} fp_plan_total;
+
+typedef struct {
+    fp_canonical canonical; /* its model's arena holds the plan, and its warnings are the plan's */
+    const fp_target *target;
+    fp_selection strategy;
+    bool generates;
+
+    const fp_candidate *candidates;
+    uint32_t candidate_count;
+    fp_id_vec fusions;         /* the chosen candidates, in topological order of their roots */
+    const uint32_t *chosen_of; /* by canonical node: the chosen candidate it is in, or FP_NONE */
+
+    fp_plan_total before;   /* nothing fused */
+    fp_plan_total baseline; /* only what the runtime fuses by itself */
+    fp_plan_total after;
+    uint64_t lower_bound_ps; /* after.price.time_ps when the plan is proven the cheapest */
+    bool out_of_budget;
+    uint32_t capped_roots; /* nodes at which a cap cut the listing of generic groups short */
+    uint64_t steps;
+    uint64_t memo_hits, memo_misses;
+
+    bool constrained;               /* by a pin or a ban */
+    uint64_t unconstrained_time_ps; /* then, the time of the plan without them */
+
+    fp_planner *planner; /* for fusion/ alone */
+} fp_fusion_plan;
+
+/* Of a canonical node, on its own. */
+fp_cost fp_planned_cost(const fp_fusion_plan *plan, uint32_t node);
+
+/* The sum of the members' prices. */
+fp_price fp_candidate_parts(const fp_fusion_plan *plan, const fp_candidate *candidate);
+
+/* Of a priced candidate, in picoseconds; negative when it loses. For ranking and display. */
+double fp_candidate_saving(const fp_fusion_plan *plan, const fp_candidate *candidate);
+
+/* The tensors that a candidate makes and something else needs. Valid until the next call that takes
+ * this plan. */
+fp_status fp_candidate_results(const fp_fusion_plan *plan, const fp_candidate *candidate,
+                               fp_ids *results);
+/* The same for the outside tensors that it reads, by first use. */
+fp_status fp_candidate_operands(const fp_fusion_plan *plan, const fp_candidate *candidate,
+                                fp_ids *operands);
+
+/* What the proposal's nodes would cost as unfused nodes of this graph. False when unknown. */
+bool fp_proposal_price(const fp_fusion_plan *plan, const fp_proposal *proposal, fp_price *price);
+
+/* Of a priced candidate, and of a canonical node on its own. */
+fp_status fp_candidate_launches(const fp_fusion_plan *plan, const fp_candidate *candidate,
+                                fp_launches *launches);
+fp_launches fp_node_launches(const fp_fusion_plan *plan, uint32_t node);
+uint64_t fp_node_time(const fp_fusion_plan *plan, uint32_t node);
+
+/* The kernels that run a canonical node, in its fusion if it has one: how many, and the last. A
+ * node that is free or uncounted has none. */
+fp_status fp_launches_of(const fp_fusion_plan *plan, uint32_t node, uint32_t *count,
+                         fp_workload *last);
+
+bool fp_is_generic(const fp_candidate *candidate);
+
+static inline bool fp_is_generated(const fp_candidate *candidate)
+{
+    return candidate->priced && candidate->kernel->is_generated;
+}
+
+/* The loops of a generated candidate, in `arena`. `x` is a fork of the plan's expressions. */
+fp_status fp_candidate_kernel(const fp_fusion_plan *plan, const fp_candidate *candidate,
+                              fp_exprs *x, fp_arena *arena, fp_loop_kernel *kernel);
+
+/* Replaces `ids` by the user's nodes that the candidate stands for, ascending. */
+fp_status fp_candidate_nodes(const fp_fusion_plan *plan, const fp_candidate *candidate,
+                             fp_arena *arena, fp_id_vec *ids);
+
+/* Replaces `ids` by the named candidates that a chosen one holds, such as a GELU in a generic
+ * group: the largest ones, without overlap, in topological order. */
+fp_status fp_candidate_contents(const fp_fusion_plan *plan, const fp_candidate *candidate,
+                                fp_arena *arena, fp_id_vec *ids);
+
+/* Whether a refused candidate is reported without --candidates. The generic groups that lost to
+ * another candidate are not: there are many, and they tell little. */
+bool fp_candidate_is_notable(const fp_candidate *candidate);
+
+/* Appends one sentence on why it was refused, in the user's names. */
+void fp_candidate_message(const fp_fusion_plan *plan, const fp_candidate *candidate, fp_text *out);
+
+#endif

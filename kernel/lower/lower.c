@@ -1,0 +1,148 @@
+/* Covers each result with stores. */
+#include "kernel/lower/lowering.h"
+
+static bool cover_whole(fp_lowering *l, const fp_array *array, const fp_expr *strides,
+                        fp_pieces *pieces)
+{
+    fp_box box;
+
+    if (!fp_make_box(l, &array->shape, ~0U, NULL, &box))
+        return false;
+    /* In the order of memory. */
+    for (uint32_t i = 1; strides && i < box.count; i++) {
+        for (uint32_t at = i; at > 0; at--) {
+            fp_box old = box;
+            fp_expr ratio =
+                fp_exact_div(l->x, strides[old.loops[at].axis], strides[old.loops[at - 1].axis]);
+
+            if (!fp_is_known(ratio) || ratio == FP_ONE)
+                break;
+            box.loops[at] = old.loops[at - 1];
+            box.loops[at - 1] = old.loops[at];
+        }
+    }
+    return fp_cover(l, array, box, true, pieces);
+}
+
+static bool add_store(fp_lowering *l, const fp_array *array, const fp_expr *strides,
+                      uint32_t buffer, const fp_piece *piece)
+{
+    fp_store store = {piece->outer,
+                      piece->inner,
+                      piece->value,
+                      {fp_address(l, &array->shape, strides, &piece->index), buffer}};
+
+    return fp_has_room(l->kernel, FP_PUSH(l->kernel->arena, &l->kernel->stores, store));
+}
+
+const fp_array *fp_share_array(fp_lowering *l, const fp_array *array)
+{
+    fp_loop_kernel *k = l->kernel;
+    fp_pieces pieces = {0};
+    uint32_t slot;
+
+    if (array->lanes != FP_LANES_REAL) {
+        fp_obstruct(k, "it takes the statistics of values that are each made from a row");
+        return NULL;
+    }
+    /* With no index at all, the answer is the buffer. */
+    if (!fp_find_answer(l, array, NULL, 0, &slot))
+        return NULL;
+    if (l->answers.items[slot] != FP_NONE)
+        return fp_buffer_array(l, l->answers.items[slot], &array->shape);
+
+    uint32_t buffer = fp_add_buffer(k, (fp_buffer){FP_BUFFER_SHARED, FP_DTYPE_F32, FP_NONE,
+                                                   fp_extents_product(l->x, &array->shape, ~0U)});
+
+    l->answers.items[slot] = buffer;
+    if (k->obstacle || !cover_whole(l, array, NULL, &pieces))
+        return NULL;
+    for (uint32_t i = 0; i < pieces.count; i++) {
+        uint32_t wave = k->values.items[pieces.items[i].value].wave + 1;
+
+        if (wave > k->buffers.items[buffer].wave)
+            k->buffers.items[buffer].wave = wave;
+        if (!add_store(l, array, NULL, buffer, &pieces.items[i]))
+            return NULL;
+    }
+    return fp_buffer_array(l, buffer, &array->shape);
+}
+
+/* Makes the box's first loops those of `outer`, if they can be. */
+static bool adopt_rows(fp_lowering *l, fp_box *box, const fp_loops *outer)
+{
+    uint32_t at = 0;
+
+    for (uint32_t i = 0; i < outer->count; i++, at++) {
+        while (at < box->count && box->loops[at].extent == FP_ONE)
+            at++;
+
+        fp_expr rest = at < box->count
+                           ? fp_exact_div(l->x, box->loops[at].extent, outer->items[i].extent)
+                           : FP_UNKNOWN;
+
+        if (!fp_is_known(rest) ||
+            (rest != FP_ONE && (box->count == FP_MAX_LOOPS || !fp_split_loop(l, box, at, rest))))
+            return false;
+        box->loops[at].is_outer = true;
+    }
+    return outer->count > 0;
+}
+
+/* A piece that needs no rows of its own, such as the sum before a norm, joins those of another
+ * result. One pass then makes both. */
+static bool join_rows(fp_lowering *l, const fp_array *array, fp_piece piece, fp_pieces *pieces)
+{
+    for (uint32_t i = 0; i < l->kernel->stores.count; i++) {
+        fp_box box = piece.box;
+
+        if (adopt_rows(l, &box, &l->kernel->stores.items[i].outer))
+            return fp_cover(l, array, box, true, pieces);
+    }
+    return fp_has_room(l->kernel, FP_PUSH(l->kernel->arena, pieces, piece));
+}
+
+/* Adds the stores of the pieces that have rows, or of those that lack them. */
+static bool store_result(fp_lowering *l, const fp_array *array, uint32_t buffer, bool with_rows)
+{
+    const fp_loop_kernel *k = l->kernel;
+    const fp_type *type =
+        fp_stored_type(&k->group.graph->tensors.items[k->buffers.items[buffer].tensor]);
+    const fp_expr *strides = type->has_strides ? type->strides : NULL;
+    fp_pieces pieces = {0};
+
+    if (!cover_whole(l, array, strides, &pieces))
+        return false;
+    for (uint32_t i = 0, count = pieces.count; i < count; i++) {
+        uint32_t joined = pieces.count;
+
+        if ((pieces.items[i].outer.count > 0) != with_rows)
+            continue;
+        if (with_rows ? !add_store(l, array, strides, buffer, &pieces.items[i])
+                      : !join_rows(l, array, pieces.items[i], &pieces))
+            return false;
+        for (; joined < pieces.count; joined++)
+            if (!add_store(l, array, strides, buffer, &pieces.items[joined]))
+                return false;
+    }
+    return true;
+}
+
+bool fp_lower_results(fp_loop_kernel *kernel, const fp_array *const *results)
+{
+    const fp_group *group = &kernel->group;
+    fp_lowering l = {kernel, group->x};
+
+    fp_variable_id(&l, (fp_variable){FP_VARIABLE_ROW, 0, FP_SMALL(FP_PRODUCT_ROWS)});
+    for (uint32_t i = 0; i < group->results.count; i++) {
+        uint32_t tensor = group->results.items[i];
+
+        fp_add_buffer(kernel, (fp_buffer){FP_BUFFER_RESULT,
+                                          group->graph->tensors.items[tensor].type->dtype, tensor});
+    }
+    for (int with_rows = 1; with_rows >= 0; with_rows--)
+        for (uint32_t i = 0; i < group->results.count; i++)
+            if (kernel->obstacle || !store_result(&l, results[i], i, with_rows))
+                return fp_obstruct(kernel, "no loops fit all of it");
+    return !kernel->obstacle;
+}

@@ -1,0 +1,110 @@
+/* Finds the element of an array at a position that is a sum of loop variables.
+ *
+ * Positions never divide or branch. Where a reshape or a join would need that, lowering stops and
+ * asks for other loops; whoever made the loop in question changes it, and starts again. */
+#ifndef FP_KERNEL_LOWER_LOWERING_H
+#define FP_KERNEL_LOWER_LOWERING_H
+
+#include "kernel/lower/lower.h"
+
+/* An interned position for each axis. */
+typedef struct {
+    const fp_affine *at[FP_MAX_RANK];
+} fp_index_tuple;
+
+typedef struct {
+    enum {
+        FP_ASK_NOTHING,
+        FP_ASK_SPLIT,   /* two nested loops, the inner one of extent `size` */
+        FP_ASK_CUT,     /* two loops in turn, the first of extent `size` */
+        FP_ASK_PROMOTE, /* an outer loop, since each of its steps is another row */
+    } kind;
+    uint32_t variable;
+    fp_expr size;
+} fp_request;
+
+typedef struct {
+    fp_loop_kernel *kernel;
+    fp_exprs *x;
+    fp_request request;
+    uint32_t attempts;
+    fp_pool positions, rows, values;
+    fp_pool asked;     /* an array and an index... */
+    fp_id_vec answers; /* ...and its value, or FP_NONE */
+} fp_lowering;
+
+/* Part of an array, as loops over its axes from `first` on. */
+typedef struct {
+    fp_index_tuple first;
+    uint32_t count;
+    struct {
+        int axis;
+        fp_expr extent, step;
+        bool is_outer;
+    } loops[FP_MAX_LOOPS];
+} fp_box;
+
+typedef struct {
+    fp_box box;
+    fp_loops outer, inner;
+    fp_index_tuple index;
+    uint32_t value;
+} fp_piece;
+
+typedef FP_VEC(fp_piece) fp_pieces;
+
+/* After an obstacle or a request, these yield FP_NONE or false. */
+
+/* ---- values.c -------------------------------------------------------------------------------- */
+
+/* Never NULL. */
+const fp_affine *fp_intern_position(fp_lowering *l, const fp_affine *position);
+const fp_affine *fp_origin(fp_lowering *l);
+uint32_t fp_variable_id(fp_lowering *l, fp_variable variable);
+/* Those that it steps by, and those that its picked ones follow from. */
+fp_variables fp_position_uses(const fp_lowering *l, const fp_affine *position);
+
+/* A value of that form, with nothing else set. */
+fp_vector fp_blank_value(fp_value_form form, fp_lanes lanes);
+uint32_t fp_add_value(fp_lowering *l, const fp_vector *value);
+uint32_t fp_add_load(fp_lowering *l, uint32_t buffer, const fp_affine *at);
+
+/* Of an index into memory: dense if `strides` is NULL. */
+const fp_affine *fp_address(fp_lowering *l, const fp_extents *shape, const fp_expr *strides,
+                            const fp_index_tuple *index);
+
+/* ---- positions.c ----------------------------------------------------------------------------- */
+
+bool fp_ask(fp_lowering *l, fp_request request);
+/* Asks for outer loops in place of the inner ones that these axes of the index use. */
+bool fp_is_one_row(fp_lowering *l, const fp_index_tuple *index, int rank);
+/* The index into the part of a reshape. */
+bool fp_unreshape(fp_lowering *l, const fp_array *reshape, const fp_index_tuple *index,
+                  fp_index_tuple *source);
+/* Whether a position always lies at or past `boundary`, or always before it. */
+bool fp_find_side(fp_lowering *l, const fp_affine *position, fp_expr boundary, bool *is_past);
+
+/* ---- cover.c --------------------------------------------------------------------------------- */
+
+/* Loops over all of `axes`. The other axes stay at `index`. */
+bool fp_make_box(fp_lowering *l, const fp_extents *shape, fp_axes axes, const fp_index_tuple *index,
+                 fp_box *box);
+bool fp_split_loop(fp_lowering *l, fp_box *box, uint32_t loop, fp_expr inner);
+/* Appends pieces that make up the box. Only with `may_promote` do they get outer loops. */
+bool fp_cover(fp_lowering *l, const fp_array *array, fp_box box, bool may_promote,
+              fp_pieces *pieces);
+
+/* ---- elements.c, rows.c, lower.c ------------------------------------------------------------- */
+
+uint32_t fp_lower_element(fp_lowering *l, const fp_array *array, const fp_index_tuple *index);
+/* Where the answer for this array and index is kept. False when out of memory. */
+bool fp_find_answer(fp_lowering *l, const fp_array *array, const fp_index_tuple *index, int rank,
+                    uint32_t *slot);
+/* An array that reads a shared buffer, or NULL. */
+const fp_array *fp_buffer_array(fp_lowering *l, uint32_t buffer, const fp_extents *shape);
+uint32_t fp_fold_element(fp_lowering *l, const fp_array *fold, const fp_index_tuple *index);
+uint32_t fp_product_element(fp_lowering *l, const fp_array *product, const fp_index_tuple *index);
+/* Has an earlier nest write all of an array of reals, and gives an array that reads it back. */
+const fp_array *fp_share_array(fp_lowering *l, const fp_array *array);
+
+#endif
