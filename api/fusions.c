@@ -83,12 +83,14 @@ static const fp_value *list_values(const fp_plan *plan, fp_ids tensors, const fp
 static fp_status list_boundary(const fp_plan *plan, const fp_candidate *chosen, fp_fusion *fusion)
 {
     const fp_custom_match *custom = chosen->proposal ? chosen->proposal->custom : NULL;
-    fp_ids operands, results;
+    fp_boundary boundary = {0};
 
-    FP_TRY(fp_candidate_operands(&plan->fusion, chosen, &operands));
+    FP_TRY(fp_candidate_boundary(&plan->fusion, chosen, &plan->model->arena, &boundary));
+
+    fp_ids operands = FP_IDS(boundary.inputs), results = FP_IDS(boundary.outputs);
+
     fusion->operands = list_values(plan, custom ? custom->operands : operands,
                                    custom ? &custom->operands : NULL, &fusion->operand_count);
-    FP_TRY(fp_candidate_results(&plan->fusion, chosen, &results));
     fusion->results = list_values(plan, custom ? custom->results : results,
                                   custom ? &results : NULL, &fusion->result_count);
     return fp_arena_status(&plan->model->arena);
@@ -133,7 +135,7 @@ static fp_status name_op(const fp_plan *plan, const fp_proposal *proposal, fp_fu
     return proposal->nodes->types ? list_views(plan, proposal->nodes, fusion) : FP_OK;
 }
 
-static fp_status describe(const fp_plan *plan, size_t index)
+static fp_status describe(const fp_plan *plan, size_t index, fp_error *error)
 {
     const fp_candidate *chosen = &plan->fusion.candidates[plan->fusion.fusions.items[index]];
     fp_price parts = fp_candidate_parts(&plan->fusion, chosen);
@@ -148,7 +150,7 @@ static fp_status describe(const fp_plan *plan, size_t index)
     FP_TRY(list_nodes(plan, chosen, &fusion));
     if (plan->source->is_built) {
         FP_TRY(list_boundary(plan, chosen, &fusion));
-        FP_TRY(fp_is_generated(chosen) ? fp_describe_function(plan, index, NULL, &fusion)
+        FP_TRY(fp_is_generated(chosen) ? fp_describe_function(plan, index, NULL, &fusion, error)
                                        : name_op(plan, chosen->proposal, &fusion));
     }
     plan->described[index] = fp_arena_copy(&plan->model->arena, &fusion, 1, sizeof fusion);
@@ -163,6 +165,6 @@ fp_status fp_plan_get_fusion(const fp_plan *plan, size_t index, fp_fusion *fusio
         return fp_fail(error, FP_ERR_ARGUMENT, "there is no fusion %zu: the plan has %u", index,
                        plan->fusion.fusions.count);
     if (!plan->described[index])
-        FP_TRY(fp_finish(describe(plan, index), error));
+        FP_TRY(fp_finish(describe(plan, index, error), error));
     return fp_copy_result(plan->described[index], sizeof *fusion, fusion, error);
 }

@@ -1,30 +1,32 @@
 #include "api/kernels.h"
 
 #include "api/call.h"
-#include "backends/cpu/compile.h"
 #include "passes/rewrite.h"
 #include "report/plan.h"
 
 static fp_status add_function(const fp_plan *plan, size_t index, fp_library *library,
-                              fp_arena *scratch, fp_fusion *fusion)
+                              fp_arena *scratch, fp_fusion *fusion, fp_error *error)
 {
     const fp_candidate *chosen = &plan->fusion.candidates[plan->fusion.fusions.items[index]];
     fp_exprs *x = plan->fusion.canonical.model->exprs;
     fp_arena *arena = &plan->model->arena;
-    fp_id_vec symbols, operands = {0};
-    fp_loop_kernel kernel;
+    fp_call_site site = {chosen->kind, fp_arena_format(arena, "fuseplan_kernel_%zu", index)};
+    fp_id_vec operands = {0};
+    fp_kernel kernel;
 
-    fusion->kernel = fp_arena_format(arena, "fuseplan_kernel_%zu", index);
-    FP_TRY_ALLOC(fusion->kernel);
-    FP_TRY(fp_candidate_kernel(&plan->fusion, chosen, x, scratch, &kernel));
-    FP_TRY(fp_library_add_function(library, &kernel, fusion->kernel, &symbols));
-    FP_TRY(fp_tensors_read(&kernel, arena, &operands));
+    FP_TRY_ALLOC(site.name);
+    FP_TRY(fp_candidate_kernel(&plan->fusion, chosen, x, scratch, &kernel, error));
+    if (!plan->fusion.backend->domain)
+        FP_TRY(plan->fusion.backend->emit(library, &kernel, &site));
+    FP_TRY(fp_list_operands(&kernel, arena, &operands));
 
+    fp_id_vec symbols = site.symbols;
     const char **names = FP_NEW(arena, const char *, symbols.count);
 
     FP_TRY_ALLOC(names);
     for (uint32_t i = 0; i < symbols.count; i++)
         names[i] = fp_symbol_at(x, fp_as_symbol(x, symbols.items[i]))->name;
+    fusion->kernel = site.name;
     fusion->symbols = names;
     fusion->symbol_count = symbols.count;
     fusion->operands = operands.items;
@@ -33,11 +35,12 @@ static fp_status add_function(const fp_plan *plan, size_t index, fp_library *lib
 }
 
 fp_status fp_describe_function(const fp_plan *plan, size_t index, fp_library *library,
-                               fp_fusion *fusion)
+                               fp_fusion *fusion, fp_error *error)
 {
     fp_arena scratch = fp_arena_make(&plan->model->arena.allocator);
     fp_library unwanted = fp_library_make(&scratch);
-    fp_status status = add_function(plan, index, library ? library : &unwanted, &scratch, fusion);
+    fp_status status =
+        add_function(plan, index, library ? library : &unwanted, &scratch, fusion, error);
 
     fp_arena_free(&scratch);
     return status;
@@ -52,7 +55,7 @@ static fp_status collect_functions(const fp_plan *plan, fp_library *library, fp_
                        fp_target_name(plan->fusion.target));
     for (size_t i = 0; i < plan->fusion.fusions.count; i++)
         if (fp_is_generated(&plan->fusion.candidates[plan->fusion.fusions.items[i]]))
-            FP_TRY(fp_describe_function(plan, i, library, &(fp_fusion){0}));
+            FP_TRY(fp_describe_function(plan, i, library, &(fp_fusion){0}, error));
     return FP_OK;
 }
 
@@ -72,19 +75,18 @@ static fp_status generate(const fp_plan *plan, fp_arena *arena, fp_blob *source,
 {
     fp_library library = fp_library_make(arena);
     fp_text text = {arena};
-    bool is_for_ort = fp_target_writes(plan->fusion.target, FP_WRITES_MICROSOFT);
-    fp_isa isa;
+    const fp_backend *backend = plan->fusion.backend;
 
-    if (!plan->fusion.generates)
+    if (!backend)
         return fp_fail(error, FP_ERR_ARGUMENT, "the plan was made without FP_PLAN_GENERATE");
-    FP_TRY(fp_choose_isa(&isa, error));
     fp_start_meter(plan->fusion.canonical.model);
 
-    fp_status status = (is_for_ort ? collect_operators : collect_functions)(plan, &library, error);
+    fp_status status =
+        (backend->domain ? collect_operators : collect_functions)(plan, &library, error);
 
     FP_TRY(
         fp_stop_meter(plan->fusion.canonical.model, fp_blame(plan->model, status, error), error));
-    FP_TRY(fp_library_source(&library, isa, is_for_ort, &text));
+    FP_TRY(backend->link(&library, &text, error));
     *source = (fp_blob){fp_text_string(&text), text.length};
     return FP_OK;
 }
@@ -93,7 +95,8 @@ static fp_status create(const fp_plan *plan, fp_stop stop, fp_kernels *own, fp_k
                         fp_error *error)
 {
     FP_TRY(generate(plan, &own->arena, &own->source, error));
-    FP_TRY(fp_compile(&own->arena, own->source.bytes, stop, &own->library, error));
+    FP_TRY(
+        plan->fusion.backend->compile(&own->arena, own->source.bytes, stop, &own->library, error));
     *kernels = FP_NEW(&own->arena, fp_kernels, 1);
     FP_TRY_ALLOC(*kernels);
     **kernels = *own;
@@ -154,7 +157,7 @@ static fp_status build(const fp_plan *plan, const char *path, const char *source
 
     FP_TRY(generate(plan, arena, &source, error));
     if (path)
-        FP_TRY(fp_compile(arena, source.bytes, (fp_stop){0}, &library, error));
+        FP_TRY(plan->fusion.backend->compile(arena, source.bytes, (fp_stop){0}, &library, error));
     FP_TRY(fp_add_kernel_file(batch, source_path, source));
     return fp_add_kernel_file(batch, path, library);
 }

@@ -4,6 +4,8 @@
 
 #include "api/call.h"
 #include "api/registry.h"
+#include "backends/backends.h"
+#include "backends/onnxruntime/forms/form.h"
 #include "ir/lookup.h"
 #include "report/explain.h"
 
@@ -49,12 +51,14 @@ static fp_status make_plan(const fp_model *model, const fp_run *run, const fp_pl
         .cache_directory = options->cache,
         .budget = options->budget,
         .no_memo = options->flags & FP_PLAN_NO_MEMO,
-        .generates = options->flags & FP_PLAN_GENERATE,
     };
 
     FP_TRY(fp_open_profiled_target(&fork->arena, options->target, &options->profiles,
                                    &options->warnings, &settings.target, error));
-    if (settings.generates && !fp_target_generated(settings.target, NULL))
+    settings.backend = options->flags & FP_PLAN_GENERATE ? fp_backend_of(settings.target) : NULL;
+    settings.check_form =
+        fp_target_writes(settings.target, FP_WRITES_FUNCTION) ? NULL : fp_check_form;
+    if (settings.backend && !fp_target_generated(settings.target, NULL))
         return fp_fail(error, FP_ERR_ARGUMENT,
                        "target '%s' has no generated kernels; use the target ort",
                        fp_target_name(settings.target));

@@ -12,12 +12,13 @@ static fp_status observe(const void *context, const fp_pass_result *result, fp_e
     const watcher *w = context;
     fp_stream stream;
 
-    if (w->options.timed)
+    /* Kernels are made when they are wanted, so that pass takes no time of its own. */
+    if (w->options.timed && result->pass != FP_PASS_KERNELS)
         w->options.timed(w->options.context, fp_pass_names[result->pass], result->nanoseconds);
     if (!(w->dumped >> result->pass & 1))
         return FP_OK;
     fp_stream_open(&stream, &result->model->arena.allocator, &w->options.dump);
-    return fp_stream_close(&stream, fp_report_dump(&stream, result), error);
+    return fp_stream_close(&stream, fp_report_dump(&stream, result, error), error);
 }
 
 static fp_status read_options(const fp_pass_options *given, watcher *w, fp_error *error)

@@ -1,6 +1,6 @@
 # Each header that generated code runs on becomes a C string in runtime_text.h.
 runtime_headers = {
-  'cpu': ['compiler', 'launch', 'target', 'vectors', 'folds', 'functions', 'matrices', 'calls'],
+  'cpu': ['compiler', 'launch', 'target', 'vectors', 'reductions', 'functions', 'matrices', 'calls'],
   'onnxruntime': ['doubts', 'onnxruntime', 'fallback', 'loader'],
 }
 runtime_texts = configuration_data()

@@ -22,4 +22,10 @@ fp_status fp_lists_by_key(fp_arena *arena, fp_ids key_of, uint32_t key_count, fp
 fp_status fp_lists_invert(fp_arena *arena, fp_lists from, uint32_t from_count, uint32_t key_count,
                           fp_lists *lists);
 
+/* Nodes are numbered in topological order. Each list is ascending and has no repeats. */
+typedef struct {
+    uint32_t node_count;
+    fp_lists consumers, producers;
+} fp_dag;
+
 #endif

@@ -1,114 +1,141 @@
-/* A call that stands for a fusion is one kernel, at the price that the planner gave it. */
+#include "cost/fusion.h"
+
 #include "cost/pricing.h"
 #include "cost/total.h"
 
-static fp_expr whole_bytes(fp_pricer *pricer, const fp_tensor *tensor)
+static fp_expr whole_bytes(fp_pricer *pricer, const fp_graph *graph, uint32_t tensor)
 {
-    return tensor->role == FP_ROLE_LITERAL
-               ? FP_NOUGHT
-               : fp_type_bytes(pricer->model->exprs, fp_pricer_type(pricer, tensor->type));
+    return fp_type_bytes(pricer->model->exprs,
+                         fp_pricer_type(pricer, graph->tensors.items[tensor].type));
 }
 
 /* Each value from outside once, or the parts read if those are less, and each result once. */
-static fp_expr boundary_bytes(fp_pricer *pricer, const fp_graph *group)
+static fp_expr boundary_bytes(fp_pricer *pricer, const fp_fused_group *group)
 {
     fp_exprs *x = pricer->model->exprs;
-    fp_arena *arena = &pricer->model->arena;
-    fp_expr *read = FP_NEW(arena, fp_expr, group->tensors.count);
+    const fp_graph *graph = group->graph;
+    uint32_t known = pricer->reads.count;
     fp_expr bytes = FP_NOUGHT;
 
-    if (!read)
+    if (known < graph->tensors.count &&
+        FP_EXTEND(&pricer->model->arena, &pricer->reads, graph->tensors.count - known) != FP_OK)
         return FP_UNKNOWN;
-    for (uint32_t t = 0; t < group->tensors.count; t++)
-        read[t] = FP_NOUGHT;
-    for (uint32_t i = 0; i < group->nodes.count; i++) {
-        const fp_node *node = &group->nodes.items[i];
 
-        for (uint32_t slot = 0; slot < node->input_count && !fp_node_is_folded(group, node); slot++)
-            if (node->inputs[slot] != FP_NONE)
-                read[node->inputs[slot]] = fp_add(
-                    x, read[node->inputs[slot]], fp_bytes_read_in_group(pricer, group, node, slot));
-    }
-    for (uint32_t t = 0; t < group->tensors.count; t++) {
-        const fp_tensor *tensor = &group->tensors.items[t];
+    fp_tensor_read *reads = pricer->reads.items;
+    uint32_t inside = ++pricer->clock, outside = ++pricer->clock;
 
-        if (read[t] != FP_NOUGHT && (tensor->producer == FP_NONE || tensor->stage != FP_STAGE_DATA))
-            bytes = fp_add(x, bytes, fp_min(x, read[t], whole_bytes(pricer, tensor)));
+    for (uint32_t i = 0; i < group->absorbed.count; i++)
+        reads[group->absorbed.items[i]].stamp = inside;
+    for (uint32_t m = 0; m < group->members.count; m++) {
+        const fp_node *node = &graph->nodes.items[group->members.items[m]];
+
+        for (uint32_t slot = 0; slot < node->output_count; slot++)
+            if (node->outputs[slot] != FP_NONE)
+                reads[node->outputs[slot]].stamp = inside;
     }
-    for (uint32_t i = 0; i < group->outputs.count; i++)
-        bytes =
-            fp_add(x, bytes, whole_bytes(pricer, &group->tensors.items[group->outputs.items[i]]));
-    fp_arena_release(arena, read, group->tensors.count * sizeof *read);
+    for (uint32_t m = 0; m < group->members.count; m++) {
+        const fp_node *node = &graph->nodes.items[group->members.items[m]];
+
+        for (uint32_t slot = 0; slot < node->input_count; slot++) {
+            uint32_t tensor = node->inputs[slot];
+
+            if (tensor == FP_NONE || reads[tensor].stamp == inside)
+                continue;
+
+            fp_expr before = reads[tensor].stamp == outside ? reads[tensor].bytes : FP_NOUGHT;
+            fp_expr now = fp_add(x, before, fp_bytes_read_in_group(pricer, graph, node, slot));
+
+            if (now != FP_NOUGHT)
+                now = fp_min(x, now, whole_bytes(pricer, graph, tensor));
+            reads[tensor] = (fp_tensor_read){outside, now};
+            bytes = fp_add(x, bytes, fp_sub(x, now, before));
+        }
+    }
+    for (uint32_t i = 0; i < group->results.count; i++)
+        bytes = fp_add(x, bytes, whole_bytes(pricer, graph, group->results.items[i]));
     return bytes;
 }
 
-static fp_formula with_boundary(fp_pricer *pricer, fp_formula formula, const fp_graph *group)
+static fp_formula sum_of_members(fp_pricer *pricer, const fp_fused_group *group, fp_workload *work)
 {
-    if (formula.status != FP_COUNTED)
+    fp_exprs *x = pricer->model->exprs;
+    fp_formula sum = fp_free_formula();
+
+    *work = (fp_workload){0};
+    for (uint32_t m = 0; m < group->members.count; m++) {
+        const fp_node *node = &group->graph->nodes.items[group->members.items[m]];
+        fp_workload part = fp_node_workload(pricer, group->graph, node);
+        fp_formula member = fp_node_formula(pricer, group->graph, node);
+        fp_cost alone = fp_lone_cost(pricer, node, &member, part);
+        uint64_t overhead;
+
+        if (member.status != FP_COUNTED)
+            return fp_uncounted(FP_UNCOUNTED_BODY);
+        sum.flops = fp_add(x, sum.flops, member.flops);
+        if (fp_as_count(x, alone.overhead_ns, &overhead) && overhead > sum.overhead_ns)
+            sum.overhead_ns = (uint32_t)overhead;
+        fp_workload_join(work, &part);
+    }
+    return sum;
+}
+
+fp_operand_view fp_operand_seen_as(fp_pricer *pricer, const fp_graph *graph, uint32_t tensor,
+                                   const fp_type *seen_as)
+{
+    if (tensor == FP_NONE)
+        return (fp_operand_view){0};
+
+    const fp_tensor *own = &graph->tensors.items[tensor];
+
+    return (fp_operand_view){fp_pricer_type(pricer, seen_as ? seen_as : fp_stored_type(own)),
+                             own->role == FP_ROLE_LITERAL};
+}
+
+fp_formula fp_launch_formula(fp_pricer *pricer, const fp_fused_group *group, uint32_t launch,
+                             fp_workload *work)
+{
+    bool has_own_bytes = group->is_exact || group->step_count > 1;
+    fp_formula formula;
+
+    if (group->step_count > 0) {
+        const fp_fused_node *step = &group->steps[launch];
+        fp_node_view view = fp_view_seen_as(pricer, group->graph, &step->node, step->types);
+
+        has_own_bytes |= fp_view_is_custom(pricer, &view);
+        *work = fp_view_workload(pricer, &view);
+        formula = fp_view_formula(pricer, &view);
+    } else {
+        formula = sum_of_members(pricer, group, work);
+    }
+    work->kind = group->kind ? group->kind : work->kind;
+    if (has_own_bytes || formula.status != FP_COUNTED)
         return formula;
+    /* The boundary knows what a formula cannot: that two operands are one tensor, and which inner
+     * values are written. */
     formula.bytes_moved = boundary_bytes(pricer, group);
     return formula.bytes_moved == FP_UNKNOWN ? fp_uncounted(FP_UNCOUNTED_BODY) : formula;
 }
 
-static fp_cost launch(const fp_pricer *pricer, const char *kind, fp_formula formula,
-                      fp_workload work)
+fp_cost fp_cost_of_fusion(fp_pricer *pricer, const fp_node *call)
 {
-    work.kind = kind;
-    return fp_launch_cost(pricer, fp_target_kernel(pricer->options.target, kind), &formula, work);
-}
-
-static fp_cost group_cost(fp_pricer *pricer, const char *kind, const fp_graph *group)
-{
-    fp_exprs *x = pricer->model->exprs;
-    fp_formula sum = fp_free_formula();
-    fp_workload work = {0};
-
-    for (uint32_t i = 0; i < group->nodes.count; i++) {
-        fp_cost member = fp_cost_of(pricer, group, &group->nodes.items[i]);
-        fp_workload part = fp_node_workload(pricer, group, &group->nodes.items[i]);
-        uint64_t overhead;
-
-        if (member.status != FP_COUNTED)
-            return launch(pricer, kind, fp_uncounted(FP_UNCOUNTED_BODY), work);
-        sum.flops = fp_add(x, sum.flops, member.flops);
-        if (fp_as_count(x, member.overhead_ns, &overhead) && overhead > sum.overhead_ns)
-            sum.overhead_ns = (uint32_t)overhead;
-        fp_workload_join(&work, &part);
-    }
-    return launch(pricer, kind, with_boundary(pricer, sum, group), work);
-}
-
-static fp_cost steps_cost(fp_pricer *pricer, const fp_fused_kernel *fused)
-{
-    const fp_graph *steps = &fused->steps;
+    const fp_graph *body = call->extra->bodies[0];
+    const fp_fused_group plain = {((const fp_call_params *)call->params)->function,
+                                  body,
+                                  {body->order, body->nodes.count},
+                                  FP_IDS(body->outputs)};
+    const fp_fused_group *group = call->extra->fusion ? call->extra->fusion : &plain;
+    const fp_kernel_spec *spec = fp_target_spec(pricer->options.target, group->kind);
     fp_tally tally = {0};
 
-    for (uint32_t i = 0; i < steps->nodes.count; i++) {
-        fp_node_view view = fp_view_of(pricer, steps, &steps->nodes.items[i]);
-        bool has_own_bytes = steps->nodes.count > 1 || fp_view_is_custom(pricer, &view);
-        fp_workload work = fp_view_workload(pricer, &view);
-        fp_formula formula = fp_view_formula(pricer, &view);
+    for (uint32_t launch = 0; launch < fp_launch_count(group); launch++) {
+        fp_workload work;
+        fp_formula formula = fp_launch_formula(pricer, group, launch, &work);
+        fp_cost cost = fp_launch_cost(pricer, spec, &formula, work);
 
-        if (!has_own_bytes)
-            formula = with_boundary(pricer, formula, &fused->members);
-
-        fp_cost cost = launch(pricer, fused->name, formula, work);
-
-        if (cost.status != FP_COUNTED)
+        if (cost.status != FP_COUNTED || fp_launch_count(group) == 1)
             return cost;
         if (!fp_tally_add(pricer->model->exprs, &tally, &cost))
             return (fp_cost){.flops = FP_OVERFLOW};
     }
     return fp_tally_total(pricer->model->exprs, &tally).cost;
-}
-
-fp_cost fp_cost_of_fusion(fp_pricer *pricer, const fp_node *call)
-{
-    const fp_fused_kernel *fused = call->extra->kernel;
-
-    if (!fused)
-        return group_cost(pricer, ((const fp_call_params *)call->params)->function,
-                          call->extra->bodies[0]);
-    return fused->steps.nodes.count > 0 ? steps_cost(pricer, fused)
-                                        : group_cost(pricer, fused->name, &fused->members);
 }

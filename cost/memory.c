@@ -4,7 +4,7 @@
 
 __extension__ typedef __int128 wide;
 
-/* Steps of the schedule, both ends included. */
+/* Steps of the run, both ends included. */
 typedef struct {
     uint32_t first, last;
 } span;
@@ -18,14 +18,14 @@ typedef struct {
 typedef struct {
     fp_pricer *pricer;
     const fp_graph *graph;
-    fp_schedule schedule;
+    fp_run_order run;
     span *group_spans;
     buffer *buffers; /* by tensor */
 } liveness;
 
 static uint32_t group_of(const liveness *l, uint32_t node)
 {
-    return l->schedule.group_of && node != FP_NONE ? l->schedule.group_of[node] : FP_NONE;
+    return l->run.group_of && node != FP_NONE ? l->run.group_of[node] : FP_NONE;
 }
 
 static void measure_groups(liveness *l)
@@ -33,11 +33,11 @@ static void measure_groups(liveness *l)
     uint32_t count = l->graph->nodes.count;
 
     for (uint32_t step = count; step-- > 0;)
-        if (group_of(l, l->schedule.order[step]) != FP_NONE)
-            l->group_spans[group_of(l, l->schedule.order[step])].first = step;
+        if (group_of(l, l->run.order[step]) != FP_NONE)
+            l->group_spans[group_of(l, l->run.order[step])].first = step;
     for (uint32_t step = 0; step < count; step++)
-        if (group_of(l, l->schedule.order[step]) != FP_NONE)
-            l->group_spans[group_of(l, l->schedule.order[step])].last = step;
+        if (group_of(l, l->run.order[step]) != FP_NONE)
+            l->group_spans[group_of(l, l->run.order[step])].last = step;
 }
 
 static bool shares_first_operand(const liveness *l, const fp_node *node)
@@ -63,7 +63,7 @@ static void use(liveness *l, uint32_t tensor, uint32_t group, uint32_t step)
 
 static void run(liveness *l, uint32_t step)
 {
-    uint32_t id = l->schedule.order[step], group = group_of(l, id);
+    uint32_t id = l->run.order[step], group = group_of(l, id);
     const fp_node *node = &l->graph->nodes.items[id];
     span busy = group == FP_NONE ? (span){step, step} : l->group_spans[group];
 
@@ -140,7 +140,7 @@ static fp_status measure(fp_arena *scratch, liveness *l, fp_expr *peak)
     size_t steps = l->graph->nodes.count;
     wide *change = FP_NEW(scratch, wide, steps + 2);
 
-    l->group_spans = FP_NEW(scratch, span, l->schedule.group_of ? steps : 0);
+    l->group_spans = FP_NEW(scratch, span, l->run.group_of ? steps : 0);
     l->buffers = FP_NEW(scratch, buffer, l->graph->tensors.count);
     FP_TRY_ALLOC(change && l->group_spans && l->buffers);
     measure_groups(l);
@@ -149,12 +149,10 @@ static fp_status measure(fp_arena *scratch, liveness *l, fp_expr *peak)
     return fp_arena_status(&fp_pricer_model(l->pricer)->arena);
 }
 
-fp_status fp_peak_bytes(fp_pricer *pricer, const fp_graph *graph, fp_schedule schedule,
-                        fp_expr *peak)
+fp_status fp_peak_bytes(fp_pricer *pricer, const fp_graph *graph, fp_run_order run, fp_expr *peak)
 {
     fp_arena scratch = fp_arena_make(&fp_pricer_model(pricer)->arena.allocator);
-    liveness l = {
-        pricer, graph, {schedule.order ? schedule.order : graph->order, schedule.group_of}};
+    liveness l = {pricer, graph, {run.order ? run.order : graph->order, run.group_of}};
     fp_status status = measure(&scratch, &l, peak);
 
     fp_arena_free(&scratch);

@@ -2,6 +2,7 @@
 
 #include "cost/bindings.h"
 #include "cost/families/family.h"
+#include "cost/fusion.h"
 #include "cost/onnx_count.h"
 #include "ir/operand.h"
 
@@ -63,15 +64,8 @@ const fp_type *fp_pricer_type(fp_pricer *pricer, const fp_type *type)
     return entry.bound;
 }
 
-static fp_operand_view operand_view(fp_pricer *pricer, const fp_tensor *tensor)
-{
-    if (!tensor)
-        return (fp_operand_view){0};
-    return (fp_operand_view){fp_pricer_type(pricer, fp_stored_type(tensor)),
-                             tensor->role == FP_ROLE_LITERAL};
-}
-
-fp_node_view fp_view_of(fp_pricer *pricer, const fp_graph *graph, const fp_node *node)
+fp_node_view fp_view_seen_as(fp_pricer *pricer, const fp_graph *graph, const fp_node *node,
+                             const fp_type *const *types)
 {
     uint32_t inputs = node->operand_count, outputs = node->output_count;
 
@@ -84,13 +78,16 @@ fp_node_view fp_view_of(fp_pricer *pricer, const fp_graph *graph, const fp_node 
     if (node->op == FP_OP_DROPOUT && fp_dropout_is_off(pricer->model->exprs, graph, node))
         inputs = 1;
     for (uint32_t slot = 0; slot < inputs; slot++)
-        views[slot] = operand_view(pricer, fp_input(graph, node, slot));
+        views[slot] =
+            fp_operand_seen_as(pricer, graph, node->inputs[slot], types ? types[slot] : NULL);
     for (uint32_t slot = 0; slot < outputs; slot++)
-        views[inputs + slot] = operand_view(pricer, fp_output(graph, node, slot));
+        views[inputs + slot] = fp_operand_seen_as(pricer, graph, node->outputs[slot],
+                                                  types && slot == 0 ? types[inputs] : NULL);
     return (fp_node_view){node->op, node->params, views, views + inputs, inputs, outputs};
 }
 
-fp_expr fp_bytes_read(fp_pricer *pricer, const fp_graph *graph, const fp_node *node, uint32_t slot)
+static fp_expr bytes_read(fp_pricer *pricer, const fp_graph *graph, const fp_node *node,
+                          uint32_t slot)
 {
     fp_exprs *x = pricer->model->exprs;
 
@@ -99,21 +96,22 @@ fp_expr fp_bytes_read(fp_pricer *pricer, const fp_graph *graph, const fp_node *n
 
     /* Asking about each of many operands must not build the whole view each time. */
     if (slot >= node->operand_count || fp_ops[node->op].max_operands == FP_ANY_COUNT) {
-        fp_operand_view whole = operand_view(pricer, &graph->tensors.items[node->inputs[slot]]);
+        fp_operand_view whole = fp_operand_seen_as(pricer, graph, node->inputs[slot], NULL);
 
         return whole.is_literal ? FP_NOUGHT : fp_type_bytes(x, whole.type);
     }
 
-    fp_node_view view = fp_view_of(pricer, graph, node);
+    fp_node_view view = fp_view_seen_as(pricer, graph, node, NULL);
 
     return fp_operand_traffic(x, &view, slot);
 }
 
+/* A view alone reads nothing, but in a group its readers read its operand. */
 fp_expr fp_bytes_read_in_group(fp_pricer *pricer, const fp_graph *graph, const fp_node *node,
                                uint32_t slot)
 {
     if (slot > 0 || !fp_op_is(node->op, FP_TRAIT_VIEW))
-        return fp_bytes_read(pricer, graph, node, slot);
+        return bytes_read(pricer, graph, node, slot);
     return fp_type_bytes(pricer->model->exprs,
                          fp_pricer_type(pricer, fp_input(graph, node, 0)->type));
 }
@@ -215,7 +213,7 @@ static bool costs_its_bodies(fp_pricer *pricer, const fp_graph *graph, const fp_
         is_free(pricer, graph, node))
         return false;
 
-    fp_node_view view = fp_view_of(pricer, graph, node);
+    fp_node_view view = fp_view_seen_as(pricer, graph, node, NULL);
 
     return !fp_view_is_custom(pricer, &view);
 }
@@ -230,7 +228,7 @@ fp_formula fp_node_formula(fp_pricer *pricer, const fp_graph *graph, const fp_no
         return (fp_formula){cost.flops, cost.bytes_moved, 0, cost.status, cost.reason};
     }
 
-    fp_node_view view = fp_view_of(pricer, graph, node);
+    fp_node_view view = fp_view_seen_as(pricer, graph, node, NULL);
 
     return fp_view_formula(pricer, &view);
 }
@@ -245,15 +243,15 @@ fp_workload fp_view_workload(fp_pricer *pricer, const fp_node_view *view)
 
 fp_workload fp_node_workload(fp_pricer *pricer, const fp_graph *graph, const fp_node *node)
 {
-    fp_node_view view = fp_view_of(pricer, graph, node);
+    fp_node_view view = fp_view_seen_as(pricer, graph, node, NULL);
 
     return fp_view_workload(pricer, &view);
 }
 
 /* ---- Costs ----------------------------------------------------------------------------------- */
 
-fp_cost fp_launch_cost(const fp_pricer *pricer, const fp_kernel *kernel, const fp_formula *formula,
-                       fp_workload work)
+fp_cost fp_launch_cost(const fp_pricer *pricer, const fp_kernel_spec *spec,
+                       const fp_formula *formula, fp_workload work)
 {
     fp_exprs *x = pricer->model->exprs;
     fp_cost cost = {formula->flops, .status = formula->status, .reason = formula->reason};
@@ -264,12 +262,26 @@ fp_cost fp_launch_cost(const fp_pricer *pricer, const fp_kernel *kernel, const f
     fp_price price;
     bool concrete = fp_workload_count(x, &work, formula);
 
-    cost.timed = fp_target_time(pricer->options.target, kernel, &work, &price) && concrete;
+    cost.timed = fp_target_time(pricer->options.target, spec, &work, &price) && concrete;
     cost.time_ps = cost.timed ? price.time_ps : 0;
     cost.correction_ps = cost.timed ? price.correction_ps : 0;
     cost.sources = cost.timed ? (uint8_t)price.sources : 0;
     cost.bytes_moved = formula->bytes_moved;
     cost.overhead_ns = fp_count(x, price.overhead_ns);
+    return cost;
+}
+
+fp_cost fp_lone_cost(const fp_pricer *pricer, const fp_node *node, const fp_formula *formula,
+                     fp_workload work)
+{
+    fp_cost cost = fp_launch_cost(pricer, NULL, formula, work);
+
+    if (cost.status == FP_COUNTED && counts_kernels(pricer) &&
+        fp_target_is_free(pricer->options.target, node->op)) {
+        cost.overhead_ns = FP_NOUGHT;
+        cost.time_ps = cost.correction_ps = cost.sources = 0;
+        cost.timed = true;
+    }
     return cost;
 }
 
@@ -279,15 +291,8 @@ fp_cost fp_cost_of(fp_pricer *pricer, const fp_graph *graph, const fp_node *node
         return fp_cost_of_bodies(pricer, graph, node);
 
     fp_formula formula = fp_node_formula(pricer, graph, node);
-    fp_cost cost = fp_launch_cost(pricer, NULL, &formula, fp_node_workload(pricer, graph, node));
 
-    if (cost.status == FP_COUNTED && counts_kernels(pricer) &&
-        fp_target_is_free(pricer->options.target, node->op)) {
-        cost.overhead_ns = FP_NOUGHT;
-        cost.time_ps = cost.correction_ps = cost.sources = 0;
-        cost.timed = true;
-    }
-    return cost;
+    return fp_lone_cost(pricer, node, &formula, fp_node_workload(pricer, graph, node));
 }
 
 static fp_status fail_overflow(const fp_graph *graph, uint32_t node, const char *what,

@@ -41,11 +41,8 @@ bool fp_view_is_custom(const fp_pricer *pricer, const fp_node_view *view);
 fp_workload fp_view_workload(fp_pricer *pricer, const fp_node_view *view);
 fp_workload fp_node_workload(fp_pricer *pricer, const fp_graph *graph, const fp_node *node);
 
-/* The bytes that a node reads of one input: none of a literal or of an operand that only describes
- * the work, and of one that it gathers from or slices, the part read. */
-fp_expr fp_bytes_read(fp_pricer *pricer, const fp_graph *graph, const fp_node *node, uint32_t slot);
-
-/* A view alone reads nothing, but in a group its readers read its operand. */
+/* The bytes that a member of a group reads of one input: none of a literal or of an operand that
+ * only describes the work, and of one that it gathers from or slices, the part read. */
 fp_expr fp_bytes_read_in_group(fp_pricer *pricer, const fp_graph *graph, const fp_node *node,
                                uint32_t slot);
 

@@ -44,17 +44,17 @@ double fp_target_bytes_per_ns(const fp_target *target)
     return (double)target->bytes_rate / FP_RATE_SCALE;
 }
 
-uint32_t fp_target_kernel_count(const fp_target *target)
+uint32_t fp_target_spec_count(const fp_target *target)
 {
     return target->kernels.count;
 }
 
-const fp_kernel *fp_target_kernel_at(const fp_target *target, uint32_t index)
+const fp_kernel_spec *fp_target_spec_at(const fp_target *target, uint32_t index)
 {
     return &target->kernels.items[index];
 }
 
-const fp_kernel *fp_target_kernel(const fp_target *target, const char *kind)
+const fp_kernel_spec *fp_target_spec(const fp_target *target, const char *kind)
 {
     size_t length = strlen(kind);
 
@@ -64,14 +64,14 @@ const fp_kernel *fp_target_kernel(const fp_target *target, const char *kind)
     return NULL;
 }
 
-const fp_kernel *fp_target_generated(const fp_target *target, const char *kind)
+const fp_kernel_spec *fp_target_generated(const fp_target *target, const char *kind)
 {
     for (uint32_t i = 0; i < target->kernels.count; i++) {
-        const fp_kernel *kernel = &target->kernels.items[i];
+        const fp_kernel_spec *spec = &target->kernels.items[i];
 
-        if (kernel->is_generated &&
-            (!kind || strcmp(kernel->kind + strlen(FP_GENERATED_PREFIX), kind) == 0))
-            return kernel;
+        if (spec->is_generated &&
+            (!kind || strcmp(spec->kind + strlen(FP_GENERATED_PREFIX), kind) == 0))
+            return spec;
     }
     return NULL;
 }
@@ -110,13 +110,13 @@ bool fp_target_dispatch(const fp_target *target, const fp_workload *work, fp_dis
     return target->device && fp_device_dispatch(target->device, work, dispatch);
 }
 
-static bool time_on_device(const fp_kernel *kernel, const fp_dispatch *dispatch, fp_price *price)
+static bool time_on_device(const fp_kernel_spec *spec, const fp_dispatch *dispatch, fp_price *price)
 {
     double launch_ns = dispatch->routine->behaviour.launch_ns;
-    double work_ns = (dispatch->launch.ns - launch_ns) / (kernel ? kernel->efficiency : 1);
+    double work_ns = (dispatch->launch.ns - launch_ns) / (spec ? spec->efficiency : 1);
 
-    if (kernel && kernel->overhead_ns >= 0)
-        launch_ns = (double)kernel->overhead_ns;
+    if (spec && spec->overhead_ns >= 0)
+        launch_ns = (double)spec->overhead_ns;
 
     double time = ceil((launch_ns + work_ns) * PS_PER_NS);
     bool fits = time < (double)UINT64_MAX;
@@ -126,21 +126,21 @@ static bool time_on_device(const fp_kernel *kernel, const fp_dispatch *dispatch,
     return fits;
 }
 
-static bool estimate_time(const fp_target *target, const fp_kernel *kernel, const fp_workload *work,
-                          fp_price *price)
+static bool estimate_time(const fp_target *target, const fp_kernel_spec *spec,
+                          const fp_workload *work, fp_price *price)
 {
     fp_dispatch dispatch;
 
     *price = (fp_price){work->flops, work->bytes_moved, work->overhead_ns};
     if (fp_target_dispatch(target, work, &dispatch))
-        return time_on_device(kernel, &dispatch, price);
+        return time_on_device(spec, &dispatch, price);
 
-    uint64_t efficiency = kernel ? fp_scaled_rate(kernel->efficiency) : FP_RATE_SCALE;
+    uint64_t efficiency = spec ? fp_scaled_rate(spec->efficiency) : FP_RATE_SCALE;
     wide compute = picoseconds(price->flops, target->flops_rate, efficiency);
     wide memory = picoseconds(price->bytes_moved, target->bytes_rate, efficiency);
 
-    if (kernel && kernel->overhead_ns >= 0)
-        price->overhead_ns = (uint64_t)kernel->overhead_ns;
+    if (spec && spec->overhead_ns >= 0)
+        price->overhead_ns = (uint64_t)spec->overhead_ns;
     else if (target->overhead_ns >= 0 && price->overhead_ns > 0)
         price->overhead_ns = (uint64_t)target->overhead_ns;
 
@@ -150,9 +150,9 @@ static bool estimate_time(const fp_target *target, const fp_kernel *kernel, cons
     return time <= UINT64_MAX;
 }
 
-bool fp_target_time(const fp_target *target, const fp_kernel *kernel, const fp_workload *work,
+bool fp_target_time(const fp_target *target, const fp_kernel_spec *spec, const fp_workload *work,
                     fp_price *price)
 {
-    return estimate_time(target, kernel, work, price) &&
-           (!target->refinement || fp_refine_price(target->refinement, kernel, work, price));
+    return estimate_time(target, spec, work, price) &&
+           (!target->refinement || fp_refine_price(target->refinement, spec, work, price));
 }

@@ -22,7 +22,7 @@ typedef struct {
     bool made_by_runtime; /* the runtime fuses it unasked, so it is part of the baseline */
     bool exclusive;       /* it is the only way to run its pattern as one kernel */
     bool is_generated;
-} fp_kernel;
+} fp_kernel_spec;
 
 /* The ways to write a fusion. Operators come first; a function is for what has none. */
 typedef enum {
@@ -60,12 +60,12 @@ const char *fp_target_json(const fp_target *target);
 double fp_target_flops_per_ns(const fp_target *target);
 double fp_target_bytes_per_ns(const fp_target *target);
 
-uint32_t fp_target_kernel_count(const fp_target *target);
-const fp_kernel *fp_target_kernel_at(const fp_target *target, uint32_t index);
+uint32_t fp_target_spec_count(const fp_target *target);
+const fp_kernel_spec *fp_target_spec_at(const fp_target *target, uint32_t index);
 /* NULL when the target has no such kernel. */
-const fp_kernel *fp_target_kernel(const fp_target *target, const char *kind);
+const fp_kernel_spec *fp_target_spec(const fp_target *target, const char *kind);
 /* The generated kernel of that kind, or NULL. With `kind` NULL, any. */
-const fp_kernel *fp_target_generated(const fp_target *target, const char *kind);
+const fp_kernel_spec *fp_target_generated(const fp_target *target, const char *kind);
 /* Whether this movement op takes no time there, as a transpose does in PyTorch. */
 bool fp_target_is_free(const fp_target *target, fp_op op);
 bool fp_target_writes(const fp_target *target, fp_writing way);
@@ -75,9 +75,9 @@ const fp_device_model *fp_target_device(const fp_target *target);
 /* How its device runs the work. False when the plain formula times it. */
 bool fp_target_dispatch(const fp_target *target, const fp_workload *work, fp_dispatch *dispatch);
 
-/* The price of one launch; every time comes from here. `kernel` is NULL for an unfused
+/* The price of one launch; every time comes from here. `spec` is NULL for an unfused
  * node; its own overhead, else the target's, replaces the workload's. False on overflow. */
-bool fp_target_time(const fp_target *target, const fp_kernel *kernel, const fp_workload *work,
+bool fp_target_time(const fp_target *target, const fp_kernel_spec *spec, const fp_workload *work,
                     fp_price *price);
 
 /* 16 bytes that change whenever a price might: the target's content, and the cost model's version.

@@ -71,25 +71,24 @@ static fp_status read_dtypes(const fp_fields *r, uint64_t *dtypes)
     return FP_OK;
 }
 
-static fp_status read_kernel(const fp_fields *r, fp_kernel *kernel)
+static fp_status read_kernel(const fp_fields *r, fp_kernel_spec *spec)
 {
     static const char *const fields[] = {"dtypes",          "max_nodes",  "max_inputs",
                                          "max_row",         "efficiency", "overhead_ns",
                                          "made_by_runtime", "exclusive",  NULL};
 
     FP_TRY(fp_refuse_unknown_fields(r, fields));
-    FP_TRY(read_dtypes(r, &kernel->dtypes));
-    FP_TRY(fp_read_count(r, "max_nodes", &kernel->max_nodes));
-    FP_TRY(fp_read_count(r, "max_inputs", &kernel->max_inputs));
-    FP_TRY(fp_read_count(r, "max_row", &kernel->max_row));
-    kernel->is_generated =
-        strncmp(kernel->kind, FP_GENERATED_PREFIX, strlen(FP_GENERATED_PREFIX)) == 0;
+    FP_TRY(read_dtypes(r, &spec->dtypes));
+    FP_TRY(fp_read_count(r, "max_nodes", &spec->max_nodes));
+    FP_TRY(fp_read_count(r, "max_inputs", &spec->max_inputs));
+    FP_TRY(fp_read_count(r, "max_row", &spec->max_row));
+    spec->is_generated = strncmp(spec->kind, FP_GENERATED_PREFIX, strlen(FP_GENERATED_PREFIX)) == 0;
     /* The rates are those of the runtime's own kernels, which a generated one may beat. */
-    FP_TRY(fp_read_real(r, "efficiency", FP_MIN_RATE, kernel->is_generated ? 100 : 1,
-                        &kernel->efficiency));
-    FP_TRY(read_overhead(r, &kernel->overhead_ns));
-    FP_TRY(fp_read_flag(r, "exclusive", &kernel->exclusive));
-    return fp_read_flag(r, "made_by_runtime", &kernel->made_by_runtime);
+    FP_TRY(fp_read_real(r, "efficiency", FP_MIN_RATE, spec->is_generated ? 100 : 1,
+                        &spec->efficiency));
+    FP_TRY(read_overhead(r, &spec->overhead_ns));
+    FP_TRY(fp_read_flag(r, "exclusive", &spec->exclusive));
+    return fp_read_flag(r, "made_by_runtime", &spec->made_by_runtime);
 }
 
 static fp_status read_kernels(const fp_fields *r, fp_target *target)
@@ -118,10 +117,10 @@ static fp_status read_kernels(const fp_fields *r, fp_target *target)
             return fp_fail(r->error, FP_ERR_FORMAT,
                            "\"kernels.%s\" must be an object; {} takes every default", kind);
 
-        fp_kernel kernel = {kinds.blobs.items[id].bytes, .efficiency = 1};
+        fp_kernel_spec spec = {kinds.blobs.items[id].bytes, .efficiency = 1};
 
-        FP_TRY(read_kernel(&entry, &kernel));
-        FP_TRY(FP_PUSH(r->arena, &target->kernels, kernel));
+        FP_TRY(read_kernel(&entry, &spec));
+        FP_TRY(FP_PUSH(r->arena, &target->kernels, spec));
     }
     return FP_OK;
 }

@@ -32,7 +32,7 @@ static fp_status assess_generic(fp_planner *planner, fp_ids members, fp_candidat
     candidate->refusal = planner->grower->refusal;
     if (candidate->refusal.reason != FP_ACCEPTED)
         return FP_OK;
-    return fp_assess(planner, planner->generic, candidate);
+    return fp_assess(planner, planner->generic, 0, candidate);
 }
 
 fp_status fp_assess_set(fp_planner *planner, fp_ids members, fp_candidate *candidate)

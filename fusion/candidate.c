@@ -1,7 +1,7 @@
 /* The checks and the price that every candidate gets, whatever found it. */
 #include <string.h>
 
-#include "fusion/generated/generated.h"
+#include "fusion/generated.h"
 
 /* Cannot overflow: the whole graph's total was checked. */
 fp_price fp_parts_price(const fp_planner *planner, fp_ids members)
@@ -22,7 +22,8 @@ uint64_t fp_parts_time(const fp_planner *planner, fp_ids members)
     return sum;
 }
 
-static fp_refusal check_member(const fp_planner *planner, const fp_kernel *kernel, uint32_t member)
+static fp_refusal check_member(const fp_planner *planner, const fp_kernel_spec *spec,
+                               uint32_t member)
 {
     const fp_signature *signature = fp_signature_of(&planner->pricing, member);
     uint32_t result = fp_result_of(planner, member);
@@ -31,9 +32,9 @@ static fp_refusal check_member(const fp_planner *planner, const fp_kernel *kerne
         return FP_REFUSE(UNKNOWN, result, "has no cost estimate, so nothing shows a gain");
     if (planner->graph->nodes.items[member].in_place)
         return FP_REFUSE(ESCAPES, result, "is written in place, where others may read it");
-    if (signature->dtypes & ~kernel->dtypes)
+    if (signature->dtypes & ~spec->dtypes)
         return FP_REFUSE(DTYPE, result, "is computed in a dtype that the target's kernel lacks");
-    if (kernel->max_row && signature->row > kernel->max_row)
+    if (spec->max_row && signature->row > spec->max_row)
         return FP_REFUSE(LIMIT, result, "reduces rows longer than the kernel's max_row");
     return FP_ACCEPT;
 }
@@ -53,31 +54,32 @@ static uint32_t count_data_inputs(const fp_planner *planner)
     return count;
 }
 
-static fp_refusal check_target(const fp_planner *planner, const fp_kernel *kernel, fp_ids members)
+static fp_refusal check_target(const fp_planner *planner, const fp_kernel_spec *spec,
+                               fp_ids members)
 {
     uint32_t ops = 0;
 
-    if (!kernel)
+    if (!spec)
         return FP_REFUSE(UNSUPPORTED, FP_NONE, "the target has no kernel of this kind");
     for (uint32_t m = 0; m < members.count; m++) {
-        FP_REQUIRE(check_member(planner, kernel, members.items[m]));
+        FP_REQUIRE(check_member(planner, spec, members.items[m]));
         ops += !fp_is_free(&planner->pricing, members.items[m]);
     }
-    if (kernel->max_nodes && ops > kernel->max_nodes)
+    if (spec->max_nodes && ops > spec->max_nodes)
         return FP_REFUSE(LIMIT, FP_NONE, "it has more ops than the kernel's max_nodes");
-    if (kernel->max_inputs && count_data_inputs(planner) > kernel->max_inputs)
+    if (spec->max_inputs && count_data_inputs(planner) > spec->max_inputs)
         return FP_REFUSE(LIMIT, FP_NONE, "it reads more tensors than the kernel's max_inputs");
     return FP_ACCEPT;
 }
 
-static fp_refusal check_bans(const fp_planner *planner, const fp_kernel *kernel,
+static fp_refusal check_bans(const fp_planner *planner, const fp_kernel_spec *spec,
                              const fp_candidate *candidate)
 {
     for (uint32_t i = 0; i < planner->banned_kinds.count; i++) {
         const char *kind = planner->banned_kinds.items[i];
 
         if (fp_same_word(kind, strlen(kind), candidate->kind) ||
-            fp_same_word(kind, strlen(kind), kernel->kind))
+            fp_same_word(kind, strlen(kind), spec->kind))
             return FP_REFUSE(BANNED, FP_NONE, "its kind is banned");
     }
     for (uint32_t m = 0; planner->banned && m < candidate->member_count; m++)
@@ -87,23 +89,32 @@ static fp_refusal check_bans(const fp_planner *planner, const fp_kernel *kernel,
     return FP_ACCEPT;
 }
 
-fp_status fp_assess(fp_planner *planner, const fp_kernel *kernel, fp_candidate *candidate)
+fp_status fp_assess(fp_planner *planner, const fp_kernel_spec *spec, uint32_t convexity_steps,
+                    fp_candidate *candidate)
 {
     const fp_proposal *written = candidate->proposal;
+    const char *drawback = NULL;
+    fp_memo_record record;
+
+    FP_TRY(fp_find_boundary(&planner->flow, fp_members(candidate)));
+    candidate->refusal = FP_ACCEPT;
+    if (convexity_steps > 0)
+        FP_TRY(fp_check_convex(&planner->flow, convexity_steps, &candidate->refusal));
+    if (candidate->refusal.reason != FP_ACCEPTED)
+        return FP_OK;
+
     fp_form_query query = {&planner->canonical, planner->target, candidate,
                            FP_IDS(planner->flow.boundary.outputs)};
-    fp_memo_record record;
-    bool is_slow = false;
 
     candidate->single_exit = planner->flow.boundary.single_exit;
-    candidate->refusal = check_target(planner, kernel, fp_members(candidate));
-    if (kernel && kernel->is_generated && candidate->refusal.reason == FP_ACCEPTED)
-        FP_TRY(fp_check_generated(planner, &candidate->refusal, &is_slow));
+    candidate->refusal = check_target(planner, spec, fp_members(candidate));
+    if (spec && spec->is_generated && candidate->refusal.reason == FP_ACCEPTED)
+        FP_TRY(fp_ask_backend(planner, &planner->flow, &candidate->refusal, &drawback));
     else if (planner->check_form && candidate->refusal.reason == FP_ACCEPTED)
         FP_TRY(planner->check_form(&query, &candidate->refusal, &written));
-    if (!kernel || candidate->refusal.reason != FP_ACCEPTED)
+    if (!spec || candidate->refusal.reason != FP_ACCEPTED)
         return FP_OK;
-    FP_TRY(fp_price_group(&planner->pricing, &planner->flow, kernel, written, &record));
+    FP_TRY(fp_price_group(&planner->pricing, &planner->flow, spec, written, &record));
     if (record.status != FP_COUNTED) {
         candidate->refusal =
             record.status == FP_INFEASIBLE
@@ -114,16 +125,15 @@ fp_status fp_assess(fp_planner *planner, const fp_kernel *kernel, fp_candidate *
     candidate->priced = true;
     candidate->launches = written && written->node_count > 1 ? (uint8_t)written->node_count : 1;
     candidate->fused = record.fused;
-    candidate->kernel = kernel;
-    candidate->made_by_runtime = kernel->made_by_runtime;
-    candidate->refusal = check_bans(planner, kernel, candidate);
+    candidate->spec = spec;
+    candidate->priced_as = written;
+    candidate->made_by_runtime = spec->made_by_runtime;
+    candidate->refusal = check_bans(planner, spec, candidate);
     if (candidate->refusal.reason == FP_ACCEPTED &&
         record.fused.time_ps >= fp_parts_time(planner, fp_members(candidate)))
         candidate->refusal = FP_REFUSE(NO_GAIN, FP_NONE, NULL);
-    if (candidate->refusal.reason == FP_ACCEPTED && is_slow)
-        candidate->refusal =
-            FP_REFUSE(NO_GAIN, FP_NONE,
-                      "its generated kernel would work element by element, or on unsuited sizes");
+    if (candidate->refusal.reason == FP_ACCEPTED && drawback)
+        candidate->refusal = FP_REFUSE(NO_GAIN, FP_NONE, drawback);
     return FP_OK;
 }
 

@@ -1,5 +1,7 @@
 /* Offers the candidates to the packer, and writes down what became of them. */
-#include "fusion/schedule.h"
+#include <string.h>
+
+#include "fusion/run_order.h"
 #include "fusion/state.h"
 
 typedef struct {
@@ -172,26 +174,21 @@ static fp_status choose_by_strategy(chooser *c, fp_fusion_plan *plan, choice *ma
                           &plan->before, made, &ignored);
 }
 
-static fp_status measure_peak(const chooser *c, const choice *made, fp_plan_total *total)
+/* Also gives the order that it goes by. */
+static fp_status measure_peak(const chooser *c, const choice *made, fp_plan_total *total,
+                              uint32_t *order)
 {
     const fp_planner *planner = c->planner;
     fp_arena scratch = fp_arena_make(&c->scratch->allocator);
-    fp_schedule schedule;
-    fp_status status = fp_schedule_fusions(planner, FP_IDS(made->chosen), &scratch, &schedule);
+    fp_run_order run;
+    fp_status status = fp_order_fusions(planner, FP_IDS(made->chosen), &scratch, &run);
 
     if (status == FP_OK)
-        status =
-            fp_peak_bytes(planner->pricing.pricer, planner->graph, schedule, &total->peak_bytes);
+        status = fp_peak_bytes(planner->pricing.pricer, planner->graph, run, &total->peak_bytes);
+    if (status == FP_OK)
+        memcpy(order, run.order, planner->graph->nodes.count * sizeof *order);
     fp_arena_free(&scratch);
     return status;
-}
-
-static fp_status total_of(const chooser *c, const choice *made, const fp_plan_total *before,
-                          fp_plan_total *total)
-{
-    *total = *before;
-    FP_TRY(apply_choice(c, made, total));
-    return made->chosen.count ? measure_peak(c, made, total) : FP_OK;
 }
 
 static fp_status record_outcomes(const chooser *c, const choice *made, fp_fusion_plan *plan)
@@ -225,13 +222,24 @@ static fp_status record_outcomes(const chooser *c, const choice *made, fp_fusion
 
 static fp_status choose(chooser *c, fp_fusion_plan *plan)
 {
+    uint32_t *order = fp_new_ids(c->planner->arena, c->planner->graph->nodes.count);
     choice made;
 
-    FP_TRY(measure_peak(c, &(choice){0}, &plan->before));
+    FP_TRY_ALLOC(order);
+    plan->order = order;
+    FP_TRY(measure_peak(c, &(choice){0}, &plan->before, order));
+    plan->baseline = plan->after = plan->before;
     FP_TRY(pack(c, FP_PACK_OPTIMAL, OFFER_BASELINE, &made));
-    FP_TRY(total_of(c, &made, &plan->before, &plan->baseline));
+    FP_TRY(apply_choice(c, &made, &plan->baseline));
+
+    bool has_baseline = made.chosen.count > 0;
+
+    if (has_baseline)
+        FP_TRY(measure_peak(c, &made, &plan->baseline, order));
     FP_TRY(choose_by_strategy(c, plan, &made));
-    FP_TRY(total_of(c, &made, &plan->before, &plan->after));
+    FP_TRY(apply_choice(c, &made, &plan->after));
+    if (has_baseline || made.chosen.count > 0)
+        FP_TRY(measure_peak(c, &made, &plan->after, order));
     return record_outcomes(c, &made, plan);
 }
 
@@ -257,11 +265,12 @@ static fp_status force(const chooser *c, const fp_fusion_plan *plan, uint64_t *t
     return FP_OK;
 }
 
-fp_status fp_time_if_forced(const fp_fusion_plan *plan, const fp_candidate *candidate,
-                            uint64_t *time_ps, bool *possible, fp_error *error)
+fp_status fp_time_if_forced(fp_planner *planner, const fp_fusion_plan *plan,
+                            const fp_candidate *candidate, uint64_t *time_ps, bool *possible,
+                            fp_error *error)
 {
-    fp_arena scratch = fp_arena_make(&plan->planner->arena->allocator);
-    chooser c = {plan->planner, &scratch, FP_SELECT_OPTIMAL, error, NULL};
+    fp_arena scratch = fp_arena_make(&planner->arena->allocator);
+    chooser c = {planner, &scratch, FP_SELECT_OPTIMAL, error, NULL};
     fp_status status = FP_ERR_ILLEGAL_FUSION;
 
     if (!touches_pin(&c, candidate)) {

@@ -253,14 +253,17 @@ static fp_status explain(explainer e, fp_ids nodes)
 fp_status fp_explain(const fp_fusion_plan *plan, fp_ids nodes, fp_arena *arena,
                      fp_explanation *explanation, fp_error *error)
 {
-    FP_TRY(explain((explainer){plan, plan->planner, arena, explanation}, nodes));
+    fp_planner *planner;
+
+    FP_TRY(fp_reopen_planner(plan, arena, &planner));
+    FP_TRY(explain((explainer){plan, planner, arena, explanation}, nodes));
     for (uint32_t i = 0; i < explanation->alternative_count; i++) {
         fp_alternative *alternative = &explanation->alternatives[i];
 
         alternative->weighed = fp_could_gain(alternative);
         if (alternative->weighed)
-            FP_TRY(fp_time_if_forced(plan, &alternative->candidate, &alternative->forced_time_ps,
-                                     &alternative->forceable, error));
+            FP_TRY(fp_time_if_forced(planner, plan, &alternative->candidate,
+                                     &alternative->forced_time_ps, &alternative->forceable, error));
     }
     return FP_OK;
 }
@@ -296,12 +299,13 @@ fp_status fp_survey_open(fp_survey *survey, const fp_fusion_plan *plan, fp_arena
         before[n + 1] = before[n] + fp_predecessor_count(node) + node->output_count;
     }
     *survey = (fp_survey){plan, .edges_before = before, .allowance = SURVEY_ALLOWANCE};
+    FP_TRY(fp_reopen_planner(plan, arena, &survey->planner));
     return index_alternatives(plan, arena, &survey->alternatives);
 }
 
 fp_status fp_survey_explain(fp_survey *survey, uint32_t node, fp_arena *arena,
                             fp_explanation *explanation)
 {
-    return explain((explainer){survey->plan, survey->plan->planner, arena, explanation, survey},
+    return explain((explainer){survey->plan, survey->planner, arena, explanation, survey},
                    (fp_ids){&node, 1});
 }

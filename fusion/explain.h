@@ -51,6 +51,7 @@ fp_status fp_explain(const fp_fusion_plan *plan, fp_ids nodes, fp_arena *arena,
 /* For explaining every node of a plan, in time that is linear in the graph. */
 typedef struct {
     const fp_fusion_plan *plan;
+    fp_planner *planner;
     fp_lists alternatives;  /* by canonical node: the refused candidates that may tell about it */
     uint64_t *edges_before; /* by canonical node, and one past the last */
     uint64_t allowance;     /* of edges to visit for pairs that are wide or far apart */

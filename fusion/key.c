@@ -178,7 +178,7 @@ static void put_signature(fp_pricing *pricing, uint32_t signature)
     put(pricing, pricing->digests.items[signature].high);
 }
 
-fp_status fp_digest_group(fp_pricing *pricing, const fp_flow *flow, const fp_kernel *kernel,
+fp_status fp_digest_group(fp_pricing *pricing, const fp_flow *flow, const fp_kernel_spec *spec,
                           const fp_proposal *proposal, fp_memo_key *digest)
 {
     const fp_boundary *boundary = &flow->boundary;
@@ -186,9 +186,9 @@ fp_status fp_digest_group(fp_pricing *pricing, const fp_flow *flow, const fp_ker
     pricing->words.count = 0;
     if (pricing->keys_must_last) {
         put_bytes(pricing, fp_target_digest(pricing->target), sizeof(fp_memo_key));
-        put_string(pricing, kernel->kind);
+        put_string(pricing, spec->kind);
     } else {
-        put(pricing, (uintptr_t)kernel);
+        put(pricing, (uintptr_t)spec);
     }
     put(pricing, (uint64_t)boundary->members.count << 32 | boundary->outputs.count);
     for (uint32_t m = 0; m < boundary->members.count; m++) {
@@ -202,5 +202,41 @@ fp_status fp_digest_group(fp_pricing *pricing, const fp_flow *flow, const fp_ker
         put(pricing, wire(flow, boundary->outputs.items[i]));
     if (proposal)
         put_proposal(pricing, flow, proposal);
+    return finish(pricing, digest);
+}
+
+/* A kernel has small constants built in. */
+static void put_values(fp_pricing *pricing, const fp_tensor *tensor)
+{
+    const fp_values *values = tensor->values;
+
+    put(pricing, (uintptr_t)fp_proven(tensor)->type);
+    put(pricing, tensor->is_replaceable << 1 | tensor->is_hinted);
+    if (values && values->ints)
+        put_bytes(pricing, values->ints, values->count * sizeof *values->ints);
+    if (values && values->reals && !tensor->is_replaceable)
+        put_bytes(pricing, values->reals, values->count * sizeof *values->reals);
+}
+
+fp_status fp_digest_kernel(fp_pricing *pricing, const fp_flow *flow, fp_memo_key *digest)
+{
+    const fp_boundary *boundary = &flow->boundary;
+
+    pricing->words.count = 0;
+    for (uint32_t m = 0; m < boundary->members.count; m++) {
+        const fp_node *node = &flow->graph->nodes.items[boundary->members.items[m]];
+
+        put(pricing, pricing->signature_of[boundary->members.items[m]]);
+        for (uint32_t i = 0; i < node->input_count + node->output_count; i++) {
+            uint32_t tensor =
+                i < node->input_count ? node->inputs[i] : node->outputs[i - node->input_count];
+
+            put(pricing, wire(flow, tensor));
+            if (tensor != FP_NONE)
+                put_values(pricing, &flow->graph->tensors.items[tensor]);
+        }
+    }
+    for (uint32_t i = 0; i < boundary->outputs.count; i++)
+        put(pricing, wire(flow, boundary->outputs.items[i]));
     return finish(pricing, digest);
 }

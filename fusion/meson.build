@@ -1,5 +1,6 @@
 sources += files(
   'any_set.c',
+  'backend.c',
   'candidate.c',
   'catalogue.c',
   'choose.c',
@@ -8,8 +9,7 @@ sources += files(
   'custom/compile.c',
   'explain.c',
   'flow.c',
-  'generated/generated.c',
-  'generated/products.c',
+  'generated.c',
   'generic/clusters.c',
   'generic/enumerate.c',
   'generic/exclusive.c',
@@ -43,7 +43,7 @@ sources += files(
   'patterns/causal_conv.c',
   'patterns/conv_epilogue.c',
   'patterns/cross_entropy.c',
-  'patterns/dressed_norm.c',
+  'patterns/extended_norm.c',
   'patterns/gated.c',
   'patterns/gelu.c',
   'patterns/matmul_epilogue.c',
@@ -68,7 +68,7 @@ sources += files(
   'planner.c',
   'recognise.c',
   'refusal.c',
-  'schedule.c',
+  'run_order.c',
   'wording.c',
 )
 

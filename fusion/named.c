@@ -201,7 +201,7 @@ static fp_status complete_variant(search *s)
     FP_TRY(make_proposal(matcher, &candidate.proposal));
     if (candidate.proposal->node_count == 1)
         fp_index_fusion(&matcher->index, matcher->root, candidate.proposal->nodes->node.op);
-    FP_TRY(fp_assess(planner, matcher->indexed->kernel, &candidate));
+    FP_TRY(fp_assess(planner, matcher->indexed->spec, 0, &candidate));
     return add_named(planner, candidate);
 }
 

@@ -5,12 +5,6 @@
 
 #include "base/lists.h"
 
-/* Nodes are numbered in topological order. Each list is ascending and has no repeats. */
-typedef struct {
-    uint32_t node_count;
-    fp_lists consumers, producers;
-} fp_dag;
-
 /* A convex set of nodes that saves time. */
 typedef struct {
     uint64_t saving;         /* picoseconds; above 0 */

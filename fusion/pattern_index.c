@@ -123,7 +123,7 @@ fp_status fp_index_patterns(fp_pattern_index *index, const fp_planner *planner)
 
         index_rules(&index->patterns[p], pattern);
         if (planner->target)
-            index->patterns[p].kernel = fp_target_kernel(planner->target, pattern->name);
+            index->patterns[p].spec = fp_target_spec(planner->target, pattern->name);
     }
     find_all_makers(index);
     return FP_OK;

@@ -15,7 +15,7 @@ typedef uint64_t fp_role_set;
 
 typedef struct {
     const fp_pattern *pattern;
-    const fp_kernel *kernel; /* the target's, or NULL */
+    const fp_kernel_spec *spec; /* the target's, or NULL */
     uint8_t root;
     /* By role. */
     uint8_t first_rule[FP_MAX_ROLES], rule_count[FP_MAX_ROLES];

@@ -30,25 +30,74 @@ double fp_candidate_saving(const fp_fusion_plan *plan, const fp_candidate *candi
     return parts >= fused ? (double)(parts - fused) : -(double)(fused - parts);
 }
 
-fp_status fp_candidate_results(const fp_fusion_plan *plan, const fp_candidate *candidate,
-                               fp_ids *results)
+bool fp_next_step(const fp_fusion_plan *plan, fp_planned_step *step)
 {
-    FP_TRY(fp_find_boundary(&plan->planner->flow, fp_members(candidate)));
-    *results = FP_IDS(plan->planner->flow.boundary.outputs);
+    const uint32_t *next = step->nodes.items ? step->nodes.items + step->nodes.count : plan->order;
+
+    if (next == plan->order + plan->planner->graph->nodes.count)
+        return false;
+    step->fusion =
+        plan->chosen_of[*next] == FP_NONE ? NULL : &plan->candidates[plan->chosen_of[*next]];
+    step->nodes = (fp_ids){next, step->fusion ? step->fusion->member_count : 1};
+    return true;
+}
+
+static fp_status find_boundary(const fp_flow *flow, fp_arena *scratch, fp_arena *arena,
+                               fp_boundary *boundary)
+{
+    fp_pool tensors = {0}; /* the members' own come first */
+    fp_id_vec uses = {0};  /* of those, that lie outside */
+
+    for (uint32_t m = 0; m < boundary->members.count; m++) {
+        const fp_node *node = &flow->graph->nodes.items[boundary->members.items[m]];
+
+        for (uint32_t i = 0; i < node->output_count; i++)
+            if (node->outputs[i] != FP_NONE) {
+                fp_pool_intern(scratch, &tensors, &node->outputs[i], sizeof(uint32_t));
+                FP_TRY(FP_PUSH(scratch, &uses, flow->tensors[node->outputs[i]].uses));
+            }
+    }
+    for (uint32_t m = 0; m < boundary->members.count; m++) {
+        const fp_node *node = &flow->graph->nodes.items[boundary->members.items[m]];
+
+        for (uint32_t i = 0; i < node->input_count; i++) {
+            if (node->inputs[i] == FP_NONE)
+                continue;
+
+            uint32_t id = fp_pool_intern(scratch, &tensors, &node->inputs[i], sizeof(uint32_t));
+
+            if (id < uses.count)
+                uses.items[id]--;
+            else if (id == uses.count + boundary->inputs.count)
+                FP_TRY(FP_PUSH(arena, &boundary->inputs, node->inputs[i]));
+        }
+    }
+    FP_TRY(fp_arena_status(scratch));
+    for (uint32_t id = 0; id < uses.count; id++)
+        if (uses.items[id] > 0)
+            FP_TRY(FP_PUSH(arena, &boundary->outputs,
+                           *(const uint32_t *)tensors.blobs.items[id].bytes));
     return FP_OK;
 }
 
-fp_status fp_candidate_operands(const fp_fusion_plan *plan, const fp_candidate *candidate,
-                                fp_ids *operands)
+fp_status fp_candidate_boundary(const fp_fusion_plan *plan, const fp_candidate *candidate,
+                                fp_arena *arena, fp_boundary *boundary)
 {
-    FP_TRY(fp_find_boundary(&plan->planner->flow, fp_members(candidate)));
-    *operands = FP_IDS(plan->planner->flow.boundary.inputs);
-    return FP_OK;
+    fp_arena scratch = fp_arena_make(&arena->allocator);
+
+    boundary->members = fp_members(candidate);
+    boundary->inputs.count = boundary->outputs.count = 0;
+
+    fp_status status = find_boundary(&plan->planner->flow, &scratch, arena, boundary);
+
+    fp_arena_free(&scratch);
+    return status;
 }
 
 bool fp_proposal_price(const fp_fusion_plan *plan, const fp_proposal *proposal, fp_price *price)
 {
-    fp_memo_record record = fp_price_in_turn(&plan->planner->pricing, NULL, proposal);
+    fp_memo_record record = fp_price_afresh(&plan->planner->pricing, &(fp_boundary){0}, NULL,
+                                            proposal, &(fp_launches){0});
 
     *price = record.fused;
     return record.status == FP_COUNTED;
@@ -58,17 +107,15 @@ bool fp_proposal_price(const fp_fusion_plan *plan, const fp_proposal *proposal, 
 fp_status fp_candidate_launches(const fp_fusion_plan *plan, const fp_candidate *candidate,
                                 fp_launches *launches)
 {
-    fp_planner *planner = plan->planner;
-    fp_candidate again = *candidate;
+    fp_arena scratch = fp_arena_make(&plan->planner->arena->allocator);
+    fp_boundary boundary = {0};
+    fp_status status = fp_candidate_boundary(plan, candidate, &scratch, &boundary);
 
-    *launches = (fp_launches){0};
-    FP_TRY(fp_find_boundary(&planner->flow, fp_members(&again)));
-    planner->pricing.witness = launches;
-
-    fp_status status = fp_assess(planner, again.kernel, &again);
-
-    planner->pricing.witness = NULL;
-    return status == FP_OK ? fp_arena_status(planner->arena) : status;
+    if (status == FP_OK)
+        fp_price_afresh(&plan->planner->pricing, &boundary, candidate->spec, candidate->priced_as,
+                        launches);
+    fp_arena_free(&scratch);
+    return status == FP_OK ? fp_arena_status(plan->planner->arena) : status;
 }
 
 fp_launches fp_node_launches(const fp_fusion_plan *plan, uint32_t node)
@@ -134,9 +181,16 @@ static bool is_own_thing(const fp_candidate *inner, const fp_candidate *outer)
            outer->proposal->nodes->node.op != op;
 }
 
+static bool is_claimed(const fp_fusion_plan *plan, uint32_t node, const fp_candidate *outer,
+                       const fp_pool *claimed)
+{
+    return plan->chosen_of[node] != (uint32_t)(outer - plan->candidates) ||
+           fp_pool_find(claimed, &node, sizeof node) != FP_NONE;
+}
+
 /* The largest such match at `root` whose members are all unclaimed, or FP_NONE. */
 static uint32_t largest_at(const fp_fusion_plan *plan, const fp_candidate *outer, uint32_t root,
-                           const bool *claimed)
+                           const fp_pool *claimed)
 {
     const fp_planner *planner = plan->planner;
     uint32_t best = FP_NONE, best_size = 0;
@@ -146,8 +200,7 @@ static uint32_t largest_at(const fp_fusion_plan *plan, const fp_candidate *outer
         bool fits = inner->member_count > best_size && is_own_thing(inner, outer);
 
         for (uint32_t m = 0; fits && m < inner->member_count; m++)
-            fits = fp_is_member(&planner->flow, inner->members[m]) &&
-                   !claimed[planner->flow.nodes[inner->members[m]].position];
+            fits = !is_claimed(plan, inner->members[m], outer, claimed);
         if (fits) {
             best = i;
             best_size = inner->member_count;
@@ -159,28 +212,28 @@ static uint32_t largest_at(const fp_fusion_plan *plan, const fp_candidate *outer
 fp_status fp_candidate_contents(const fp_fusion_plan *plan, const fp_candidate *candidate,
                                 fp_arena *arena, fp_id_vec *ids)
 {
-    fp_planner *planner = plan->planner;
+    fp_arena scratch = fp_arena_make(&arena->allocator);
     uint32_t count = candidate->member_count;
+    uint32_t *members = fp_arena_copy(&scratch, candidate->members, count, sizeof *members);
+    fp_pool claimed = {0};
 
-    ids->count = planner->claimed.count = planner->sorted.count = 0;
-    FP_TRY(FP_EXTEND(planner->arena, &planner->claimed, count));
-    for (uint32_t m = 0; m < count; m++)
-        FP_TRY(FP_PUSH(planner->arena, &planner->sorted, candidate->members[m]));
-    fp_sort_ids(planner->sorted.items, count);
-    FP_TRY(fp_find_boundary(&planner->flow, FP_IDS(planner->sorted)));
-    for (uint32_t m = count; m-- > 0;) {
-        uint32_t found =
-            largest_at(plan, candidate, planner->sorted.items[m], planner->claimed.items);
+    ids->count = 0;
+    fp_sort_ids(members, members ? count : 0);
+    for (uint32_t m = count; members && m-- > 0;) {
+        uint32_t found = largest_at(plan, candidate, members[m], &claimed);
 
-        if (found == FP_NONE)
+        if (found == FP_NONE || FP_PUSH(arena, ids, found) != FP_OK)
             continue;
         for (uint32_t i = 0; i < plan->candidates[found].member_count; i++)
-            planner->claimed
-                .items[planner->flow.nodes[plan->candidates[found].members[i]].position] = true;
-        FP_TRY(FP_PUSH(arena, ids, found));
+            fp_pool_intern(&scratch, &claimed, &plan->candidates[found].members[i],
+                           sizeof(uint32_t));
     }
     fp_sort_ids(ids->items, ids->count);
-    return FP_OK;
+
+    fp_status status = fp_arena_status(&scratch);
+
+    fp_arena_free(&scratch);
+    return status == FP_OK ? fp_arena_status(arena) : status;
 }
 
 bool fp_candidate_is_notable(const fp_candidate *candidate)

@@ -1,11 +1,12 @@
-/* A plan is a value: the candidates of a canonical graph, and what became of each. */
+/* A plan is a value: the candidates of a canonical graph, what became of each, and the order in
+ * which it all runs. No query changes it, though some intern types and sizes in its model. */
 #ifndef FP_FUSION_PLAN_H
 #define FP_FUSION_PLAN_H
 
 #include "cost/target.h"
-#include "fusion/refusal.h"
+#include "fusion/flow.h"
 #include "ir/canonical.h"
-#include "kernel/loops.h"
+#include "kernel/backend.h"
 
 #define FP_GENERIC_KIND "generic"
 
@@ -23,7 +24,8 @@ typedef struct {
     bool single_exit : 1, pinned : 1, made_by_runtime : 1;
     fp_refusal refusal; /* FP_ACCEPTED once planning is over means chosen */
     fp_price fused;
-    const fp_kernel *kernel; /* that it was priced as */
+    const fp_kernel_spec *spec;   /* that it was priced as */
+    const fp_proposal *priced_as; /* `proposal`, or the operators that it is written as */
 } fp_candidate;
 
 typedef struct {
@@ -37,12 +39,13 @@ typedef struct {
     fp_canonical canonical; /* its model's arena holds the plan, and its warnings are the plan's */
     const fp_target *target;
     fp_selection strategy;
-    bool generates;
+    const fp_backend *backend; /* NULL unless kernels are generated */
 
     const fp_candidate *candidates;
     uint32_t candidate_count;
     fp_id_vec fusions;         /* the chosen candidates, in topological order of their roots */
     const uint32_t *chosen_of; /* by canonical node: the chosen candidate it is in, or FP_NONE */
+    const uint32_t *order;     /* every canonical node, as it runs; see fp_next_step */
 
     fp_plan_total before;   /* nothing fused */
     fp_plan_total baseline; /* only what the runtime fuses by itself */
@@ -56,7 +59,7 @@ typedef struct {
     bool constrained;               /* by a pin or a ban */
     uint64_t unconstrained_time_ps; /* then, the time of the plan without them */
 
-    fp_planner *planner; /* for fusion/ alone */
+    const fp_planner *planner; /* as it ended; for fusion/ alone */
 } fp_fusion_plan;
 
 /* Of a canonical node, on its own. */
@@ -68,13 +71,19 @@ fp_price fp_candidate_parts(const fp_fusion_plan *plan, const fp_candidate *cand
 /* Of a priced candidate, in picoseconds; negative when it loses. For ranking and display. */
 double fp_candidate_saving(const fp_fusion_plan *plan, const fp_candidate *candidate);
 
-/* The tensors that a candidate makes and something else needs. Valid until the next call that takes
- * this plan. */
-fp_status fp_candidate_results(const fp_fusion_plan *plan, const fp_candidate *candidate,
-                               fp_ids *results);
-/* The same for the outside tensors that it reads, by first use. */
-fp_status fp_candidate_operands(const fp_fusion_plan *plan, const fp_candidate *candidate,
-                                fp_ids *operands);
+/* A chosen fusion, or a node on its own. */
+typedef struct {
+    const fp_candidate *fusion; /* or NULL */
+    fp_ids nodes;               /* ascending */
+} fp_planned_step;
+
+/* Moves to the step that runs next. Start from zero; false after the last. */
+bool fp_next_step(const fp_fusion_plan *plan, fp_planned_step *step);
+
+/* The outside tensors that a candidate reads, and those that it makes and something else needs.
+ * `boundary` starts as zero, or as an earlier call in the same arena left it. */
+fp_status fp_candidate_boundary(const fp_fusion_plan *plan, const fp_candidate *candidate,
+                                fp_arena *arena, fp_boundary *boundary);
 
 /* What the proposal's nodes would cost as unfused nodes of this graph. False when unknown. */
 bool fp_proposal_price(const fp_fusion_plan *plan, const fp_proposal *proposal, fp_price *price);
@@ -94,12 +103,13 @@ bool fp_is_generic(const fp_candidate *candidate);
 
 static inline bool fp_is_generated(const fp_candidate *candidate)
 {
-    return candidate->priced && candidate->kernel->is_generated;
+    return candidate->priced && candidate->spec->is_generated;
 }
 
-/* The loops of a generated candidate, in `arena`. `x` is a fork of the plan's expressions. */
+/* Of a generated candidate: scheduled and verified, in `arena`. `x` is the plan's expressions, or a
+ * fork of them. */
 fp_status fp_candidate_kernel(const fp_fusion_plan *plan, const fp_candidate *candidate,
-                              fp_exprs *x, fp_arena *arena, fp_loop_kernel *kernel);
+                              fp_exprs *x, fp_arena *arena, fp_kernel *kernel, fp_error *error);
 
 /* Replaces `ids` by the user's nodes that the candidate stands for, ascending. */
 fp_status fp_candidate_nodes(const fp_fusion_plan *plan, const fp_candidate *candidate,

@@ -3,7 +3,8 @@
 #include <string.h>
 
 #include "fusion/custom/kind.h"
-#include "fusion/generated/generated.h"
+#include "fusion/generated.h"
+#include "fusion/generic/grow.h"
 
 static bool is_kernel_name(const char *kind)
 {
@@ -14,12 +15,12 @@ static bool is_kernel_name(const char *kind)
 }
 
 /* A single op may have a generated kernel too. */
-static bool is_in_use(const fp_kernel *kernel)
+static bool is_in_use(const fp_kernel_spec *spec)
 {
-    const char *kind = kernel->kind + (kernel->is_generated ? strlen(FP_GENERATED_PREFIX) : 0);
+    const char *kind = spec->kind + (spec->is_generated ? strlen(FP_GENERATED_PREFIX) : 0);
     fp_op op;
 
-    return is_kernel_name(kind) || (kernel->is_generated && fp_op_parse(kind, strlen(kind), &op));
+    return is_kernel_name(kind) || (spec->is_generated && fp_op_parse(kind, strlen(kind), &op));
 }
 
 bool fp_is_custom_kind(const fp_planner *planner, const char *word, fp_suggestion *suggestion)
@@ -35,11 +36,11 @@ bool fp_is_custom_kind(const fp_planner *planner, const char *word, fp_suggestio
 /* A warning, not an error, since the target may have been written for a later version. */
 static void warn_of_unknown_kernels(const fp_planner *planner)
 {
-    for (uint32_t i = 0; i < fp_target_kernel_count(planner->target); i++) {
-        const char *kind = fp_target_kernel_at(planner->target, i)->kind;
+    for (uint32_t i = 0; i < fp_target_spec_count(planner->target); i++) {
+        const char *kind = fp_target_spec_at(planner->target, i)->kind;
         fp_suggestion suggestion = fp_suggest_for(kind, strlen(kind));
 
-        if (is_in_use(fp_target_kernel_at(planner->target, i)) ||
+        if (is_in_use(fp_target_spec_at(planner->target, i)) ||
             fp_is_custom_kind(planner, kind, &suggestion))
             continue;
         fp_suggest_kinds(&suggestion);
@@ -51,9 +52,7 @@ static void warn_of_unknown_kernels(const fp_planner *planner)
 
 static uint32_t launches_of(const fp_node *node)
 {
-    const fp_fused_kernel *fused = node->extra ? node->extra->kernel : NULL;
-
-    return fused && fused->steps.nodes.count > 1 ? fused->steps.nodes.count : 1;
+    return node->extra && node->extra->fusion ? fp_launch_count(node->extra->fusion) : 1;
 }
 
 static fp_status add_up_nodes(const fp_planner *planner, fp_plan_total *total, fp_error *error)
@@ -95,7 +94,8 @@ static fp_status price_nodes(fp_planner *planner, const fp_plan_settings *settin
     return FP_OK;
 }
 
-fp_status fp_annotate_nodes(fp_fusion_plan *plan, const fp_plan_settings *settings, fp_error *error)
+fp_status fp_annotate_nodes(fp_planner **made, fp_fusion_plan *plan,
+                            const fp_plan_settings *settings, fp_error *error)
 {
     fp_model *model = plan->canonical.model;
     fp_planner *planner = FP_NEW(&model->arena, fp_planner, 1);
@@ -107,23 +107,23 @@ fp_status fp_annotate_nodes(fp_fusion_plan *plan, const fp_plan_settings *settin
     planner->kinds = settings->kinds;
     planner->check_form = settings->check_form;
     planner->generic =
-        settings->generates ? fp_target_generated(settings->target, FP_GENERIC_KIND) : NULL;
+        settings->backend ? fp_target_generated(settings->target, FP_GENERIC_KIND) : NULL;
     if (!planner->generic)
-        planner->generic = fp_target_kernel(settings->target, FP_GENERIC_KIND);
-    plan->generates = settings->generates;
+        planner->generic = fp_target_spec(settings->target, FP_GENERIC_KIND);
+    plan->backend = planner->backend = settings->backend;
     plan->target = settings->target;
     plan->strategy = settings->strategy;
-    plan->planner = planner;
+    plan->planner = *made = planner;
     warn_of_unknown_kernels(planner);
     FP_TRY(fp_read_constraints(planner, settings, error));
     FP_TRY(price_nodes(planner, settings, error));
     return add_up_nodes(planner, &plan->before, error);
 }
 
-fp_status fp_enumerate_candidates(fp_fusion_plan *plan, const fp_plan_settings *settings,
-                                  fp_error *error)
+fp_status fp_enumerate_candidates(fp_planner **made, fp_fusion_plan *plan,
+                                  const fp_plan_settings *settings, fp_error *error)
 {
-    fp_planner *planner = plan->planner;
+    fp_planner *planner = *made;
     fp_memo *memo = &planner->pricing.memo;
     const char *cache = cache_to_use(settings);
     const char *warnings[2] = {NULL, NULL};
@@ -132,7 +132,10 @@ fp_status fp_enumerate_candidates(fp_fusion_plan *plan, const fp_plan_settings *
     if (cache)
         FP_TRY(fp_memo_load(memo, cache, FP_VERSION, &warnings[0]));
     FP_TRY(fp_match_patterns(planner));
-    if (settings->generates)
+    if (planner->backend)
+        FP_TRY(fp_start_generator(planner));
+    FP_TRY(fp_grower_create(planner));
+    if (planner->backend)
         FP_TRY(fp_offer_generated(planner));
     FP_TRY(fp_grow_groups(planner));
     FP_TRY(fp_apply_pins(planner, error));
@@ -147,11 +150,33 @@ fp_status fp_enumerate_candidates(fp_fusion_plan *plan, const fp_plan_settings *
     return FP_OK;
 }
 
-fp_status fp_select_fusions(fp_fusion_plan *plan, const fp_plan_settings *settings, fp_error *error)
+fp_status fp_select_fusions(fp_planner **made, fp_fusion_plan *plan,
+                            const fp_plan_settings *settings, fp_error *error)
 {
     (void)settings;
-    FP_TRY(fp_choose_fusions(plan->planner, plan, error));
+    FP_TRY(fp_choose_fusions(*made, plan, error));
     plan->memo_hits = plan->planner->pricing.memo.hits;
     plan->memo_misses = plan->planner->pricing.memo.misses;
     return FP_OK;
+}
+
+fp_status fp_reopen_planner(const fp_fusion_plan *plan, fp_arena *arena, fp_planner **planner)
+{
+    fp_planner *copy = fp_arena_copy(arena, plan->planner, 1, sizeof *copy);
+
+    FP_TRY_ALLOC(copy);
+    *planner = copy;
+    copy->arena = copy->pricing.arena = arena;
+    copy->pricing.memo = fp_memo_make(arena, 0);
+    copy->pricing.words.items = NULL;
+    copy->pricing.words.count = copy->pricing.words.capacity = 0;
+    if (copy->generator) {
+        fp_generator fresh = {copy->generator->claims, copy->generator->obstacles,
+                              copy->generator->proven};
+
+        copy->generator = fp_arena_copy(arena, &fresh, 1, sizeof fresh);
+        FP_TRY_ALLOC(copy->generator);
+    }
+    FP_TRY(fp_flow_init(&copy->flow, arena, copy->graph));
+    return fp_grower_create(copy);
 }

@@ -38,14 +38,15 @@ typedef struct {
     fp_custom_kinds kinds;
     uint32_t budget; /* 0 for the default */
     bool no_memo;
-    bool generates;            /* the target's generated kernels are offered too */
+    const fp_backend *backend; /* generates the target's kernels; NULL to offer none of those */
     fp_form_check *check_form; /* NULL when any candidate can be written */
 } fp_plan_settings;
 
 /* The planner's passes, in their order. The plan starts with its canonical graph alone, whose model
- * holds all its memory, and ends with everything but the price of the constraints. */
-typedef fp_status fp_planner_pass(fp_fusion_plan *plan, const fp_plan_settings *settings,
-                                  fp_error *error);
+ * holds all its memory, and ends with everything but the price of the constraints. The first makes
+ * the planner. */
+typedef fp_status fp_planner_pass(fp_planner **planner, fp_fusion_plan *plan,
+                                  const fp_plan_settings *settings, fp_error *error);
 
 /* Prices each node. */
 fp_planner_pass fp_annotate_nodes;

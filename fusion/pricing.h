@@ -30,8 +30,6 @@ typedef struct {
     FP_VEC(fp_memo_key) digests; /* by signature, if the keys must last */
     uint32_t *signature_of;      /* by node */
     FP_VEC(uint64_t) words;      /* the key being built */
-    FP_VEC(fp_expr) reads;
-    fp_launches *witness; /* if set, it is told of each launch of a group, and the memo is not */
 } fp_pricing;
 
 /* Prices every node of the model's graph. All fields of `pricing` but keys_must_last start as zero.
@@ -57,11 +55,12 @@ static inline bool fp_is_free(const fp_pricing *pricing, uint32_t node)
 
 /* The nodes of flow->boundary, all counted, as one kernel. `proposal` is NULL for a generic group.
  * A price that overflows is infeasible. */
-fp_status fp_price_group(fp_pricing *pricing, const fp_flow *flow, const fp_kernel *kernel,
+fp_status fp_price_group(fp_pricing *pricing, const fp_flow *flow, const fp_kernel_spec *spec,
                          const fp_proposal *proposal, fp_memo_record *record);
 
-/* Each of the proposal's nodes as its own kernel. `kernel` may be NULL. */
-fp_memo_record fp_price_in_turn(fp_pricing *pricing, const fp_kernel *kernel,
-                                const fp_proposal *proposal);
+/* The same without the memo. With `spec` NULL, the proposal's nodes run as unfused ones do. */
+fp_memo_record fp_price_afresh(const fp_pricing *pricing, const fp_boundary *boundary,
+                               const fp_kernel_spec *spec, const fp_proposal *proposal,
+                               fp_launches *launches);
 
 #endif

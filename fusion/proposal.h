@@ -2,16 +2,7 @@
 #ifndef FP_FUSION_PROPOSAL_H
 #define FP_FUSION_PROPOSAL_H
 
-#include "ir/graph.h"
-
-typedef struct {
-    /* Reads outside tensors, and writes what the root does. Other patterns match it as they would
-     * a real node. */
-    fp_node node;
-    /* NULL, or the type that the kernel sees of each operand and then of the result, where it takes
-     * a tensor through views; NULL entries are the tensor's own. */
-    const fp_type *const *types;
-} fp_fused_node;
+#include "cost/fusion.h"
 
 /* Of a real or a fused node. FP_NONE when it is omitted. */
 static inline uint32_t fp_operand(const fp_node *node, uint32_t slot)
@@ -34,5 +25,21 @@ typedef struct fp_proposal {
     fp_ids absorbed;    /* constants that became part of the kernel, and move no bytes */
     const char *kernel; /* its name in a target */
 } fp_proposal;
+
+/* What is priced. `proposal` is NULL for a generic group. */
+static inline fp_fused_group fp_group_of(const char *kind, const fp_graph *graph, fp_ids members,
+                                         fp_ids results, const fp_proposal *proposal)
+{
+    if (!proposal)
+        return (fp_fused_group){kind, graph, members, results};
+    return (fp_fused_group){kind,
+                            graph,
+                            members,
+                            results,
+                            proposal->absorbed,
+                            proposal->nodes,
+                            proposal->node_count,
+                            proposal->is_exact};
+}
 
 #endif

@@ -15,6 +15,6 @@ fp_status fp_start_recognising(const fp_canonical *canonical, const uint32_t *se
 /* `members` are ascending. `function` is their kind, maybe with a number: "attention_2". Nodes that
  * are no match of that kind are a plain group. */
 fp_status fp_recognise(fp_planner *planner, fp_ids members, const fp_call_params *callee,
-                       const fp_fused_kernel **kernel);
+                       const fp_fused_group **group);
 
 #endif

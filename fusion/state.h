@@ -7,6 +7,7 @@
 #include "fusion/pricing.h"
 
 typedef struct fp_grower fp_grower;
+typedef struct fp_generator fp_generator;
 
 struct fp_planner {
     fp_canonical canonical;
@@ -28,16 +29,10 @@ struct fp_planner {
     uint32_t capped_roots;
     fp_grower *grower;
 
-    /* Scratch for reading the finished plan. */
-    fp_id_vec sorted;
-    FP_VEC(bool) claimed;
-
-    /* The kernel of generic groups, or NULL. */
-    const fp_kernel *generic;
-    /* When kernels are generated, by node: see generated/generated.h. Else NULL. */
-    const uint32_t *claimant_of;
-    const char *const *obstacles;
-    const fp_graph *proven; /* `graph` with its proven tensors, if it has any */
+    /* That of generic groups, or NULL. */
+    const fp_kernel_spec *generic;
+    const fp_backend *backend; /* NULL unless kernels are generated */
+    fp_generator *generator;
 
     /* The user's constraints. */
     bool *banned;     /* by node; NULL when none is */
@@ -64,9 +59,10 @@ static inline uint32_t fp_result_of(const fp_planner *planner, uint32_t node)
 
 enum { FP_CONVEXITY_STEPS = 256 };
 
-/* Decides whether the target can run the candidate, whose boundary is planner->flow's, and prices
- * it. `kernel` is the target's, or NULL. */
-fp_status fp_assess(fp_planner *planner, const fp_kernel *kernel, fp_candidate *candidate);
+/* Decides whether the target can run the candidate, and prices it. `spec` is the target's, or NULL.
+ * The steps are for fp_check_convex, or 0 if it is known to be convex. */
+fp_status fp_assess(fp_planner *planner, const fp_kernel_spec *spec, uint32_t convexity_steps,
+                    fp_candidate *candidate);
 
 /* Adds it to the list, with its own copy of the members. */
 fp_status fp_add_candidate(fp_planner *planner, fp_candidate candidate);
@@ -82,6 +78,9 @@ void fp_describe_nodes(const fp_planner *planner, fp_ids members, fp_text *out);
 void fp_describe_refusal(const fp_planner *planner, fp_refusal refusal, fp_text *out);
 
 /* ---- planner.c ------------------------------------------------------------------------------- */
+
+/* A planner for questions about a finished plan, whose own it leaves as it is. */
+fp_status fp_reopen_planner(const fp_fusion_plan *plan, fp_arena *arena, fp_planner **planner);
 
 /* Whether the framework registered a kind of that name. Offers their names to `suggestion`. */
 bool fp_is_custom_kind(const fp_planner *planner, const char *word, fp_suggestion *suggestion);
@@ -103,7 +102,8 @@ fp_status fp_assess_set(fp_planner *planner, fp_ids members, fp_candidate *candi
 
 /* The time of the best plan that has this priced candidate; there is none if a pin is in its way.
  */
-fp_status fp_time_if_forced(const fp_fusion_plan *plan, const fp_candidate *candidate,
-                            uint64_t *time_ps, bool *possible, fp_error *error);
+fp_status fp_time_if_forced(fp_planner *planner, const fp_fusion_plan *plan,
+                            const fp_candidate *candidate, uint64_t *time_ps, bool *possible,
+                            fp_error *error);
 
 #endif

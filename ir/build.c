@@ -55,7 +55,7 @@ static fp_status keep_values(fp_model *model, fp_tensor *tensor, fp_values value
 fp_status fp_set_payload(fp_model *model, fp_tensor *tensor, fp_payload payload)
 {
     fp_dtype dtype = tensor->type->dtype;
-    bool whole = fp_dtype_is_whole(dtype);
+    bool whole = fp_dtype_is_integral(dtype);
     fp_expr ints[FP_MAX_VALUES];
     double reals[FP_MAX_VALUES];
     uint64_t count;

@@ -36,7 +36,7 @@ bool fp_dtype_is_float(fp_dtype dtype)
     return dtypes[dtype].class == FP_CLASS_FLOAT;
 }
 
-bool fp_dtype_is_whole(fp_dtype dtype)
+bool fp_dtype_is_integral(fp_dtype dtype)
 {
     return dtypes[dtype].class != FP_CLASS_FLOAT && dtypes[dtype].class != FP_CLASS_OTHER;
 }
@@ -118,7 +118,7 @@ static uint64_t load_bits(const uint8_t *data, uint64_t index, unsigned bits)
 
 bool fp_dtype_load_int(fp_dtype dtype, const void *data, uint64_t index, int64_t *value)
 {
-    if (!fp_dtype_is_whole(dtype))
+    if (!fp_dtype_is_integral(dtype))
         return false;
 
     uint64_t bits = load_bits(data, index, dtypes[dtype].bits);

@@ -26,7 +26,7 @@ unsigned fp_dtype_bits(fp_dtype dtype);
 fp_dtype_class fp_dtype_class_of(fp_dtype dtype);
 bool fp_dtype_is_float(fp_dtype dtype);
 /* Integers and bool. */
-bool fp_dtype_is_whole(fp_dtype dtype);
+bool fp_dtype_is_integral(fp_dtype dtype);
 /* Ignores case. */
 bool fp_dtype_parse(const char *name, size_t length, fp_dtype *dtype);
 

@@ -84,14 +84,14 @@ static inline const fp_type *fp_stored_type(const fp_tensor *tensor)
 }
 
 typedef struct fp_graph fp_graph;
-typedef struct fp_fused_kernel fp_fused_kernel;
+typedef struct fp_fused_group fp_fused_group; /* see cost/fusion.h */
 
 /* What few nodes have. */
 typedef struct {
     fp_graph *bodies[2];
     uint32_t body_count;
-    fp_ids after;                  /* nodes that must run first although no value links them */
-    const fp_fused_kernel *kernel; /* of a call that stands for a fusion, or NULL */
+    fp_ids after;                 /* nodes that must run first although no value links them */
+    const fp_fused_group *fusion; /* of a call that stands for a fusion, or NULL */
 } fp_node_extra;
 
 typedef struct {
@@ -126,17 +126,6 @@ struct fp_graph {
     bool cannot_run;       /* a branch that is never taken, and whose operands would not fit it */
     bool has_misfit;       /* of the main graph: by ONNX's rules, some node cannot run */
     fp_expr trips;         /* of a loop's body: how often it runs; set by shape inference */
-};
-
-/* What a call that stands for a fusion runs, as the planner saw it. Its graphs are for pricing
- * alone.
- */
-struct fp_fused_kernel {
-    const char *name; /* in a target */
-    /* The canonical nodes. A constant that the kernel absorbs is a literal here. */
-    fp_graph members;
-    /* The fused op, or the two that a rewrite runs in turn. Empty for a plain group. */
-    fp_graph steps;
 };
 
 /* NULL when the operand is omitted. */

@@ -1,119 +1,127 @@
 #include "kernel/builder.h"
 
-static void define(fp_speller *s, uint32_t tensor, const fp_array *array)
+static void define(fp_op_builder *b, uint32_t tensor, const fp_array *array)
 {
-    if (fp_pool_intern(s->b->arena, &s->tensors, &tensor, sizeof tensor) == FP_NONE ||
-        FP_PUSH(s->b->arena, &s->arrays, array) != FP_OK)
-        fp_no_array(s->b, "out of memory");
+    if (fp_pool_intern(b->k->arena, &b->tensors, &tensor, sizeof tensor) == FP_NONE ||
+        FP_PUSH(b->k->arena, &b->arrays, array) != FP_OK)
+        fp_no_array(b->k, "out of memory");
 }
 
-const fp_array *fp_constant(fp_arrays *b, fp_lanes lanes, double number)
+const fp_array *fp_constant(fp_kernel *k, fp_dtype dtype, double number)
 {
-    if (lanes == FP_LANES_REAL)
-        return fp_real(b, number);
-    if (lanes == FP_LANES_TRUTH)
-        return FP_MAP2(b, NE, fp_real(b, number), fp_real(b, 0));
+    if (dtype == FP_DTYPE_BOOL)
+        return FP_MAP2(k, NE, fp_f32(k, number), fp_f32(k, 0));
+    if (fp_dtype_is_float(dtype))
+        return fp_f32(k, number);
     if (!(number > -0x1p63 && number < 0x1p63))
-        return fp_no_array(b, "a constant in it does not fit its dtype");
-    return fp_whole(b, fp_int(b->x, (int64_t)number));
+        return fp_no_array(k, "a constant in it does not fit its dtype");
+    return fp_cast(k, fp_i64(k, fp_int(k->x, (int64_t)number)), dtype);
 }
 
-const fp_array *fp_scaled(fp_arrays *b, const fp_array *x, double factor)
+/* That in which rules compute. */
+static fp_dtype working_dtype(fp_kernel *k, fp_dtype stored)
 {
-    return factor == 1 ? x : FP_MAP2(b, MUL, x, fp_real(b, factor));
+    if (!fp_is_among(stored, 1U << FP_DTYPE_F32 | FP_HALVES | FP_INTEGERS | FP_BOOLS))
+        fp_obstruct(k, "kernels take tensors of f32, f16, bf16, i64, i32 and bool");
+    return fp_is_among(stored, FP_HALVES) ? FP_DTYPE_F32 : stored;
 }
 
-const fp_array *fp_shifted(fp_arrays *b, const fp_array *x, double addend)
+const fp_array *fp_scaled(fp_kernel *k, const fp_array *x, double factor)
 {
-    return FP_MAP2(b, ADD, x, fp_real(b, addend));
+    return factor == 1 ? x : FP_MAP2(k, MUL, x, fp_f32(k, factor));
 }
 
-const fp_array *fp_inverse(fp_arrays *b, const fp_array *x)
+const fp_array *fp_shifted(fp_kernel *k, const fp_array *x, double addend)
 {
-    return FP_MAP2(b, DIV, fp_real(b, 1), x);
+    return FP_MAP2(k, ADD, x, fp_f32(k, addend));
+}
+
+const fp_array *fp_inverse(fp_kernel *k, const fp_array *x)
+{
+    return FP_MAP2(k, DIV, fp_f32(k, 1), x);
 }
 
 /* A single constant number goes into the code. NULL for any other tensor. */
-static const fp_array *as_number(fp_speller *s, const fp_tensor *tensor)
+static const fp_array *as_number(fp_op_builder *b, const fp_tensor *tensor)
 {
     const fp_values *values = tensor->values;
-    fp_arrays *b = s->b;
-    fp_lanes lanes;
+    fp_kernel *k = b->k;
+    fp_dtype dtype = working_dtype(k, tensor->type->dtype);
 
     if ((tensor->stage != FP_STAGE_CONSTANT && tensor->role != FP_ROLE_LITERAL) || !values ||
-        values->count != 1 || tensor->is_replaceable || !fp_lanes_of(tensor->type->dtype, &lanes))
+        values->count != 1 || tensor->is_replaceable)
         return NULL;
-    if (lanes == FP_LANES_REAL && values->reals)
-        return fp_real(b, values->reals[0]);
+    if (dtype == FP_DTYPE_F32 && values->reals)
+        return fp_f32(k, values->reals[0]);
     if (!values->ints || !fp_is_known(values->ints[0]))
         return NULL;
 
-    const fp_array *whole = fp_whole(b, values->ints[0]);
+    const fp_array *integer = fp_i64(k, values->ints[0]);
 
-    if (lanes == FP_LANES_TRUTH)
-        return FP_MAP2(b, NE, whole, fp_whole(b, FP_NOUGHT));
-    return lanes == FP_LANES_REAL ? FP_MAP1(b, TO_REAL, whole) : whole;
+    return dtype == FP_DTYPE_BOOL ? FP_MAP2(k, NE, integer, fp_i64(k, FP_NOUGHT))
+                                  : fp_cast(k, integer, dtype);
 }
 
-static const fp_array *array_of(fp_speller *s, uint32_t id)
+static const fp_array *array_of(fp_op_builder *b, uint32_t id)
 {
-    const fp_tensor *tensor = &s->group->graph->tensors.items[id];
-    uint32_t known = fp_pool_find(&s->tensors, &id, sizeof id);
+    const fp_tensor *tensor = &b->graph->tensors.items[id];
+    uint32_t known = fp_pool_find(&b->tensors, &id, sizeof id);
 
-    if (known < s->arrays.count)
-        return s->arrays.items[known];
+    if (known < b->arrays.count)
+        return b->arrays.items[known];
 
-    const fp_array *array = as_number(s, tensor);
+    const fp_array *array = as_number(b, tensor);
     fp_extents shape = fp_extents_of(tensor->type);
 
     if (array)
-        array = fp_stretch(s->b, array, &shape);
+        array = fp_expand(b->k, array, &shape);
     else if (tensor->role == FP_ROLE_LITERAL)
-        array = fp_no_array(s->b, "it computes with a list of literals");
+        array = fp_no_array(b->k, "it computes with a list of literals");
     else
-        array = fp_operand_array(s->b, id, fp_stored_type(tensor));
-    define(s, id, array);
+        array = fp_operand_array(b->k, id, fp_stored_type(tensor));
+    define(b, id, array);
     return array;
 }
 
-const fp_array *fp_optional_array(fp_speller *s, uint32_t slot)
+const fp_array *fp_optional_array(fp_op_builder *b, uint32_t slot)
 {
-    return fp_operand_tensor(s, slot) ? array_of(s, s->node->inputs[slot]) : NULL;
+    const fp_array *array = fp_operand_tensor(b, slot) ? array_of(b, b->node->inputs[slot]) : NULL;
+
+    return array ? fp_cast(b->k, array, working_dtype(b->k, array->dtype)) : NULL;
 }
 
-const fp_array *fp_array_at(fp_speller *s, uint32_t slot)
+const fp_array *fp_array_at(fp_op_builder *b, uint32_t slot)
 {
-    const fp_array *array = fp_optional_array(s, slot);
+    const fp_array *array = fp_optional_array(b, slot);
 
-    return array ? array : fp_no_array(s->b, "it lacks an operand");
+    return array ? array : fp_no_array(b->k, "it lacks an operand");
 }
 
-const fp_array *fp_stretched(fp_speller *s, uint32_t slot)
+const fp_array *fp_expanded(fp_op_builder *b, uint32_t slot)
 {
-    return fp_stretch(s->b, fp_array_at(s, slot), &s->shape);
+    return fp_expand(b->k, fp_array_at(b, slot), &b->shape);
 }
 
-const fp_array *fp_along_axis(fp_speller *s, const fp_array *vector, int axis, int rank)
+const fp_array *fp_along_axis(fp_op_builder *b, const fp_array *vector, int axis, int rank)
 {
     fp_extents shape = {rank};
 
     for (int i = 0; i < rank; i++)
-        shape.dims[i] = i == axis ? fp_extents_product(s->b->x, &vector->shape, ~0U) : FP_ONE;
-    return fp_reshape(s->b, vector, &shape);
+        shape.dims[i] = i == axis ? fp_extents_product(b->k->x, &vector->shape, ~0U) : FP_ONE;
+    return fp_reshape(b->k, vector, &shape);
 }
 
-fp_expr fp_size_at(const fp_speller *s, uint32_t slot, uint32_t index)
+fp_expr fp_size_at(const fp_op_builder *b, uint32_t slot, uint32_t index)
 {
-    const fp_tensor *tensor = fp_operand_tensor(s, slot);
+    const fp_tensor *tensor = fp_operand_tensor(b, slot);
     const fp_values *values = tensor && tensor->role != FP_ROLE_OVERRIDABLE ? tensor->values : NULL;
 
     return values && values->ints && index < values->count ? values->ints[index] : FP_UNKNOWN;
 }
 
-void fp_spell_result(fp_speller *s, uint32_t slot, const fp_array *array)
+void fp_define_result(fp_op_builder *b, uint32_t slot, const fp_array *array)
 {
-    const fp_tensor *result = fp_output(s->group->graph, s->node, slot);
-    fp_lanes lanes;
+    const fp_tensor *result = fp_output(b->graph, b->node, slot);
 
     if (!result)
         return;
@@ -121,87 +129,90 @@ void fp_spell_result(fp_speller *s, uint32_t slot, const fp_array *array)
     fp_extents shape = fp_extents_of(result->type);
 
     if (result->is_hinted)
-        array = fp_no_array(s->b, "only an annotation gives the size of its result");
-    if (!fp_lanes_of(result->type->dtype, &lanes) || lanes != array->lanes)
-        array = fp_no_array(s->b, "kernels take tensors of f32, i64, i32 and bool");
-    define(s, s->node->outputs[slot], fp_reshape(s->b, array, &shape));
+        array = fp_no_array(b->k, "only an annotation gives the size of its result");
+    if (array->dtype != working_dtype(b->k, result->type->dtype))
+        array = fp_no_array(b->k, "kernels lack one of its ops in that dtype");
+    array = fp_cast(b->k, fp_reshape(b->k, array, &shape), result->type->dtype);
+    define(b, b->node->outputs[slot], array);
 }
 
-static void spell_node(fp_speller *s)
+static void build_node(fp_op_builder *b)
 {
-    static const fp_array *(*const rules[])(fp_speller *) = {
-        fp_spell_elementwise, fp_spell_activation, fp_spell_move,      fp_spell_rows,
-        fp_spell_loss,        fp_spell_product,    fp_spell_attention,
+    static fp_op_rule *const rules[] = {
+        fp_build_elementwise, fp_build_activation, fp_build_move,      fp_build_rows,
+        fp_build_loss,        fp_build_matmul,     fp_build_attention,
     };
-    const fp_tensor *first = fp_output(s->group->graph, s->node, 0);
+    const fp_tensor *first = fp_output(b->graph, b->node, 0);
     const fp_array *result = NULL;
 
-    s->shape = fp_extents_of(first ? first->type : &fp_unknown_type);
-    if (fp_op_is(s->node->op, FP_TRAIT_UNMODELLED))
+    b->shape = fp_extents_of(first ? first->type : &fp_unknown_type);
+    if (fp_op_is(b->node->op, FP_TRAIT_UNMODELLED))
         first = NULL;
+    if (first && b->numerics->rule)
+        result = b->numerics->rule(b);
     for (size_t i = 0; i < FP_COUNT_OF(rules) && first && !result; i++)
-        result = rules[i](s);
-    /* What the runtime makes of a row with a NaN depends on where in memory that lies. */
-    if (result && s->group->is_onnx &&
-        (s->node->op == FP_OP_REDUCE_MAX || s->node->op == FP_OP_REDUCE_MIN))
-        result = FP_MAP1(s->b, UNLESS_NAN, result);
-    fp_spell_result(s, 0, result ? result : fp_no_array(s->b, "kernels lack this op"));
-    for (uint32_t slot = 0; slot < s->node->output_count; slot++)
-        if (s->node->outputs[slot] != FP_NONE &&
-            fp_pool_find(&s->tensors, &s->node->outputs[slot], sizeof(uint32_t)) == FP_NONE)
-            fp_no_array(s->b, "kernels lack one of this op's results");
+        result = rules[i](b);
+    fp_define_result(b, 0, result ? result : fp_no_array(b->k, "kernels lack this op"));
+    for (uint32_t slot = 0; slot < b->node->output_count; slot++)
+        if (b->node->outputs[slot] != FP_NONE &&
+            fp_pool_find(&b->tensors, &b->node->outputs[slot], sizeof(uint32_t)) == FP_NONE)
+            fp_no_array(b->k, "kernels lack one of this op's results");
 }
 
-static bool is_dense_with_rows(const fp_group *group, const fp_array **results, uint32_t i)
+static bool is_dense_with_rows(const fp_kernel *k, uint32_t i)
 {
-    return results[i]->has_rows && results[i]->shape.rank > 0 &&
-           !fp_stored_type(&group->graph->tensors.items[group->results.items[i]])->has_strides;
+    const fp_tensor *result = &k->group.graph->tensors.items[k->group.results.items[i]];
+
+    return k->results[i]->has_rows && k->results[i]->shape.rank > 0 &&
+           !fp_stored_type(result)->has_strides;
 }
 
 /* Of the shapes with the same rows as `own` that dense results have, the one with the most axes. */
-static const fp_extents *finest_shape(fp_exprs *x, const fp_group *group, const fp_array **results,
-                                      const fp_extents *own)
+static const fp_extents *finest_shape(const fp_kernel *k, const fp_extents *own)
 {
     const fp_extents *finest = own;
 
-    for (uint32_t i = 0; i < group->results.count; i++) {
-        const fp_extents *other = &results[i]->shape;
+    for (uint32_t i = 0; i < k->group.results.count; i++) {
+        const fp_extents *other = &k->results[i]->shape;
 
-        if (is_dense_with_rows(group, results, i) && other->rank > finest->rank &&
+        if (is_dense_with_rows(k, i) && other->rank > finest->rank &&
             other->dims[other->rank - 1] == own->dims[own->rank - 1] &&
-            fp_extents_product(x, other, ~0U) == fp_extents_product(x, own, ~0U))
+            fp_extents_product(k->x, other, ~0U) == fp_extents_product(k->x, own, ~0U))
             finest = other;
     }
     return finest;
 }
 
 /* Two results share their rows only if they count them alike. A dense one can take any shape, so
- * a product and its activation on other batch axes are not each worked out from the start. */
-static void count_rows_alike(fp_arrays *b, const fp_group *group, const fp_array **results)
+ * a matmul and its activation on other batch axes are not each worked out from the start. */
+static void count_rows_alike(fp_kernel *k)
 {
-    for (uint32_t i = 0; i < group->results.count; i++) {
-        if (!is_dense_with_rows(group, results, i))
-            continue;
+    for (uint32_t i = 0; i < k->group.results.count; i++) {
+        const fp_extents *own = &k->results[i]->shape;
+        const fp_extents *finest = is_dense_with_rows(k, i) ? finest_shape(k, own) : own;
 
-        const fp_extents *finest = finest_shape(b->x, group, results, &results[i]->shape);
-
-        if (finest != &results[i]->shape)
-            results[i] = fp_reshape(b, results[i], finest);
+        if (finest != own)
+            k->results[i] = fp_reshape(k, k->results[i], finest);
     }
 }
 
-void fp_spell_group(fp_arrays *b, const fp_group *group, const fp_array **results,
-                    uint32_t *culprit)
+void fp_build_kernel(fp_kernel *kernel, const fp_numerics *numerics)
 {
-    fp_speller s = {b, group};
+    const fp_group *group = &kernel->group;
+    fp_op_builder b = {kernel, group->graph, numerics};
 
-    for (uint32_t m = 0; m < group->members.count && !b->obstacle; m++) {
-        *culprit = group->members.items[m];
-        s.node = &group->graph->nodes.items[*culprit];
-        spell_node(&s);
+    kernel->node = FP_NONE;
+    if (group->members.count > FP_MAX_KERNEL_NODES || group->results.count > FP_MAX_KERNEL_RESULTS)
+        fp_obstruct(kernel, "it has too many nodes or results for one kernel");
+    for (uint32_t m = 0; m < group->members.count && !kernel->obstacle; m++) {
+        kernel->node = group->members.items[m];
+        b.node = &group->graph->nodes.items[kernel->node];
+        build_node(&b);
     }
-    for (uint32_t i = 0; i < group->results.count && !b->obstacle; i++)
-        results[i] = array_of(&s, group->results.items[i]);
-    if (!b->obstacle)
-        count_rows_alike(b, group, results);
+    if (kernel->obstacle)
+        return;
+    kernel->node = FP_NONE;
+    for (uint32_t i = 0; i < group->results.count; i++)
+        kernel->results[i] = array_of(&b, group->results.items[i]);
+    count_rows_alike(kernel);
 }

@@ -81,8 +81,8 @@ static fp_status measure_memory(fp_model *model, fp_annotation *annotation)
         annotation->parameter_count = fp_running_sum_value(model->exprs, &sums.elements);
         annotation->parameter_bytes = fp_running_sum_value(model->exprs, &sums.bytes);
     }
-    FP_TRY(
-        fp_peak_bytes(annotation->pricer, model->graph, (fp_schedule){0}, &annotation->peak_bytes));
+    FP_TRY(fp_peak_bytes(annotation->pricer, model->graph, (fp_run_order){0},
+                         &annotation->peak_bytes));
     if (annotation->peak_bytes == FP_OVERFLOW)
         annotation->peak_bytes = FP_UNKNOWN;
     return FP_OK;

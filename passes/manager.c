@@ -7,7 +7,7 @@
 #include "ir/verify.h"
 
 const char *const fp_pass_names[FP_PASS_COUNT] = {
-    "shapes", "sizes", "canonicalise", "annotate", "enumerate", "select", "rewrite",
+    "shapes", "sizes", "canonicalise", "annotate", "enumerate", "select", "kernels", "rewrite",
 };
 
 void fp_begin_pass(fp_pass_manager *passes)
@@ -55,7 +55,7 @@ static fp_status parse_pass(const char *word, size_t length, unsigned *passes, f
     return fp_fail(error, FP_ERR_ARGUMENT, "there is no pass '%.*s'%s",
                    (int)(length < 100 ? length : 100), word,
                    fp_did_you_mean(&suggestion, "; name shapes, sizes, canonicalise, annotate, "
-                                                "enumerate, select, rewrite or all"));
+                                                "enumerate, select, kernels, rewrite or all"));
 }
 
 fp_status fp_parse_passes(const char *list, unsigned *passes, fp_error *error)

@@ -13,6 +13,7 @@ typedef enum {
     FP_PASS_ANNOTATE,
     FP_PASS_ENUMERATE,
     FP_PASS_SELECT,
+    FP_PASS_KERNELS,
     FP_PASS_REWRITE,
     FP_PASS_COUNT
 } fp_pass;

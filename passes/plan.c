@@ -1,6 +1,5 @@
 #include "passes/plan.h"
 
-#include "backends/onnxruntime/forms/form.h"
 #include "passes/canonicalise.h"
 
 static const struct {
@@ -15,10 +14,8 @@ static const struct {
 static fp_status plan_once(fp_pass_manager *passes, const fp_model *model,
                            const fp_plan_settings *settings, fp_fusion_plan *plan, fp_error *error)
 {
-    fp_plan_settings writable = *settings;
+    fp_planner *planner = NULL;
 
-    if (!fp_target_writes(settings->target, FP_WRITES_FUNCTION))
-        writable.check_form = fp_check_form;
     *plan = (fp_fusion_plan){0};
     fp_begin_pass(passes);
     FP_TRY(fp_canonicalise(model, &plan->canonical));
@@ -28,11 +25,14 @@ static fp_status plan_once(fp_pass_manager *passes, const fp_model *model,
         fp_end_pass(passes, (fp_pass_result){FP_PASS_CANONICALISE, canonical}, error);
 
     for (size_t i = 0; i < FP_COUNT_OF(pipeline) && status == FP_OK; i++) {
-        status = pipeline[i].run(plan, &writable, error);
+        status = pipeline[i].run(&planner, plan, settings, error);
         if (status == FP_OK)
             status = fp_end_pass(
                 passes, (fp_pass_result){pipeline[i].pass, canonical, .plan = plan}, error);
     }
+    if (status == FP_OK && plan->backend)
+        status =
+            fp_end_pass(passes, (fp_pass_result){FP_PASS_KERNELS, canonical, .plan = plan}, error);
     if (status != FP_OK)
         fp_fusion_plan_free(plan);
     return status;

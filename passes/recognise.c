@@ -173,7 +173,7 @@ static fp_status attach_kernels(const inlining *in, const fp_canonical *canonica
 
         FP_TRY_ALLOC(extra);
         nodes[n].extra = extra;
-        FP_TRY(fp_recognise(planner, FP_IDS(members[n]), nodes[n].params, &extra->kernel));
+        FP_TRY(fp_recognise(planner, FP_IDS(members[n]), nodes[n].params, &extra->fusion));
     }
     return fp_arena_status(arena);
 }

@@ -1,4 +1,4 @@
-/* Works out the kernel of each call that stands for a fusion (fp_node_extra.kernel), so that a
+/* Works out the group of each call that stands for a fusion (fp_node_extra.fusion), so that a
  * fused model costs what its plan said.
  *
  * A file says only which kind a call is. Patterns also look outside their own nodes, so the calls

@@ -1,6 +1,5 @@
 #include "passes/rewrite.h"
 
-#include "fusion/schedule.h"
 #include "ir/verify.h"
 #include "passes/rewrite/write_form.h"
 
@@ -43,9 +42,11 @@ static fp_status write_call(fp_rewriter *r, const fp_candidate *fusion, fp_ids m
                             fp_ids after)
 {
     fp_call_params callee = {FP_FUSED_DOMAIN, fusion->kind};
-    fp_ids results;
 
-    FP_TRY(fp_candidate_results(r->plan, fusion, &results));
+    FP_TRY(fp_candidate_boundary(r->plan, fusion, r->scratch, &r->boundary));
+
+    fp_ids results = FP_IDS(r->boundary.outputs);
+
     FP_TRY(write_body(r, fusion, members, results));
     if (fp_is_generated(fusion)) {
         callee.domain = FP_GENERATED_DOMAIN;
@@ -93,15 +94,11 @@ static fp_status write_fusion(fp_rewriter *r, const fp_candidate *fusion, fp_ids
 
 static fp_status write_kernels(fp_rewriter *r)
 {
-    const fp_fusion_plan *plan = r->plan;
-    fp_schedule schedule;
     fp_id_vec after = {0};
 
-    FP_TRY(fp_schedule_fusions(plan->planner, FP_IDS(plan->fusions), r->scratch, &schedule));
-    for (uint32_t at = 0; at < r->canonical->nodes.count;) {
-        uint32_t chosen = plan->chosen_of[schedule.order[at]];
-        const fp_candidate *fusion = chosen == FP_NONE ? NULL : &plan->candidates[chosen];
-        fp_ids nodes = {schedule.order + at, fusion ? fusion->member_count : 1};
+    for (fp_planned_step step = {0}; fp_next_step(r->plan, &step);) {
+        const fp_candidate *fusion = step.fusion;
+        fp_ids nodes = step.nodes;
 
         after.count = 0;
         FP_TRY(ordering_edges(r, nodes, &after));
@@ -109,7 +106,6 @@ static fp_status write_kernels(fp_rewriter *r)
                       : fp_copy_canonical(r, &r->main, nodes.items[0], FP_IDS(after)));
         for (uint32_t n = 0; n < nodes.count; n++)
             r->node_id[nodes.items[n]] = r->main.graph->nodes.count - 1;
-        at += nodes.count;
     }
     return FP_OK;
 }
@@ -139,7 +135,7 @@ static fp_status rewrite(fp_rewriter *r)
         FP_TRY(fp_declare(r, &r->main, source->inputs.items[i],
                           source->tensors.items[source->inputs.items[i]].role, &id));
     FP_TRY(write_kernels(r));
-    if (r->plan->generates)
+    if (r->plan->backend && r->plan->backend->domain)
         FP_TRY(fp_settle_domain(r));
     for (uint32_t i = 0; i < source->outputs.count; i++) {
         FP_TRY(fp_need_by_name(r, &r->main, source->outputs.items[i], &id));

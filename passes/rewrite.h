@@ -5,8 +5,8 @@
 #ifndef FP_PASSES_REWRITE_H
 #define FP_PASSES_REWRITE_H
 
-#include "backends/cpu/library.h"
 #include "fusion/plan.h"
+#include "kernel/backend.h"
 
 /* The new model is sorted and has its types. It keeps the plan's source alive; the caller releases
  * it. */

@@ -62,7 +62,40 @@ static void add_candidate(fp_stream *stream, const fp_fusion_plan *plan, const c
     fp_stream_drain(stream);
 }
 
-fp_status fp_report_dump(fp_stream *stream, const fp_pass_result *result)
+static fp_status add_kernel(fp_stream *stream, const fp_fusion_plan *plan,
+                            const fp_candidate *fusion, fp_arena *arena, fp_error *error)
+{
+    fp_kernel kernel;
+
+    FP_TRY(fp_candidate_kernel(plan, fusion, plan->canonical.model->exprs, arena, &kernel, error));
+
+    /* The back end has rewritten that one's arrays. */
+    fp_kernel built = {arena, kernel.x, kernel.group};
+
+    fp_build_kernel(&built, &plan->backend->numerics);
+    FP_TRY(fp_arena_status(arena));
+    add_candidate(stream, plan, "kernel", fusion);
+    fp_print_kernel(&built, "#   ", &stream->text);
+    fp_text_add(&stream->text, "# schedule\n");
+    plan->backend->print(&kernel, "#   ", &stream->text);
+    return fp_arena_status(arena);
+}
+
+static fp_status add_kernels(fp_stream *stream, const fp_fusion_plan *plan, fp_error *error)
+{
+    fp_status status = FP_OK;
+
+    for (fp_planned_step step = {0}; status == FP_OK && fp_next_step(plan, &step);) {
+        fp_arena arena = fp_arena_make(&stream->scratch.allocator);
+
+        if (step.fusion && fp_is_generated(step.fusion))
+            status = add_kernel(stream, plan, step.fusion, &arena, error);
+        fp_arena_free(&arena);
+    }
+    return status;
+}
+
+fp_status fp_report_dump(fp_stream *stream, const fp_pass_result *result, fp_error *error)
 {
     const fp_fusion_plan *plan = result->plan;
 
@@ -74,5 +107,5 @@ fp_status fp_report_dump(fp_stream *stream, const fp_pass_result *result)
         add_candidate(stream, plan, "candidate", &plan->candidates[i]);
     for (uint32_t i = 0; result->pass == FP_PASS_SELECT && i < plan->fusions.count; i++)
         add_candidate(stream, plan, "fusion", &plan->candidates[plan->fusions.items[i]]);
-    return FP_OK;
+    return result->pass == FP_PASS_KERNELS ? add_kernels(stream, plan, error) : FP_OK;
 }

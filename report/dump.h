@@ -6,6 +6,6 @@
 #include "passes/manager.h"
 #include "report/stream.h"
 
-fp_status fp_report_dump(fp_stream *stream, const fp_pass_result *result);
+fp_status fp_report_dump(fp_stream *stream, const fp_pass_result *result, fp_error *error);
 
 #endif

@@ -296,7 +296,7 @@ fp_status fp_report_explanation_text(fp_stream *stream, const fp_plan *plan,
     FP_TRY(fp_print_alternatives(stream, plan, explanation));
     fp_text_add(&stream->text, "\n");
     fp_paragraph(stream, "Target: %s%s", fp_target_name(p.plan->target),
-                 p.plan->generates ? ", with generated kernels" : "");
+                 p.plan->backend ? ", with generated kernels" : "");
     fp_sizes_paragraph(stream, &plan->sizes);
     return FP_OK;
 }

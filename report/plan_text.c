@@ -93,7 +93,7 @@ static const char *advice_on_target(const fp_plan *plan)
 {
     const fp_target *target = plan->fusion.target;
 
-    if (!plan->source->is_onnx || plan->fusion.generates || fp_target_is_refined(target))
+    if (!plan->source->is_onnx || plan->fusion.backend || fp_target_is_refined(target))
         return NULL;
     if (strcmp(fp_target_name(target), FP_DEFAULT_TARGET) == 0)
         return "This target is nominal; for ONNX Runtime, use --target ort --kernels LIB.so.";

@@ -33,7 +33,7 @@ static void print_text(fp_stream *stream, const target_vec *targets)
         FP_ROW(&table, fp_target_name(target),
                fp_in_flops((uint64_t)(1e9 * fp_target_flops_per_ns(target))).text,
                fp_in_bytes((uint64_t)(1e9 * fp_target_bytes_per_ns(target))).text,
-               fp_in_full(fp_target_kernel_count(target)).text, fp_target_description(target));
+               fp_in_full(fp_target_spec_count(target)).text, fp_target_description(target));
     }
     fp_table_print(&table);
     fp_text_add(&stream->text, "\n");

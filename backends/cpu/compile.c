@@ -23,29 +23,6 @@
 
 typedef FP_VEC(char *) words;
 
-fp_status fp_choose_isa(fp_isa *isa, fp_error *error)
-{
-    static const char *const names[FP_ISA_COUNT] = {"baseline", "avx2", "avx512"};
-    const char *wanted = getenv("FUSEPLAN_ISA");
-
-    for (*isa = 0; wanted && *wanted && *isa < FP_ISA_COUNT; ++*isa)
-        if (fp_same_word(wanted, strlen(wanted), names[*isa]))
-            return FP_OK;
-    if (wanted && *wanted)
-        return fp_fail(error, FP_ERR_ARGUMENT,
-                       "FUSEPLAN_ISA cannot be '%s'; use baseline, avx2 or avx512", wanted);
-    *isa = FP_ISA_BASELINE;
-#if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        *isa = FP_ISA_AVX2;
-    if (*isa == FP_ISA_AVX2 && __builtin_cpu_supports("avx512f") &&
-        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512vl"))
-        *isa = FP_ISA_AVX512;
-#endif
-    return FP_OK;
-}
-
 static fp_status add_word(fp_arena *arena, words *command, const char *word, size_t length)
 {
     char *copy = fp_arena_string(arena, word, length);

@@ -2,7 +2,7 @@
 #ifndef FP_BACKENDS_CPU_COMPILE_H
 #define FP_BACKENDS_CPU_COMPILE_H
 
-#include "backends/cpu/library.h"
+#include "kernel/backend.h"
 
 /* Products and sums must round as the model wrote them, and integers wrap as in the runtimes. The
  * start files are left out, since with -Ofast, -mdaz-ftz or -mpc32 they would set the
@@ -10,14 +10,6 @@
 #define FP_KERNEL_FLAGS                                                                            \
     "-std=gnu11 -O2 -fPIC -shared -nostartfiles -fvisibility=hidden -fno-fast-math "               \
     "-ffp-contract=off -fno-math-errno -fwrapv"
-
-/* That of $FUSEPLAN_ISA, else the best that this CPU has. */
-fp_status fp_choose_isa(fp_isa *isa, fp_error *error);
-
-typedef struct {
-    fp_stop_callback *is_wanted; /* may be NULL */
-    void *context;
-} fp_stop;
 
 /* The library's bytes, in `arena`: from the cache, or else from $CC. */
 fp_status fp_compile(fp_arena *arena, const char *source, fp_stop stop, fp_blob *library,

@@ -3,14 +3,12 @@
  * It runs 2-D convolutions in a blocked channel layout, with whatever lies between them, so a
  * custom operator there adds two reorders of the whole tensor. It also makes integer kernels of
  * quantised ops. */
-#include "fusion/generated/generated.h"
-
-#include "ir/operand.h"
+#include "backends/onnxruntime/parts.h"
 
 typedef struct {
-    const fp_planner *planner;
     const fp_graph *graph;
-    uint32_t *claimant_of;
+    const fp_dag *dag;
+    fp_claim *claims;
     uint32_t *blocked_by; /* by node: the convolution in whose layout its result is, or FP_NONE */
 } survey;
 
@@ -26,7 +24,7 @@ static bool is_of_op(const survey *s, uint32_t id, fp_op op)
 
 static uint32_t only_consumer(const survey *s, uint32_t id)
 {
-    fp_ids consumers = fp_list(s->planner->flow.dag.consumers, id);
+    fp_ids consumers = fp_list(s->dag->consumers, id);
 
     return consumers.count == 1 ? consumers.items[0] : FP_NONE;
 }
@@ -118,7 +116,7 @@ static bool follows_integer_product(const survey *s, const fp_node *node, uint32
 {
     if (node->op == FP_OP_CAST)
         return is_of_op(s, producer, FP_OP_MATMUL_INTEGER);
-    return is_of_op(s, s->claimant_of[producer], FP_OP_MATMUL_INTEGER) &&
+    return is_of_op(s, s->claims[producer].by, FP_OP_MATMUL_INTEGER) &&
            is_of_op(s, producer, node->op == FP_OP_MUL ? FP_OP_CAST : FP_OP_MUL) &&
            (node->op == FP_OP_MUL || node->op == FP_OP_ADD);
 }
@@ -126,10 +124,10 @@ static bool follows_integer_product(const survey *s, const fp_node *node, uint32
 static uint32_t claim_by_quantising(const survey *s, uint32_t id)
 {
     const fp_node *node = node_at(s, id);
-    fp_ids producers = fp_list(s->planner->flow.dag.producers, id);
+    fp_ids producers = fp_list(s->dag->producers, id);
 
     for (uint32_t i = 0; i < producers.count; i++) {
-        uint32_t producer = producers.items[i], claimant = s->claimant_of[producer];
+        uint32_t producer = producers.items[i], claimant = s->claims[producer].by;
 
         if (is_of_op(s, producer, FP_OP_DEQUANTIZE) ||
             (is_of_op(s, producer, FP_OP_DYNAMIC_QUANTIZE) && node->op == FP_OP_MUL))
@@ -144,19 +142,21 @@ static uint32_t claim_by_quantising(const survey *s, uint32_t id)
     return FP_NONE;
 }
 
-fp_status fp_find_claims(fp_planner *planner, const uint32_t **claimant_of)
+fp_status fp_find_claims(const fp_graph *graph, const fp_dag *dag, fp_arena *scratch,
+                         fp_claim *claims)
 {
-    uint32_t count = planner->graph->nodes.count;
-    survey s = {planner, planner->graph, fp_new_ids(planner->arena, count),
-                fp_new_ids(planner->arena, count)};
+    survey s = {graph, dag, claims, fp_new_ids(scratch, graph->nodes.count)};
 
-    FP_TRY_ALLOC(s.claimant_of && s.blocked_by);
-    for (uint32_t id = 0; id < count; id++) {
-        uint32_t claimant = claim_by_layout(&s, id);
-
-        s.claimant_of[id] = claimant == FP_NONE ? claim_by_quantising(&s, id) : claimant;
+    FP_TRY_ALLOC(s.blocked_by);
+    for (uint32_t id = 0; id < graph->nodes.count; id++) {
+        claims[id] =
+            (fp_claim){claim_by_layout(&s, id),
+                       "comes from a node that the runtime runs in a convolution's blocked layout"};
+        if (claims[id].by == FP_NONE)
+            claims[id] =
+                (fp_claim){claim_by_quantising(&s, id),
+                           "comes from a node that the runtime works into a quantised kernel"};
     }
-    fp_arena_release(planner->arena, s.blocked_by, count * sizeof *s.blocked_by);
-    *claimant_of = s.claimant_of;
+    fp_arena_release(scratch, s.blocked_by, graph->nodes.count * sizeof *s.blocked_by);
     return FP_OK;
 }

@@ -1,4 +1,5 @@
 sources += files(
+  'backend.c',
   'bundle.c',
   'claims.c',
   'forms/activations.c',
@@ -11,5 +12,7 @@ sources += files(
   'forms/proven.c',
   'forms/rows.c',
   'forms/windows.c',
+  'numerics.c',
+  'operator.c',
   'symbols.c',
 )

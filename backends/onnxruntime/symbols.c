@@ -1,4 +1,4 @@
-#include "backends/onnxruntime/symbols.h"
+#include "backends/onnxruntime/parts.h"
 
 static void mark_type(const fp_exprs *x, const fp_tensor *tensor, bool *needed)
 {
@@ -15,9 +15,9 @@ static void mark_position(const fp_exprs *x, const fp_affine *position, bool *ne
 }
 
 /* Every other size in a kernel is made from these. */
-static void mark_needed(const fp_loop_kernel *k, bool *needed)
+static void mark_needed(const fp_kernel *k, bool *needed)
 {
-    const fp_exprs *x = k->group.x;
+    const fp_exprs *x = k->x;
 
     for (uint32_t i = 0; i < k->buffers.count; i++) {
         const fp_buffer *buffer = &k->buffers.items[i];
@@ -52,10 +52,10 @@ static bool solve(fp_exprs *x, fp_expr size, fp_symbol_source *source)
     return source->factor > 0 && fp_as_symbol(x, source->symbol) != FP_NONE;
 }
 
-static void read_from(fp_loop_kernel *k, uint32_t tensor, bool *needed)
+static void read_from(const fp_kernel *k, uint32_t tensor, bool *needed, fp_symbol_sources *sources)
 {
     const fp_type *type = k->group.graph->tensors.items[tensor].type;
-    fp_exprs *x = k->group.x;
+    fp_exprs *x = k->x;
 
     for (int axis = 0; type->container == FP_TENSOR && !type->optional && axis < type->rank;
          axis++) {
@@ -64,7 +64,7 @@ static void read_from(fp_loop_kernel *k, uint32_t tensor, bool *needed)
         if (!solve(x, type->dims[axis], &source) || !needed[fp_as_symbol(x, source.symbol)])
             continue;
         needed[fp_as_symbol(x, source.symbol)] = false;
-        fp_has_room(k, FP_PUSH(k->arena, &k->sources, source));
+        (void)FP_PUSH(k->arena, sources, source);
     }
 }
 
@@ -76,46 +76,38 @@ static bool lacks_any(const bool *needed, uint32_t count)
     return false;
 }
 
-static bool find_sources(fp_loop_kernel *kernel, bool *needed, uint32_t count)
+/* With `size` unknown, those that the kernel needs. */
+static bool find_sources(const fp_kernel *kernel, fp_expr size, fp_symbol_sources *sources)
 {
     const fp_id_vec *inputs = &kernel->group.graph->inputs;
-
-    for (uint32_t i = 0; i < kernel->buffers.count; i++)
-        if (kernel->buffers.items[i].role == FP_BUFFER_OPERAND)
-            read_from(kernel, kernel->buffers.items[i].tensor, needed);
-    for (uint32_t i = 0; i < inputs->count && lacks_any(needed, count); i++)
-        read_from(kernel, inputs->items[i], needed);
-    return !lacks_any(needed, count);
-}
-
-bool fp_find_symbols(fp_loop_kernel *kernel)
-{
-    uint32_t count = fp_symbol_count(kernel->group.x);
-    bool *needed = FP_NEW(kernel->arena, bool, count);
-
-    if (!needed)
-        return fp_has_room(kernel, FP_ERR_NOMEM);
-    mark_needed(kernel, needed);
-    if (!find_sources(kernel, needed, count))
-        fp_obstruct(kernel, "it needs a size that neither its operands nor the inputs have");
-    return !kernel->obstacle;
-}
-
-bool fp_find_symbols_of(fp_loop_kernel *kernel, fp_expr size)
-{
-    fp_exprs *x = kernel->group.x;
-    uint32_t count = fp_symbol_count(x);
-    int64_t number;
-
-    if (!fp_is_known(size) || fp_as_int(x, size, &number))
-        return fp_is_known(size);
-
+    uint32_t count = fp_symbol_count(kernel->x);
     bool *needed = FP_NEW(kernel->arena, bool, count);
 
     if (!needed)
         return false;
-    fp_mark_symbols(x, size, needed);
-    for (uint32_t i = 0; i < kernel->sources.count; i++)
-        needed[fp_as_symbol(x, kernel->sources.items[i].symbol)] = false;
-    return find_sources(kernel, needed, count);
+    if (fp_is_known(size))
+        fp_mark_symbols(kernel->x, size, needed);
+    else
+        mark_needed(kernel, needed);
+    for (uint32_t i = 0; i < sources->count; i++)
+        needed[fp_as_symbol(kernel->x, sources->items[i].symbol)] = false;
+    for (uint32_t i = 0; i < kernel->buffers.count; i++)
+        if (kernel->buffers.items[i].role == FP_BUFFER_OPERAND)
+            read_from(kernel, kernel->buffers.items[i].tensor, needed, sources);
+    for (uint32_t i = 0; i < inputs->count && lacks_any(needed, count); i++)
+        read_from(kernel, inputs->items[i], needed, sources);
+    return !lacks_any(needed, count);
+}
+
+bool fp_find_symbols(const fp_kernel *kernel, fp_symbol_sources *sources)
+{
+    return find_sources(kernel, FP_UNKNOWN, sources);
+}
+
+bool fp_find_symbols_of(const fp_kernel *kernel, fp_expr size, fp_symbol_sources *sources)
+{
+    int64_t number;
+
+    return fp_is_known(size) &&
+           (fp_as_int(kernel->x, size, &number) || find_sources(kernel, size, sources));
 }

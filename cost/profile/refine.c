@@ -25,7 +25,7 @@ typedef struct {
 
 typedef struct {
     const fp_refinement *refinement;
-    const fp_kernel *kernel;
+    const fp_kernel_spec *spec;
     const fp_workload *work;
     fp_cell cell;
     double estimated;
@@ -34,11 +34,12 @@ typedef struct {
     uint32_t count;
 } query;
 
-static uint64_t estimate(const fp_target *target, const fp_kernel *kernel, const fp_workload *work)
+static uint64_t estimate(const fp_target *target, const fp_kernel_spec *spec,
+                         const fp_workload *work)
 {
     fp_price price;
 
-    if (!fp_target_time(target, kernel, work, &price))
+    if (!fp_target_time(target, spec, work, &price))
         return UINT64_MAX;
     return price.time_ps > 0 ? price.time_ps : 1;
 }
@@ -47,7 +48,7 @@ uint64_t fp_estimate_launch(const fp_target *target, const fp_workload *work)
 {
     bool is_fused = work->op == FP_OP_OPAQUE || strcmp(work->kind, fp_ops[work->op].name) != 0;
 
-    return estimate(target, is_fused ? fp_target_kernel(target, work->kind) : NULL, work);
+    return estimate(target, is_fused ? fp_target_spec(target, work->kind) : NULL, work);
 }
 
 static double square(double value)
@@ -105,7 +106,7 @@ static double estimate_cell(const query *q, const fp_landmark *landmark)
     if (landmark->kind != q->kind)
         return (double)fp_estimate_launch(target, &work);
     work.kind = q->work->kind;
-    return (double)estimate(target, q->kernel, &work);
+    return (double)estimate(target, q->spec, &work);
 }
 
 /* An estimate's error changes with the sizes, and with the rates that it assumes: it is one thing
@@ -169,13 +170,13 @@ static uint64_t find_neighbours(query *q)
     return FP_SOURCE_SCALED;
 }
 
-bool fp_refine_price(const fp_refinement *refinement, const fp_kernel *kernel,
+bool fp_refine_price(const fp_refinement *refinement, const fp_kernel_spec *spec,
                      const fp_workload *work, fp_price *price)
 {
     if (price->time_ps == 0)
         return true;
 
-    query q = {refinement, kernel, work, fp_cell_of(work), (double)price->time_ps};
+    query q = {refinement, spec, work, fp_cell_of(work), (double)price->time_ps};
 
     q.kind = fp_pool_find(&refinement->kinds, &q.cell.key, FP_KIND_BYTES);
     price->sources = find_neighbours(&q);

@@ -34,7 +34,7 @@ fp_status fp_apply_profiles(fp_arena *arena, const fp_profile_choice *choice,
 /* ---- refine.c -------------------------------------------------------------------------------- */
 
 /* Corrects the estimated price of one launch. False on overflow. */
-bool fp_refine_price(const fp_refinement *refinement, const fp_kernel *kernel,
+bool fp_refine_price(const fp_refinement *refinement, const fp_kernel_spec *spec,
                      const fp_workload *work, fp_price *price);
 
 /* What a target estimates for a measured launch, in picoseconds. */

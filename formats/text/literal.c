@@ -113,7 +113,7 @@ static fp_dtype borrowed_dtype(const fp_graph *typed, const fp_untyped_literal *
 
         if (fp_dtype_is_float(dtype)
                 ? fp_dtype_bits(dtype) >= 16
-                : fp_dtype_is_whole(dtype) && dtype != FP_DTYPE_BOOL && !literal->is_real)
+                : fp_dtype_is_integral(dtype) && dtype != FP_DTYPE_BOOL && !literal->is_real)
             return dtype;
     }
     return literal->is_real ? FP_DTYPE_F32 : FP_DTYPE_I64;

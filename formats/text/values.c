@@ -21,7 +21,7 @@ typedef FP_VEC(element) element_vec;
 
 static bool has_written_values(fp_dtype dtype)
 {
-    return fp_dtype_is_whole(dtype) || (fp_dtype_is_float(dtype) && fp_dtype_bits(dtype) >= 16);
+    return fp_dtype_is_integral(dtype) || (fp_dtype_is_float(dtype) && fp_dtype_bits(dtype) >= 16);
 }
 
 static bool whole_bits(const fp_exprs *x, fp_dtype dtype, fp_expr number, uint64_t *bits)
@@ -224,7 +224,7 @@ static void print_element(fp_printer *p, const fp_tensor *tensor, uint64_t index
 {
     double value = 0;
 
-    if (fp_dtype_is_whole(tensor->type->dtype)) {
+    if (fp_dtype_is_integral(tensor->type->dtype)) {
         print_whole(p, tensor, index);
         return;
     }

@@ -2,7 +2,8 @@
  *
  * The fusable nodes fall into regions: the largest groups that have a single exit. Where a kernel's
  * time is the plain formula, joining two groups never loses, so a region need be cut only where a
- * named candidate competes for its nodes. On any other target it is cut everywhere, within caps.
+ * named candidate competes for its nodes. The same holds for a generated kernel, if the back end
+ * accepts the whole region. On any other target it is cut everywhere, within caps.
  * Regions are also offered joined to a neighbour or to their whole cluster, as groups with several
  * outputs. */
 #include "fusion/generic/clusters.h"
@@ -27,15 +28,15 @@ typedef struct {
     bool cuts_everywhere;
 } enumerator;
 
-static bool joining_never_loses(const fp_planner *planner, const fp_kernel *generic)
+static bool joining_never_loses(const fp_planner *planner, const fp_kernel_spec *generic)
 {
-    for (uint32_t i = 0; i < fp_target_kernel_count(planner->target); i++) {
-        const fp_kernel *kernel = fp_target_kernel_at(planner->target, i);
+    for (uint32_t i = 0; !generic->is_generated && i < fp_target_spec_count(planner->target); i++) {
+        const fp_kernel_spec *spec = fp_target_spec_at(planner->target, i);
 
-        if (!kernel->is_generated && (kernel->overhead_ns >= 0 || kernel->exclusive))
+        if (!spec->is_generated && (spec->overhead_ns >= 0 || spec->exclusive))
             return false;
     }
-    return generic->efficiency == 1 && !generic->is_generated && !generic->max_nodes &&
+    return (generic->efficiency == 1 || generic->is_generated) && !generic->max_nodes &&
            !generic->max_inputs && !generic->max_row && !planner->has_bindings &&
            !fp_target_device(planner->target);
 }
@@ -45,16 +46,36 @@ static bool may_end_group(const enumerator *e, uint32_t node)
     return (e->grower->marks[node] & FP_MARK_FUSABLE) && !fp_is_free(&e->planner->pricing, node);
 }
 
-static fp_status find_regions(enumerator *e)
+static fp_growth region_growth(const enumerator *e, const uint32_t *root)
 {
-    for (uint32_t root = e->planner->graph->nodes.count; root-- > 0;) {
-        if (e->region_of[root] != FP_NONE || !may_end_group(e, root))
-            continue;
-        FP_TRY(fp_grow(e->grower, &(fp_growth){{&root, 1}, .limit = FP_NONE}));
-        for (uint32_t m = 0; m < e->grower->members.count; m++)
-            e->region_of[e->grower->members.items[m]] = root;
-        e->grower->marks[root] |= FP_MARK_ROOT;
+    uint32_t limit = !e->offerer.spec->is_generated           ? FP_NONE
+                     : e->grower->marks[*root] & FP_MARK_TILE ? MAX_MEMBERS
+                                                              : FP_MAX_KERNEL_NODES;
+
+    return (fp_growth){{root, 1}, limit, .is_region = true};
+}
+
+static fp_status find_region(enumerator *e, uint32_t root)
+{
+    const fp_id_vec *members = &e->grower->members;
+    fp_growth growth = region_growth(e, &root);
+
+    FP_TRY(fp_grow(e->grower, &growth));
+    if (members->count == growth.limit && e->grower->capped) {
+        e->grower->marks[root] |= FP_MARK_TILE;
+        e->grower->members.count = MAX_MEMBERS;
     }
+
+    fp_candidate whole = {FP_GENERIC_KIND, NULL, members->items, members->count};
+
+    if (e->offerer.spec->is_generated && members->count > 1)
+        FP_TRY(fp_assess(e->planner, e->offerer.spec, 0, &whole));
+    for (uint32_t m = 0; m < members->count; m++) {
+        e->region_of[members->items[m]] = root;
+        if (whole.refusal.reason != FP_ACCEPTED)
+            e->grower->marks[members->items[m]] |= FP_MARK_CUT | FP_MARK_ROOT;
+    }
+    e->grower->marks[root] |= FP_MARK_ROOT;
     return FP_OK;
 }
 
@@ -99,7 +120,7 @@ static void mark_cuts(enumerator *e)
 {
     const fp_planner *planner = e->planner;
 
-    e->cuts_everywhere = !joining_never_loses(planner, e->offerer.kernel);
+    e->cuts_everywhere = !joining_never_loses(planner, e->offerer.spec);
     if (e->cuts_everywhere) {
         for (uint32_t n = 0; n < planner->graph->nodes.count; n++)
             e->grower->marks[n] |= FP_MARK_CUT | FP_MARK_ROOT;
@@ -108,7 +129,8 @@ static void mark_cuts(enumerator *e)
     for (uint32_t i = 0; i < planner->candidates.count; i++) {
         const fp_candidate *named = &planner->candidates.items[i];
 
-        if (named->priced && !is_within_one_region(e, fp_members(named)))
+        if (named->priced &&
+            (e->offerer.spec->is_generated || !is_within_one_region(e, fp_members(named))))
             make_way_for(e, named);
     }
 }
@@ -147,13 +169,14 @@ static fp_status offer_siblings(enumerator *e, uint32_t root, uint32_t shared)
 static fp_status offer_at(enumerator *e, uint32_t root)
 {
     const fp_id_vec *border = &e->grower->border;
+    fp_growth growth =
+        e->region_of[root] == root ? region_growth(e, &root) : (fp_growth){{&root, 1}, MAX_MEMBERS};
     uint32_t neighbours[MAX_NEIGHBOURS];
     uint32_t count = 0;
 
     e->offerer.room =
         e->offerer.shortlist.is_short && !e->cuts_everywhere ? FEWER_PARTS : MAX_PARTS;
-    FP_TRY(offer_growth(
-        e, &(fp_growth){{&root, 1}, e->region_of[root] == root ? FP_NONE : MAX_MEMBERS}));
+    FP_TRY(offer_growth(e, &growth));
     for (uint32_t i = 0; i < border->count; i++) {
         if (!may_end_group(e, through_views(e, border->items[i])))
             continue;
@@ -226,9 +249,6 @@ static fp_status visit(enumerator *e, uint32_t node)
 fp_status fp_grow_groups(fp_planner *planner)
 {
     uint32_t count = planner->graph->nodes.count;
-
-    FP_TRY(fp_grower_create(planner));
-
     enumerator e = {
         .planner = planner,
         .grower = planner->grower,
@@ -237,10 +257,12 @@ fp_status fp_grow_groups(fp_planner *planner)
     };
 
     FP_TRY_ALLOC(e.region_of);
-    if (!e.offerer.kernel)
+    if (!e.offerer.spec)
         return FP_OK;
     FP_TRY(fp_find_exclusive_owners(planner, &e.offerer.owner_of));
-    FP_TRY(find_regions(&e));
+    for (uint32_t root = count; root-- > 0;)
+        if (e.region_of[root] == FP_NONE && may_end_group(&e, root))
+            FP_TRY(find_region(&e, root));
     FP_TRY(fp_find_clusters(e.grower, &e.next_in_cluster));
     mark_cuts(&e);
     FP_TRY(fp_shortlist_open(&e.offerer.shortlist, planner));

@@ -2,7 +2,7 @@
 
 static bool is_exclusive(const fp_candidate *candidate)
 {
-    return candidate->priced && candidate->kernel->exclusive;
+    return candidate->priced && candidate->spec->exclusive;
 }
 
 static void claim_members(const fp_planner *planner, uint32_t id, uint32_t *owner_of)

@@ -1,6 +1,6 @@
 #include "fusion/generic/fit.h"
 
-#include "fusion/generated/generated.h"
+#include "fusion/generated.h"
 #include "ir/operand.h"
 
 enum {

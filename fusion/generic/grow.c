@@ -5,7 +5,7 @@ enum { MAX_EDGES = 128 };
 
 fp_status fp_grower_create(fp_planner *planner)
 {
-    const fp_kernel *kernel = planner->generic;
+    const fp_kernel_spec *spec = planner->generic;
     uint32_t count = planner->graph->nodes.count;
     fp_grower *grower = FP_NEW(planner->arena, fp_grower, 1);
 
@@ -23,7 +23,7 @@ fp_status fp_grower_create(fp_planner *planner)
         grower->marks[n] = FP_MARK_FUSABLE;
         if (fp_predecessor_count(node) + node->output_count > MAX_EDGES)
             grower->marks[n] |= FP_MARK_WIDE;
-        if (kernel && (fp_signature_of(&planner->pricing, n)->dtypes & ~kernel->dtypes))
+        if (spec && (fp_signature_of(&planner->pricing, n)->dtypes & ~spec->dtypes))
             grower->marks[n] |= FP_MARK_BAD_DTYPE;
     }
     planner->grower = grower;
@@ -138,7 +138,8 @@ fp_status fp_grow(fp_grower *grower, const fp_growth *growth)
             next_required < growth->required.count && growth->required.items[next_required] == node;
 
         next_required += required;
-        if (!required && !suits_dtypes(grower, node, growth->required.items[0]))
+        if (!required && (!suits_dtypes(grower, node, growth->required.items[0]) ||
+                          (growth->admits && !growth->admits(growth->context, node))))
             continue;
         if (!required && !may_join(grower, growth, node)) {
             FP_TRY(FP_PUSH(planner->arena, &grower->border, node));
@@ -153,7 +154,9 @@ fp_status fp_grow(fp_grower *grower, const fp_growth *growth)
             continue;
         }
 
-        fp_refusal refusal = fp_join_rows(planner, node, grower->nodes[node].frame, &rows);
+        fp_refusal refusal = growth->admits
+                                 ? FP_ACCEPT
+                                 : fp_join_rows(planner, node, grower->nodes[node].frame, &rows);
 
         if (refusal.reason != FP_ACCEPTED && required) {
             grower->refusal = refusal;

@@ -11,6 +11,7 @@ enum {
     FP_MARK_ROOT = 1 << 3,      /* groups are offered that end here */
     FP_MARK_WIDE = 1 << 4,      /* has too many operands or results to be tried in many groups */
     FP_MARK_CLUSTER = 1 << 5,   /* the highest of a cluster of two nodes or more */
+    FP_MARK_TILE = 1 << 6, /* the root of one piece of a region that is too large for a kernel */
 };
 
 /* A node's part in the growth that last touched it. */
@@ -40,6 +41,10 @@ typedef struct {
     uint32_t limit;    /* of members */
     bool only_these;   /* nothing else joins */
     bool with_escapes; /* any producer joins whose other consumers cannot lead back */
+    bool is_region;
+    /* Of a group around a matmul, which gives it its rows: the nodes that may join. Else NULL. */
+    bool (*admits)(const void *context, uint32_t node);
+    const void *context;
 } fp_growth;
 
 fp_status fp_grower_create(fp_planner *planner);

@@ -91,7 +91,7 @@ static fp_status offer_part(fp_offerer *offerer, uint64_t part, bool is_region, 
     uint32_t kernels = list_part(offerer, part);
     bool fresh;
 
-    *too_large = offerer->kernel->max_nodes && kernels > offerer->kernel->max_nodes;
+    *too_large = offerer->spec->max_nodes && kernels > offerer->spec->max_nodes;
     if (kernels < 2 || (*too_large && !is_region))
         return FP_OK;
     FP_TRY(is_new(offerer, &fresh));
@@ -101,12 +101,9 @@ static fp_status offer_part(fp_offerer *offerer, uint64_t part, bool is_region, 
     fp_candidate candidate = {FP_GENERIC_KIND, NULL, offerer->members.items,
                               offerer->members.count};
 
-    FP_TRY(fp_find_boundary(&planner->flow, fp_members(&candidate)));
+    FP_TRY(fp_assess(planner, offerer->spec, FP_CONVEXITY_STEPS, &candidate));
     if (fp_is_left_to_named(planner, offerer->owner_of, fp_members(&candidate), kernels))
         return FP_OK;
-    FP_TRY(fp_check_convex(&planner->flow, FP_CONVEXITY_STEPS, &candidate.refusal));
-    if (candidate.refusal.reason == FP_ACCEPTED)
-        FP_TRY(fp_assess(planner, offerer->kernel, &candidate));
     return fp_shortlist_add(&offerer->shortlist, candidate, is_region);
 }
 
@@ -153,7 +150,7 @@ fp_status fp_offer_parts(fp_offerer *offerer, const fp_growth *growth)
             return FP_OK;
         least |= offerer->needs.items[fp_grown_position(grower, required.items[i])];
     }
-    FP_TRY(offer_part(offerer, all, growth->limit == FP_NONE, &too_large));
+    FP_TRY(offer_part(offerer, all, growth->is_region, &too_large));
     if (least != all)
         FP_TRY(FP_PUSH(arena, &offerer->parts, least));
     for (uint32_t next = 0; next < offerer->parts.count; next++) {

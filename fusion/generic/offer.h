@@ -7,7 +7,7 @@
 
 typedef struct {
     fp_grower *grower;
-    const fp_kernel *kernel;
+    const fp_kernel_spec *spec;
     fp_shortlist shortlist;
     uint32_t *owner_of;     /* see generic/exclusive.h */
     uint32_t room;          /* how many more parts this root may offer */

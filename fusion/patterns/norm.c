@@ -1,5 +1,5 @@
 /* Layer norm and RMS norm, spelled out. A scale or a shift that comes after the division is
- * dressed_norm.c's to add. */
+ * extended_norm.c's to add. */
 #include "fusion/patterns/norm.h"
 
 enum {

@@ -88,7 +88,7 @@ static const double nf4_codes[CODE_COUNT] = {
 
 static bool holds_any_byte(fp_dtype dtype)
 {
-    return dtype == FP_DTYPE_U8 || (fp_dtype_is_whole(dtype) && fp_dtype_bits(dtype) > 8);
+    return dtype == FP_DTYPE_U8 || (fp_dtype_is_integral(dtype) && fp_dtype_bits(dtype) > 8);
 }
 
 /* Takes in the reshapes, and the casts that no byte would notice, that lead to `tensor`. */
@@ -100,7 +100,7 @@ static uint32_t source_of(fp_match *m, uint32_t tensor)
         if (!node && holds_any_byte(fp_tensor_at(m, tensor)->type->dtype))
             node = fp_made_by(m, tensor, FP_OP_CAST);
         if (!node || (node->op == FP_OP_CAST &&
-                      !fp_dtype_is_whole(fp_input(m->graph, node, 0)->type->dtype)))
+                      !fp_dtype_is_integral(fp_input(m->graph, node, 0)->type->dtype)))
             break;
         fp_include(m, fp_tensor_at(m, tensor)->producer);
         tensor = node->inputs[0];

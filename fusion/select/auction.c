@@ -14,7 +14,7 @@ static uint64_t reprice(fp_auction *auction, fp_ids component)
     for (uint32_t i = 0; i < component.count; i++) {
         uint32_t node = component.items[i];
         uint64_t gain =
-            fp_best_gain(auction->core->market, prices, node, FP_ANY_OFFER, &prices->best[node]);
+            fp_best_gain(auction->core->index, prices, node, FP_ANY_OFFER, &prices->best[node]);
 
         prices->of_node[node] = gain > auction->floors[node] ? gain : auction->floors[node];
         if (__builtin_add_overflow(total, prices->of_node[node], &total))
@@ -26,11 +26,11 @@ static uint64_t reprice(fp_auction *auction, fp_ids component)
 /* What the root would lose by giving up its best offer for one that contests less. */
 static uint64_t margin_of(const fp_core *core, const fp_offer *best)
 {
-    fp_ids ids = fp_list(core->market->rooted, best->members[0]);
+    fp_ids ids = fp_list(core->index->rooted, best->members[0]);
     uint64_t runner_up = 0;
 
     for (uint32_t i = 0; !best->single_exit && i < ids.count; i++) {
-        const fp_offer *offer = &core->market->offers[ids.items[i]];
+        const fp_offer *offer = &core->index->offers[ids.items[i]];
         uint64_t gain = offer->single_exit ? fp_gain(&core->prices, offer) : 0;
 
         runner_up = gain > runner_up ? gain : runner_up;
@@ -49,12 +49,12 @@ static void bid_for(fp_auction *auction, const fp_offer *offer)
     for (uint32_t i = 1; i < offer->member_count; i++) {
         uint32_t member = offer->members[i];
 
-        if (!fp_is_marked(core->market, member))
+        if (!fp_is_marked(core->index, member))
             auction->bids[member] = margin;
         else if (core->has[member] && (contested == FP_NONE || member > contested))
             contested = member;
     }
-    fp_mark_members(core->market, offer);
+    fp_mark_members(core->index, offer);
     if (contested == FP_NONE)
         return;
 
@@ -72,31 +72,31 @@ static void move_floors(fp_auction *auction, fp_ids component)
 {
     fp_core *core = auction->core;
 
-    fp_clear_marks(core->market);
+    fp_clear_marks(core->index);
     for (uint32_t i = component.count; i-- > 0;) {
         uint32_t node = component.items[i], best = core->prices.best[node];
         uint64_t *floor = &auction->floors[node];
 
-        if (fp_is_marked(core->market, node))
+        if (fp_is_marked(core->index, node))
             continue;
 
-        uint64_t gain = best == FP_NONE ? 0 : fp_gain(&core->prices, &core->market->offers[best]);
+        uint64_t gain = best == FP_NONE ? 0 : fp_gain(&core->prices, &core->index->offers[best]);
 
         if (*floor > gain) /* Nobody wants it at this price. */
             *floor -= (*floor - gain + 3) / 4;
         if (best != FP_NONE)
-            bid_for(auction, &core->market->offers[best]);
+            bid_for(auction, &core->index->offers[best]);
     }
 }
 
 fp_status fp_auction_run(fp_auction *auction, fp_ids component, uint32_t *picks, uint64_t *gap)
 {
-    const fp_market *market = auction->core->market;
+    const fp_offer_index *index = auction->core->index;
 
     if (!auction->floors) {
-        auction->floors = FP_NEW(market->arena, uint64_t, market->dag.node_count);
-        auction->bids = FP_NEW(market->arena, uint64_t, market->dag.node_count);
-        auction->trial = FP_NEW(market->arena, uint32_t, market->dag.node_count);
+        auction->floors = FP_NEW(index->arena, uint64_t, index->dag.node_count);
+        auction->bids = FP_NEW(index->arena, uint64_t, index->dag.node_count);
+        auction->trial = FP_NEW(index->arena, uint32_t, index->dag.node_count);
         FP_TRY_ALLOC(auction->floors && auction->bids && auction->trial);
     }
 

@@ -45,52 +45,52 @@ static void spread(fp_core *core, const fp_offer *offer)
     }
 }
 
-fp_status fp_core_find(fp_core *core, fp_market *market)
+fp_status fp_core_find(fp_core *core, fp_offer_index *index)
 {
-    uint32_t node_count = market->dag.node_count;
+    uint32_t node_count = index->dag.node_count;
     bool is_empty = true;
     uint64_t total;
 
     *core = (fp_core){
-        .market = market,
-        .has = FP_NEW(market->arena, bool, node_count),
-        .parents = FP_NEW(market->arena, uint32_t, node_count),
+        .index = index,
+        .has = FP_NEW(index->arena, bool, node_count),
+        .parents = FP_NEW(index->arena, uint32_t, node_count),
     };
     FP_TRY_ALLOC(core->has && core->parents);
-    FP_TRY(fp_set_prices(market, FP_ANY_OFFER, &core->prices, &total));
-    for (uint32_t id = 0; id < market->offer_count; id++) {
-        const fp_offer *offer = &market->offers[id];
+    FP_TRY(fp_set_prices(index, FP_ANY_OFFER, &core->prices, &total));
+    for (uint32_t id = 0; id < index->offer_count; id++) {
+        const fp_offer *offer = &index->offers[id];
 
         is_empty &= offer->single_exit;
         for (uint32_t i = 0; !offer->single_exit && i < offer->member_count; i++)
             core->has[offer->members[i]] = true;
     }
     for (uint32_t node = 0; node < node_count; node++) {
-        fp_ids ids = fp_list(market->rooted, node);
+        fp_ids ids = fp_list(index->rooted, node);
 
         core->parents[node] = node;
         for (uint32_t i = 0; !is_empty && i < ids.count; i++)
-            spread(core, &market->offers[ids.items[i]]);
+            spread(core, &index->offers[ids.items[i]]);
     }
     return FP_OK;
 }
 
 uint64_t fp_core_read_out(fp_core *core, fp_ids component, uint32_t *picks)
 {
-    fp_market *market = core->market;
+    fp_offer_index *index = core->index;
     uint64_t saving = 0;
 
-    fp_clear_marks(market);
+    fp_clear_marks(index);
     for (uint32_t i = component.count; i-- > 0;) {
         uint32_t node = component.items[i];
         uint32_t *pick = &picks[node];
 
-        *pick = fp_is_marked(market, node) ? FP_NONE : core->prices.best[node];
-        if (*pick != FP_NONE && !fp_fits(market, &market->offers[*pick]))
-            fp_best_gain(market, &core->prices, node, FP_FITTING_OFFER, pick);
+        *pick = fp_is_marked(index, node) ? FP_NONE : core->prices.best[node];
+        if (*pick != FP_NONE && !fp_fits(index, &index->offers[*pick]))
+            fp_best_gain(index, &core->prices, node, FP_FITTING_OFFER, pick);
         if (*pick != FP_NONE) {
-            fp_mark_members(market, &market->offers[*pick]);
-            saving += fp_core_saving(core, &market->offers[*pick]);
+            fp_mark_members(index, &index->offers[*pick]);
+            saving += fp_core_saving(core, &index->offers[*pick]);
         }
     }
     return saving;
@@ -98,9 +98,9 @@ uint64_t fp_core_read_out(fp_core *core, fp_ids component, uint32_t *picks)
 
 void fp_core_unfold(fp_core *core, uint32_t *picks)
 {
-    for (uint32_t node = 0; node < core->market->dag.node_count; node++)
+    for (uint32_t node = 0; node < core->index->dag.node_count; node++)
         if (!core->has[node])
             picks[node] = FP_NONE;
-    fp_mark_plan(core->market, picks);
-    fp_read_out(core->market, &core->prices, core->has, picks);
+    fp_mark_plan(core->index, picks);
+    fp_read_out(core->index, &core->prices, core->has, picks);
 }

@@ -9,13 +9,13 @@
 #include "fusion/select/prices.h"
 
 typedef struct {
-    fp_market *market;
+    fp_offer_index *index;
     fp_prices prices;
     bool *has;
     uint32_t *parents; /* a union-find forest, whose roots are the components' lowest nodes */
 } fp_core;
 
-fp_status fp_core_find(fp_core *core, fp_market *market);
+fp_status fp_core_find(fp_core *core, fp_offer_index *index);
 
 /* The lowest node of the node's component. */
 uint32_t fp_core_component(fp_core *core, uint32_t node);

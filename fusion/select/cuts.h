@@ -6,7 +6,7 @@
 #ifndef FP_FUSION_SELECT_CUTS_H
 #define FP_FUSION_SELECT_CUTS_H
 
-#include "fusion/select/tangles.h"
+#include "fusion/select/cycles.h"
 
 typedef struct {
     uint32_t entry, exit;
@@ -25,7 +25,7 @@ static inline uint32_t fp_first_bridge(const fp_cuts *cuts, uint32_t entry)
     return cuts->first_entering ? cuts->first_entering[entry] : FP_NONE;
 }
 
-/* Adds a cut for one cycle of each tangle. */
-fp_status fp_cut_tangles(fp_cuts *cuts, const fp_tangles *tangles, const uint32_t *picks);
+/* Adds a cut for one cycle of each cycle. */
+fp_status fp_cut_cycles(fp_cuts *cuts, const fp_cycles *cycles, const uint32_t *picks);
 
 #endif

@@ -27,7 +27,7 @@ typedef struct {
 struct fp_solver {
     fp_arena arena;
     fp_exact *exact;
-    fp_market *market;
+    fp_offer_index *index;
     fp_ids nodes;
     fp_id_vec bridges;          /* the component's, by resource after the nodes */
     fp_id_vec bridge_resources; /* by bridge */
@@ -41,15 +41,15 @@ struct fp_solver {
     fp_tables tables;
 };
 
-static bool is_bridged(const fp_market *market, const fp_bridge *bridge)
+static bool is_bridged(const fp_offer_index *index, const fp_bridge *bridge)
 {
-    return fp_is_marked(market, bridge->entry) && fp_is_marked(market, bridge->exit);
+    return fp_is_marked(index, bridge->entry) && fp_is_marked(index, bridge->exit);
 }
 
 static bool has_whole_cut(const fp_solver *s, const fp_bridge *bridge)
 {
     for (uint32_t id = bridge->cut_begin; id < bridge->cut_end; id++)
-        if (!is_bridged(s->market, &s->exact->cuts->bridges.items[id]))
+        if (!is_bridged(s->index, &s->exact->cuts->bridges.items[id]))
             return false;
     return true;
 }
@@ -58,13 +58,13 @@ static fp_status hold_bridges(fp_solver *s, const fp_offer *offer)
 {
     const fp_cuts *cuts = s->exact->cuts;
 
-    fp_clear_marks(s->market);
-    fp_mark_members(s->market, offer);
+    fp_clear_marks(s->index);
+    fp_mark_members(s->index, offer);
     for (uint32_t i = 0; i < offer->member_count; i++)
         for (uint32_t id = fp_first_bridge(cuts, offer->members[i]); id != FP_NONE;) {
             const fp_bridge *bridge = &cuts->bridges.items[id];
 
-            if (is_bridged(s->market, bridge) && !has_whole_cut(s, bridge))
+            if (is_bridged(s->index, bridge) && !has_whole_cut(s, bridge))
                 FP_TRY(FP_PUSH(&s->arena, &s->held, s->bridge_resources.items[id]));
             id = bridge->next;
         }
@@ -121,7 +121,7 @@ static fp_status link_cuts(fp_solver *s)
 
 static fp_status link_offer(fp_solver *s, uint32_t id)
 {
-    const fp_offer *offer = &s->market->offers[id];
+    const fp_offer *offer = &s->index->offers[id];
     uint32_t flag = s->first_flag + s->large.count;
 
     FP_TRY(list_resources(s, offer));
@@ -141,9 +141,9 @@ static fp_status file_offer(fp_solver *s, uint32_t id)
 {
     const fp_resource *resources = s->tables.resources.items;
 
-    if (s->market->offers[id].member_count > LARGE_OFFER)
+    if (s->index->offers[id].member_count > LARGE_OFFER)
         return FP_OK;
-    FP_TRY(list_resources(s, &s->market->offers[id]));
+    FP_TRY(list_resources(s, &s->index->offers[id]));
 
     uint32_t first = s->held.items[0];
 
@@ -163,10 +163,10 @@ static fp_status file_offer(fp_solver *s, uint32_t id)
 static fp_status each_useful_offer(fp_solver *s, fp_status (*visit)(fp_solver *, uint32_t))
 {
     for (uint32_t i = s->nodes.count; i-- > 0;) {
-        fp_ids ids = fp_list(s->market->rooted, s->nodes.items[i]);
+        fp_ids ids = fp_list(s->index->rooted, s->nodes.items[i]);
 
         for (uint32_t j = 0; j < ids.count; j++)
-            if (fp_core_saving(s->exact->core, &s->market->offers[ids.items[j]]))
+            if (fp_core_saving(s->exact->core, &s->index->offers[ids.items[j]]))
                 FP_TRY(visit(s, ids.items[j]));
     }
     return FP_OK;
@@ -226,7 +226,7 @@ static fp_status apply_cut(fp_solver *s, uint32_t resource)
 
 static fp_status add_offer(fp_solver *s, uint32_t id, fp_ids held)
 {
-    uint64_t saving = fp_core_saving(s->exact->core, &s->market->offers[id]);
+    uint64_t saving = fp_core_saving(s->exact->core, &s->index->offers[id]);
 
     FP_TRY(fp_tables_add_option(&s->tables, saving, id));
     return fp_tables_hold(&s->tables, held);
@@ -245,7 +245,7 @@ static fp_status add_options(fp_solver *s, uint32_t resource)
     FP_TRY(fp_tables_hold(tables, flags));
     for (uint32_t id = s->agendas.items[resource].first_offer; id != FP_NONE;
          id = s->exact->next_offers[id]) {
-        FP_TRY(list_resources(s, &s->market->offers[id]));
+        FP_TRY(list_resources(s, &s->index->offers[id]));
         FP_TRY(add_offer(s, id, FP_IDS(s->held)));
         FP_TRY(fp_tables_hold(tables, flags));
     }
@@ -288,22 +288,22 @@ static fp_status solve(fp_solver *s, uint32_t *picks)
 
 static fp_status make_solver(fp_exact *exact)
 {
-    fp_market *market = exact->core->market;
+    fp_offer_index *index = exact->core->index;
 
     if (!exact->resources) {
-        exact->resources = fp_new_ids(market->arena, market->dag.node_count);
-        exact->next_offers = fp_new_ids(market->arena, market->offer_count);
+        exact->resources = fp_new_ids(index->arena, index->dag.node_count);
+        exact->next_offers = fp_new_ids(index->arena, index->offer_count);
         FP_TRY_ALLOC(exact->resources && exact->next_offers);
     }
 
-    fp_arena arena = fp_arena_make(&market->arena->allocator);
+    fp_arena arena = fp_arena_make(&index->arena->allocator);
     fp_solver *s = FP_NEW(&arena, fp_solver, 1);
 
     FP_TRY_ALLOC(s);
-    *s = (fp_solver){.arena = arena, .exact = exact, .market = market};
+    *s = (fp_solver){.arena = arena, .exact = exact, .index = index};
     s->blocks.arena = &s->arena;
     s->order.blocks = &s->blocks;
-    s->tables = fp_tables_make(&s->blocks, market);
+    s->tables = fp_tables_make(&s->blocks, index);
     exact->solver = s;
     return FP_OK;
 }

@@ -1,7 +1,7 @@
 #include "fusion/select/methods.h"
 
+#include "fusion/select/cycles.h"
 #include "fusion/select/prices.h"
-#include "fusion/select/tangles.h"
 
 enum { DIGIT_BITS = 8, DIGIT_COUNT = 1 << DIGIT_BITS };
 
@@ -22,20 +22,20 @@ static void sort_by_digit(const contender *from, contender *to, uint32_t count, 
         to[starts[(from[i].key >> shift) % DIGIT_COUNT]++] = from[i];
 }
 
-/* Best first, and ties in the market's order. A radix sort keeps the time linear. */
-static fp_status rank_offers(fp_market *market, fp_pack_method method, uint32_t *ranked)
+/* Best first, and ties in the index's order. A radix sort keeps the time linear. */
+static fp_status rank_offers(fp_offer_index *index, fp_pack_method method, uint32_t *ranked)
 {
-    uint32_t count = market->offer_count;
-    contender *sorted = FP_NEW(market->arena, contender, count);
-    contender *spare = FP_NEW(market->arena, contender, count);
+    uint32_t count = index->offer_count;
+    contender *sorted = FP_NEW(index->arena, contender, count);
+    contender *spare = FP_NEW(index->arena, contender, count);
     uint64_t varying = 0;
 
     FP_TRY_ALLOC(sorted && spare);
     for (uint32_t i = 0; i < count; i++) {
-        const fp_offer *offer = &market->offers[market->rooted.items[i]];
+        const fp_offer *offer = &index->offers[index->rooted.items[i]];
         uint64_t merit = method == FP_PACK_LARGEST ? offer->member_count : offer->saving;
 
-        sorted[i] = (contender){~merit, market->rooted.items[i]};
+        sorted[i] = (contender){~merit, index->rooted.items[i]};
         varying |= sorted[i].key ^ sorted[0].key;
     }
     for (unsigned shift = 0; varying; shift += DIGIT_BITS, varying >>= DIGIT_BITS) {
@@ -47,36 +47,37 @@ static fp_status rank_offers(fp_market *market, fp_pack_method method, uint32_t 
     }
     for (uint32_t i = 0; i < count; i++)
         ranked[i] = sorted[i].offer;
-    fp_arena_release(market->arena, sorted, count * sizeof *sorted);
-    fp_arena_release(market->arena, spare, count * sizeof *spare);
+    fp_arena_release(index->arena, sorted, count * sizeof *sorted);
+    fp_arena_release(index->arena, spare, count * sizeof *spare);
     return FP_OK;
 }
 
-static void fill(fp_market *market, const uint32_t *ranked, fp_offer_filter filter, uint32_t *picks)
+static void fill(fp_offer_index *index, const uint32_t *ranked, fp_offer_filter filter,
+                 uint32_t *picks)
 {
-    fp_mark_plan(market, picks);
-    for (uint32_t i = 0; i < market->offer_count; i++) {
-        const fp_offer *offer = &market->offers[ranked[i]];
+    fp_mark_plan(index, picks);
+    for (uint32_t i = 0; i < index->offer_count; i++) {
+        const fp_offer *offer = &index->offers[ranked[i]];
 
-        if (fp_admits(market, filter, offer)) {
+        if (fp_admits(index, filter, offer)) {
             picks[offer->members[0]] = ranked[i];
-            fp_mark_members(market, offer);
+            fp_mark_members(index, offer);
         }
     }
 }
 
-fp_status fp_pack_greedily(fp_market *market, fp_pack_method method, uint32_t *picks)
+fp_status fp_pack_greedily(fp_offer_index *index, fp_pack_method method, uint32_t *picks)
 {
-    fp_tangles tangles = {.market = market};
-    uint32_t *ranked = fp_new_ids(market->arena, market->offer_count);
+    fp_cycles cycles = {.index = index};
+    uint32_t *ranked = fp_new_ids(index->arena, index->offer_count);
 
     FP_TRY_ALLOC(ranked);
-    FP_TRY(rank_offers(market, method, ranked));
-    fill(market, ranked, FP_FITTING_OFFER, picks);
-    FP_TRY(fp_find_tangles(&tangles, picks));
-    if (tangles.count) {
-        FP_TRY(fp_untangle(&tangles, picks));
-        fill(market, ranked, FP_FITTING_SINGLE_EXIT_OFFER, picks);
+    FP_TRY(rank_offers(index, method, ranked));
+    fill(index, ranked, FP_FITTING_OFFER, picks);
+    FP_TRY(fp_find_cycles(&cycles, picks));
+    if (cycles.count) {
+        FP_TRY(fp_break_cycles(&cycles, picks));
+        fill(index, ranked, FP_FITTING_SINGLE_EXIT_OFFER, picks);
     }
     return FP_OK;
 }

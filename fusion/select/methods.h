@@ -3,13 +3,13 @@
 #ifndef FP_FUSION_SELECT_METHODS_H
 #define FP_FUSION_SELECT_METHODS_H
 
-#include "fusion/select/market.h"
+#include "fusion/select/index.h"
 
 /* Also sets the packing's bound, steps and out_of_budget. */
-fp_status fp_pack_optimally(fp_market *market, uint32_t budget, uint32_t *picks,
+fp_status fp_pack_optimally(fp_offer_index *index, uint32_t budget, uint32_t *picks,
                             fp_packing *packing);
 
 /* Takes each offer that still fits, by FP_PACK_GREEDY's or FP_PACK_LARGEST's order. */
-fp_status fp_pack_greedily(fp_market *market, fp_pack_method method, uint32_t *picks);
+fp_status fp_pack_greedily(fp_offer_index *index, fp_pack_method method, uint32_t *picks);
 
 #endif

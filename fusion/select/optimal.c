@@ -16,10 +16,10 @@ enum {
 };
 
 typedef struct {
-    fp_market *market;
+    fp_offer_index *index;
     fp_core core;
     fp_cuts cuts;
-    fp_tangles tangles;
+    fp_cycles cycles;
     fp_exact exact;
     fp_auction auction;
     uint64_t budget, reserve;
@@ -49,7 +49,7 @@ static fp_status solve_component(selection *s, fp_ids component)
     if (!s->cuts.bridges.count && is_settled_by_prices(s, component))
         return FP_OK;
     for (uint32_t i = 0; i < component.count; i++)
-        offer_count += fp_list(s->market->rooted, component.items[i]).count;
+        offer_count += fp_list(s->index->rooted, component.items[i]).count;
 
     uint64_t allowed = s->budget * offer_count + s->reserve, left = allowed;
     fp_status status = fp_exact_solve(&s->exact, component, &left, s->draft);
@@ -66,7 +66,7 @@ static fp_status solve_component(selection *s, fp_ids component)
 
 static fp_status update_draft(selection *s)
 {
-    uint32_t node_count = s->market->dag.node_count;
+    uint32_t node_count = s->index->dag.node_count;
 
     memset(s->next, 0xFF, node_count * sizeof *s->next);
     for (uint32_t node = node_count; node-- > 0;) {
@@ -83,7 +83,7 @@ static fp_status update_draft(selection *s)
         s->is_outdated[lowest] = false;
         s->component.count = 0;
         for (uint32_t node = lowest; node != FP_NONE; node = s->next[node])
-            FP_TRY(FP_PUSH(s->market->arena, &s->component, node));
+            FP_TRY(FP_PUSH(s->index->arena, &s->component, node));
         FP_TRY(solve_component(s, FP_IDS(s->component)));
     }
     fp_core_unfold(&s->core, s->draft);
@@ -95,7 +95,7 @@ static fp_status cut_cycles(selection *s)
 {
     uint32_t first_new = s->cuts.bridges.count;
 
-    FP_TRY(fp_cut_tangles(&s->cuts, &s->tangles, s->draft));
+    FP_TRY(fp_cut_cycles(&s->cuts, &s->cycles, s->draft));
 
     const fp_bridge *bridges = s->cuts.bridges.items;
 
@@ -108,11 +108,11 @@ static fp_status cut_cycles(selection *s)
 
 static void keep_if_better(selection *s, const uint32_t *picks)
 {
-    uint64_t saving = fp_plan_saving(s->market, picks);
+    uint64_t saving = fp_plan_saving(s->index, picks);
 
     if (saving > s->result->saving) {
         s->result->saving = saving;
-        memcpy(s->best, picks, s->market->dag.node_count * sizeof *picks);
+        memcpy(s->best, picks, s->index->dag.node_count * sizeof *picks);
     }
 }
 
@@ -123,20 +123,20 @@ static fp_status play_round(selection *s)
 
     FP_TRY(update_draft(s));
 
-    uint64_t bound = fp_plan_saving(s->market, s->draft) + s->gap;
+    uint64_t bound = fp_plan_saving(s->index, s->draft) + s->gap;
 
     result->bound = bound < result->bound ? bound : result->bound;
-    FP_TRY(fp_find_tangles(&s->tangles, s->draft));
-    if (!s->tangles.count && !s->gap) {
+    FP_TRY(fp_find_cycles(&s->cycles, s->draft));
+    if (!s->cycles.count && !s->gap) {
         keep_if_better(s, s->draft);
         return FP_OK;
     }
-    memcpy(s->trial, s->draft, s->market->dag.node_count * sizeof *s->trial);
-    if (s->tangles.count && !result->out_of_budget)
+    memcpy(s->trial, s->draft, s->index->dag.node_count * sizeof *s->trial);
+    if (s->cycles.count && !result->out_of_budget)
         FP_TRY(cut_cycles(s));
-    if (s->tangles.count)
-        FP_TRY(fp_untangle(&s->tangles, s->trial));
-    FP_TRY(fp_complete_plan(s->market, s->trial));
+    if (s->cycles.count)
+        FP_TRY(fp_break_cycles(&s->cycles, s->trial));
+    FP_TRY(fp_complete_plan(s->index, s->trial));
     keep_if_better(s, s->trial);
     return FP_OK;
 }
@@ -144,7 +144,7 @@ static fp_status play_round(selection *s)
 /* Past the free rounds, the reserve pays a step for each node and offer. */
 static fp_status play_rounds(selection *s)
 {
-    uint64_t fare = (uint64_t)s->market->dag.node_count + s->market->offer_count;
+    uint64_t fare = (uint64_t)s->index->dag.node_count + s->index->offer_count;
 
     for (uint64_t round = 1;; round++) {
         FP_TRY(play_round(s));
@@ -158,33 +158,33 @@ static fp_status play_rounds(selection *s)
 /* Without a proof, at least never lose to the simple method. */
 static fp_status try_greedy(selection *s)
 {
-    memset(s->trial, 0xFF, s->market->dag.node_count * sizeof *s->trial);
-    FP_TRY(fp_pack_greedily(s->market, FP_PACK_GREEDY, s->trial));
-    FP_TRY(fp_complete_plan(s->market, s->trial));
+    memset(s->trial, 0xFF, s->index->dag.node_count * sizeof *s->trial);
+    FP_TRY(fp_pack_greedily(s->index, FP_PACK_GREEDY, s->trial));
+    FP_TRY(fp_complete_plan(s->index, s->trial));
     keep_if_better(s, s->trial);
     return FP_OK;
 }
 
-fp_status fp_pack_optimally(fp_market *market, uint32_t budget, uint32_t *picks,
+fp_status fp_pack_optimally(fp_offer_index *index, uint32_t budget, uint32_t *picks,
                             fp_packing *packing)
 {
-    uint32_t node_count = market->dag.node_count;
+    uint32_t node_count = index->dag.node_count;
     selection s = {
-        .market = market,
-        .tangles = {.market = market},
+        .index = index,
+        .cycles = {.index = index},
         .exact = {&s.core, &s.cuts},
         .auction = {.core = &s.core},
         .budget = budget ? budget : DEFAULT_BUDGET,
-        .draft = fp_new_ids(market->arena, node_count),
-        .trial = fp_new_ids(market->arena, node_count),
-        .next = fp_new_ids(market->arena, node_count),
+        .draft = fp_new_ids(index->arena, node_count),
+        .trial = fp_new_ids(index->arena, node_count),
+        .next = fp_new_ids(index->arena, node_count),
         .result = packing,
     };
 
     s.best = picks;
     s.reserve = s.budget < DEFAULT_BUDGET ? 0 : s.budget * RESERVE_OFFERS;
-    FP_TRY(fp_core_find(&s.core, market));
-    s.is_outdated = fp_arena_copy(market->arena, s.core.has, node_count, sizeof(bool));
+    FP_TRY(fp_core_find(&s.core, index));
+    s.is_outdated = fp_arena_copy(index->arena, s.core.has, node_count, sizeof(bool));
     FP_TRY_ALLOC(s.draft && s.trial && s.next && s.is_outdated);
     packing->bound = UINT64_MAX;
 

@@ -1,4 +1,4 @@
-/* An order in which to eliminate the vertices of a graph so that few are entangled at once: always
+/* An order in which to eliminate the vertices of a graph so that few are linked at once: always
  * one whose peers, which then become each other's, have the fewest strangers among them.
  *
  * Functions give FP_ERR_LIMIT when the graph is too far from a tree of cliques; it is then void. */

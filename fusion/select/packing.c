@@ -18,17 +18,17 @@ static fp_status pack(fp_arena *arena, fp_arena *scratch, const fp_packing_probl
                       fp_packing *packing)
 {
     uint32_t *picks = fp_new_ids(scratch, problem->dag.node_count);
-    fp_market market;
+    fp_offer_index index;
     fp_prices prices;
 
     FP_TRY_ALLOC(picks);
-    FP_TRY(fp_market_open(&market, scratch, problem));
+    FP_TRY(fp_index_offers(&index, scratch, problem));
     if (problem->method == FP_PACK_OPTIMAL) {
-        FP_TRY(fp_pack_optimally(&market, problem->budget, picks, packing));
+        FP_TRY(fp_pack_optimally(&index, problem->budget, picks, packing));
     } else {
-        FP_TRY(fp_pack_greedily(&market, problem->method, picks));
-        FP_TRY(fp_set_prices(&market, FP_ANY_OFFER, &prices, &packing->bound));
-        packing->saving = fp_plan_saving(&market, picks);
+        FP_TRY(fp_pack_greedily(&index, problem->method, picks));
+        FP_TRY(fp_set_prices(&index, FP_ANY_OFFER, &prices, &packing->bound));
+        packing->saving = fp_plan_saving(&index, picks);
     }
     for (uint32_t node = 0; node < problem->dag.node_count; node++)
         if (picks[node] != FP_NONE)

@@ -3,7 +3,7 @@
 #ifndef FP_FUSION_SELECT_PRICES_H
 #define FP_FUSION_SELECT_PRICES_H
 
-#include "fusion/select/market.h"
+#include "fusion/select/index.h"
 
 typedef struct {
     uint64_t *of_node;
@@ -23,27 +23,29 @@ static inline uint64_t fp_gain(const fp_prices *prices, const fp_offer *offer)
 
 typedef enum { FP_ANY_OFFER, FP_FITTING_OFFER, FP_FITTING_SINGLE_EXIT_OFFER } fp_offer_filter;
 
-static inline bool fp_admits(const fp_market *market, fp_offer_filter filter, const fp_offer *offer)
+static inline bool fp_admits(const fp_offer_index *index, fp_offer_filter filter,
+                             const fp_offer *offer)
 {
     return filter == FP_ANY_OFFER ||
-           ((filter == FP_FITTING_OFFER || offer->single_exit) && fp_fits(market, offer));
+           ((filter == FP_FITTING_OFFER || offer->single_exit) && fp_fits(index, offer));
 }
 
 /* The largest gain among the root's offers that pass the filter; `best` gets the first to have it.
  */
-uint64_t fp_best_gain(const fp_market *market, const fp_prices *prices, uint32_t root,
+uint64_t fp_best_gain(const fp_offer_index *index, const fp_prices *prices, uint32_t root,
                       fp_offer_filter filter, uint32_t *best);
 
 /* Prices each node at its best gain, in order. `total` gets the sum. */
-fp_status fp_set_prices(const fp_market *market, fp_offer_filter filter, fp_prices *prices,
+fp_status fp_set_prices(const fp_offer_index *index, fp_offer_filter filter, fp_prices *prices,
                         uint64_t *total);
 
 /* Gives each unmarked node its best offer, from the last node down, but leaves alone the nodes that
  * are `exempt`, which may be NULL. The offers met must be single-exit. */
-void fp_read_out(fp_market *market, const fp_prices *prices, const bool *exempt, uint32_t *picks);
+void fp_read_out(fp_offer_index *index, const fp_prices *prices, const bool *exempt,
+                 uint32_t *picks);
 
 /* Keeps the plan's multi-exit groups and packs the other nodes with single-exit ones, optimally.
  * That never closes a cycle. */
-fp_status fp_complete_plan(fp_market *market, uint32_t *picks);
+fp_status fp_complete_plan(fp_offer_index *index, uint32_t *picks);
 
 #endif

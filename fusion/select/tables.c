@@ -24,9 +24,9 @@ static bool has_slot(const fp_slots *slots, uint32_t slot)
     return slots->words[slot / 64] >> slot % 64 & 1;
 }
 
-fp_tables fp_tables_make(fp_recycler *blocks, const fp_market *market)
+fp_tables fp_tables_make(fp_recycler *blocks, const fp_offer_index *index)
 {
-    return (fp_tables){blocks->arena, blocks, .trails = {blocks->arena, market, .free = FP_NONE}};
+    return (fp_tables){blocks->arena, blocks, .trails = {blocks->arena, index, .free = FP_NONE}};
 }
 
 fp_status fp_tables_reset(fp_tables *tables, fp_ids sequence, uint32_t first_flag)

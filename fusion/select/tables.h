@@ -53,7 +53,7 @@ typedef struct {
     fp_id_vec buckets; /* a hash table over `joined` */
 } fp_tables;
 
-fp_tables fp_tables_make(fp_recycler *blocks, const fp_market *market);
+fp_tables fp_tables_make(fp_recycler *blocks, const fp_offer_index *index);
 /* Starts a problem whose resources go in the order of `sequence`. */
 fp_status fp_tables_reset(fp_tables *tables, fp_ids sequence, uint32_t first_flag);
 

@@ -3,7 +3,7 @@
 /* NULL unless the trail is a cell. */
 static fp_trail_cell *cell_of(const fp_trails *trails, uint32_t trail)
 {
-    uint32_t first = trails->market->offer_count;
+    uint32_t first = trails->index->offer_count;
 
     return trail >= first && trail != FP_NONE ? &trails->cells.items[trail - first] : NULL;
 }
@@ -38,11 +38,11 @@ fp_status fp_trail_join(fp_trails *trails, uint32_t a, uint32_t b, uint32_t *joi
         return FP_OK;
     }
     if (trails->free == FP_NONE) {
-        *joined = trails->market->offer_count + trails->cells.count;
+        *joined = trails->index->offer_count + trails->cells.count;
         return *joined == FP_NONE ? FP_ERR_LIMIT : FP_PUSH(trails->arena, &trails->cells, fresh);
     }
 
-    fp_trail_cell *reused = &trails->cells.items[trails->free - trails->market->offer_count];
+    fp_trail_cell *reused = &trails->cells.items[trails->free - trails->index->offer_count];
 
     *joined = trails->free;
     trails->free = reused->references;
@@ -63,7 +63,7 @@ fp_status fp_trail_pick(fp_trails *trails, uint32_t trail, uint32_t *picks)
             FP_TRY(FP_PUSH(trails->arena, pending, cell->parts[0]));
             trail = cell->parts[1];
         } else {
-            picks[trails->market->offers[trail].members[0]] = trail;
+            picks[trails->index->offers[trail].members[0]] = trail;
             trail = pending->count ? pending->items[--pending->count] : FP_NONE;
         }
     }

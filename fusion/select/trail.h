@@ -5,17 +5,17 @@
 #ifndef FP_FUSION_SELECT_TRAIL_H
 #define FP_FUSION_SELECT_TRAIL_H
 
-#include "fusion/select/market.h"
+#include "fusion/select/index.h"
 
 typedef struct {
     uint32_t parts[2];
     uint32_t references; /* in a free cell, the next free cell's trail */
 } fp_trail_cell;
 
-/* Start from (fp_trails){.arena = arena, .market = market, .free = FP_NONE}. */
+/* Start from (fp_trails){.arena = arena, .index = index, .free = FP_NONE}. */
 typedef struct {
     fp_arena *arena;
-    const fp_market *market;
+    const fp_offer_index *index;
     FP_VEC(fp_trail_cell) cells;
     uint32_t free;
     fp_id_vec pending;

@@ -226,7 +226,7 @@ static fp_expr combine_truths(fp_site *s, fp_op op, fp_expr a, fp_expr b)
 
 fp_element fp_combine(fp_site *s, fp_op op, fp_dtype dtype, fp_element a, fp_element b)
 {
-    if (fp_dtype_is_whole(dtype)) {
+    if (fp_dtype_is_integral(dtype)) {
         fp_expr left = fp_whole_value(s->x, a), right = fp_whole_value(s->x, b);
 
         if (dtype == FP_DTYPE_BOOL)
@@ -268,7 +268,7 @@ static fp_element cast(fp_site *s, fp_dtype to, fp_element a)
 {
     if (to == FP_DTYPE_BOOL)
         return compare(s, FP_OP_NE, a, zero_like(a));
-    if (!fp_dtype_is_whole(to))
+    if (!fp_dtype_is_integral(to))
         return a.is_real ? real_in(to, a.real) : ratio_in(s, to, a.ratio);
     if (a.is_real)
         return integer_in(s, to, fp_whole_value(s->x, fp_real_element(trunc(a.real))));
@@ -332,7 +332,7 @@ static fp_element where(fp_site *s, fp_element condition, fp_element a, fp_eleme
         return fp_is_negative_zero(a) ? unknown : a;
     if (truth == FP_NOUGHT)
         return b;
-    if (!fp_dtype_is_whole(fp_in(s, 1)->dtype))
+    if (!fp_dtype_is_integral(fp_in(s, 1)->dtype))
         return unknown;
     return fp_whole_element(fp_choose(s->x, truth, a.ratio.above, b.ratio.above));
 }

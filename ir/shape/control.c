@@ -99,7 +99,7 @@ static void yield_either(fp_site *s, uint32_t slot, const fp_tensor *const branc
             result.dims[i] =
                 fp_choose(s->x, fp_in_value(s, 0, 0), then->dims[i], otherwise->dims[i]);
     fp_yield(s, slot, &result);
-    if (fp_dtype_is_whole(result.dtype) && fp_same_shape(then, otherwise))
+    if (fp_dtype_is_integral(result.dtype) && fp_same_shape(then, otherwise))
         fp_yield_elements(s, slot, either_element, branches);
 }
 

@@ -6,7 +6,7 @@
 
 static uint32_t buffer_of(fp_lowering *l, uint32_t tensor)
 {
-    fp_loop_kernel *k = l->kernel;
+    fp_kernel *k = l->kernel;
 
     if (tensor >= SHARED_TENSOR)
         return tensor - SHARED_TENSOR;
@@ -19,7 +19,7 @@ static uint32_t buffer_of(fp_lowering *l, uint32_t tensor)
 
 const fp_array *fp_buffer_array(fp_lowering *l, uint32_t buffer, const fp_extents *shape)
 {
-    fp_array array = {FP_ARRAY_OPERAND, FP_LANES_REAL, *shape, .tensor = SHARED_TENSOR + buffer};
+    fp_array array = {FP_ARRAY_OPERAND, FP_DTYPE_F32, *shape, .tensor = SHARED_TENSOR + buffer};
     const fp_array *kept = fp_arena_copy(l->kernel->arena, &array, 1, sizeof array);
 
     return fp_has_room(l->kernel, fp_arena_status(l->kernel->arena)) ? kept : NULL;
@@ -47,7 +47,7 @@ static const fp_affine *follow(fp_lowering *l, fp_axis_source source, const fp_i
 
 static uint32_t map_element(fp_lowering *l, const fp_array *array, const fp_index_tuple *index)
 {
-    fp_vector value = fp_blank_value(FP_VALUE_MAP, array->lanes);
+    fp_loop_value value = fp_blank_value(FP_VALUE_MAP, array->dtype);
 
     value.how = array->primitive;
     for (int i = 0; i < 3 && array->parts[i]; i++) {
@@ -58,19 +58,20 @@ static uint32_t map_element(fp_lowering *l, const fp_array *array, const fp_inde
     return fp_add_value(l, &value);
 }
 
-static const fp_affine *picked_position(fp_lowering *l, const fp_array *view,
-                                        const fp_index_tuple *index)
+static const fp_affine *gathered_position(fp_lowering *l, const fp_array *view,
+                                          const fp_index_tuple *index)
 {
-    fp_vector pick = fp_blank_value(FP_VALUE_PICK, FP_LANES_WHOLE);
+    fp_loop_value chosen = fp_blank_value(FP_VALUE_INDEX, FP_DTYPE_I64);
     fp_affine position = {FP_NOUGHT};
 
-    pick.extent = view->parts[0]->shape.dims[view->axis];
-    pick.operands[0] = fp_lower_element(l, view->parts[1], index);
-    if (pick.operands[0] == FP_NONE)
+    chosen.extent = view->parts[0]->shape.dims[view->axis];
+    chosen.operands[0] = fp_lower_element(l, view->parts[1], index);
+    if (chosen.operands[0] == FP_NONE)
         return NULL;
 
-    uint32_t value = fp_add_value(l, &pick);
-    uint32_t variable = fp_variable_id(l, (fp_variable){FP_VARIABLE_PICKED, value, pick.extent});
+    uint32_t value = fp_add_value(l, &chosen);
+    uint32_t variable =
+        fp_variable_id(l, (fp_variable){FP_VARIABLE_GATHERED, value, chosen.extent});
 
     if (l->kernel->obstacle)
         return NULL;
@@ -84,7 +85,7 @@ static uint32_t view_element(fp_lowering *l, const fp_array *view, const fp_inde
 
     for (int axis = 0; axis < view->parts[0]->shape.rank; axis++) {
         source.at[axis] = view->parts[1] && axis == view->axis
-                              ? picked_position(l, view, index)
+                              ? gathered_position(l, view, index)
                               : follow(l, view->sources[axis], index);
         if (!source.at[axis])
             return FP_NONE;
@@ -92,52 +93,54 @@ static uint32_t view_element(fp_lowering *l, const fp_array *view, const fp_inde
     return fp_lower_element(l, view->parts[0], &source);
 }
 
-static uint32_t join_element(fp_lowering *l, const fp_array *join, const fp_index_tuple *index)
+static uint32_t concat_element(fp_lowering *l, const fp_array *concat, const fp_index_tuple *index)
 {
-    fp_expr seam = join->parts[0]->shape.dims[join->axis];
+    fp_expr seam = concat->parts[0]->shape.dims[concat->axis];
     fp_index_tuple source = *index;
     bool is_past;
 
-    if (!fp_find_side(l, index->at[join->axis], seam, &is_past))
+    if (!fp_find_side(l, index->at[concat->axis], seam, &is_past))
         return FP_NONE;
     if (is_past)
-        source.at[join->axis] =
-            follow(l, (fp_axis_source){join->axis, fp_scale(l->x, -1, seam), FP_ONE}, index);
-    return fp_lower_element(l, join->parts[is_past], &source);
+        source.at[concat->axis] =
+            follow(l, (fp_axis_source){concat->axis, fp_scale(l->x, -1, seam), FP_ONE}, index);
+    return fp_lower_element(l, concat->parts[is_past], &source);
 }
 
 static uint32_t work_out(fp_lowering *l, const fp_array *array, const fp_index_tuple *index)
 {
-    fp_vector value = fp_blank_value(FP_VALUE_NUMBER, array->lanes);
+    fp_loop_value value = fp_blank_value(FP_VALUE_CONSTANT, array->dtype);
     fp_index_tuple source;
 
     switch (array->kind) {
     case FP_ARRAY_OPERAND:
         return operand_element(l, array, index);
-    case FP_ARRAY_NUMBER:
+    case FP_ARRAY_CONSTANT:
         value.number = array->number;
         return fp_add_value(l, &value);
-    case FP_ARRAY_POSITION:
-        value.form = FP_VALUE_POSITION;
+    case FP_ARRAY_IOTA:
+        value.form = FP_VALUE_IOTA;
         value.access.at = follow(l, array->sources[0], index);
         return fp_add_value(l, &value);
     case FP_ARRAY_MAP:
         return map_element(l, array, index);
     case FP_ARRAY_VIEW:
+    case FP_ARRAY_BROADCAST:
+    case FP_ARRAY_GATHER:
         return view_element(l, array, index);
     case FP_ARRAY_RESHAPE:
         return fp_unreshape(l, array, index, &source)
                    ? fp_lower_element(l, array->parts[0], &source)
                    : FP_NONE;
-    case FP_ARRAY_JOIN:
-        return join_element(l, array, index);
-    case FP_ARRAY_AHEAD:
+    case FP_ARRAY_CONCAT:
+        return concat_element(l, array, index);
+    case FP_ARRAY_STORED:
         array = fp_share_array(l, array->parts[0]);
         return array ? fp_lower_element(l, array, index) : FP_NONE;
-    case FP_ARRAY_FOLD:
-        return fp_fold_element(l, array, index);
-    case FP_ARRAY_PRODUCT:
-        return fp_product_element(l, array, index);
+    case FP_ARRAY_REDUCE:
+        return fp_reduced_element(l, array, index);
+    case FP_ARRAY_MATMUL:
+        return l->matmul_element(l, array, index);
     }
     return FP_NONE;
 }
@@ -147,7 +150,7 @@ bool fp_find_answer(fp_lowering *l, const fp_array *array, const fp_index_tuple 
 {
     enum { MAX_ANSWERS = 1 << 15 };
     const void *key[1 + FP_MAX_RANK] = {array};
-    fp_loop_kernel *k = l->kernel;
+    fp_kernel *k = l->kernel;
 
     for (int axis = 0; axis < rank; axis++)
         key[1 + axis] = index->at[axis];

@@ -37,11 +37,11 @@ static bool add_store(fp_lowering *l, const fp_array *array, const fp_expr *stri
 
 const fp_array *fp_share_array(fp_lowering *l, const fp_array *array)
 {
-    fp_loop_kernel *k = l->kernel;
+    fp_kernel *k = l->kernel;
     fp_pieces pieces = {0};
     uint32_t slot;
 
-    if (array->lanes != FP_LANES_REAL) {
+    if (array->dtype != FP_DTYPE_F32) {
         fp_obstruct(k, "it takes the statistics of values that are each made from a row");
         return NULL;
     }
@@ -105,7 +105,7 @@ static bool join_rows(fp_lowering *l, const fp_array *array, fp_piece piece, fp_
 /* Adds the stores of the pieces that have rows, or of those that lack them. */
 static bool store_result(fp_lowering *l, const fp_array *array, uint32_t buffer, bool with_rows)
 {
-    const fp_loop_kernel *k = l->kernel;
+    const fp_kernel *k = l->kernel;
     const fp_type *type =
         fp_stored_type(&k->group.graph->tensors.items[k->buffers.items[buffer].tensor]);
     const fp_expr *strides = type->has_strides ? type->strides : NULL;
@@ -128,12 +128,11 @@ static bool store_result(fp_lowering *l, const fp_array *array, uint32_t buffer,
     return true;
 }
 
-bool fp_lower_results(fp_loop_kernel *kernel, const fp_array *const *results)
+bool fp_lower_kernel(fp_kernel *kernel, fp_matmul_lowering *matmul_element)
 {
     const fp_group *group = &kernel->group;
-    fp_lowering l = {kernel, group->x};
+    fp_lowering l = {kernel, kernel->x, matmul_element};
 
-    fp_variable_id(&l, (fp_variable){FP_VARIABLE_ROW, 0, FP_SMALL(FP_PRODUCT_ROWS)});
     for (uint32_t i = 0; i < group->results.count; i++) {
         uint32_t tensor = group->results.items[i];
 
@@ -142,7 +141,7 @@ bool fp_lower_results(fp_loop_kernel *kernel, const fp_array *const *results)
     }
     for (int with_rows = 1; with_rows >= 0; with_rows--)
         for (uint32_t i = 0; i < group->results.count; i++)
-            if (kernel->obstacle || !store_result(&l, results[i], i, with_rows))
+            if (kernel->obstacle || !store_result(&l, kernel->results[i], i, with_rows))
                 return fp_obstruct(kernel, "no loops fit all of it");
     return !kernel->obstacle;
 }

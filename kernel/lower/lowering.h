@@ -1,11 +1,12 @@
 /* Finds the element of an array at a position that is a sum of loop variables.
  *
- * Positions never divide or branch. Where a reshape or a join would need that, lowering stops and
- * asks for other loops; whoever made the loop in question changes it, and starts again. */
+ * Positions never divide or branch. Where a reshape or a concatenation would need that, lowering
+ * stops and asks for other loops; whoever made the loop in question changes it, and starts again.
+ */
 #ifndef FP_KERNEL_LOWER_LOWERING_H
 #define FP_KERNEL_LOWER_LOWERING_H
 
-#include "kernel/lower/lower.h"
+#include "kernel/kernel.h"
 
 /* An interned position for each axis. */
 typedef struct {
@@ -23,15 +24,25 @@ typedef struct {
     fp_expr size;
 } fp_request;
 
-typedef struct {
-    fp_loop_kernel *kernel;
+typedef struct fp_lowering fp_lowering;
+
+/* How the elements of a matmul come about is for a back end to say. */
+typedef uint32_t fp_matmul_lowering(fp_lowering *l, const fp_array *matmul,
+                                    const fp_index_tuple *index);
+
+/* Fills the kernel's buffers, variables, values and stores. False after an obstacle. */
+bool fp_lower_kernel(fp_kernel *kernel, fp_matmul_lowering *matmul_element);
+
+struct fp_lowering {
+    fp_kernel *kernel;
     fp_exprs *x;
+    fp_matmul_lowering *matmul_element;
     fp_request request;
     uint32_t attempts;
     fp_pool positions, rows, values;
     fp_pool asked;     /* an array and an index... */
     fp_id_vec answers; /* ...and its value, or FP_NONE */
-} fp_lowering;
+};
 
 /* Part of an array, as loops over its axes from `first` on. */
 typedef struct {
@@ -61,12 +72,12 @@ typedef FP_VEC(fp_piece) fp_pieces;
 const fp_affine *fp_intern_position(fp_lowering *l, const fp_affine *position);
 const fp_affine *fp_origin(fp_lowering *l);
 uint32_t fp_variable_id(fp_lowering *l, fp_variable variable);
-/* Those that it steps by, and those that its picked ones follow from. */
+/* Those that it steps by, and those that its gathered ones follow from. */
 fp_variables fp_position_uses(const fp_lowering *l, const fp_affine *position);
 
 /* A value of that form, with nothing else set. */
-fp_vector fp_blank_value(fp_value_form form, fp_lanes lanes);
-uint32_t fp_add_value(fp_lowering *l, const fp_vector *value);
+fp_loop_value fp_blank_value(fp_value_form form, fp_dtype dtype);
+uint32_t fp_add_value(fp_lowering *l, const fp_loop_value *value);
 uint32_t fp_add_load(fp_lowering *l, uint32_t buffer, const fp_affine *at);
 
 /* Of an index into memory: dense if `strides` is NULL. */
@@ -94,7 +105,7 @@ bool fp_split_loop(fp_lowering *l, fp_box *box, uint32_t loop, fp_expr inner);
 bool fp_cover(fp_lowering *l, const fp_array *array, fp_box box, bool may_promote,
               fp_pieces *pieces);
 
-/* ---- elements.c, rows.c, lower.c ------------------------------------------------------------- */
+/* ---- elements.c, reductions.c, lower.c ------------------------------------------------------- */
 
 uint32_t fp_lower_element(fp_lowering *l, const fp_array *array, const fp_index_tuple *index);
 /* Where the answer for this array and index is kept. False when out of memory. */
@@ -102,9 +113,8 @@ bool fp_find_answer(fp_lowering *l, const fp_array *array, const fp_index_tuple 
                     uint32_t *slot);
 /* An array that reads a shared buffer, or NULL. */
 const fp_array *fp_buffer_array(fp_lowering *l, uint32_t buffer, const fp_extents *shape);
-uint32_t fp_fold_element(fp_lowering *l, const fp_array *fold, const fp_index_tuple *index);
-uint32_t fp_product_element(fp_lowering *l, const fp_array *product, const fp_index_tuple *index);
-/* Has an earlier nest write all of an array of reals, and gives an array that reads it back. */
+uint32_t fp_reduced_element(fp_lowering *l, const fp_array *reduction, const fp_index_tuple *index);
+/* Has an earlier wave write all of an array of f32, and gives an array that reads it back. */
 const fp_array *fp_share_array(fp_lowering *l, const fp_array *array);
 
 #endif

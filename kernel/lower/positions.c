@@ -3,7 +3,7 @@
 
 bool fp_ask(fp_lowering *l, fp_request request)
 {
-    if (l->kernel->variables.items[request.variable].role == FP_VARIABLE_PICKED)
+    if (l->kernel->variables.items[request.variable].role == FP_VARIABLE_GATHERED)
         return fp_obstruct(l->kernel, "it gathers from a reshape or a concatenation");
     l->request = request;
     return false;

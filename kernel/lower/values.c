@@ -23,7 +23,7 @@ const fp_affine *fp_origin(fp_lowering *l)
 
 uint32_t fp_variable_id(fp_lowering *l, fp_variable variable)
 {
-    fp_loop_kernel *k = l->kernel;
+    fp_kernel *k = l->kernel;
 
     for (uint32_t id = 0; id < k->variables.count; id++)
         if (memcmp(&k->variables.items[id], &variable, sizeof variable) == 0)
@@ -42,28 +42,28 @@ fp_variables fp_position_uses(const fp_lowering *l, const fp_affine *position)
     for (uint32_t i = 0; i < position->count; i++) {
         const fp_variable *variable = &l->kernel->variables.items[position->strides[i].variable];
 
-        uses |= variable->role == FP_VARIABLE_PICKED
+        uses |= variable->role == FP_VARIABLE_GATHERED
                     ? l->kernel->values.items[variable->place].uses
                     : fp_only_variable(position->strides[i].variable);
     }
     return uses;
 }
 
-fp_vector fp_blank_value(fp_value_form form, fp_lanes lanes)
+fp_loop_value fp_blank_value(fp_value_form form, fp_dtype dtype)
 {
-    return (fp_vector){.operands = {FP_NONE, FP_NONE, FP_NONE}, .form = form, .lanes = lanes};
+    return (fp_loop_value){.operands = {FP_NONE, FP_NONE, FP_NONE}, .form = form, .dtype = dtype};
 }
 
-static void inherit(fp_vector *value, const fp_vector *operand)
+static void inherit(fp_loop_value *value, const fp_loop_value *operand)
 {
     value->uses |= operand->uses;
     value->level = operand->level > value->level ? operand->level : value->level;
     value->wave = operand->wave > value->wave ? operand->wave : value->wave;
 }
 
-static fp_vector completed(const fp_lowering *l, fp_vector value)
+static fp_loop_value completed(const fp_lowering *l, fp_loop_value value)
 {
-    const fp_loop_kernel *k = l->kernel;
+    const fp_kernel *k = l->kernel;
     const fp_affine *at = value.access.at;
 
     if (value.form == FP_VALUE_LOAD)
@@ -71,26 +71,26 @@ static fp_vector completed(const fp_lowering *l, fp_vector value)
     if (at)
         value.uses = fp_position_uses(l, at);
     for (uint32_t i = 0; at && i < at->count; i++)
-        if (k->variables.items[at->strides[i].variable].role == FP_VARIABLE_PICKED)
+        if (k->variables.items[at->strides[i].variable].role == FP_VARIABLE_GATHERED)
             inherit(&value, &k->values.items[k->variables.items[at->strides[i].variable].place]);
     for (int i = 0; i < 3 && value.operands[i] != FP_NONE; i++)
         inherit(&value, &k->values.items[value.operands[i]]);
     for (uint32_t i = 0; value.row && i < value.row->count; i++)
         value.uses &= ~fp_only_variable(value.row->items[i].variable);
-    value.level += value.form == FP_VALUE_FOLD;
+    value.level += value.form == FP_VALUE_REDUCE;
     return value;
 }
 
-uint32_t fp_add_value(fp_lowering *l, const fp_vector *value)
+uint32_t fp_add_value(fp_lowering *l, const fp_loop_value *value)
 {
-    fp_loop_kernel *k = l->kernel;
+    fp_kernel *k = l->kernel;
     uint64_t key[] = {
         (uintptr_t)value->access.at,
         (uintptr_t)value->row,
         0,
         (uint64_t)value->operands[0] << 32 | value->operands[1],
         (uint64_t)value->operands[2] << 32 | value->access.buffer,
-        (uint64_t)value->extent << 32 | value->form << 16 | value->how << 8 | value->lanes,
+        (uint64_t)value->extent << 32 | value->form << 16 | value->how << 8 | value->dtype,
     };
 
     memcpy(&key[2], &value->number, sizeof value->number);
@@ -102,7 +102,7 @@ uint32_t fp_add_value(fp_lowering *l, const fp_vector *value)
     uint32_t id = fp_pool_intern(k->arena, &l->values, key, sizeof key);
 
     if (id == k->values.count) {
-        fp_vector added = completed(l, *value);
+        fp_loop_value added = completed(l, *value);
 
         (void)FP_PUSH(k->arena, &k->values, added);
     }
@@ -111,13 +111,10 @@ uint32_t fp_add_value(fp_lowering *l, const fp_vector *value)
 
 uint32_t fp_add_load(fp_lowering *l, uint32_t buffer, const fp_affine *at)
 {
-    fp_lanes lanes;
-
     if (l->kernel->obstacle)
         return FP_NONE;
-    fp_lanes_of(l->kernel->buffers.items[buffer].dtype, &lanes);
 
-    fp_vector load = fp_blank_value(FP_VALUE_LOAD, lanes);
+    fp_loop_value load = fp_blank_value(FP_VALUE_LOAD, l->kernel->buffers.items[buffer].dtype);
 
     load.access = (fp_access){at, buffer};
     return fp_add_value(l, &load);

@@ -1,5 +1,4 @@
 /* Arithmetic, comparisons and casts. */
-#include <float.h>
 #include <math.h>
 
 #include "kernel/builder.h"
@@ -25,238 +24,170 @@ static const struct {
     {FP_OP_NE, FP_DO_NE},           {FP_OP_LT, FP_DO_LT},
     {FP_OP_LE, FP_DO_LE},           {FP_OP_GT, FP_DO_LT, true},
     {FP_OP_GE, FP_DO_LE, true},     {FP_OP_MULTIPLY_ADD, FP_DO_MUL_ADD},
+    {FP_OP_WHERE, FP_DO_WHERE},
 };
 
-static const fp_array *spell_plain(fp_speller *s)
+static const fp_array *build_plain(fp_op_builder *b)
 {
     for (size_t i = 0; i < FP_COUNT_OF(plain); i++) {
-        if (plain[i].op != s->node->op)
+        if (plain[i].op != b->node->op)
             continue;
 
         int count = fp_primitives[plain[i].primitive].operand_count;
-        const fp_array *first = fp_stretched(s, plain[i].swapped);
-        const fp_array *second = count > 1 ? fp_stretched(s, !plain[i].swapped) : NULL;
+        const fp_array *first = fp_expanded(b, plain[i].swapped);
+        const fp_array *second = count > 1 ? fp_expanded(b, !plain[i].swapped) : NULL;
 
-        return fp_map(s->b, plain[i].primitive, first, second,
-                      count > 2 ? fp_stretched(s, 2) : NULL);
+        return fp_map(b->k, plain[i].primitive, first, second,
+                      count > 2 ? fp_expanded(b, 2) : NULL);
     }
     return NULL;
 }
 
-static fp_expr is_one(fp_exprs *x, fp_expr size)
+static const fp_array *across_operands(fp_op_builder *b, fp_primitive on_floats,
+                                       fp_primitive otherwise)
 {
-    return fp_sub(x, fp_min(x, size, FP_ONE), fp_min(x, FP_ONE, fp_floordiv(x, size, FP_SMALL(2))));
-}
+    const fp_array *result = fp_expanded(b, 0);
 
-/* 1 if only the operand for true runs along the result's last axis that is not 1; else 0. The
- * search for that axis ends where the other two operands do. */
-static fp_expr runs_alone(const fp_speller *s)
-{
-    fp_exprs *x = s->b->x;
-    fp_expr alone = FP_NOUGHT;
-    int searched = s->shape.rank > 0;
-
-    for (uint32_t slot = 0; slot <= 2; slot += 2)
-        if (fp_operand_tensor(s, slot)->type->rank > searched)
-            searched = fp_operand_tensor(s, slot)->type->rank;
-    for (int back = searched; back > 0; back--) {
-        fp_expr size = s->shape.dims[s->shape.rank - back], here = FP_ONE;
-
-        for (uint32_t slot = 0; slot <= 2; slot += 2) {
-            const fp_type *type = fp_operand_tensor(s, slot)->type;
-            fp_expr own = back > type->rank ? FP_ONE : fp_dim(type, -back);
-
-            here = fp_mul(x, here, own == size ? FP_NOUGHT : is_one(x, own));
-        }
-        alone = fp_add(x, here, fp_mul(x, is_one(x, size), fp_sub(x, alone, here)));
-    }
-    return alone;
-}
-
-/* Adding 0 turns -0 into 0, and adding -0 changes nothing. */
-static const fp_array *unsigned_zero_if(fp_arrays *b, const fp_array *x, fp_expr condition)
-{
-    if (condition == FP_NOUGHT || condition == FP_ONE)
-        return condition == FP_ONE ? fp_shifted(b, x, 0) : x;
-    return FP_MAP2(b, ADD, x,
-                   FP_CHOOSE(b, FP_MAP2(b, EQ, fp_whole(b, condition), fp_whole(b, FP_ONE)),
-                             fp_real(b, 0), fp_real(b, -0.0)));
-}
-
-/* ONNX Runtime fills each side with zeros where it is not picked, and merges the two by testing one
- * of them for 0. So that side loses the sign of its zeros. */
-static const fp_array *spell_where(fp_speller *s, const fp_array *test)
-{
-    const fp_array *then = fp_array_at(s, 1), *otherwise = fp_array_at(s, 2);
-    fp_arrays *b = s->b;
-
-    if (s->group->is_onnx && then->lanes == FP_LANES_REAL && !b->obstacle) {
-        fp_expr alone = runs_alone(s);
-
-        then = unsigned_zero_if(b, then, fp_sub(b->x, FP_ONE, alone));
-        otherwise = unsigned_zero_if(b, otherwise, alone);
-    }
-    return FP_CHOOSE(b, test, fp_stretch(b, then, &s->shape), fp_stretch(b, otherwise, &s->shape));
-}
-
-static const fp_array *across_operands(fp_speller *s, fp_primitive on_reals, fp_primitive otherwise)
-{
-    const fp_array *result = fp_stretched(s, 0);
-
-    for (uint32_t slot = 1; slot < s->node->operand_count; slot++)
-        result = fp_map(s->b, result->lanes == FP_LANES_REAL ? on_reals : otherwise, result,
-                        fp_stretched(s, slot), NULL);
+    for (uint32_t slot = 1; slot < b->node->operand_count; slot++)
+        result = fp_map(b->k, result->dtype == FP_DTYPE_F32 ? on_floats : otherwise, result,
+                        fp_expanded(b, slot), NULL);
     return result;
 }
 
-static const fp_array *power(fp_arrays *b, const fp_array *x, double exponent)
+static const fp_array *power(fp_kernel *k, const fp_array *x, double exponent)
 {
     const fp_array *result = x;
 
     if (exponent == -1)
-        return fp_inverse(b, x);
+        return fp_inverse(k, x);
     if (exponent == 0.5) /* Unlike a root, a power makes +0 of -0 and Inf of -Inf. */
-        return FP_CHOOSE(b, FP_MAP2(b, EQ, x, fp_real(b, -INFINITY)), fp_real(b, INFINITY),
-                         fp_shifted(b, FP_MAP1(b, SQRT, x), 0));
+        return FP_WHERE(k, FP_MAP2(k, EQ, x, fp_f32(k, -INFINITY)), fp_f32(k, INFINITY),
+                        fp_shifted(k, FP_MAP1(k, SQRT, x), 0));
     if (!(exponent >= 1 && exponent <= MAX_EXPONENT) || exponent != floor(exponent))
-        return FP_MAP2(b, POW, x, fp_real(b, exponent));
-    if (x->lanes != FP_LANES_REAL) /* The runtime takes integers through floats. */
-        return fp_no_array(b, "kernels raise only f32 to a power");
+        return FP_MAP2(k, POW, x, fp_f32(k, exponent));
+    if (x->dtype != FP_DTYPE_F32) /* The runtime takes integers through floats. */
+        return fp_no_array(k, "kernels raise only f32 to a power");
     for (int factors = 1; factors < exponent; factors++)
-        result = FP_MAP2(b, MUL, result, x);
+        result = FP_MAP2(k, MUL, result, x);
     return result;
 }
 
-static const fp_array *spell_power(fp_speller *s)
+static const fp_array *build_power(fp_op_builder *b)
 {
-    const fp_tensor *given = fp_operand_tensor(s, 1);
+    const fp_tensor *given = fp_operand_tensor(b, 1);
     double exponent;
 
-    if (given && given->stage == FP_STAGE_CONSTANT && fp_known_real(s->b->x, given, &exponent))
-        return power(s->b, fp_stretched(s, 0), exponent);
+    if (given && given->stage == FP_STAGE_CONSTANT && fp_known_real(b->k->x, given, &exponent))
+        return power(b->k, fp_expanded(b, 0), exponent);
 
-    const fp_array *base = fp_stretched(s, 0);
+    const fp_array *base = fp_expanded(b, 0);
 
-    return FP_MAP2(s->b, POW, base, fp_stretched(s, 1));
+    return FP_MAP2(b->k, POW, base, fp_expanded(b, 1));
 }
 
-static const fp_array *spell_cast(fp_speller *s, const fp_array *x)
+static const fp_array *build_cast(fp_op_builder *b, const fp_array *x)
 {
-    fp_lanes to;
+    fp_dtype to = fp_output(b->graph, b->node, 0)->type->dtype;
 
-    if (!fp_lanes_of(fp_output(s->group->graph, s->node, 0)->type->dtype, &to) || to == x->lanes)
-        return x;
-    if (to == FP_LANES_TRUTH)
-        return FP_MAP2(s->b, NE, x, fp_constant(s->b, x->lanes, 0));
-    return fp_map(s->b, to == FP_LANES_REAL ? FP_DO_TO_REAL : FP_DO_TO_WHOLE, x, NULL, NULL);
+    if (to == FP_DTYPE_BOOL && x->dtype != to)
+        return FP_MAP2(b->k, NE, x, fp_constant(b->k, x->dtype, 0));
+    return fp_cast(b->k, x, fp_is_among(to, FP_HALVES) ? FP_DTYPE_F32 : to);
 }
 
-static const fp_array *spell_clamp(fp_speller *s, const fp_array *x)
+static const fp_array *build_clamp(fp_op_builder *b, const fp_array *x)
 {
-    for (uint32_t slot = 1; slot <= 2; slot++) {
-        fp_primitive bound = slot == 1 ? FP_DO_AT_LEAST : FP_DO_AT_MOST;
-
-        if (fp_operand_tensor(s, slot))
-            x = fp_map(s->b, bound, x, fp_stretched(s, slot), NULL);
-        else if (s->group->is_onnx && x->lanes == FP_LANES_REAL) /* Its default is finite. */
-            x = fp_map(s->b, bound, x, fp_real(s->b, slot == 1 ? -FLT_MAX : FLT_MAX), NULL);
-    }
-    return x;
+    if (fp_operand_tensor(b, 1))
+        x = FP_MAP2(b->k, AT_LEAST, x, fp_expanded(b, 1));
+    return fp_operand_tensor(b, 2) ? FP_MAP2(b->k, AT_MOST, x, fp_expanded(b, 2)) : x;
 }
 
-static const fp_array *spell_is_inf(fp_speller *s, const fp_array *x)
+static const fp_array *build_is_inf(fp_op_builder *b, const fp_array *x)
 {
-    const fp_is_inf_params *params = s->node->params;
-    fp_arrays *b = s->b;
+    const fp_is_inf_params *params = b->node->params;
+    fp_kernel *k = b->k;
 
     /* Nothing equals NaN. */
-    return FP_MAP2(b, OR, FP_MAP2(b, EQ, x, fp_real(b, params->detect_positive ? INFINITY : NAN)),
-                   FP_MAP2(b, EQ, x, fp_real(b, params->detect_negative ? -INFINITY : NAN)));
+    return FP_MAP2(k, OR, FP_MAP2(k, EQ, x, fp_f32(k, params->detect_positive ? INFINITY : NAN)),
+                   FP_MAP2(k, EQ, x, fp_f32(k, params->detect_negative ? -INFINITY : NAN)));
 }
 
-static const fp_array *spell_batch_norm(fp_speller *s, const fp_array *x)
+static const fp_array *build_batch_norm(fp_op_builder *b, const fp_array *x)
 {
-    const fp_batch_norm_params *params = s->node->params;
+    const fp_batch_norm_params *params = b->node->params;
     const fp_array *given[4];
-    fp_arrays *b = s->b;
+    fp_kernel *k = b->k;
 
     if (params->training_mode || !params->spatial || x->shape.rank < 2)
         return NULL;
     for (uint32_t i = 0; i < FP_COUNT_OF(given); i++)
-        given[i] = fp_along_axis(s, fp_array_at(s, i + 1), 1, x->shape.rank);
+        given[i] = fp_along_axis(b, fp_array_at(b, i + 1), 1, x->shape.rank);
 
-    const fp_array *spread = fp_shifted(b, given[3], params->epsilon);
-    const fp_array *scale = FP_MAP2(b, MUL, fp_inverse(b, FP_MAP1(b, SQRT, spread)), given[0]);
-    const fp_array *shift = FP_MAP2(b, SUB, given[1], FP_MAP2(b, MUL, given[2], scale));
+    const fp_array *spread = fp_shifted(k, given[3], params->epsilon);
+    const fp_array *scale = FP_MAP2(k, MUL, fp_inverse(k, FP_MAP1(k, SQRT, spread)), given[0]);
+    const fp_array *shift = FP_MAP2(k, SUB, given[1], FP_MAP2(k, MUL, given[2], scale));
 
-    return FP_MAP2(b, ADD, FP_MAP2(b, MUL, x, scale), shift);
+    return FP_MAP2(k, ADD, FP_MAP2(k, MUL, x, scale), shift);
 }
 
-static const fp_array *spell_composed(fp_speller *s, const fp_array *x)
+static const fp_array *build_composed(fp_op_builder *b, const fp_array *x)
 {
-    const void *p = s->node->params;
-    fp_arrays *b = s->b;
+    const void *p = b->node->params;
+    fp_kernel *k = b->k;
 
-    switch (s->node->op) {
+    switch (b->node->op) {
     case FP_OP_SQR:
-        return FP_MAP2(b, MUL, x, x);
+        return FP_MAP2(k, MUL, x, x);
     case FP_OP_RECIP:
-        return fp_inverse(b, x);
+        return fp_inverse(k, x);
     case FP_OP_RSQRT:
-        return fp_inverse(b, FP_MAP1(b, SQRT, x));
+        return fp_inverse(k, FP_MAP1(k, SQRT, x));
     case FP_OP_CEIL:
-        return FP_MAP1(b, NEG, FP_MAP1(b, FLOOR, FP_MAP1(b, NEG, x)));
+        return FP_MAP1(k, NEG, FP_MAP1(k, FLOOR, FP_MAP1(k, NEG, x)));
     case FP_OP_SIGN:
-        return FP_CHOOSE(
-            b, FP_MAP2(b, LT, x, fp_real(b, 0)), fp_real(b, -1),
-            FP_CHOOSE(b, FP_MAP2(b, LT, fp_real(b, 0), x), fp_real(b, 1), FP_MAP1(b, ABS, x)));
+        return FP_WHERE(
+            k, FP_MAP2(k, LT, x, fp_f32(k, 0)), fp_f32(k, -1),
+            FP_WHERE(k, FP_MAP2(k, LT, fp_f32(k, 0), x), fp_f32(k, 1), FP_MAP1(k, ABS, x)));
     case FP_OP_IS_NAN:
-        return FP_MAP2(b, NE, x, x);
+        return FP_MAP2(k, NE, x, x);
     case FP_OP_IS_INF:
-        return spell_is_inf(s, x);
+        return build_is_inf(b, x);
     case FP_OP_POW:
-        return spell_power(s);
+        return build_power(b);
     case FP_OP_POWI:
-        return power(b, x, (double)((const fp_powi_params *)p)->exp);
+        return power(k, x, (double)((const fp_powi_params *)p)->exp);
     case FP_OP_MAXIMUM:
-        return across_operands(s, FP_DO_MAXIMUM, FP_DO_AT_LEAST);
+        return across_operands(b, FP_DO_MAXIMUM, FP_DO_AT_LEAST);
     case FP_OP_MINIMUM:
-        return across_operands(s, FP_DO_MINIMUM, FP_DO_AT_MOST);
+        return across_operands(b, FP_DO_MINIMUM, FP_DO_AT_MOST);
     case FP_OP_SUM:
-        return across_operands(s, FP_DO_ADD, FP_DO_ADD);
+        return across_operands(b, FP_DO_ADD, FP_DO_ADD);
     case FP_OP_MEAN:
-        return FP_MAP2(b, DIV, across_operands(s, FP_DO_ADD, FP_DO_ADD),
-                       fp_real(b, s->node->operand_count));
-    case FP_OP_WHERE:
-        return spell_where(s, x);
+        return FP_MAP2(k, DIV, across_operands(b, FP_DO_ADD, FP_DO_ADD),
+                       fp_f32(k, b->node->operand_count));
     case FP_OP_MASKED_FILL:
-        return FP_CHOOSE(b, fp_stretched(s, 1),
-                         fp_constant(b, x->lanes, ((const fp_fill_params *)p)->value), x);
+        return FP_WHERE(k, fp_expanded(b, 1),
+                        fp_constant(k, x->dtype, ((const fp_fill_params *)p)->value), x);
     case FP_OP_CAST:
     case FP_OP_CAST_LIKE:
-        return spell_cast(s, x);
+        return build_cast(b, x);
     case FP_OP_AFFINE:
-        return FP_MAP2(b, ADD, FP_MAP2(b, MUL, x, fp_real(b, ((const fp_affine_params *)p)->mul)),
-                       fp_real(b, ((const fp_affine_params *)p)->add));
+        return FP_MAP2(k, ADD, FP_MAP2(k, MUL, x, fp_f32(k, ((const fp_affine_params *)p)->mul)),
+                       fp_f32(k, ((const fp_affine_params *)p)->add));
     case FP_OP_CLAMP:
-        return spell_clamp(s, x);
+        return build_clamp(b, x);
     case FP_OP_BATCH_NORM:
-        return spell_batch_norm(s, x);
+        return build_batch_norm(b, x);
     default:
         return NULL;
     }
 }
 
-const fp_array *fp_spell_elementwise(fp_speller *s)
+const fp_array *fp_build_elementwise(fp_op_builder *b)
 {
-    if (!fp_op_is(s->node->op, FP_TRAIT_MAP))
+    if (!fp_op_is(b->node->op, FP_TRAIT_MAP))
         return NULL;
 
-    const fp_array *result = spell_plain(s);
+    const fp_array *result = build_plain(b);
 
-    if (!result)
-        result = spell_composed(s, fp_stretched(s, 0));
-    if (result && fp_output(s->group->graph, s->node, 0)->type->dtype == FP_DTYPE_I32)
-        return FP_MAP1(s->b, WRAP, result);
-    return result;
+    return result ? result : build_composed(b, fp_expanded(b, 0));
 }

@@ -87,11 +87,12 @@ static bool is_folded_convolution(const fp_proposal *proposal)
 fp_status fp_choose_form(const fp_fusion_plan *plan, const fp_candidate *fusion, fp_arena *scratch,
                          const fp_form **chosen)
 {
-    fp_form_query query = {&plan->canonical, plan->target, fusion};
+    fp_boundary boundary = {0};
     fp_form form;
 
-    FP_TRY(fp_candidate_results(plan, fusion, &query.results));
+    FP_TRY(fp_candidate_boundary(plan, fusion, scratch, &boundary));
 
+    fp_form_query query = {&plan->canonical, plan->target, fusion, FP_IDS(boundary.outputs)};
     bool found = fp_find_form(&query, &form).reason == FP_ACCEPTED;
 
     if (found && fp_target_writes(plan->target, FP_WRITES_FUNCTION))

@@ -3,9 +3,9 @@
 #ifndef FP_PASSES_REWRITE_REWRITER_H
 #define FP_PASSES_REWRITE_REWRITER_H
 
-#include "backends/cpu/library.h"
 #include "backends/onnxruntime/forms/form.h"
 #include "ir/build.h"
+#include "kernel/backend.h"
 
 /* A graph being written: the main one, or the body of one fusion. */
 typedef struct {
@@ -40,6 +40,7 @@ typedef struct {
     fp_pool fills;     /* the types and values of the filled weights so far */
     fp_id_vec fill_ids; /* and those weights */
     fp_id_vec stack;
+    fp_boundary boundary;
 } fp_rewriter;
 
 /* The original that stands for this one after merging. */

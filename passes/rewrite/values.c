@@ -75,7 +75,7 @@ static bool has_numbers(const fp_rewriter *r, const fp_tensor *tensor)
     for (uint32_t i = 0; i < values->count; i++)
         if (!values->ints || !fp_as_int(r->x, values->ints[i], &number))
             return false;
-    return fp_dtype_is_whole(dtype) && fp_dtype_bits(dtype) >= 8;
+    return fp_dtype_is_integral(dtype) && fp_dtype_bits(dtype) >= 8;
 }
 
 /* The first operand that has yet to be made, or FP_NONE. `lost` when one cannot be. */

@@ -223,7 +223,7 @@ static void assert_peak(const char *line, const uint32_t *group_of, uint64_t exp
     const uint32_t order[] = {0, 1, 2, 3};
     fp_expr peak;
 
-    assert_ok(fp_peak_bytes(pricer, model->graph, (fp_schedule){order, group_of}, &peak));
+    assert_ok(fp_peak_bytes(pricer, model->graph, (fp_run_order){order, group_of}, &peak));
     assert_count(model, line, peak, expected);
 }
 

@@ -21,11 +21,11 @@ static sketch graph_of(uint32_t node_count, const fp_ids *producers)
 static fp_prices prices_of(sketch *s, uint64_t *total)
 {
     fp_packing_problem problem = problem_of(s, FP_PACK_OPTIMAL, 0);
-    fp_market market;
+    fp_offer_index index;
     fp_prices prices;
 
-    assert_ok(fp_market_open(&market, &s->arena, &problem));
-    assert_ok(fp_set_prices(&market, FP_ANY_OFFER, &prices, total));
+    assert_ok(fp_index_offers(&index, &s->arena, &problem));
+    assert_ok(fp_set_prices(&index, FP_ANY_OFFER, &prices, total));
     return prices;
 }
 

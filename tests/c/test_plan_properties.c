@@ -260,7 +260,12 @@ static uint64_t saving_of_set(const fp_fusion_plan *plan, uint32_t set)
             members[count++] = n;
     if (count < 2 || !is_connected(&plan->planner->flow.dag, set))
         return 0;
-    assert_ok(fp_assess_set(plan->planner, (fp_ids){members, count}, &candidate));
+    fp_arena arena = fp_arena_make(NULL);
+    fp_planner *planner;
+
+    assert_ok(fp_reopen_planner(plan, &arena, &planner));
+    assert_ok(fp_assess_set(planner, (fp_ids){members, count}, &candidate));
+    fp_arena_free(&arena);
 
     uint64_t parts = fp_candidate_parts(plan, &candidate).time_ps;
 

@@ -26,12 +26,12 @@ static const fp_target *parse(fp_arena *arena, const char *json)
     return target;
 }
 
-static uint64_t time_of(const fp_target *target, const fp_kernel *kernel, fp_price price)
+static uint64_t time_of(const fp_target *target, const fp_kernel_spec *spec, fp_price price)
 {
     fp_workload work = {
         .flops = price.flops, .bytes_moved = price.bytes_moved, .overhead_ns = price.overhead_ns};
 
-    assert_true(fp_target_time(target, kernel, &work, &price));
+    assert_true(fp_target_time(target, spec, &work, &price));
     return price.time_ps;
 }
 
@@ -55,7 +55,7 @@ static void builtins_load_under_their_names(void **state)
 
     assert_string_equal(fp_target_backend(cpu), "cpu");
     assert_true(fp_target_flops_per_ns(cpu) == 100 && fp_target_bytes_per_ns(cpu) == 10);
-    assert_non_null(fp_target_kernel(cpu, "generic"));
+    assert_non_null(fp_target_spec(cpu, "generic"));
     assert_false(fp_target_is_free(cpu, FP_OP_TRANSPOSE));
     fp_arena_free(&arena);
 }
@@ -65,14 +65,14 @@ static void version_1_still_loads(void **state)
     (void)state;
     fp_arena arena = fp_arena_make(NULL);
     const fp_target *target = load(&arena, sample);
-    const fp_kernel *generic = fp_target_kernel_at(target, 0);
-    const fp_kernel *linear = fp_target_kernel(target, "matmul_bias");
-    const fp_kernel *softmax = fp_target_kernel(target, "softmax");
+    const fp_kernel_spec *generic = fp_target_spec_at(target, 0);
+    const fp_kernel_spec *linear = fp_target_spec(target, "matmul_bias");
+    const fp_kernel_spec *softmax = fp_target_spec(target, "softmax");
 
     assert_string_equal(fp_target_name(target), "edge-npu");
     assert_string_equal(fp_target_backend(target), "npu");
-    assert_int_equal(fp_target_kernel_count(target), 3);
-    assert_null(fp_target_kernel(target, "attention"));
+    assert_int_equal(fp_target_spec_count(target), 3);
+    assert_null(fp_target_spec(target, "attention"));
     assert_string_equal(generic->kind, "generic");
     assert_int_equal(generic->dtypes, 1U << FP_DTYPE_F32 | 1U << FP_DTYPE_F16);
     assert_true(generic->max_nodes == 8 && generic->max_inputs == 4 && !generic->made_by_runtime);
@@ -115,8 +115,8 @@ static void a_launch_overhead_replaces_that_of_every_kernel_but_a_view(void **st
     fp_price launch = {0, 0, 50};
 
     assert_int_equal(time_of(target, NULL, launch), 900000);
-    assert_int_equal(time_of(target, fp_target_kernel(target, "softmax"), launch), 900000);
-    assert_int_equal(time_of(target, fp_target_kernel(target, "gelu"), launch), 7000);
+    assert_int_equal(time_of(target, fp_target_spec(target, "softmax"), launch), 900000);
+    assert_int_equal(time_of(target, fp_target_spec(target, "gelu"), launch), 7000);
     assert_int_equal(time_of(target, NULL, (fp_price){0}), 0);
     fp_arena_free(&arena);
 }
@@ -128,8 +128,8 @@ static void a_byte_order_mark_and_capitals_are_fine(void **state)
     const fp_target *target =
         parse(&arena, "\xEF\xBB\xBF" KERNEL("{\"dtypes\": [\"BF16\"], \"overhead_ns\": 0.0}"));
 
-    assert_int_equal(fp_target_kernel_at(target, 0)->dtypes, 1U << FP_DTYPE_BF16);
-    assert_int_equal(time_of(target, fp_target_kernel_at(target, 0), (fp_price){0, 0, 50}), 0);
+    assert_int_equal(fp_target_spec_at(target, 0)->dtypes, 1U << FP_DTYPE_BF16);
+    assert_int_equal(time_of(target, fp_target_spec_at(target, 0), (fp_price){0, 0, 50}), 0);
     fp_arena_free(&arena);
 }
 

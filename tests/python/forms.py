@@ -184,7 +184,7 @@ def at_18(body):
     return body.replace("<axes=[-1]>(q)", "(q, last)")
 
 
-DRESSED = "u = Div({x}, d) z = Mul(u, G) y = Add(z, B)"
+SCALED = "u = Div({x}, d) z = Mul(u, G) y = Add(z, B)"
 SCALED = "u = Div({x}, d) y = Mul(u, G)"
 LN = "LayerNormalization"
 RESIDUAL = "(T[n,3,8] a, T[n,3,8] r, T[8] G, T[8] B, T[8] C) => (T[n,3,8] y, T[n,3,8] x)"
@@ -224,7 +224,7 @@ ROWS = [
     Form(
         "layer_norm",
         "(T[n,3,8] x, T[8] G, T[1,1,8] B) => (T[n,3,8] y)",
-        layer_norm(end=DRESSED),
+        layer_norm(end=SCALED),
         everywhere(LN),
         17,
     ),
@@ -246,7 +246,7 @@ ROWS = [
     Form(
         "layer_norm_one_scale",
         "(T[n,3,8] x, T[1] G, T[8] B) => (T[n,3,8] y)",
-        layer_norm(end=DRESSED),
+        layer_norm(end=SCALED),
         {"onnx": LN},
         17,
     ),

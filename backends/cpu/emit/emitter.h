@@ -1,12 +1,12 @@
-/* Prints the loop IR as C over the functions of runtime/. Nothing of the model's own text, such as
+/* Prints a schedule as C over the functions of runtime/. Nothing of the model's own text, such as
  * a name, is ever printed: buffers, sizes and values go by number. */
 #ifndef FP_BACKENDS_CPU_EMIT_EMITTER_H
 #define FP_BACKENDS_CPU_EMIT_EMITTER_H
 
-#include "kernel/loops.h"
+#include "backends/cpu/schedule.h"
 
 typedef struct {
-    const fp_loop_kernel *kernel;
+    const fp_kernel *kernel;
     fp_text *out;
     uint32_t number;   /* of the kernel in its library */
     fp_id_vec symbols; /* fp_expr: what size[i] stands for, by first use */
@@ -22,7 +22,7 @@ void fp_print_line(fp_emitter *e, const char *format, ...);
 
 uint32_t fp_size_slot(fp_emitter *e, fp_expr symbol);
 /* Its place among the buffers that the kernel is given: results, operands, then shared ones. */
-uint32_t fp_buffer_slot(const fp_loop_kernel *kernel, uint32_t buffer);
+uint32_t fp_buffer_slot(const fp_kernel *kernel, uint32_t buffer);
 
 /* ---- kernel.c -------------------------------------------------------------------------------- */
 

@@ -23,8 +23,8 @@ static bool uses_buffer(const fp_nest *nest, uint32_t buffer)
 
 static void emit_nest(fp_emitter *e, uint32_t index)
 {
-    const fp_loop_kernel *k = e->kernel;
-    const fp_nest *nest = &k->nests.items[index];
+    const fp_kernel *k = e->kernel;
+    const fp_nest *nest = &fp_schedule_of(k)->nests.items[index];
 
     fp_print_line(e,
                   "static int kernel%u_nest%u(const int64_t *restrict size, void *const *buffers, "
@@ -59,7 +59,7 @@ static void emit_nest(fp_emitter *e, uint32_t index)
 
 static void emit_launch(fp_emitter *e, uint32_t index, const char *buffers)
 {
-    const fp_nest *nest = &e->kernel->nests.items[index];
+    const fp_nest *nest = &fp_schedule_of(e->kernel)->nests.items[index];
 
     fp_print_line(e, "TRY(launch(threads, size, %s, &(nest){kernel%u_nest%u, %u, {%s", buffers,
                   e->number, index, nest->outer.count, nest->outer.count ? "" : "0");
@@ -75,7 +75,7 @@ static void emit_launch(fp_emitter *e, uint32_t index, const char *buffers)
 /* Returns the name of the array that holds all buffers. */
 static const char *emit_shared_buffers(fp_emitter *e)
 {
-    const fp_loop_kernel *k = e->kernel;
+    const fp_kernel *k = e->kernel;
     uint32_t given = 0, shared = 0;
 
     for (uint32_t id = 0; id < k->buffers.count; id++) {
@@ -96,9 +96,9 @@ static const char *emit_shared_buffers(fp_emitter *e)
 
 void fp_emit_kernel(fp_emitter *e)
 {
-    const fp_loop_kernel *k = e->kernel;
+    const fp_kernel *k = e->kernel;
 
-    for (uint32_t i = 0; i < k->nests.count; i++)
+    for (uint32_t i = 0; i < fp_schedule_of(k)->nests.count; i++)
         emit_nest(e, i);
     fp_print_line(
         e, "static int kernel%u(const int64_t *size, void *const *buffers, const pool *threads)\n{",
@@ -109,7 +109,7 @@ void fp_emit_kernel(fp_emitter *e)
 
     const char *buffers = emit_shared_buffers(e);
 
-    for (uint32_t i = 0; i < k->nests.count; i++)
+    for (uint32_t i = 0; i < fp_schedule_of(k)->nests.count; i++)
         emit_launch(e, i, buffers);
     fp_print_line(e, "return DONE;\n}\n");
     e->indent--;

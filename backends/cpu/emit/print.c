@@ -13,7 +13,7 @@ uint32_t fp_size_slot(fp_emitter *e, fp_expr symbol)
     return e->symbols.count - 1;
 }
 
-uint32_t fp_buffer_slot(const fp_loop_kernel *kernel, uint32_t buffer)
+uint32_t fp_buffer_slot(const fp_kernel *kernel, uint32_t buffer)
 {
     static const int ranks[] = {[FP_BUFFER_RESULT] = 0,
                                 [FP_BUFFER_OPERAND] = 1,
@@ -38,7 +38,7 @@ static void print_size(fp_emitter *e, fp_expr size)
         [FP_STEP_MIN] = "least(%E, %E)", [FP_STEP_FLOORDIV] = "floor_div(%E, %E)",
         [FP_STEP_MAX] = "most(%E, %E)",  [FP_STEP_BROADCAST] = "broadcast(%E, %E)",
     };
-    fp_exprs *x = e->kernel->group.x;
+    fp_exprs *x = e->kernel->x;
     int64_t number;
 
     if (fp_as_int(x, size, &number)) {

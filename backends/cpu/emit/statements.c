@@ -17,16 +17,13 @@ typedef struct {
     int depth;
 } writer;
 
-static const char *const vector_types[] = {"real", "whole", "truth", "wide"};
-static const char *const foldings[] = {"sum", "product", "maximum", "minimum", "peak", "squares"};
-
 static void print_variable(const writer *w, uint32_t id)
 {
     const fp_variable *variable = &w->e->kernel->variables.items[id];
-    static const char *const spellings[] = {[FP_VARIABLE_ROW] = "row",
+    static const char *const spellings[] = {[FP_VARIABLE_TILE] = "row",
                                             [FP_VARIABLE_OUTER] = "i%u",
                                             [FP_VARIABLE_INNER] = "j%u",
-                                            [FP_VARIABLE_PICKED] = "v%u"};
+                                            [FP_VARIABLE_GATHERED] = "v%u"};
     bool is_waiting =
         w->blocked != FP_NONE && id == w->blocked && !(w->open & fp_only_variable(id));
 
@@ -41,7 +38,7 @@ static void print_position(const writer *w, const fp_affine *at)
         fp_stride stride = at->strides[i];
 
         if (!(w->open & fp_only_variable(stride.variable)) && stride.variable != w->blocked &&
-            w->e->kernel->variables.items[stride.variable].role != FP_VARIABLE_PICKED)
+            w->e->kernel->variables.items[stride.variable].role != FP_VARIABLE_GATHERED)
             continue;
         fp_print(w->e, separator);
         print_variable(w, stride.variable);
@@ -90,36 +87,38 @@ static void print_number(fp_emitter *e, double number)
     fp_print(e, "F)");
 }
 
-static void print_map(fp_emitter *e, const fp_vector *value)
+static void print_map(fp_emitter *e, const fp_loop_value *value)
 {
     const fp_primitive_info *info = &fp_primitives[value->how];
-    const fp_vector *last = &e->kernel->values.items[value->operands[info->operand_count - 1]];
+    const fp_loop_value *last = &e->kernel->values.items[value->operands[info->operand_count - 1]];
 
-    for (const char *at = info->spellings[last->lanes]; *at; at++) {
+    fp_print(e, value->dtype == FP_DTYPE_I32 ? "WRAP_I32(" : "");
+    for (const char *at = fp_vector_code(value->how, last->dtype, value->dtype); *at; at++) {
         if (*at == '$')
             fp_print(e, "v%u", value->operands[*++at - '0']);
         else
             fp_text_append(e->out, at, 1);
     }
+    fp_print(e, value->dtype == FP_DTYPE_I32 ? ")" : "");
 }
 
 static void print_definition(const writer *w, const fp_statement *statement)
 {
     fp_emitter *e = w->e;
-    const fp_vector *value = &e->kernel->values.items[statement->value];
+    const fp_loop_value *value = &e->kernel->values.items[statement->value];
 
-    if (value->form == FP_VALUE_PICK) {
-        fp_print_line(e, "PICK(v%u, v%u[0], %E);", statement->value, value->operands[0],
+    if (value->form == FP_VALUE_INDEX) {
+        fp_print_line(e, "INDEX(v%u, v%u[0], %E);", statement->value, value->operands[0],
                       value->extent);
         return;
     }
-    fp_print_line(e, "const %s v%u = ", vector_types[value->lanes], statement->value);
+    fp_print_line(e, "const %s v%u = ", fp_vector_type(value->dtype), statement->value);
     if (statement->kind == FP_LOAD) {
         print_access(w, "load", statement->access);
         fp_print(e, ")");
-    } else if (value->form == FP_VALUE_NUMBER) {
+    } else if (value->form == FP_VALUE_CONSTANT) {
         print_number(e, value->number);
-    } else if (value->form == FP_VALUE_POSITION) {
+    } else if (value->form == FP_VALUE_IOTA) {
         fp_print(e, "counting(");
         print_position(w, value->access.at);
         fp_print(e, ", %E)", fp_step_of(value->access.at, w->vector));
@@ -137,40 +136,39 @@ static unsigned unrolling_of(const fp_emitter *e, const fp_statement *loop)
     enum { SHORT_BODY = 20 };
     int64_t length;
 
-    return loop->cost <= SHORT_BODY && fp_as_int(e->kernel->group.x, loop->loop.extent, &length)
-               ? 4
-               : 1;
+    return loop->cost <= SHORT_BODY && fp_as_int(e->kernel->x, loop->loop.extent, &length) ? 4 : 1;
 }
 
-/* Whether a fold is a sum in f32 that may be long enough to drift. */
+/* Whether a reduction is a sum in f32 that may be long enough to drift. */
 static bool is_cascaded(const fp_emitter *e, uint32_t id)
 {
     enum { SHORT_ROW = 1024, WIDEST_VECTOR = 16 };
-    const fp_vector *fold = &e->kernel->values.items[id];
-    fp_exprs *x = e->kernel->group.x;
+    const fp_loop_value *reduction = &e->kernel->values.items[id];
+    fp_exprs *x = e->kernel->x;
     fp_expr length = FP_ONE;
 
     /* A loop that is shorter than a vector still takes a whole step. */
-    for (uint32_t i = 0; i < fold->row->count; i++)
-        length = fp_mul(x, length, fp_max(x, fold->row->items[i].extent, FP_SMALL(WIDEST_VECTOR)));
-    return (fold->how == FP_FOLD_SUM || fold->how == FP_FOLD_SQUARES) &&
-           fold->lanes == FP_LANES_REAL && !fp_proves_le(x, length, FP_SMALL(SHORT_ROW));
+    for (uint32_t i = 0; i < reduction->row->count; i++)
+        length =
+            fp_mul(x, length, fp_max(x, reduction->row->items[i].extent, FP_SMALL(WIDEST_VECTOR)));
+    return (reduction->how == FP_REDUCE_SUM || reduction->how == FP_REDUCE_SQUARES) &&
+           reduction->dtype == FP_DTYPE_F32 && !fp_proves_le(x, length, FP_SMALL(SHORT_ROW));
 }
 
 /* The next statement of the vector loop, after `at`, that feeds such a sum; or NULL. */
 static const fp_statement *next_cascade(const fp_emitter *e, const fp_statement *at)
 {
     for (at++; at->kind != FP_CLOSE; at++)
-        if (at->kind == FP_FEED_FOLD && is_cascaded(e, at->value))
+        if (at->kind == FP_FEED_REDUCTION && is_cascaded(e, at->value))
             return at;
     return NULL;
 }
 
-static bool feeds_folds(const fp_statement *at)
+static bool feeds_reductions(const fp_statement *at)
 {
-    while (at->kind != FP_CLOSE && at->kind != FP_FEED_FOLD)
+    while (at->kind != FP_CLOSE && at->kind != FP_FEED_REDUCTION)
         at++;
-    return at->kind == FP_FEED_FOLD;
+    return at->kind == FP_FEED_REDUCTION;
 }
 
 static void open_vectors(const writer *w, const fp_statement *statement, uint32_t place)
@@ -178,7 +176,8 @@ static void open_vectors(const writer *w, const fp_statement *statement, uint32_
     fp_emitter *e = w->e;
     fp_expr extent = statement->loop.extent;
     unsigned unrolling = unrolling_of(e, statement);
-    bool by_fours = unrolling > 1 && feeds_folds(statement), in_runs = next_cascade(e, statement);
+    bool by_fours = unrolling > 1 && feeds_reductions(statement),
+         in_runs = next_cascade(e, statement);
 
     if (statement->loop.variable == w->blocked) {
         fp_print_line(e, "EACH_VECTOR(j%u, begin, begin + count, 1, {", place);
@@ -278,23 +277,24 @@ static void print_matrix_call(const writer *w, const char *name, const fp_statem
     fp_print(e, ");");
 }
 
-static void print_fold(fp_emitter *e, const fp_statement *statement)
+static void print_reduction(fp_emitter *e, const fp_statement *statement)
 {
     uint32_t id = statement->value;
-    const fp_vector *fold = &e->kernel->values.items[id];
-    const char *name = fold->lanes == FP_LANES_WIDE ? "wide_sum" : foldings[fold->how];
+    const fp_loop_value *reduction = &e->kernel->values.items[id];
+    const char *name =
+        reduction->dtype == FP_DTYPE_F64 ? "f64_sum" : fp_reduction_names[reduction->how];
 
-    if (statement->kind == FP_START_FOLD) {
+    if (statement->kind == FP_START_REDUCTION) {
         fp_print_line(e, "%s_so_far p%u = start_%s();", name, id, name);
         if (is_cascaded(e, id))
             fp_print_line(e, "carried c%u = {0};", id);
-    } else if (statement->kind == FP_FEED_FOLD) {
-        fp_print_line(e, "feed_%s(&p%u, v%u, n);", name, id, fold->operands[0]);
+    } else if (statement->kind == FP_FEED_REDUCTION) {
+        fp_print_line(e, "feed_%s(&p%u, v%u, n);", name, id, reduction->operands[0]);
     } else if (is_cascaded(e, id)) {
-        fp_print_line(e, "const real v%u = finish_carried(&c%u, &p%u);", id, id, id);
+        fp_print_line(e, "const f32v v%u = finish_carried(&c%u, &p%u);", id, id, id);
     } else {
-        fp_print_line(e, "const %s v%u = finish_%s(&p%u);", vector_types[fold->lanes], id, name,
-                      id);
+        fp_print_line(e, "const %s v%u = finish_%s(&p%u);", fp_vector_type(reduction->dtype), id,
+                      name, id);
     }
 }
 
@@ -313,10 +313,10 @@ static void print_statement(writer *w, const fp_statement *statement)
         print_position(w, statement->access.at);
         fp_print(w->e, ");");
         break;
-    case FP_START_FOLD:
-    case FP_FEED_FOLD:
-    case FP_FINISH_FOLD:
-        print_fold(w->e, statement);
+    case FP_START_REDUCTION:
+    case FP_FEED_REDUCTION:
+    case FP_FINISH_REDUCTION:
+        print_reduction(w->e, statement);
         break;
     case FP_OPEN_LOOP:
     case FP_OPEN_VECTORS:

@@ -7,34 +7,34 @@
 /* Adding this to a number under 2^22 rounds it, and leaves it as an integer in the low bits. */
 #define ROUNDER 0x1.8p23F
 
-INLINE real magnitude(real x)
+INLINE f32v magnitude(f32v x)
 {
-    return (real)((bits)x & ~SIGN_BIT);
+    return (f32v)((u32v)x & ~SIGN_BIT);
 }
 
-INLINE real with_sign_of(real positive, real x)
+INLINE f32v with_sign_of(f32v positive, f32v x)
 {
-    return (real)((bits)positive | ((bits)x & SIGN_BIT));
+    return (f32v)((u32v)positive | ((u32v)x & SIGN_BIT));
 }
 
 /* Halves go to the even neighbour. */
-INLINE real nearest(real x)
+INLINE f32v nearest(f32v x)
 {
-    real size = magnitude(x);
+    f32v size = magnitude(x);
 
     return choose(size < 0x1p23F, with_sign_of((size + 0x1p23F) - 0x1p23F, x), x);
 }
 
-INLINE real round_down(real x)
+INLINE f32v round_down(f32v x)
 {
-    real rounded = nearest(x);
+    f32v rounded = nearest(x);
 
     return choose(rounded > x, rounded - 1, rounded);
 }
 
-INLINE real polynomial(real x, int count, const float *coefficients)
+INLINE f32v polynomial(f32v x, int count, const float *coefficients)
 {
-    real sum = all(coefficients[count - 1]);
+    f32v sum = all(coefficients[count - 1]);
 
 #pragma GCC unroll 8
     for (int i = count - 2; i >= 0; i--)
@@ -48,12 +48,12 @@ INLINE real polynomial(real x, int count, const float *coefficients)
                (const float[]){__VA_ARGS__})
 
 /* x is the result plus n log 2. The low bits of `*power` hold n + `bias`. */
-INLINE real reduce_by_log2(real x, float bias, bits *power)
+INLINE f32v reduce_by_log2(f32v x, float bias, u32v *power)
 {
-    real shifted = multiply_add(x, all(1.44269502F), all(ROUNDER + bias));
-    real n = shifted - (ROUNDER + bias);
+    f32v shifted = multiply_add(x, all(1.44269502F), all(ROUNDER + bias));
+    f32v n = shifted - (ROUNDER + bias);
 
-    *power = (bits)shifted;
+    *power = (u32v)shifted;
     /* log 2 in two parts, the first so short that its product is exact. */
     return multiply_add(n, all(2.12194440e-4F), multiply_add(n, all(-0.693359375F), x));
 }
@@ -61,9 +61,9 @@ INLINE real reduce_by_log2(real x, float bias, bits *power)
 /* exp(x) is the result times the float whose exponent is in the low bits of `*power`. A `shift`
  * moves that many powers of 2 from the one to the other, so that neither leaves the normal range.
  */
-INLINE real exp_fraction(real x, int shift, bits *power)
+INLINE f32v exp_fraction(f32v x, int shift, u32v *power)
 {
-    real r = reduce_by_log2(x, (float)(127 + shift), power);
+    f32v r = reduce_by_log2(x, (float)(127 + shift), power);
     float s = __builtin_ldexpf(1, -shift);
 
     return POLYNOMIAL(r, s, s * 0.999999702F, s * 0.499991477F, s * 0.166676372F, s * 0.0418980978F,
@@ -71,95 +71,95 @@ INLINE real exp_fraction(real x, int shift, bits *power)
 }
 
 /* exp of a number that is at most 0. Within 3 units. */
-INLINE real decay(real x)
+INLINE f32v decay(f32v x)
 {
-    bits power;
-    real fraction = exp_fraction(x, 32, &power);
+    u32v power;
+    f32v fraction = exp_fraction(x, 32, &power);
 
-    return (real)((truth)(fraction * (real)(power << 23)) & ~(x < -104.0F));
+    return (f32v)((mask)(fraction * (f32v)(power << 23)) & ~(x < -104.0F));
 }
 
 /* Within 3 units. */
-INLINE real vexp(real x)
+INLINE f32v vexp(f32v x)
 {
     /* Working out a 0 by underflow takes some CPUs a hundred cycles. */
-    truth vanishes = x < -104.0F;
-    bits power;
-    real fraction = exp_fraction(at_most((real)((truth)x & ~vanishes), all(89)), 0, &power);
+    mask vanishes = x < -104.0F;
+    u32v power;
+    f32v fraction = exp_fraction(at_most((f32v)((mask)x & ~vanishes), all(89)), 0, &power);
     /* In two steps, since the power alone may not be a float. */
-    truth n = (truth)(power - (bits)all(ROUNDER + 127)), half = n >> 1;
-    real result =
-        fraction * (real)((bits)(half + 127) << 23) * (real)((bits)(n - half + 127) << 23);
+    mask n = (mask)(power - (u32v)all(ROUNDER + 127)), half = n >> 1;
+    f32v result =
+        fraction * (f32v)((u32v)(half + 127) << 23) * (f32v)((u32v)(n - half + 127) << 23);
 
-    return (real)((truth)result & ~vanishes);
+    return (f32v)((mask)result & ~vanishes);
 }
 
 /* exp(x) - 1, of a number that is at most 0. Within 2 units. The polynomial is Taylor's. */
-INLINE real vexpm1(real x)
+INLINE f32v vexpm1(f32v x)
 {
-    bits power;
-    real r = reduce_by_log2(at_least(x, all(-20)), 127, &power), scale = (real)(power << 23);
-    real tail = POLYNOMIAL(r, 1 / 2.0F, 1 / 6.0F, 1 / 24.0F, 1 / 120.0F, 1 / 720.0F, 1 / 5040.0F);
+    u32v power;
+    f32v r = reduce_by_log2(at_least(x, all(-20)), 127, &power), scale = (f32v)(power << 23);
+    f32v tail = POLYNOMIAL(r, 1 / 2.0F, 1 / 6.0F, 1 / 24.0F, 1 / 120.0F, 1 / 720.0F, 1 / 5040.0F);
 
     return with_sign_of(magnitude(multiply_add(multiply_add(r * r, tail, r), scale, scale - 1)), x);
 }
 
 /* Within 4 units. As in PyTorch, it is 0 once exp(-x) overflows, below -88.7. */
-INLINE real vsigmoid(real x)
+INLINE f32v vsigmoid(f32v x)
 {
-    bits power;
-    real fraction = exp_fraction(at_most(at_least(-x, all(-86)), all(89)), -1, &power);
+    u32v power;
+    f32v fraction = exp_fraction(at_most(at_least(-x, all(-86)), all(89)), -1, &power);
 
-    return 1 / multiply_add(fraction, (real)(power << 23), all(1));
+    return 1 / multiply_add(fraction, (f32v)(power << 23), all(1));
 }
 
 /* An odd function that rises to 1, and is 1 from `end` on. */
-INLINE real saturated(real x, real ratio, float end)
+INLINE f32v saturated(f32v x, f32v ratio, float end)
 {
-    real size = magnitude(x);
+    f32v size = magnitude(x);
 
     return with_sign_of(choose(size >= end, all(1), at_most(size * ratio, all(1))), x);
 }
 
 /* Within 7 units, and never past 1. */
-INLINE real vtanh(real x)
+INLINE f32v vtanh(f32v x)
 {
-    real t = x * x;
-    real above = POLYNOMIAL(t, 1, 0.133839786F, 0.00349899451F, 2.06612367e-05F, 1.34197915e-08F);
-    real below = POLYNOMIAL(t, 1, 0.46717301F, 0.0258901995F, 0.000329103583F, 7.80471623e-07F);
+    f32v t = x * x;
+    f32v above = POLYNOMIAL(t, 1, 0.133839786F, 0.00349899451F, 2.06612367e-05F, 1.34197915e-08F);
+    f32v below = POLYNOMIAL(t, 1, 0.46717301F, 0.0258901995F, 0.000329103583F, 7.80471623e-07F);
 
     return saturated(x, above / below, 9);
 }
 
 /* Within 12 units, and never past 1. */
-INLINE real verf(real x)
+INLINE f32v verf(f32v x)
 {
-    real t = x * x;
-    real above =
+    f32v t = x * x;
+    f32v above =
         POLYNOMIAL(t, 1.12837923F, 0.305799097F, 0.0662661418F, 0.00817983784F, 0.00029235144F);
-    real below = POLYNOMIAL(t, 1, 0.604335308F, 0.160204917F, 0.0239577591F, 0.00205698516F,
+    f32v below = POLYNOMIAL(t, 1, 0.604335308F, 0.160204917F, 0.0239577591F, 0.00205698516F,
                             1.71461506e-05F);
 
     return saturated(x, above / below, 3.9F);
 }
 
 /* Within 3 units. With x = m 2^n and s = (m - 1) / (m + 1), log m is 2 artanh s. */
-INLINE real vlog(real x)
+INLINE f32v vlog(f32v x)
 {
-    truth is_subnormal = x < 0x1p-126F;
-    bits normal = (bits)choose(is_subnormal, x * 0x1p23F, x);
-    truth power = (truth)(normal - (bits)all(0.707106769F)) >> 23;
-    real m = (real)(normal - ((bits)power << 23)), n = CONVERT(power - (is_subnormal & 23), real);
-    real s = (m - 1) / (m + 1);
-    real of_m = s * POLYNOMIAL(s * s, 2, 2 / 3.0F, 2 / 5.0F, 2 / 7.0F, 2 / 9.0F);
-    real result = multiply_add(n, all(0.693359375F), multiply_add(n, all(-2.12194440e-4F), of_m));
+    mask is_subnormal = x < 0x1p-126F;
+    u32v normal = (u32v)choose(is_subnormal, x * 0x1p23F, x);
+    mask power = (mask)(normal - (u32v)all(0.707106769F)) >> 23;
+    f32v m = (f32v)(normal - ((u32v)power << 23)), n = CONVERT(power - (is_subnormal & 23), f32v);
+    f32v s = (m - 1) / (m + 1);
+    f32v of_m = s * POLYNOMIAL(s * s, 2, 2 / 3.0F, 2 / 5.0F, 2 / 7.0F, 2 / 9.0F);
+    f32v result = multiply_add(n, all(0.693359375F), multiply_add(n, all(-2.12194440e-4F), of_m));
 
     result = choose(x < INFINITY, result, x);
     return choose(x == 0.0F, all(-INFINITY), choose(x < 0.0F, all(NAN), result));
 }
 
 /* By libm, as in the runtimes. */
-INLINE real vpow(real base, real exponent)
+INLINE f32v vpow(f32v base, f32v exponent)
 {
     for (int lane = 0; lane < LANES; lane++)
         base[lane] = powf(base[lane], exponent[lane]);

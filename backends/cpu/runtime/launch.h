@@ -51,7 +51,7 @@ INLINE int64_t blocks_of(int64_t extent, int64_t block)
 }
 
 /* Declares an index that is data. A negative one counts from the end. */
-#define PICK(name, index, extent)                                                                  \
+#define INDEX(name, index, extent)                                                                 \
     const int64_t name = (index) < 0 ? (index) + (extent) : (index);                               \
     if (name < 0 || name >= (extent))                                                              \
     return BAD_INDEX

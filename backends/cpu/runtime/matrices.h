@@ -7,7 +7,7 @@
 #define SWAP_QUARTERS(rows, distance)                                                              \
     PRAGMA(GCC unroll 16)                                                                          \
     for (int i = 0; i < LANES; i++) {                                                              \
-        real upper = rows[i], lower = rows[i | (distance)];                                        \
+        f32v upper = rows[i], lower = rows[i | (distance)];                                        \
         if (!(i & (distance))) {                                                                   \
             rows[i] = SHUFFLE(upper, lower, EACH_LANE(LOW_PARTS, distance));                       \
             rows[i | (distance)] = SHUFFLE(upper, lower, EACH_LANE(HIGH_PARTS, distance));         \
@@ -16,7 +16,7 @@
 
 INLINE void transpose_square(float *to, int64_t to_pitch, const float *from, int64_t from_pitch)
 {
-    real rows[LANES];
+    f32v rows[LANES];
 
 #pragma GCC unroll 16
     for (int i = 0; i < LANES; i++)
@@ -102,7 +102,7 @@ INLINE void fetch_lines(lookahead *ahead, int64_t count)
 INLINE void multiply_panel(float *result, const float *left, int64_t left_pitch, const float *right,
                            int64_t pitch, int64_t first, int64_t end, int rows, lookahead *ahead)
 {
-    real sums[PANEL_ROWS][2];
+    f32v sums[PANEL_ROWS][2];
 
     /* At this rate a hundred rows fetch as much as they are multiplied by. */
     fetch_lines(ahead, (end - first) * rows * PANEL / (16 * 96));
@@ -111,12 +111,12 @@ INLINE void multiply_panel(float *result, const float *left, int64_t left_pitch,
         sums[i][0] = sums[i][1] = all(0);
 #pragma GCC unroll 2
     for (int64_t k = first; k < end; k++) {
-        const real *across = (const real *)(right + k * pitch);
-        real near = across[0], far = across[1];
+        const f32v *across = (const f32v *)(right + k * pitch);
+        f32v near = across[0], far = across[1];
 
 #pragma GCC unroll 8
         for (int i = 0; i < rows; i++) {
-            real factor = all(left[i * left_pitch + k]);
+            f32v factor = all(left[i * left_pitch + k]);
 
             sums[i][0] = multiply_add(factor, near, sums[i][0]);
             sums[i][1] = multiply_add(factor, far, sums[i][1]);
@@ -124,14 +124,14 @@ INLINE void multiply_panel(float *result, const float *left, int64_t left_pitch,
     }
 #pragma GCC unroll 8
     for (int i = 0; i < rows; i++) {
-        real *so_far = (real *)(result + i * pitch);
+        f32v *so_far = (f32v *)(result + i * pitch);
 
         so_far[0] = first ? so_far[0] + sums[i][0] : sums[i][0];
         so_far[1] = first ? so_far[1] + sums[i][1] : sums[i][1];
     }
 }
 
-INLINE int any_lane(truth test)
+INLINE int any_lane(mask test)
 {
     int32_t any = 0;
 
@@ -146,7 +146,7 @@ INLINE int64_t needed_depth(const float *left, int64_t left_pitch, const float *
                             int64_t pitch, int64_t rows, int64_t depth, int64_t columns)
 {
     for (int64_t start; depth > 0; depth = start) {
-        truth counts = {0};
+        mask counts = {0};
 
         start = (depth - 1) / LANES * LANES;
 
@@ -156,10 +156,10 @@ INLINE int64_t needed_depth(const float *left, int64_t left_pitch, const float *
             counts |= load_f32(left + row * left_pitch + start, 1, n) != 0.0F;
         if (any_lane(counts & first_lanes(n)))
             break;
-        counts = (truth){0};
+        counts = (mask){0};
         for (int64_t k = start; k < depth; k++)
             for (int64_t column = 0; column < columns; column += LANES)
-                counts |= ~(magnitude(*(const real *)(right + k * pitch + column)) < INFINITY);
+                counts |= ~(magnitude(*(const f32v *)(right + k * pitch + column)) < INFINITY);
         if (any_lane(counts))
             break;
     }

@@ -1,8 +1,8 @@
 /* Vectors of LANES elements: arithmetic, loads and stores. */
-typedef float real __attribute__((vector_size(4 * LANES)));
-typedef int32_t truth __attribute__((vector_size(4 * LANES))); /* all ones, or zero */
-typedef int64_t whole __attribute__((vector_size(8 * LANES)));
-typedef uint32_t bits __attribute__((vector_size(4 * LANES)));
+typedef float f32v __attribute__((vector_size(4 * LANES)));
+typedef int32_t mask __attribute__((vector_size(4 * LANES))); /* all ones, or zero */
+typedef int64_t i64v __attribute__((vector_size(8 * LANES)));
+typedef uint32_t u32v __attribute__((vector_size(4 * LANES)));
 typedef uint8_t bytes __attribute__((vector_size(LANES)));
 typedef float unaligned __attribute__((vector_size(4 * LANES), aligned(4)));
 
@@ -27,7 +27,7 @@ typedef float unaligned __attribute__((vector_size(4 * LANES), aligned(4)));
 #if defined(__clang__)
 #define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
-#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (truth){__VA_ARGS__})
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (mask){__VA_ARGS__})
 #endif
 #define CONVERT(vector, type) __builtin_convertvector(vector, type)
 
@@ -47,23 +47,23 @@ typedef float unaligned __attribute__((vector_size(4 * LANES), aligned(4)));
         }                                                                                          \
     } while (0)
 
-#define WHOLE_VECTOR(variable, ...)                                                                \
+#define FULL_VECTOR(variable, ...)                                                                 \
     {                                                                                              \
         const int n __attribute__((unused)) = LANES;                                               \
         __VA_ARGS__                                                                                \
     }                                                                                              \
     variable += LANES;
 
-/* The same, for a body that feeds folds. A pragma unrolls too late for their four partial results
- * to take turns without being copied. */
+/* The same, for a body that feeds reductions. A pragma unrolls too late for their four partial
+ * results to take turns without being copied. */
 #define EACH_FOUR_VECTORS(variable, from, to, ...)                                                 \
     do {                                                                                           \
         const int64_t rest = (to) - ((to) - (from)) % (4 * LANES);                                 \
         for (int64_t variable = (from); variable < rest;) {                                        \
-            WHOLE_VECTOR(variable, __VA_ARGS__)                                                    \
-            WHOLE_VECTOR(variable, __VA_ARGS__)                                                    \
-            WHOLE_VECTOR(variable, __VA_ARGS__)                                                    \
-            WHOLE_VECTOR(variable, __VA_ARGS__)                                                    \
+            FULL_VECTOR(variable, __VA_ARGS__)                                                     \
+            FULL_VECTOR(variable, __VA_ARGS__)                                                     \
+            FULL_VECTOR(variable, __VA_ARGS__)                                                     \
+            FULL_VECTOR(variable, __VA_ARGS__)                                                     \
         }                                                                                          \
         EACH_VECTOR(variable, rest, to, 1, __VA_ARGS__);                                           \
     } while (0)
@@ -72,34 +72,35 @@ typedef float unaligned __attribute__((vector_size(4 * LANES), aligned(4)));
 #define PREFETCH(buffer, index)                                                                    \
     __builtin_prefetch((const void *)((uintptr_t)(buffer) + (uintptr_t)(index) * sizeof *(buffer)))
 
-INLINE real all(float number)
+INLINE f32v all(float number)
 {
-    return (real){EACH_LANE(SAME, number)};
+    return (f32v){EACH_LANE(SAME, number)};
 }
 
-INLINE truth first_lanes(int n)
+INLINE mask first_lanes(int n)
 {
-    return (truth){EACH_LANE(TIMES, 1)} < n;
+    return (mask){EACH_LANE(TIMES, 1)} < n;
 }
 
 /* Integers fill two registers, so these are macros, which have no calling convention. */
-#define counting(first, step) ((whole){EACH_LANE(TIMES, (int64_t)(step))} + (int64_t)(first))
-#define truths(wide) CONVERT(wide, truth)
-#define choose_whole(test, a, b) ((CONVERT(test, whole) & (a)) | (~CONVERT(test, whole) & (b)))
+#define counting(first, step) ((i64v){EACH_LANE(TIMES, (int64_t)(step))} + (int64_t)(first))
+#define to_mask(integers) CONVERT(integers, mask)
+#define WRAP_I32(integers) CONVERT(to_mask(integers), i64v)
+#define choose_i64(test, a, b) ((CONVERT(test, i64v) & (a)) | (~CONVERT(test, i64v) & (b)))
 
 /* ---- What differs by instruction set --------------------------------------------------------- */
 
-INLINE real choose(truth test, real a, real b)
+INLINE f32v choose(mask test, f32v a, f32v b)
 {
 #if defined(FOR_AVX2)
-    return _mm256_blendv_ps(b, a, (real)test);
+    return _mm256_blendv_ps(b, a, (f32v)test);
 #else
-    return (real)((test & (truth)a) | (~test & (truth)b));
+    return (f32v)((test & (mask)a) | (~test & (mask)b));
 #endif
 }
 
 /* These two give `a` if either is NaN. */
-INLINE real at_least(real a, real bound)
+INLINE f32v at_least(f32v a, f32v bound)
 {
 #if defined(FOR_AVX512)
     return _mm512_max_ps(bound, a);
@@ -110,7 +111,7 @@ INLINE real at_least(real a, real bound)
 #endif
 }
 
-INLINE real at_most(real a, real bound)
+INLINE f32v at_most(f32v a, f32v bound)
 {
 #if defined(FOR_AVX512)
     return _mm512_min_ps(bound, a);
@@ -122,27 +123,27 @@ INLINE real at_most(real a, real bound)
 }
 
 /* Never for a model's product and its sum, which round as it wrote them. */
-INLINE real multiply_add(real a, real b, real c)
+INLINE f32v multiply_add(f32v a, f32v b, f32v c)
 {
 #if defined(FOR_AVX512)
     return _mm512_fmadd_ps(a, b, c);
 #elif defined(FOR_AVX2)
     return _mm256_fmadd_ps(a, b, c);
 #elif defined(__aarch64__) && LANES == 4
-    return (real)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
+    return (f32v)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b);
 #else
     return a * b + c;
 #endif
 }
 
-INLINE real square_root(real a)
+INLINE f32v square_root(f32v a)
 {
 #if defined(FOR_AVX512)
     return _mm512_sqrt_ps(a);
 #elif defined(FOR_AVX2)
     return _mm256_sqrt_ps(a);
 #elif defined(__aarch64__) && LANES == 4
-    return (real)vsqrtq_f32((float32x4_t)a);
+    return (f32v)vsqrtq_f32((float32x4_t)a);
 #else
     for (int lane = 0; lane < LANES; lane++)
         a[lane] = sqrtf(a[lane]);
@@ -150,17 +151,17 @@ INLINE real square_root(real a)
 #endif
 }
 
-INLINE truth is_nan(real x)
+INLINE mask is_nan(f32v x)
 {
     return x != x; /* NOLINT(misc-redundant-expression) */
 }
 
-INLINE real maximum(real a, real b)
+INLINE f32v maximum(f32v a, f32v b)
 {
     return choose(is_nan(b), b, at_least(a, b));
 }
 
-INLINE real minimum(real a, real b)
+INLINE f32v minimum(f32v a, f32v b)
 {
     return choose(is_nan(b), b, at_most(a, b));
 }
@@ -179,21 +180,21 @@ INLINE real minimum(real a, real b)
             to[lane * step] = (element)(narrow(*from)[lane]);                                      \
     }
 
-BY_LANE(f32, float, real, +, +)
-BY_LANE(i64, int64_t, whole, +, +)
-BY_LANE(i32, int32_t, whole, +, +)
-BY_LANE(bool, uint8_t, truth, -!!, -)
+BY_LANE(f32, float, f32v, +, +)
+BY_LANE(i64, int64_t, i64v, +, +)
+BY_LANE(i32, int32_t, i64v, +, +)
+BY_LANE(bool, uint8_t, mask, -!!, -)
 
-INLINE real load_f32(const float *from, int64_t step, int n)
+INLINE f32v load_f32(const float *from, int64_t step, int n)
 {
-    real loaded = {0};
+    f32v loaded = {0};
 
     if (step == 0)
         return all(*from);
     if (step == 1 && n == LANES)
         return *(const unaligned *)from;
     if (n == LANES)
-        return (real){EACH_LANE(ELEMENT, from)};
+        return (f32v){EACH_LANE(ELEMENT, from)};
 #if defined(FOR_AVX512)
     if (step == 1)
         return _mm512_maskz_loadu_ps((__mmask16)((1U << n) - 1), from);
@@ -205,7 +206,7 @@ INLINE real load_f32(const float *from, int64_t step, int n)
     return loaded;
 }
 
-INLINE void store_f32(float *to, int64_t step, int n, real value)
+INLINE void store_f32(float *to, int64_t step, int n, f32v value)
 {
     if (step == 0)
         *to = value[0];
@@ -219,49 +220,49 @@ INLINE void store_f32(float *to, int64_t step, int n, real value)
         _mm256_maskstore_ps(to, (__m256i)first_lanes(n), value);
 #endif
     else
-        scatter_f32(to, step, n, &(real[]){value}[0]);
+        scatter_f32(to, step, n, &(f32v[]){value}[0]);
 }
 
-INLINE truth load_bool(const uint8_t *from, int64_t step, int n)
+INLINE mask load_bool(const uint8_t *from, int64_t step, int n)
 {
-    truth loaded = {0};
+    mask loaded = {0};
 
     if (step == 0)
         return loaded - (*from != 0);
 #if defined(FOR_AVX512)
     if (step == 1)
-        return (truth)_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8((__mmask16)((1U << n) - 1), from)) >
+        return (mask)_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8((__mmask16)((1U << n) - 1), from)) >
                0;
 #elif defined(FOR_AVX2)
     if (step == 1 && n == LANES)
-        return (truth)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from)) > 0;
+        return (mask)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from)) > 0;
 #endif
     gather_bool(&loaded, from, step, n);
     return loaded;
 }
 
-INLINE void store_bool(uint8_t *to, int64_t step, int n, truth value)
+INLINE void store_bool(uint8_t *to, int64_t step, int n, mask value)
 {
     bytes narrow = CONVERT(-value, bytes);
 
     if (step == 1 && n == LANES)
         memcpy(to, &narrow, LANES);
     else
-        scatter_bool(to, step, n, &(truth[]){value}[0]);
+        scatter_bool(to, step, n, &(mask[]){value}[0]);
 }
 
-#define LOAD_WHOLE(name, from, step, n)                                                            \
+#define LOAD_INTEGERS(name, from, step, n)                                                         \
     __extension__({                                                                                \
-        whole loaded = {0};                                                                        \
+        i64v loaded = {0};                                                                         \
         if ((step) == 0)                                                                           \
             loaded += (int64_t)(from)[0];                                                          \
         else if ((step) == 1 && (n) == LANES)                                                      \
-            loaded = (whole){EACH_LANE(NEIGHBOUR, from)};                                          \
+            loaded = (i64v){EACH_LANE(NEIGHBOUR, from)};                                           \
         else                                                                                       \
             gather_##name(&loaded, from, step, n);                                                 \
         loaded;                                                                                    \
     })
-#define load_i64(from, step, n) LOAD_WHOLE(i64, from, step, n)
-#define load_i32(from, step, n) LOAD_WHOLE(i32, from, step, n)
-#define store_i64(to, step, n, value) scatter_i64(to, step, n, &(whole[]){value}[0])
-#define store_i32(to, step, n, value) scatter_i32(to, step, n, &(whole[]){value}[0])
+#define load_i64(from, step, n) LOAD_INTEGERS(i64, from, step, n)
+#define load_i32(from, step, n) LOAD_INTEGERS(i32, from, step, n)
+#define store_i64(to, step, n, value) scatter_i64(to, step, n, &(i64v[]){value}[0])
+#define store_i32(to, step, n, value) scatter_i32(to, step, n, &(i64v[]){value}[0])

@@ -47,11 +47,11 @@ bool fp_is_contiguous(const fp_scheduler *s, const fp_affine *at, uint32_t varia
 
 bool fp_suits_tile(const fp_scheduler *s, fp_access access, uint32_t variable, uint32_t tiled)
 {
-    const fp_loop_kernel *k = s->kernel;
+    const fp_kernel *k = s->kernel;
 
     return access.buffer != FP_NONE && k->buffers.items[access.buffer].dtype == FP_DTYPE_F32 &&
            tiled != FP_NONE && fp_step_of(access.at, tiled) == FP_ONE &&
-           !fp_is_contiguous(s, access.at, variable) && !fp_has_pick(k, access.at);
+           !fp_is_contiguous(s, access.at, variable) && !fp_is_gathered(k, access.at);
 }
 
 static int merit_of(const fp_scheduler *s, fp_loop loop)
@@ -67,9 +67,9 @@ static int merit_of(const fp_scheduler *s, fp_loop loop)
             merit += fp_is_contiguous(s, access->at, loop.variable) ? weight : -weight;
     }
     for (uint32_t i = 0; i < s->found.count; i++) {
-        const fp_vector *value = &s->kernel->values.items[s->found.items[i]];
+        const fp_loop_value *value = &s->kernel->values.items[s->found.items[i]];
 
-        if (value->form == FP_VALUE_PICK && (value->uses & fp_only_variable(loop.variable)))
+        if (value->form == FP_VALUE_INDEX && (value->uses & fp_only_variable(loop.variable)))
             return -GATHERS;
     }
     return merit;

@@ -97,7 +97,7 @@ static void schedule_elements(fp_scheduler *s, fp_stores stores)
                           fp_min(s->x, row.items[0].extent, FP_SMALL(RUN_LENGTH)));
 }
 
-static bool is_elementwise(const fp_loop_kernel *k, const fp_store *store)
+static bool is_elementwise(const fp_kernel *k, const fp_store *store)
 {
     return store->outer.count == 0 && store->inner.count > 0 &&
            k->values.items[store->value].level == 0;
@@ -105,27 +105,27 @@ static bool is_elementwise(const fp_loop_kernel *k, const fp_store *store)
 
 static void schedule_nest(fp_scheduler *s, fp_stores stores)
 {
-    fp_id_vec products = {0};
+    fp_id_vec matmuls = {0};
 
     s->nest = (fp_nest){stores.items[0].outer};
     s->nest_number = ++s->clock;
     s->tiled = FP_NONE;
     s->before = s->after = (fp_statements){0};
-    fp_find_products(s, stores, &products);
+    fp_find_matmuls(s, stores, &matmuls);
     if (!fp_search_stores(s, stores))
         return;
-    if (products.count > 0)
-        fp_schedule_products(s, stores, FP_IDS(products));
+    if (matmuls.count > 0)
+        fp_schedule_matmuls(s, stores, FP_IDS(matmuls));
     else if (is_elementwise(s->kernel, stores.items))
         schedule_elements(s, stores);
     else
         schedule_rows(s, stores);
     if (!fp_is_known(s->nest.work))
         fp_obstruct(s->kernel, "its sizes are too involved");
-    fp_has_room(s->kernel, FP_PUSH(s->kernel->arena, &s->kernel->nests, s->nest));
+    fp_has_room(s->kernel, FP_PUSH(s->kernel->arena, &s->schedule->nests, s->nest));
 }
 
-static bool share_nest(const fp_loop_kernel *k, const fp_store *p, const fp_store *q)
+static bool share_nest(const fp_kernel *k, const fp_store *p, const fp_store *q)
 {
     return k->values.items[p->value].wave == k->values.items[q->value].wave &&
            is_elementwise(k, p) == is_elementwise(k, q) &&
@@ -133,9 +133,9 @@ static bool share_nest(const fp_loop_kernel *k, const fp_store *p, const fp_stor
                                  : memcmp(&p->outer, &q->outer, sizeof p->outer)) == 0;
 }
 
-bool fp_schedule_kernel(fp_loop_kernel *kernel)
+void fp_schedule_nests(fp_kernel *kernel)
 {
-    fp_scheduler s = {kernel, kernel->group.x,
+    fp_scheduler s = {kernel, kernel->schedule, kernel->x,
                       FP_NEW(kernel->arena, fp_value_state, kernel->values.count)};
     fp_stores waiting = kernel->stores;
 
@@ -154,11 +154,10 @@ bool fp_schedule_kernel(fp_loop_kernel *kernel)
             if (!share_nest(kernel, &first, &waiting.items[i]))
                 waiting.items[left++] = waiting.items[i];
             else if (!fp_has_room(kernel, FP_PUSH(kernel->arena, &stores, waiting.items[i])))
-                return false;
+                return;
         }
         waiting.count = left;
         if (stores.count > 0)
             schedule_nest(&s, stores);
     }
-    return !kernel->obstacle;
 }

@@ -18,7 +18,7 @@ static bool is_stream(const fp_scheduler *s, const fp_statement *statement, uint
     return (statement->kind == FP_LOAD || statement->kind == FP_STORE) &&
            s->kernel->buffers.items[statement->access.buffer].tensor != FP_NONE &&
            fp_step_of(at, along) == FP_ONE && fp_step_of(at, row_variable) != FP_NOUGHT &&
-           !fp_has_pick(s->kernel, at);
+           !fp_is_gathered(s->kernel, at);
 }
 
 /* The sweep along the same loop that has the most time to spare, other than `own`; or NULL. */

@@ -1,9 +1,9 @@
 /* A nest works through rows. It makes one or more sweeps along each: a sweep is one loop that feeds
- * every fold, and writes every store, whose operands are ready. */
+ * every reduction, and writes every store, whose operands are ready. */
 #ifndef FP_BACKENDS_CPU_SCHEDULE_SCHEDULER_H
 #define FP_BACKENDS_CPU_SCHEDULE_SCHEDULER_H
 
-#include "backends/cpu/schedule/schedule.h"
+#include "backends/cpu/schedule.h"
 
 typedef struct {
     uint32_t visit; /* the last search that reached it */
@@ -21,7 +21,8 @@ typedef struct {
 typedef FP_VEC(fp_access) fp_accesses;
 
 typedef struct {
-    fp_loop_kernel *kernel;
+    fp_kernel *kernel;
+    fp_cpu_schedule *schedule;
     fp_exprs *x;
     fp_value_state *states; /* by value */
     uint32_t clock;         /* gives searches, nests, phases and sweeps their numbers */
@@ -29,6 +30,7 @@ typedef struct {
     fp_nest nest;
     uint32_t nest_number, phase, sweep;
     uint32_t tiled; /* the outer variable whose neighbours are transposed, or FP_NONE */
+    bool is_once;   /* within FP_OPEN_ONCE, where there is no next row */
     fp_statements before, after; /* the block's rows */
 
     /* What the last search found. */
@@ -37,7 +39,7 @@ typedef struct {
     uint32_t store_count;
 } fp_scheduler;
 
-/* A store, or else the fold `value`. */
+/* A store, or else the reduction `value`. */
 typedef struct {
     const fp_store *store;
     uint32_t value;
@@ -47,14 +49,14 @@ typedef FP_VEC(fp_target_of_sweep) fp_sweep_targets;
 
 /* ---- search.c -------------------------------------------------------------------------------- */
 
-/* The values that one reads: its operands, and the picks in its position. Returns their number. */
-uint32_t fp_inputs_of(const fp_loop_kernel *kernel, uint32_t value,
-                      uint32_t inputs[3 + FP_MAX_LOOPS]);
-/* The value that is stored, or fed to the fold. */
+/* The values that one reads: its operands, and the indices in its position. Returns their number.
+ */
+uint32_t fp_inputs_of(const fp_kernel *kernel, uint32_t value, uint32_t inputs[3 + FP_MAX_LOOPS]);
+/* The value that is stored, or fed to the reduction. */
 uint32_t fp_operand_of(const fp_scheduler *s, fp_target_of_sweep target);
 bool fp_targets_of(fp_scheduler *s, fp_stores stores, fp_sweep_targets *targets);
 
-/* Lists the values that the targets need, and their accesses; within folds only if `deep`. */
+/* Lists the values that the targets need, and their accesses; within reductions only if `deep`. */
 void fp_search(fp_scheduler *s, const fp_sweep_targets *targets, bool deep);
 /* A deep search. False after an obstacle. */
 bool fp_search_stores(fp_scheduler *s, fp_stores stores);
@@ -88,11 +90,11 @@ void fp_block_on(fp_scheduler *s, uint32_t variable, uint32_t block);
 /* A phase for each row of the block. */
 fp_expr fp_schedule_block_rows(fp_scheduler *s, fp_stores stores, const fp_loops *row);
 
-/* ---- products.c ------------------------------------------------------------------------------ */
+/* ---- matmuls.c ------------------------------------------------------------------------------ */
 
 /* Appends those that the stores need, each after those that it needs. */
-void fp_find_products(fp_scheduler *s, fp_stores stores, fp_id_vec *products);
-void fp_schedule_products(fp_scheduler *s, fp_stores stores, fp_ids products);
+void fp_find_matmuls(fp_scheduler *s, fp_stores stores, fp_id_vec *matmuls);
+void fp_schedule_matmuls(fp_scheduler *s, fp_stores stores, fp_ids matmuls);
 
 /* ---- prefetch.c ------------------------------------------------------------------------------ */
 

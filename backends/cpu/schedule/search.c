@@ -1,10 +1,9 @@
-/* Finds what a set of stores and folds depends on. */
+/* Finds what a set of stores and reductions depends on. */
 #include "backends/cpu/schedule/scheduler.h"
 
-uint32_t fp_inputs_of(const fp_loop_kernel *kernel, uint32_t value,
-                      uint32_t inputs[3 + FP_MAX_LOOPS])
+uint32_t fp_inputs_of(const fp_kernel *kernel, uint32_t value, uint32_t inputs[3 + FP_MAX_LOOPS])
 {
-    const fp_vector *v = &kernel->values.items[value];
+    const fp_loop_value *v = &kernel->values.items[value];
     uint32_t count = 0;
 
     for (; count < 3 && v->operands[count] != FP_NONE; count++)
@@ -12,7 +11,7 @@ uint32_t fp_inputs_of(const fp_loop_kernel *kernel, uint32_t value,
     for (uint32_t i = 0; v->access.at && i < v->access.at->count; i++) {
         const fp_variable *variable = &kernel->variables.items[v->access.at->strides[i].variable];
 
-        if (variable->role == FP_VARIABLE_PICKED)
+        if (variable->role == FP_VARIABLE_GATHERED)
             inputs[count++] = variable->place;
     }
     return count;
@@ -37,21 +36,21 @@ bool fp_targets_of(fp_scheduler *s, fp_stores stores, fp_sweep_targets *targets)
 /* Values are listed after those that they read. */
 static void visit(fp_scheduler *s, uint32_t id, uint32_t search, bool deep)
 {
-    fp_loop_kernel *k = s->kernel;
-    const fp_vector *value = &k->values.items[id];
+    fp_kernel *k = s->kernel;
+    const fp_loop_value *value = &k->values.items[id];
     uint32_t inputs[3 + FP_MAX_LOOPS];
 
     if (s->states[id].visit == search)
         return;
     s->states[id].visit = search;
     for (uint32_t i = 0, count = fp_inputs_of(k, id, inputs); i < count; i++)
-        if (deep || value->form != FP_VALUE_FOLD)
+        if (deep || value->form != FP_VALUE_REDUCE)
             visit(s, inputs[i], search, deep);
     fp_has_room(k, FP_PUSH(k->arena, &s->found, id));
     if (value->access.at) {
         fp_access access = value->access;
 
-        if (value->form == FP_VALUE_POSITION)
+        if (value->form == FP_VALUE_IOTA)
             access.buffer = FP_NONE;
         fp_has_room(k, FP_PUSH(k->arena, &s->accesses, access));
     }
@@ -59,7 +58,7 @@ static void visit(fp_scheduler *s, uint32_t id, uint32_t search, bool deep)
 
 void fp_search(fp_scheduler *s, const fp_sweep_targets *targets, bool deep)
 {
-    fp_loop_kernel *k = s->kernel;
+    fp_kernel *k = s->kernel;
     uint32_t search = ++s->clock;
 
     s->found.count = s->accesses.count = 0;

@@ -33,7 +33,7 @@ void fp_add_to_nest(fp_scheduler *s, fp_statement statement)
     fp_add_statement(s, &s->nest.body, statement);
 }
 
-static const fp_vector *value_at(const sweep *w, uint32_t id)
+static const fp_loop_value *value_at(const sweep *w, uint32_t id)
 {
     return &w->s->kernel->values.items[id];
 }
@@ -67,7 +67,7 @@ static fp_access reroute(sweep *w, fp_access access, bool is_store)
     w->cost += ACCESS_COST;
     if (w->row->count != 1 || !fp_suits_tile(s, access, w->vector.variable, s->tiled)) {
         /* Pairs still beat the runtime, which slices them apart element by element. */
-        s->kernel->is_slow |=
+        s->schedule->is_slow |=
             jump != FP_SMALL(2) && !fp_is_contiguous(s, access.at, w->vector.variable);
         return access;
     }
@@ -104,15 +104,15 @@ static bool was_made_along_row(const sweep *w, uint32_t id)
     const fp_value_state *state = &w->s->states[id];
 
     return state->phase == w->s->phase && (value_at(w, id)->uses & w->along) &&
-           value_at(w, id)->form == FP_VALUE_MAP && value_at(w, id)->lanes == FP_LANES_REAL &&
+           value_at(w, id)->form == FP_VALUE_MAP && value_at(w, id)->dtype == FP_DTYPE_F32 &&
            memcmp(state->row, w->row, sizeof *w->row) == 0;
 }
 
 /* Counts no further than it has to. */
 static int cost_to_repeat(const sweep *w, uint32_t id, int allowed)
 {
-    const fp_vector *value = value_at(w, id);
-    int cost = fp_primitives[value->how].cost;
+    const fp_loop_value *value = value_at(w, id);
+    int cost = value->form == FP_VALUE_MAP ? fp_vector_cost(value->how) : 0;
 
     if (!(value->uses & w->along))
         return 0;
@@ -146,7 +146,7 @@ static bool reload(sweep *w, uint32_t id)
 static void define(sweep *w, uint32_t id)
 {
     fp_scheduler *s = w->s;
-    const fp_vector *value = value_at(w, id);
+    const fp_loop_value *value = value_at(w, id);
     fp_value_state *state = &s->states[id];
     uint32_t scope = value->uses & w->along ? s->sweep : s->phase;
     uint32_t inputs[3 + FP_MAX_LOOPS];
@@ -156,14 +156,14 @@ static void define(sweep *w, uint32_t id)
     if (!reload(w, id)) {
         for (uint32_t i = 0, count = fp_inputs_of(s->kernel, id, inputs); i < count; i++)
             define(w, inputs[i]);
-        if (value->form == FP_VALUE_PICK && w->vector.variable != FP_NONE &&
+        if (value->form == FP_VALUE_INDEX && w->vector.variable != FP_NONE &&
             (value->uses & fp_only_variable(w->vector.variable)))
             fp_obstruct(s->kernel, "it gathers single elements");
         if (value->form == FP_VALUE_LOAD)
             fp_add_to_nest(w->s, (fp_statement){FP_LOAD, id, .access = source_of_load(w, id)});
         else
             fp_add_to_nest(w->s, (fp_statement){FP_DEFINE, id});
-        w->cost += value->form == FP_VALUE_MAP ? fp_primitives[value->how].cost : 0;
+        w->cost += value->form == FP_VALUE_MAP ? fp_vector_cost(value->how) : 0;
         state->phase = s->phase;
         state->statement = s->nest.body.count - 1;
         state->row = w->row;
@@ -176,7 +176,7 @@ static const fp_loops *row_of(const fp_scheduler *s, fp_target_of_sweep target)
     return target.store ? &target.store->inner : s->kernel->values.items[target.value].row;
 }
 
-static void mark_folds(const sweep *w, const fp_sweep_targets *targets, fp_statement_kind kind)
+static void mark_reductions(const sweep *w, const fp_sweep_targets *targets, fp_statement_kind kind)
 {
     for (uint32_t i = 0; i < targets->count; i++) {
         if (targets->items[i].store)
@@ -194,7 +194,7 @@ static void write_sweep(sweep *w, const fp_sweep_targets *targets)
         if (!(value_at(w, s->found.items[i])->uses & w->along))
             define(w, s->found.items[i]);
     w->cost = 0;
-    mark_folds(w, targets, FP_START_FOLD);
+    mark_reductions(w, targets, FP_START_REDUCTION);
     for (uint32_t i = 0; i < w->row->count; i++)
         fp_add_to_nest(w->s, (fp_statement){i + 1 < w->row->count ? FP_OPEN_LOOP : FP_OPEN_VECTORS,
                                             .loop = w->row->items[i]});
@@ -209,14 +209,14 @@ static void write_sweep(sweep *w, const fp_sweep_targets *targets)
             fp_add_to_nest(w->s, (fp_statement){FP_STORE, target.value,
                                                 .access = reroute(w, target.store->access, true)});
         else
-            fp_add_to_nest(w->s, (fp_statement){FP_FEED_FOLD, target.value});
-        w->cost += !target.store && value_at(w, target.value)->how == FP_FOLD_SQUARES;
+            fp_add_to_nest(w->s, (fp_statement){FP_FEED_REDUCTION, target.value});
+        w->cost += !target.store && value_at(w, target.value)->how == FP_REDUCE_SQUARES;
     }
     if (w->row->count > 0 && !s->kernel->obstacle)
         s->nest.body.items[inside - 1].cost = (uint32_t)w->cost + 1;
     for (uint32_t i = 0; i < w->row->count; i++)
         fp_add_to_nest(w->s, (fp_statement){FP_CLOSE});
-    mark_folds(w, targets, FP_FINISH_FOLD);
+    mark_reductions(w, targets, FP_FINISH_REDUCTION);
 }
 
 /* Returns its work. */
@@ -239,7 +239,7 @@ static fp_expr schedule_sweep(fp_scheduler *s, const fp_sweep_targets *targets,
     fp_choose_vector_loop(s, row);
     if (row->count > 0) {
         w.vector = row->items[row->count - 1];
-        s->kernel->is_slow |= fp_proves_lt(s->x, w.vector.extent, FP_SMALL(4));
+        s->schedule->is_slow |= fp_proves_lt(s->x, w.vector.extent, FP_SMALL(4));
     }
     s->sweep = ++s->clock;
     write_sweep(&w, targets);
@@ -275,7 +275,7 @@ static void take_ready(fp_scheduler *s, fp_sweep_targets *waiting, fp_sweep_targ
 
 fp_expr fp_schedule_phase(fp_scheduler *s, fp_stores stores, const fp_loops *row)
 {
-    fp_loop_kernel *k = s->kernel;
+    fp_kernel *k = s->kernel;
     fp_sweep_targets waiting = {0}, ready = {0};
     fp_expr work = FP_NOUGHT;
     uint32_t first = s->nest.body.count;
@@ -284,18 +284,17 @@ fp_expr fp_schedule_phase(fp_scheduler *s, fp_stores stores, const fp_loops *row
     if (fp_targets_of(s, stores, &waiting))
         fp_search(s, &waiting, true);
     for (uint32_t i = 0; i < s->found.count; i++) {
-        fp_target_of_sweep fold = {NULL, s->found.items[i]};
+        fp_target_of_sweep reduction = {NULL, s->found.items[i]};
 
-        if (k->values.items[fold.value].form == FP_VALUE_FOLD)
-            fp_has_room(k, FP_PUSH(k->arena, &waiting, fold));
+        if (k->values.items[reduction.value].form == FP_VALUE_REDUCE)
+            fp_has_room(k, FP_PUSH(k->arena, &waiting, reduction));
     }
     while (waiting.count > 0 && !k->obstacle) {
         take_ready(s, &waiting, &ready);
         if (ready.count > 0 && !k->obstacle)
             work = fp_add(s->x, work, schedule_sweep(s, &ready, row));
     }
-    /* A right operand is written outside the loop over rows, and has no next one. */
-    if (stores.count > 0 && !stores.items[0].turned)
+    if (!s->is_once)
         fp_add_prefetches(s, first);
     return work;
 }

@@ -12,7 +12,7 @@ enum {
     SWISH_OPSET = 24,
 };
 
-static fp_refusal choose_activation(const fp_former *f, fp_op *op)
+static fp_refusal choose_activation(const fp_form_finder *f, fp_op *op)
 {
     if (*op == FP_OP_HARD_SWISH) {
         FP_REQUIRE(fp_check_opset(f, HARD_SWISH_OPSET));
@@ -37,7 +37,7 @@ static fp_refusal choose_activation(const fp_former *f, fp_op *op)
     return fp_check_either(f, SWISH_OPSET, FP_F32_OR_F16);
 }
 
-fp_refusal fp_form_activation(fp_former *f)
+fp_refusal fp_form_activation(fp_form_finder *f)
 {
     fp_op op = f->node->op;
 
@@ -47,7 +47,7 @@ fp_refusal fp_form_activation(fp_former *f)
     return FP_ACCEPT;
 }
 
-fp_refusal fp_form_clip(fp_former *f)
+fp_refusal fp_form_clip(fp_form_finder *f)
 {
     fp_bounds_params bounds = *(const fp_bounds_params *)f->node->params;
     /* An omitted bound is the largest finite number, which is not the same as Inf. */
@@ -67,7 +67,7 @@ fp_refusal fp_form_clip(fp_former *f)
 }
 
 /* This kind proposes no node: its first member adds the bias, and the rest are the activation. */
-fp_refusal fp_form_bias_gelu(fp_former *f)
+fp_refusal fp_form_bias_gelu(fp_form_finder *f)
 {
     const char *kind = f->query->candidate->kind;
     bool is_tanh = strcmp(kind, "bias_gelu_tanh") == 0;

@@ -14,12 +14,12 @@ enum { QUERY, KEY, VALUE, OPERAND_COUNT };
 
 /* Whether [batch, heads, positions, width] is stored densely: as that, or with the heads `packed`
  * into the last axis. */
-static bool is_dense(const fp_former *f, const fp_type *type, bool packed)
+static bool is_dense(const fp_form_finder *f, const fp_type *type, bool packed)
 {
     return fp_is_laid_out(f->x, type, packed ? (int[]){BATCH, POSITIONS, HEADS, WIDTH} : NULL);
 }
 
-static bool all_are_dense(const fp_former *f, bool packed)
+static bool all_are_dense(const fp_form_finder *f, bool packed)
 {
     for (uint32_t slot = QUERY; slot < OPERAND_COUNT; slot++)
         if (fp_own_type(f, fp_proposed(f, slot))->has_strides ||
@@ -28,7 +28,7 @@ static bool all_are_dense(const fp_former *f, bool packed)
     return is_dense(f, fp_seen_result(f), packed);
 }
 
-static const fp_type *as_stored(fp_former *f, const fp_type *type, bool packed)
+static const fp_type *as_stored(fp_form_finder *f, const fp_type *type, bool packed)
 {
     const fp_expr *dims = type->dims;
 
@@ -39,7 +39,7 @@ static const fp_type *as_stored(fp_former *f, const fp_type *type, bool packed)
 }
 
 /* What a fully masked row gives depends on the operator and on the runtime's version (L21). */
-static fp_refusal check_scoring(const fp_former *f, const fp_attention_params *params)
+static fp_refusal check_scoring(const fp_form_finder *f, const fp_attention_params *params)
 {
     if (params->mask_values.count > 0 || params->nan_guard)
         return FP_REFUSE(MASK, f->form->result,
@@ -52,7 +52,7 @@ static fp_refusal check_scoring(const fp_former *f, const fp_attention_params *p
 }
 
 /* The kernels broadcast nothing, and fail on what is empty from axis `filled` on. */
-static fp_refusal check_sizes(const fp_former *f, int filled)
+static fp_refusal check_sizes(const fp_form_finder *f, int filled)
 {
     const fp_type *result = fp_seen_result(f);
 
@@ -74,7 +74,7 @@ static fp_refusal check_sizes(const fp_former *f, int filled)
 }
 
 /* The size of the factor that the queries and keys get before their product. */
-static double early_scale(const fp_former *f)
+static double early_scale(const fp_form_finder *f)
 {
     const fp_candidate *candidate = f->query->candidate;
     uint32_t product = FP_NONE;
@@ -95,7 +95,7 @@ static double early_scale(const fp_former *f)
     return fabs(scale);
 }
 
-fp_refusal fp_form_attention(fp_former *f)
+fp_refusal fp_form_attention(fp_form_finder *f)
 {
     const fp_attention_params *proposed = f->node->params;
     fp_attention_params params = fp_default_params(FP_OP_FLASH_ATTN).attention_params;
@@ -152,7 +152,7 @@ static fp_expr table_dim(const fp_type *table, int axis)
     return axis < HEADED_RANK - table->rank ? FP_ONE : fp_dim(table, axis - HEADED_RANK);
 }
 
-static fp_form_operand one_integer(fp_former *f, int64_t value)
+static fp_form_operand one_integer(fp_form_finder *f, int64_t value)
 {
     fp_type type = fp_tensor_type(FP_DTYPE_I64, 1, (fp_expr[]){FP_ONE});
 
@@ -160,7 +160,7 @@ static fp_form_operand one_integer(fp_former *f, int64_t value)
 }
 
 /* The operators take one entry for each pair, so a table as wide as the rows is sliced first. */
-static fp_form_operand half_table(fp_former *f, uint32_t slot, fp_type shape)
+static fp_form_operand half_table(fp_form_finder *f, uint32_t slot, fp_type shape)
 {
     bool interleaved = ((const fp_rope_params *)f->node->params)->interleaved;
     fp_expr *last = &shape.dims[shape.rank - 1], half = fp_dim(fp_seen_operand(f, slot), -1);
@@ -184,7 +184,7 @@ static fp_form_operand half_table(fp_former *f, uint32_t slot, fp_type shape)
 }
 
 /* The standard operator takes a table for each batch entry. The runtime's takes one for all. */
-static fp_refusal shape_tables(fp_former *f, int positions, fp_type *shape)
+static fp_refusal shape_tables(fp_form_finder *f, int positions, fp_type *shape)
 {
     const fp_type *x = fp_seen_operand(f, ROTATED),
                   *table = fp_own_type(f, fp_proposed(f, COSINES));
@@ -200,7 +200,7 @@ static fp_refusal shape_tables(fp_former *f, int positions, fp_type *shape)
     return FP_ACCEPT;
 }
 
-fp_refusal fp_form_rope(fp_former *f)
+fp_refusal fp_form_rope(fp_form_finder *f)
 {
     fp_rope_params params = *(const fp_rope_params *)f->node->params;
     const fp_type *x = fp_seen_operand(f, ROTATED);

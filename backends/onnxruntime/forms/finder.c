@@ -3,21 +3,21 @@
 /* A larger constant would cost the model more than the fusion gives. */
 enum { MAX_FILLED_ELEMENTS = 1 << 20 };
 
-const fp_type *fp_seen_operand(const fp_former *f, uint32_t slot)
+const fp_type *fp_seen_operand(const fp_form_finder *f, uint32_t slot)
 {
     const fp_type *seen = f->fused->types ? f->fused->types[slot] : NULL;
 
     return seen ? seen : fp_own_type(f, f->node->inputs[slot]);
 }
 
-const fp_type *fp_seen_result(const fp_former *f)
+const fp_type *fp_seen_result(const fp_form_finder *f)
 {
     const fp_type *seen = f->fused->types ? f->fused->types[f->node->operand_count] : NULL;
 
     return seen ? seen : fp_own_type(f, f->form->result);
 }
 
-const fp_node *fp_member_of_kind(const fp_former *f, fp_op op)
+const fp_node *fp_member_of_kind(const fp_form_finder *f, fp_op op)
 {
     const fp_candidate *candidate = f->query->candidate;
     uint32_t earliest = FP_NONE;
@@ -29,14 +29,14 @@ const fp_node *fp_member_of_kind(const fp_former *f, fp_op op)
     return earliest == FP_NONE ? NULL : &f->graph->nodes.items[earliest];
 }
 
-const fp_type *fp_shaped(fp_former *f, int rank, const fp_expr *dims)
+const fp_type *fp_shaped(fp_form_finder *f, int rank, const fp_expr *dims)
 {
     fp_type type = fp_tensor_type(fp_own_type(f, f->form->result)->dtype, rank, dims);
 
     return fp_intern_type(f->model, &type);
 }
 
-fp_refusal fp_check_precision(const fp_former *f, fp_precisions allowed)
+fp_refusal fp_check_precision(const fp_form_finder *f, fp_precisions allowed)
 {
     fp_dtype dtype = fp_own_type(f, f->form->result)->dtype;
 
@@ -46,7 +46,7 @@ fp_refusal fp_check_precision(const fp_former *f, fp_precisions allowed)
     return FP_REFUSE(DTYPE, f->form->result, "has a dtype that runtimes lack the operator for");
 }
 
-fp_refusal fp_check_opset(const fp_former *f, int64_t since)
+fp_refusal fp_check_opset(const fp_form_finder *f, int64_t since)
 {
     if (f->model->opset >= since)
         return FP_ACCEPT;
@@ -54,14 +54,14 @@ fp_refusal fp_check_opset(const fp_former *f, int64_t since)
                      "its operator is newer than the model's opset; export at a later one");
 }
 
-fp_refusal fp_check_microsoft(const fp_former *f)
+fp_refusal fp_check_microsoft(const fp_form_finder *f)
 {
     if (!f->microsoft)
         return FP_REFUSE(UNSUPPORTED, FP_NONE, "no standard operator does all of this");
     return fp_check_precision(f, FP_ONLY_F32);
 }
 
-fp_refusal fp_check_either(const fp_former *f, int64_t since, fp_precisions allowed)
+fp_refusal fp_check_either(const fp_form_finder *f, int64_t since, fp_precisions allowed)
 {
     if (f->microsoft && f->model->opset < since)
         return fp_check_microsoft(f);
@@ -69,13 +69,13 @@ fp_refusal fp_check_either(const fp_former *f, int64_t since, fp_precisions allo
     return fp_check_precision(f, allowed);
 }
 
-void fp_add_step(fp_former *f, fp_op op, const void *params, const fp_type *result)
+void fp_add_step(fp_form_finder *f, fp_op op, const void *params, const fp_type *result)
 {
     f->form->steps[f->form->step_count++] =
         (fp_form_step){op, fp_intern_params(f->model, op, params), .result = result};
 }
 
-void fp_give(fp_former *f, uint32_t slot, fp_form_operand operand)
+void fp_give(fp_form_finder *f, uint32_t slot, fp_form_operand operand)
 {
     fp_form_step *step = &f->form->steps[f->form->step_count - 1];
 
@@ -84,14 +84,14 @@ void fp_give(fp_former *f, uint32_t slot, fp_form_operand operand)
         step->operand_count = slot + 1;
 }
 
-void fp_give_tensor(fp_former *f, uint32_t slot, uint32_t tensor, const fp_type *type)
+void fp_give_tensor(fp_form_finder *f, uint32_t slot, uint32_t tensor, const fp_type *type)
 {
     if (tensor != FP_NONE)
         fp_give(f, slot,
                 (fp_form_operand){FP_FROM_TENSOR, tensor, type ? type : fp_own_type(f, tensor)});
 }
 
-fp_refusal fp_give_filled(fp_former *f, uint32_t slot, const fp_type *type, double value)
+fp_refusal fp_give_filled(fp_form_finder *f, uint32_t slot, const fp_type *type, double value)
 {
     uint64_t count;
 
@@ -105,7 +105,7 @@ fp_refusal fp_give_filled(fp_former *f, uint32_t slot, const fp_type *type, doub
     return FP_ACCEPT;
 }
 
-fp_refusal fp_give_in_full(fp_former *f, uint32_t slot, uint32_t tensor, const fp_type *type)
+fp_refusal fp_give_in_full(fp_form_finder *f, uint32_t slot, uint32_t tensor, const fp_type *type)
 {
     double value;
 

@@ -45,7 +45,7 @@ uint32_t fp_operand_with_size(const fp_graph *graph, const fp_form *form, fp_exp
 }
 
 /* That `tensor` can be reshaped to or from `seen`, at every size. */
-static fp_refusal check_view(const fp_former *f, uint32_t tensor, const fp_type *seen,
+static fp_refusal check_view(const fp_form_finder *f, uint32_t tensor, const fp_type *seen,
                              const fp_type *wanted)
 {
     const fp_type *own = fp_own_type(f, tensor);
@@ -91,7 +91,7 @@ static bool is_dequantised(const fp_graph *graph, uint32_t tensor)
     return false;
 }
 
-static fp_refusal check_operands(const fp_former *f, const fp_form_step *step)
+static fp_refusal check_operands(const fp_form_finder *f, const fp_form_step *step)
 {
     for (uint32_t slot = 0; slot < step->operand_count; slot++) {
         const fp_form_operand *operand = &step->operands[slot];
@@ -107,7 +107,7 @@ static fp_refusal check_operands(const fp_former *f, const fp_form_step *step)
     return FP_ACCEPT;
 }
 
-static fp_refusal check_results(const fp_former *f)
+static fp_refusal check_results(const fp_form_finder *f)
 {
     const fp_form *form = f->form;
     fp_ids results = f->query->results;
@@ -120,7 +120,7 @@ static fp_refusal check_results(const fp_former *f)
                       fp_own_type(f, form->result));
 }
 
-static fp_refusal check_placement(const fp_former *f)
+static fp_refusal check_placement(const fp_form_finder *f)
 {
     const fp_candidate *candidate = f->query->candidate;
 
@@ -136,7 +136,7 @@ static fp_refusal no_operator(void)
     return FP_REFUSE(UNSUPPORTED, FP_NONE, "the target writes no operator that does this");
 }
 
-static fp_refusal run_finder(fp_former *f)
+static fp_refusal run_finder(fp_form_finder *f)
 {
     switch (f->node->op) {
     case FP_OP_GELU:
@@ -181,7 +181,7 @@ fp_refusal fp_find_form(const fp_form_query *query, fp_form *form)
 {
     fp_model *model = query->canonical->model;
     const fp_proposal *proposal = query->candidate->proposal;
-    fp_former f = {query, model, model->exprs, model->graph, .form = form};
+    fp_form_finder f = {query, model, model->exprs, model->graph, .form = form};
 
     if (!proposal || proposal->custom || !fp_target_writes(query->target, FP_WRITES_STANDARD))
         return no_operator();

@@ -4,7 +4,7 @@
 enum { OPTIONAL_C_OPSET = 11 };
 enum { LEFT, RIGHT, BIAS, RESIDUAL };
 
-static fp_refusal check_activation(const fp_former *f, fp_op activation)
+static fp_refusal check_activation(const fp_form_finder *f, fp_op activation)
 {
     if (activation == FP_OP_OPAQUE)
         return FP_ACCEPT;
@@ -19,7 +19,7 @@ static fp_refusal check_activation(const fp_former *f, fp_op activation)
 }
 
 /* Gemm has one addend, which comes before the activation. */
-static fp_refusal give_addend(fp_former *f, const fp_type *product)
+static fp_refusal give_addend(fp_form_finder *f, const fp_type *product)
 {
     uint32_t bias = fp_proposed(f, BIAS);
 
@@ -40,7 +40,7 @@ static fp_refusal give_addend(fp_former *f, const fp_type *product)
 }
 
 /* The left operand's batch axes fold into its rows (L9). */
-static fp_refusal form_gemm(fp_former *f, fp_matmul_params params, bool adds)
+static fp_refusal form_gemm(fp_form_finder *f, fp_matmul_params params, bool adds)
 {
     const fp_type *left = fp_seen_operand(f, LEFT), *product = fp_seen_result(f);
 
@@ -65,7 +65,7 @@ static fp_refusal form_gemm(fp_former *f, fp_matmul_params params, bool adds)
     return give_addend(f, product);
 }
 
-static fp_refusal form_matmul(fp_former *f, const fp_matmul_params *params)
+static fp_refusal form_matmul(fp_form_finder *f, const fp_matmul_params *params)
 {
     for (uint32_t slot = LEFT; slot <= RIGHT; slot++)
         if (fp_seen_operand(f, slot)->rank < 2)
@@ -77,7 +77,7 @@ static fp_refusal form_matmul(fp_former *f, const fp_matmul_params *params)
     return FP_ACCEPT;
 }
 
-fp_refusal fp_form_product(fp_former *f)
+fp_refusal fp_form_product(fp_form_finder *f)
 {
     const fp_matmul_params *params = f->node->params;
     bool has_bias = fp_proposed(f, BIAS) != FP_NONE;

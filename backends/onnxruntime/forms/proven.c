@@ -5,7 +5,7 @@
 enum { MAX_SIZES = 64 };
 
 typedef struct {
-    const fp_former *f;
+    const fp_form_finder *f;
     fp_expr expected[MAX_SIZES], proven[MAX_SIZES];
     uint32_t count;
 } size_pairs;
@@ -56,7 +56,7 @@ static bool is_as_expected(size_pairs *pairs, const fp_tensor *tensor)
     return values_correspond(pairs, tensor->values, proven->values);
 }
 
-fp_refusal fp_check_proven(const fp_former *f)
+fp_refusal fp_check_proven(const fp_form_finder *f)
 {
     const fp_candidate *candidate = f->query->candidate;
     size_pairs pairs = {f};

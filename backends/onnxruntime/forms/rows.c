@@ -5,7 +5,7 @@
 
 enum { LOSS_OPSET = 12, ONE_AXIS_OPSET = 13, LAYER_NORM_OPSET = 17, RMS_NORM_OPSET = 23 };
 
-static fp_refusal check_infinities(const fp_former *f)
+static fp_refusal check_infinities(const fp_form_finder *f)
 {
     const fp_node *total = fp_member_of_kind(f, FP_OP_REDUCE_LOG_SUM_EXP);
 
@@ -16,7 +16,7 @@ static fp_refusal check_infinities(const fp_former *f)
 }
 
 /* Before opset 13 it runs over every axis from its own on, and from then over one (L13). */
-fp_refusal fp_form_softmax(fp_former *f)
+fp_refusal fp_form_softmax(fp_form_finder *f)
 {
     fp_softmax_params params = *(const fp_softmax_params *)f->node->params;
     const fp_type *rows = fp_seen_operand(f, 0);
@@ -42,7 +42,7 @@ fp_refusal fp_form_softmax(fp_former *f)
 }
 
 /* The operators take their statistics in f32, with an f32 epsilon, and fail on an empty row. */
-static fp_refusal read_norm(fp_former *f, fp_norm_params *params, const fp_type **row)
+static fp_refusal read_norm(fp_form_finder *f, fp_norm_params *params, const fp_type **row)
 {
     const fp_type *x = fp_seen_operand(f, 0);
 
@@ -64,7 +64,7 @@ static fp_refusal read_norm(fp_former *f, fp_norm_params *params, const fp_type 
 }
 
 /* A real norm may have come with operands that also vary from row to row. */
-static fp_refusal give_row(fp_former *f, uint32_t slot, const fp_type *row)
+static fp_refusal give_row(fp_form_finder *f, uint32_t slot, const fp_type *row)
 {
     uint32_t tensor = fp_proposed(f, slot);
     const fp_type *type = tensor == FP_NONE ? row : fp_own_type(f, tensor);
@@ -75,7 +75,7 @@ static fp_refusal give_row(fp_former *f, uint32_t slot, const fp_type *row)
 }
 
 /* The scale, which every operator needs, and the operands after it. */
-static fp_refusal give_rows(fp_former *f, uint32_t scale_slot, const fp_type *row)
+static fp_refusal give_rows(fp_form_finder *f, uint32_t scale_slot, const fp_type *row)
 {
     if (fp_proposed(f, scale_slot) == FP_NONE)
         FP_REQUIRE(fp_give_filled(f, scale_slot, row, 1));
@@ -84,7 +84,7 @@ static fp_refusal give_rows(fp_former *f, uint32_t scale_slot, const fp_type *ro
     return FP_ACCEPT;
 }
 
-fp_refusal fp_form_norm(fp_former *f)
+fp_refusal fp_form_norm(fp_form_finder *f)
 {
     fp_norm_params params;
     const fp_type *row;
@@ -98,7 +98,7 @@ fp_refusal fp_form_norm(fp_former *f)
     return give_rows(f, 1, row);
 }
 
-fp_refusal fp_form_add_norm(fp_former *f)
+fp_refusal fp_form_add_norm(fp_form_finder *f)
 {
     const fp_type *result = fp_seen_result(f), *row;
     fp_ids results = f->query->results;
@@ -122,7 +122,7 @@ fp_refusal fp_form_add_norm(fp_former *f)
 
 /* It takes the place of a NegativeLogLikelihoodLoss, with the logits in the shape that that read.
  */
-fp_refusal fp_form_loss(fp_former *f)
+fp_refusal fp_form_loss(fp_form_finder *f)
 {
     const fp_loss_params *params = f->node->params;
     const fp_node *pick = fp_member_of_kind(f, FP_OP_NLL_LOSS);

@@ -4,7 +4,7 @@
 #include "backends/onnxruntime/forms/finder.h"
 #include "backends/onnxruntime/forms/fold.h"
 
-static fp_refusal check_epilogue(const fp_former *f, const fp_window_params *params)
+static fp_refusal check_epilogue(const fp_form_finder *f, const fp_window_params *params)
 {
     fp_op activation = params->activation;
 
@@ -30,7 +30,7 @@ static fp_refusal check_epilogue(const fp_former *f, const fp_window_params *par
 }
 
 /* ConvTranspose fails on an empty axis, which an absorbed Pad would have filled. */
-static fp_refusal check_padded_axes(const fp_former *f)
+static fp_refusal check_padded_axes(const fp_form_finder *f)
 {
     const fp_node *pad = fp_member_of_kind(f, FP_OP_PAD);
     const fp_type *input = fp_seen_operand(f, 0);
@@ -43,7 +43,7 @@ static fp_refusal check_padded_axes(const fp_former *f)
     return FP_ACCEPT;
 }
 
-fp_refusal fp_form_convolution(fp_former *f)
+fp_refusal fp_form_convolution(fp_form_finder *f)
 {
     fp_window_params params = *(const fp_window_params *)f->node->params;
     const fp_type *result = fp_seen_result(f);

@@ -6,8 +6,8 @@ static int cannot_ask;
 
 #define UNLESS_NAN(vector)                                                                         \
     __extension__({                                                                                \
-        const truth is_nan = (vector) != (vector);                                                 \
-        if (IS_IN_DOUBT(memcmp(&is_nan, &(const truth){0}, sizeof is_nan)))                        \
+        const mask is_nan = (vector) != (vector);                                                  \
+        if (IS_IN_DOUBT(memcmp(&is_nan, &(const mask){0}, sizeof is_nan)))                         \
             return BAD_SHAPE;                                                                      \
         vector;                                                                                    \
     })

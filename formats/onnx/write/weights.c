@@ -172,7 +172,7 @@ static fp_status pack_values(onnx_writer *w, const fp_tensor *weight, fp_payload
 
         if (fp_dtype_is_float(dtype) && values->reals)
             fp_wire_store(fp_dtype_encode(dtype, values->reals[i]), bytes + i * width, width);
-        else if (fp_dtype_is_whole(dtype) && values->ints &&
+        else if (fp_dtype_is_integral(dtype) && values->ints &&
                  fp_as_int(w->model->exprs, values->ints[i], &number))
             fp_wire_store((uint64_t)number, bytes + i * width, width);
         else

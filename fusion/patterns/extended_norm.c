@@ -2,19 +2,19 @@
  * then a shift. That is the kernel's own order: it rounds before it scales (L15). */
 #include "fusion/guard.h"
 
-enum { DRESSED = FP_ROOT, NORM, WIDE_NORM, WIDENED, NARROW, SCALE, SHIFT };
+enum { EXTENDED = FP_ROOT, NORM, WIDE_NORM, WIDENED, NARROW, SCALE, SHIFT };
 
 enum { SCALE_SLOT = 1, SHIFT_SLOT = 2 };
 
 static const fp_rule layer_rules[] = {
-    FP_RULE(DRESSED, CAST, WIDE_NORM),       FP_RULE(DRESSED, MUL, NORM, SCALE),
-    FP_RULE(DRESSED, ADD, NORM, SHIFT),      FP_RULE(NORM, LAYER_NORM, FP_ANY),
+    FP_RULE(EXTENDED, CAST, WIDE_NORM),      FP_RULE(EXTENDED, MUL, NORM, SCALE),
+    FP_RULE(EXTENDED, ADD, NORM, SHIFT),     FP_RULE(NORM, LAYER_NORM, FP_ANY),
     FP_RULE(WIDE_NORM, LAYER_NORM, WIDENED), FP_RULE(WIDENED, CAST, NARROW),
 };
 
 static const fp_rule rms_rules[] = {
-    FP_RULE(DRESSED, CAST, WIDE_NORM), FP_RULE(DRESSED, MUL, NORM, SCALE),
-    FP_RULE(NORM, RMS_NORM, FP_ANY),   FP_RULE(WIDE_NORM, RMS_NORM, WIDENED),
+    FP_RULE(EXTENDED, CAST, WIDE_NORM), FP_RULE(EXTENDED, MUL, NORM, SCALE),
+    FP_RULE(NORM, RMS_NORM, FP_ANY),    FP_RULE(WIDE_NORM, RMS_NORM, WIDENED),
     FP_RULE(WIDENED, CAST, NARROW),
 };
 
@@ -41,12 +41,12 @@ static fp_refusal add_casts(fp_match *m)
     fp_sketch *sketch = fp_sketch_from(m, WIDE_NORM);
     fp_norm_params *params = &sketch->params.norm_params;
 
-    if (fp_role_type(m, DRESSED)->dtype != narrow || !fp_dtype_is_float(narrow) ||
+    if (fp_role_type(m, EXTENDED)->dtype != narrow || !fp_dtype_is_float(narrow) ||
         fp_dtype_bits(narrow) < 16 || fp_dtype_bits(wide) <= fp_dtype_bits(narrow))
         return FP_REFUSE(CAST, m->values[WIDENED],
                          "is not a wider float that the result is then rounded back from");
     if (fp_operand(norm, SHIFT_SLOT) != FP_NONE || !drop_unit_scale(m, sketch, norm))
-        return FP_REFUSE(CAST, m->values[DRESSED],
+        return FP_REFUSE(CAST, m->values[EXTENDED],
                          "is rounded after the scale, and the kernel rounds before it");
     /* A runtime may take the statistics in its input's dtype, whatever narrower one is named. */
     if (params->stash_type == FP_DTYPE_UNKNOWN ||
@@ -96,7 +96,7 @@ static fp_refusal guard(fp_match *m)
                             : add_operand(m, SHIFT_SLOT, m->values[SHIFT]);
 }
 
-const fp_pattern fp_pattern_dressed_layer_norm = {"layer_norm", FP_RULES(layer_rules),
-                                                  .guard = guard};
+const fp_pattern fp_pattern_extended_layer_norm = {"layer_norm", FP_RULES(layer_rules),
+                                                   .guard = guard};
 
-const fp_pattern fp_pattern_dressed_rms_norm = {"rms_norm", FP_RULES(rms_rules), .guard = guard};
+const fp_pattern fp_pattern_extended_rms_norm = {"rms_norm", FP_RULES(rms_rules), .guard = guard};

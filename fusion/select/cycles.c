@@ -1,4 +1,4 @@
-#include "fusion/select/tangles.h"
+#include "fusion/select/cycles.h"
 
 #include <string.h>
 
@@ -11,14 +11,13 @@ typedef struct {
     fp_edge_vec edges;
 } suspects;
 
-static fp_status add_stretch(const fp_tangles *tangles, suspects *graph, uint32_t low,
-                             uint32_t high)
+static fp_status add_stretch(const fp_cycles *cycles, suspects *graph, uint32_t low, uint32_t high)
 {
-    const uint32_t *heads = tangles->heads;
+    const uint32_t *heads = cycles->heads;
     uint32_t base = graph->nodes.count;
 
     for (uint32_t node = low; node <= high; node++) {
-        fp_ids producers = fp_list(tangles->market->dag.producers, node);
+        fp_ids producers = fp_list(cycles->index->dag.producers, node);
 
         FP_TRY(FP_PUSH(&graph->arena, &graph->nodes, node));
         for (uint32_t i = producers.count; i-- > 0 && producers.items[i] >= low;) {
@@ -33,32 +32,32 @@ static fp_status add_stretch(const fp_tangles *tangles, suspects *graph, uint32_
 
 /* A group spans the nodes from its lowest member to its root. Edges lead upwards and groups are
  * convex, so a cycle stays within a run of two or more spans that overlap. */
-static fp_status find_suspects(fp_tangles *tangles, const uint32_t *picks, suspects *graph)
+static fp_status find_suspects(fp_cycles *cycles, const uint32_t *picks, suspects *graph)
 {
-    const fp_market *market = tangles->market;
+    const fp_offer_index *index = cycles->index;
     uint32_t low = FP_NONE, high = 0, group_count = 0;
 
-    for (uint32_t node = 0; node < market->dag.node_count; node++)
-        tangles->heads[node] = node;
-    for (uint32_t node = market->dag.node_count; node-- > 0;) {
-        const fp_offer *group = fp_multi_exit_pick(market, picks, node);
+    for (uint32_t node = 0; node < index->dag.node_count; node++)
+        cycles->heads[node] = node;
+    for (uint32_t node = index->dag.node_count; node-- > 0;) {
+        const fp_offer *group = fp_multi_exit_pick(index, picks, node);
 
         if (group && group_count++ == 0)
             high = node;
         for (uint32_t i = 0; group && i < group->member_count; i++) {
-            tangles->heads[group->members[i]] = node;
+            cycles->heads[group->members[i]] = node;
             low = group->members[i] < low ? group->members[i] : low;
         }
         if (node != low)
             continue;
         if (group_count > 1)
-            FP_TRY(add_stretch(tangles, graph, low, high));
+            FP_TRY(add_stretch(cycles, graph, low, high));
         group_count = 0;
     }
     return FP_OK;
 }
 
-static fp_status label_tangles(fp_tangles *tangles, suspects *graph)
+static fp_status label_cycles(fp_cycles *cycles, suspects *graph)
 {
     const uint32_t *nodes = graph->nodes.items;
     uint32_t count = graph->nodes.count, component_count;
@@ -70,35 +69,35 @@ static fp_status label_tangles(fp_tangles *tangles, suspects *graph)
     uint32_t *sizes = FP_NEW(&graph->arena, uint32_t, count);
     uint32_t *labels = FP_NEW(&graph->arena, uint32_t, count);
 
-    if (!tangles->of_node)
-        tangles->of_node = fp_new_ids(tangles->market->arena, tangles->market->dag.node_count);
-    FP_TRY_ALLOC(components && sizes && labels && tangles->of_node);
+    if (!cycles->of_node)
+        cycles->of_node = fp_new_ids(cycles->index->arena, cycles->index->dag.node_count);
+    FP_TRY_ALLOC(components && sizes && labels && cycles->of_node);
     FP_TRY(fp_components((fp_digraph){count, graph->edges.items, graph->edges.count},
                          FP_STRONGLY_CONNECTED, components, &component_count));
     for (uint32_t v = 0; v < count; v++)
         sizes[components[v]]++;
     for (uint32_t c = 0; c < component_count; c++)
-        labels[c] = sizes[c] > 1 ? tangles->count++ : FP_NONE;
-    memset(tangles->of_node, 0xFF, tangles->market->dag.node_count * sizeof *tangles->of_node);
+        labels[c] = sizes[c] > 1 ? cycles->count++ : FP_NONE;
+    memset(cycles->of_node, 0xFF, cycles->index->dag.node_count * sizeof *cycles->of_node);
     for (uint32_t v = 0; v < count; v++)
-        tangles->of_node[nodes[v]] = labels[components[v + tangles->heads[nodes[v]] - nodes[v]]];
+        cycles->of_node[nodes[v]] = labels[components[v + cycles->heads[nodes[v]] - nodes[v]]];
     return FP_OK;
 }
 
-fp_status fp_find_tangles(fp_tangles *tangles, const uint32_t *picks)
+fp_status fp_find_cycles(fp_cycles *cycles, const uint32_t *picks)
 {
-    fp_market *market = tangles->market;
+    fp_offer_index *index = cycles->index;
 
-    if (!tangles->heads)
-        tangles->heads = fp_new_ids(market->arena, market->dag.node_count);
-    FP_TRY_ALLOC(tangles->heads);
-    tangles->count = 0;
+    if (!cycles->heads)
+        cycles->heads = fp_new_ids(index->arena, index->dag.node_count);
+    FP_TRY_ALLOC(cycles->heads);
+    cycles->count = 0;
 
-    suspects graph = {.arena = fp_arena_make(&market->arena->allocator)};
-    fp_status status = find_suspects(tangles, picks, &graph);
+    suspects graph = {.arena = fp_arena_make(&index->arena->allocator)};
+    fp_status status = find_suspects(cycles, picks, &graph);
 
     if (status == FP_OK)
-        status = label_tangles(tangles, &graph);
+        status = label_cycles(cycles, &graph);
     fp_arena_free(&graph.arena);
     return status;
 }

@@ -1,4 +1,4 @@
-#include "fusion/schedule.h"
+#include "fusion/run_order.h"
 
 #include "fusion/state.h"
 
@@ -15,10 +15,10 @@ typedef struct {
     bool *started;
     FP_VEC(pending) stack;
     uint32_t *next_in_order;
-} scheduler;
+} orderer;
 
 /* The next unit that this one reads and that has not run, or FP_NONE. */
-static uint32_t next_needed(const scheduler *s, pending *top)
+static uint32_t next_needed(const orderer *s, pending *top)
 {
     fp_ids members = fp_list(s->members, top->unit);
 
@@ -32,7 +32,7 @@ static uint32_t next_needed(const scheduler *s, pending *top)
     return FP_NONE;
 }
 
-static fp_status run_unit(scheduler *s, fp_arena *arena, uint32_t next)
+static fp_status run_unit(orderer *s, fp_arena *arena, uint32_t next)
 {
     while (next != FP_NONE || s->stack.count > 0) {
         if (next != FP_NONE) {
@@ -51,18 +51,17 @@ static fp_status run_unit(scheduler *s, fp_arena *arena, uint32_t next)
     return FP_OK;
 }
 
-fp_status fp_schedule_fusions(const fp_planner *planner, fp_ids fusions, fp_arena *arena,
-                              fp_schedule *schedule)
+fp_status fp_order_fusions(const fp_planner *planner, fp_ids fusions, fp_arena *arena,
+                           fp_run_order *run)
 {
     const fp_canonical *canonical = &planner->canonical;
     uint32_t count = planner->graph->nodes.count;
     uint32_t *group_of = fp_new_ids(arena, count);
-    scheduler s = {&planner->flow.dag, fp_new_ids(arena, count),
-                   .started = FP_NEW(arena, bool, count),
-                   .next_in_order = fp_new_ids(arena, count)};
+    orderer s = {&planner->flow.dag, fp_new_ids(arena, count),
+                 .started = FP_NEW(arena, bool, count), .next_in_order = fp_new_ids(arena, count)};
 
     FP_TRY(fp_arena_status(arena));
-    *schedule = (fp_schedule){s.next_in_order, group_of};
+    *run = (fp_run_order){s.next_in_order, group_of};
     for (uint32_t i = 0; i < fusions.count; i++) {
         const fp_candidate *fusion = &planner->candidates.items[fusions.items[i]];
 

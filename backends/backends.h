@@ -1,0 +1,16 @@
+#ifndef FP_BACKENDS_BACKENDS_H
+#define FP_BACKENDS_BACKENDS_H
+
+#include "cost/target.h"
+#include "kernel/backend.h"
+
+extern const fp_backend fp_cpu_backend, fp_onnxruntime_backend;
+
+/* The one that generates the target's kernels. */
+static inline const fp_backend *fp_backend_of(const fp_target *target)
+{
+    return fp_target_writes(target, FP_WRITES_MICROSOFT) ? &fp_onnxruntime_backend
+                                                         : &fp_cpu_backend;
+}
+
+#endif

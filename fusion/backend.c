@@ -1,0 +1,188 @@
+/* What the planner asks of a back end. Equal groups are scheduled once. */
+#include "fusion/generated.h"
+#include "fusion/key.h"
+
+/* Whether it has a size that only data gives, and for which there is a guess. */
+static bool is_guessed(const fp_exprs *x, const fp_tensor *tensor)
+{
+    const fp_type *proven = fp_proven(tensor)->type;
+
+    for (int axis = 0; axis < proven->rank; axis++)
+        if (proven->dims[axis] != fp_dim(tensor->type, axis) &&
+            fp_depends_on_data(x, proven->dims[axis]))
+            return true;
+    return false;
+}
+
+static bool reads_a_guess(const fp_exprs *x, const fp_group *group)
+{
+    for (uint32_t m = 0; m < group->members.count; m++) {
+        const fp_node *node = &group->graph->nodes.items[group->members.items[m]];
+
+        for (uint32_t slot = 0; slot < node->operand_count; slot++)
+            if (node->inputs[slot] != FP_NONE && is_guessed(x, fp_input(group->graph, node, slot)))
+                return true;
+    }
+    return false;
+}
+
+static fp_status schedule(const fp_backend *backend, fp_kernel *kernel)
+{
+    fp_build_kernel(kernel, &backend->numerics);
+    if (!kernel->obstacle)
+        backend->schedule(kernel);
+    FP_TRY(fp_arena_status(fp_exprs_arena(kernel->x)));
+    return fp_arena_status(kernel->arena);
+}
+
+static const char *drawback_of(const fp_planner *planner, const fp_kernel *kernel)
+{
+    fp_subst sizes = planner->sizes;
+
+    if (kernel->obstacle || fp_subst_detach(kernel->arena, &sizes) != FP_OK)
+        return NULL;
+    return planner->backend->describe(kernel, &sizes).drawback;
+}
+
+static fp_status make_kernel(const fp_planner *planner, const fp_boundary *boundary, fp_exprs *x,
+                             fp_arena *arena, fp_kernel *kernel)
+{
+    uint32_t count = boundary->members.count;
+    uint32_t *members = fp_arena_copy(arena, boundary->members.items, count, sizeof *members);
+    fp_group group = {planner->graph, {members, count}, FP_IDS(boundary->outputs)};
+
+    FP_TRY_ALLOC(members);
+    fp_sort_ids(members, count);
+    /* A wrong guess would leave every run to the original nodes. */
+    if (planner->generator->proven && reads_a_guess(x, &group)) {
+        *kernel = (fp_kernel){arena, x, {planner->generator->proven, group.members, group.results}};
+        FP_TRY(schedule(planner->backend, kernel));
+        if (!kernel->obstacle && !drawback_of(planner, kernel))
+            return FP_OK;
+    }
+    *kernel = (fp_kernel){arena, x, group};
+    return schedule(planner->backend, kernel);
+}
+
+fp_status fp_candidate_kernel(const fp_fusion_plan *plan, const fp_candidate *candidate,
+                              fp_exprs *x, fp_arena *arena, fp_kernel *kernel, fp_error *error)
+{
+    fp_boundary boundary = {0};
+
+    FP_TRY(fp_candidate_boundary(plan, candidate, arena, &boundary));
+    FP_TRY(make_kernel(plan->planner, &boundary, x, arena, kernel));
+    if (kernel->obstacle)
+        return fp_fail(error, FP_ERR_INTERNAL, "cannot generate the planned %s: %s",
+                       candidate->kind, kernel->obstacle);
+    return fp_verify_kernel(kernel, error);
+}
+
+static fp_status judge(const fp_planner *planner, const fp_boundary *boundary, fp_verdict *verdict)
+{
+    fp_arena scratch = fp_arena_make(&planner->arena->allocator);
+    fp_kernel kernel;
+    fp_status status = make_kernel(planner, boundary, planner->x, &scratch, &kernel);
+
+    if (status == FP_OK) {
+        *verdict = (fp_verdict){kernel.obstacle, drawback_of(planner, &kernel),
+                                kernel.obstacle && kernel.node != FP_NONE};
+        status = fp_arena_status(&scratch);
+    }
+    fp_arena_free(&scratch);
+    return status;
+}
+
+static fp_status find_verdict(fp_planner *planner, const fp_flow *flow, fp_verdict *verdict)
+{
+    fp_generator *generator = planner->generator;
+    fp_memo_key key;
+
+    FP_TRY(fp_digest_kernel(&planner->pricing, flow, &key));
+
+    uint32_t id = fp_pool_intern(planner->arena, &generator->digests, &key, sizeof key);
+
+    FP_TRY(fp_arena_status(planner->arena));
+    if (id == generator->verdicts.count) {
+        FP_TRY(judge(planner, &flow->boundary, verdict));
+        FP_TRY(FP_PUSH(planner->arena, &generator->verdicts, *verdict));
+    }
+    *verdict = generator->verdicts.items[id];
+    return FP_OK;
+}
+
+static fp_refusal check_claim(const fp_planner *planner, uint32_t node, const fp_flow *within)
+{
+    const fp_claim *claim = planner->generator->claims ? &planner->generator->claims[node] : NULL;
+
+    if (!claim || claim->by == FP_NONE || (within && fp_is_member(within, claim->by)))
+        return FP_ACCEPT;
+    return FP_REFUSE(RUNTIME, fp_result_of(planner, node), claim->reason);
+}
+
+fp_refusal fp_may_generate(const fp_planner *planner, uint32_t node)
+{
+    if (!planner->generator)
+        return FP_ACCEPT;
+    FP_REQUIRE(check_claim(planner, node, NULL));
+
+    const char *obstacle = planner->generator->obstacles[node];
+
+    return obstacle ? FP_REFUSE(GENERATOR, FP_NONE, obstacle) : FP_ACCEPT;
+}
+
+fp_status fp_ask_backend(fp_planner *planner, const fp_flow *flow, fp_refusal *refusal,
+                         const char **drawback)
+{
+    fp_verdict verdict;
+
+    for (uint32_t m = 0; m < flow->boundary.members.count; m++) {
+        *refusal = check_claim(planner, flow->boundary.members.items[m], flow);
+        if (refusal->reason != FP_ACCEPTED)
+            return FP_OK;
+    }
+    FP_TRY(find_verdict(planner, flow, &verdict));
+    *refusal = verdict.obstacle ? FP_REFUSE(GENERATOR, FP_NONE, verdict.obstacle) : FP_ACCEPT;
+    *drawback = verdict.drawback;
+    return FP_OK;
+}
+
+static fp_status make_proven_graph(fp_planner *planner)
+{
+    fp_graph graph = *planner->graph;
+    uint32_t t = 0;
+
+    while (t < graph.tensors.count && !is_guessed(planner->x, &graph.tensors.items[t]))
+        t++;
+    if (t == graph.tensors.count)
+        return FP_OK;
+    FP_TRY(FP_VEC_DETACH(planner->arena, &graph.tensors));
+    for (t = 0; t < graph.tensors.count; t++)
+        graph.tensors.items[t] = *fp_proven(&graph.tensors.items[t]);
+    planner->generator->proven = fp_arena_copy(planner->arena, &graph, 1, sizeof graph);
+    return fp_arena_status(planner->arena);
+}
+
+fp_status fp_start_generator(fp_planner *planner)
+{
+    uint32_t count = planner->graph->nodes.count;
+    fp_generator *generator = FP_NEW(planner->arena, fp_generator, 1);
+
+    FP_TRY_ALLOC(generator);
+    planner->generator = generator;
+    generator->obstacles = FP_NEW(planner->arena, const char *, count);
+    generator->claims =
+        planner->backend->find_claims ? FP_NEW(planner->arena, fp_claim, count) : NULL;
+    FP_TRY(make_proven_graph(planner));
+    FP_TRY(fp_arena_status(planner->arena));
+    if (generator->claims)
+        FP_TRY(planner->backend->find_claims(planner->graph, &planner->flow.dag, planner->arena,
+                                             generator->claims));
+    for (uint32_t node = 0; node < count; node++) {
+        fp_verdict alone;
+
+        FP_TRY(fp_find_boundary(&planner->flow, (fp_ids){&node, 1}));
+        FP_TRY(find_verdict(planner, &planner->flow, &alone));
+        generator->obstacles[node] = alone.is_inherent ? alone.obstacle : NULL;
+    }
+    return FP_OK;
+}

@@ -1,0 +1,33 @@
+/* Candidates whose kernels a back end generates. */
+#ifndef FP_FUSION_GENERATED_H
+#define FP_FUSION_GENERATED_H
+
+#include "fusion/state.h"
+
+typedef struct {
+    const char *obstacle, *drawback;
+    bool is_inherent; /* one node is at fault, in whatever group */
+} fp_verdict;
+
+struct fp_generator {
+    fp_claim *claims;            /* by node, or NULL */
+    const char **obstacles;      /* by node: why no kernel can hold it */
+    const fp_graph *proven;      /* the planner's graph with its proven tensors, if it has any */
+    fp_pool digests;             /* of the groups that the back end has seen... */
+    FP_VEC(fp_verdict) verdicts; /* ...and what it said */
+};
+
+/* Asks the back end about each node. It comes before the grower, which asks fp_may_generate. */
+fp_status fp_start_generator(fp_planner *planner);
+
+/* Why no generated group can hold this node. */
+fp_refusal fp_may_generate(const fp_planner *planner, uint32_t node);
+
+/* Whether the flow's boundary has a kernel, and what may be wrong with it. */
+fp_status fp_ask_backend(fp_planner *planner, const fp_flow *flow, fp_refusal *refusal,
+                         const char **drawback);
+
+/* Offers the named candidates again, and single nodes, where the target can generate their kind. */
+fp_status fp_offer_generated(fp_planner *planner);
+
+#endif
