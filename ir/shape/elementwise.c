@@ -72,6 +72,16 @@ void fp_shape_broadcast(fp_site *s)
     yield_broadcast(s, fp_dtype_or(fp_in(s, 0)->dtype, other));
 }
 
+/* ONNX stretches only the slope, and its runtime the input too. The runtime still infers the
+ * input's rank, so a size that is read with another goes wrong. */
+void fp_shape_prelu(fp_site *s)
+{
+    if (fp_in(s, 1)->rank > fp_in(s, 0)->rank)
+        fp_yield_dtype(s, 0, fp_in(s, 0)->dtype);
+    else
+        fp_shape_broadcast(s);
+}
+
 void fp_shape_compare(fp_site *s)
 {
     yield_broadcast(s, FP_DTYPE_BOOL);

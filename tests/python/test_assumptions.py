@@ -107,6 +107,17 @@ def test_a_zero_in_the_target_of_a_reshape_copies(tmp_path):
     assert pair.kernels
 
 
+def test_a_slope_may_have_more_axes_than_its_input(model_file, tmp_path):
+    original = model_file(f"""g (float[n] x, float[m, k] slope) => (y, z) {{
+        p = PRelu(x, slope)  {CHAIN}  z = Shape(a) }}""")
+    feed = {"x": floats(1), "slope": floats(3, 2)}
+    y, z = load(fuse(original, tmp_path / "fused.onnx")).run(None, feed)
+
+    assert cost_json(original)["nodes"][0]["outputs"][0]["shape"] is None
+    assert z.tolist() == [3, 2]
+    assert_match([y, z], load(original).run(None, feed))
+
+
 def test_a_size_that_f32_rounds(tmp_path):
     text = """g (bool[n] x) => (z) <float third = {0.33333334}> {
         a = Not(x)  b = And(a, x)  c = Xor(b, x)  sizes = Shape(b)  real = Cast<to = 1>(sizes)
