@@ -99,7 +99,7 @@ static const fp_axis_source *keep_sources(fp_kernel *k, const fp_axis_source *so
 const fp_array *fp_operand_array(fp_kernel *k, uint32_t tensor, const fp_type *type)
 {
     fp_array array = {FP_ARRAY_OPERAND, type->dtype, fp_extents_of(type), .tensor = tensor};
-    fp_axis_source strides[FP_MAX_RANK];
+    fp_axis_source strides[FP_MAX_RANK] = {0};
 
     if (type->container != FP_TENSOR || type->optional)
         return fp_no_array(k, "kernels take plain tensors only");
@@ -202,7 +202,7 @@ const fp_array *fp_gather(fp_kernel *k, const fp_array *array, const fp_axis_sou
 const fp_array *fp_expand(fp_kernel *k, const fp_array *array, const fp_extents *shape)
 {
     fp_exprs *x = k->x;
-    fp_axis_source sources[FP_MAX_RANK];
+    fp_axis_source sources[FP_MAX_RANK] = {0};
     int skipped = shape->rank - array->shape.rank;
 
     if (fp_same_extents(&array->shape, shape))
@@ -245,7 +245,7 @@ const fp_array *fp_reshape(fp_kernel *k, const fp_array *array, const fp_extents
 
 const fp_array *fp_permute(fp_kernel *k, const fp_array *array, const int *perm)
 {
-    fp_axis_source sources[FP_MAX_RANK];
+    fp_axis_source sources[FP_MAX_RANK] = {0};
     fp_extents shape = {array->shape.rank};
 
     for (int axis = 0; axis < shape.rank; axis++) {

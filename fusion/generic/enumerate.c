@@ -61,15 +61,18 @@ static fp_status find_region(enumerator *e, uint32_t root)
     fp_growth growth = region_growth(e, &root);
 
     FP_TRY(fp_grow(e->grower, &growth));
-    if (members->count == growth.limit && e->grower->capped) {
-        e->grower->marks[root] |= FP_MARK_TILE;
-        e->grower->members.count = MAX_MEMBERS;
-    }
 
     fp_candidate whole = {FP_GENERIC_KIND, NULL, members->items, members->count};
+    bool is_too_large = members->count == growth.limit && e->grower->capped;
 
-    if (e->offerer.spec->is_generated && members->count > 1)
+    if (e->offerer.spec->is_generated && members->count > 1 && !is_too_large)
         FP_TRY(fp_assess(e->planner, e->offerer.spec, 0, &whole));
+    if (is_too_large ||
+        (whole.refusal.reason == FP_REJECT_GENERATOR && members->count > 2 * MAX_MEMBERS)) {
+        e->grower->marks[root] |= FP_MARK_TILE;
+        e->grower->members.count = whole.member_count = MAX_MEMBERS;
+        FP_TRY(fp_assess(e->planner, e->offerer.spec, 0, &whole));
+    }
     for (uint32_t m = 0; m < members->count; m++) {
         e->region_of[members->items[m]] = root;
         if (whole.refusal.reason != FP_ACCEPTED)
