@@ -1,8 +1,9 @@
+/* What the files that describe a plan and its kernels share. */
 #ifndef FP_API_KERNELS_H
 #define FP_API_KERNELS_H
 
 #include "base/batch.h"
-#include "kernel/backend.h"
+#include "fusion/planner.h"
 
 struct fp_kernels {
     fp_arena arena; /* holds this too */
@@ -16,5 +17,13 @@ fp_status fp_add_kernel_file(fp_batch *batch, const char *path, fp_blob contents
  */
 fp_status fp_describe_function(const fp_plan *plan, size_t index, fp_library *library,
                                fp_fusion *fusion, fp_error *error);
+
+/* Asks the plan's `can_run`. The query's context is the plan. */
+fp_form_check fp_ask_framework;
+
+struct fp_step_list {
+    FP_VEC(fp_step) all;
+    bool is_complete;
+};
 
 #endif

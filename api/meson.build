@@ -12,6 +12,7 @@ sources += files(
   'profile.c',
   'record.c',
   'registry.c',
+  'steps.c',
   'sweep.c',
   'targets.c',
   'watch.c',

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "api/call.h"
+#include "api/kernels.h"
 #include "api/registry.h"
 #include "backends/backends.h"
 #include "backends/onnxruntime/forms/form.h"
@@ -28,7 +29,8 @@ fp_status fp_copy_plan_options(const fp_plan_options *given, fp_plan_options *op
         return fp_fail(error, FP_ERR_ARGUMENT, "a pin or a ban is NULL");
     if ((unsigned)options->strategy > FP_SELECT_NONE)
         return fp_fail(error, FP_ERR_ARGUMENT, "the options name no fp_selection");
-    if (options->flags & ~(uint64_t)(FP_PLAN_ALL_CANDIDATES | FP_PLAN_NO_MEMO | FP_PLAN_GENERATE))
+    if (options->flags & ~(uint64_t)(FP_PLAN_ALL_CANDIDATES | FP_PLAN_NO_MEMO | FP_PLAN_GENERATE |
+                                     FP_PLAN_RECOMPUTE))
         return fp_fail(error, FP_ERR_ARGUMENT, "the options have an unknown flag");
     return FP_OK;
 }
@@ -50,14 +52,19 @@ static fp_status make_plan(const fp_model *model, const fp_run *run, const fp_pl
         .bans = {options->bans, (uint32_t)options->ban_count},
         .cache_directory = options->cache,
         .budget = options->budget,
+        .form_context = plan,
+        .recomputes = !model->is_built || (options->flags & FP_PLAN_RECOMPUTE),
         .no_memo = options->flags & FP_PLAN_NO_MEMO,
     };
 
     FP_TRY(fp_open_profiled_target(&fork->arena, options->target, &options->profiles,
                                    &options->warnings, &settings.target, error));
     settings.backend = options->flags & FP_PLAN_GENERATE ? fp_backend_of(settings.target) : NULL;
-    settings.check_form =
-        fp_target_writes(settings.target, FP_WRITES_FUNCTION) ? NULL : fp_check_form;
+    plan->can_run = options->can_run;
+    plan->context = options->context;
+    settings.check_form = plan->can_run                                           ? fp_ask_framework
+                          : fp_target_writes(settings.target, FP_WRITES_FUNCTION) ? NULL
+                                                                                  : fp_check_form;
     if (settings.backend && !fp_target_generated(settings.target, NULL))
         return fp_fail(error, FP_ERR_ARGUMENT,
                        "target '%s' has no generated kernels; use the target ort",
@@ -67,11 +74,12 @@ static fp_status make_plan(const fp_model *model, const fp_run *run, const fp_pl
     FP_TRY(
         fp_blame(fork, fp_plan_model(&plan->passes, fork, &settings, &plan->fusion, error), error));
     plan->described = FP_NEW(&fork->arena, const fp_fusion *, plan->fusion.fusions.count);
+    plan->steps = FP_NEW(&fork->arena, struct fp_step_list, 1);
     plan->recorder = fp_recorder_create(&fork->arena);
 
     fp_model *canonical = plan->fusion.canonical.model;
-    fp_status status =
-        fp_stop_meter(canonical, plan->described && plan->recorder ? FP_OK : FP_ERR_NOMEM, error);
+    fp_status status = fp_stop_meter(
+        canonical, plan->described && plan->recorder && plan->steps ? FP_OK : FP_ERR_NOMEM, error);
 
     if (status == FP_OK)
         status = fp_tell_warnings(canonical, &options->warnings);

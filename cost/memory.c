@@ -28,6 +28,11 @@ static uint32_t group_of(const liveness *l, uint32_t node)
     return l->run.group_of && node != FP_NONE ? l->run.group_of[node] : FP_NONE;
 }
 
+static uint32_t last_copy_of(const liveness *l, uint32_t node)
+{
+    return l->run.last_copy_of && node != FP_NONE ? l->run.last_copy_of[node] : FP_NONE;
+}
+
 static void measure_groups(liveness *l)
 {
     uint32_t count = l->graph->nodes.count;
@@ -52,12 +57,13 @@ static bool shares_first_operand(const liveness *l, const fp_node *node)
 /* Keeps the tensor's memory until `step`, for a reader in `group`. */
 static void use(liveness *l, uint32_t tensor, uint32_t group, uint32_t step)
 {
-    uint32_t owner = l->buffers[tensor].owner;
+    uint32_t owner = l->buffers[tensor].owner, producer = l->graph->tensors.items[owner].producer;
     buffer *memory = &l->buffers[owner];
 
     if (step > memory->life.last)
         memory->life.last = step;
-    if (group == FP_NONE || group != group_of(l, l->graph->tensors.items[owner].producer))
+    if ((group == FP_NONE || group != group_of(l, producer)) &&
+        last_copy_of(l, producer) == FP_NONE)
         memory->exists = true;
 }
 
@@ -67,6 +73,8 @@ static void run(liveness *l, uint32_t step)
     const fp_node *node = &l->graph->nodes.items[id];
     span busy = group == FP_NONE ? (span){step, step} : l->group_spans[group];
 
+    if (last_copy_of(l, id) != FP_NONE)
+        busy.last = l->group_spans[last_copy_of(l, id)].last;
     for (uint32_t slot = 0; slot < node->input_count; slot++) {
         bool reads_elements = slot >= node->operand_count || !fp_node_is_folded(l->graph, node);
 
@@ -152,7 +160,8 @@ static fp_status measure(fp_arena *scratch, liveness *l, fp_expr *peak)
 fp_status fp_peak_bytes(fp_pricer *pricer, const fp_graph *graph, fp_run_order run, fp_expr *peak)
 {
     fp_arena scratch = fp_arena_make(&fp_pricer_model(pricer)->arena.allocator);
-    liveness l = {pricer, graph, {run.order ? run.order : graph->order, run.group_of}};
+    liveness l = {
+        pricer, graph, {run.order ? run.order : graph->order, run.group_of, run.last_copy_of}};
     fp_status status = measure(&scratch, &l, peak);
 
     fp_arena_free(&scratch);

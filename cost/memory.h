@@ -10,6 +10,9 @@ typedef struct {
     const uint32_t *order;
     /* By node: its group, below the number of nodes, or FP_NONE. NULL when nothing is fused. */
     const uint32_t *group_of;
+    /* By node: the last group that computes it again, so that its result never exists; or FP_NONE.
+     * May be NULL. */
+    const uint32_t *last_copy_of;
 } fp_run_order;
 
 /* The most bytes alive at once: inputs from the start, outputs to the end, and any other value from

@@ -103,8 +103,12 @@ fp_status fp_assess(fp_planner *planner, const fp_kernel_spec *spec, uint32_t co
     if (candidate->refusal.reason != FP_ACCEPTED)
         return FP_OK;
 
-    fp_form_query query = {&planner->canonical, planner->target, candidate,
-                           FP_IDS(planner->flow.boundary.outputs)};
+    fp_form_query query = {&planner->canonical,
+                           planner->target,
+                           candidate,
+                           FP_IDS(planner->flow.boundary.outputs),
+                           FP_IDS(planner->flow.boundary.inputs),
+                           planner->form_context};
 
     candidate->single_exit = planner->flow.boundary.single_exit;
     candidate->refusal = check_target(planner, spec, fp_members(candidate));
@@ -140,7 +144,8 @@ fp_status fp_assess(fp_planner *planner, const fp_kernel_spec *spec, uint32_t co
 fp_status fp_add_candidate(fp_planner *planner, fp_candidate candidate)
 {
     candidate.members =
-        fp_arena_copy(planner->arena, candidate.members, candidate.member_count, sizeof(uint32_t));
+        fp_arena_copy(planner->arena, candidate.members,
+                      candidate.member_count + candidate.copy_count, sizeof(uint32_t));
     FP_TRY_ALLOC(candidate.members);
     return FP_PUSH(planner->arena, &planner->candidates, candidate);
 }

@@ -21,6 +21,7 @@ typedef struct {
     uint64_t gap_ps;  /* how much more a better choice could save, at most */
     uint64_t steps;
     bool out_of_budget;
+    const uint32_t *last_copy_of; /* see fp_run_order */
 } choice;
 
 static const fp_candidate *candidate_at(const chooser *c, uint32_t index)
@@ -48,6 +49,8 @@ static bool is_offered(const chooser *c, const fp_candidate *candidate, offer_fi
 {
     fp_reason reason = candidate->refusal.reason;
 
+    if (candidate->recomputes)
+        return false;
     if (filter == OFFER_BASELINE)
         return candidate->made_by_runtime && candidate->priced;
     if (is_pinned(c, candidate))
@@ -183,6 +186,7 @@ static fp_status measure_peak(const chooser *c, const choice *made, fp_plan_tota
     fp_run_order run;
     fp_status status = fp_order_fusions(planner, FP_IDS(made->chosen), &scratch, &run);
 
+    run.last_copy_of = made->last_copy_of;
     if (status == FP_OK)
         status = fp_peak_bytes(planner->pricing.pricer, planner->graph, run, &total->peak_bytes);
     if (status == FP_OK)
@@ -191,12 +195,46 @@ static fp_status measure_peak(const chooser *c, const choice *made, fp_plan_tota
     return status;
 }
 
+/* Fills `chosen_of`. */
+static fp_status recompute(const chooser *c, fp_fusion_plan *plan, choice *made, uint32_t *order,
+                           uint32_t *chosen_of)
+{
+    fp_planner *planner = c->planner;
+    uint32_t count = planner->graph->nodes.count, listed = planner->candidates.count;
+    uint64_t selected_ps = plan->after.price.time_ps;
+
+    for (uint32_t i = 0; i < made->chosen.count; i++) {
+        const fp_candidate *fusion = candidate_at(c, made->chosen.items[i]);
+
+        for (uint32_t m = 0; m < fusion->member_count; m++)
+            chosen_of[fusion->members[m]] = made->chosen.items[i];
+    }
+    if (!planner->recomputes || !planner->generic)
+        return FP_OK;
+
+    uint32_t *last_copy_of = fp_new_ids(c->scratch, count);
+
+    FP_TRY_ALLOC(last_copy_of);
+    FP_TRY(fp_recompute(planner, order, c->scratch, chosen_of, last_copy_of));
+    if (planner->candidates.count == listed)
+        return FP_OK;
+    *made = (choice){.last_copy_of = last_copy_of};
+    for (uint32_t node = 0; node < count; node++)
+        if (chosen_of[node] != FP_NONE && candidate_at(c, chosen_of[node])->members[0] == node)
+            FP_TRY(FP_PUSH(c->scratch, &made->chosen, chosen_of[node]));
+    plan->after = plan->before;
+    FP_TRY(apply_choice(c, made, &plan->after));
+    plan->recomputing_saves_ps = selected_ps - plan->after.price.time_ps;
+    plan->lower_bound_ps -= plan->lower_bound_ps < plan->recomputing_saves_ps
+                                ? plan->lower_bound_ps
+                                : plan->recomputing_saves_ps;
+    return measure_peak(c, made, &plan->after, order);
+}
+
 static fp_status record_outcomes(const chooser *c, const choice *made, fp_fusion_plan *plan)
 {
     fp_planner *planner = c->planner;
-    uint32_t *chosen_of = fp_new_ids(planner->arena, planner->graph->nodes.count);
 
-    FP_TRY_ALLOC(chosen_of);
     plan->fusions = made->chosen;
     FP_TRY(FP_VEC_DETACH(planner->arena, &plan->fusions));
     for (uint32_t i = 0; i < planner->candidates.count; i++) {
@@ -207,14 +245,8 @@ static fp_status record_outcomes(const chooser *c, const choice *made, fp_fusion
                            ? FP_REFUSE(STRATEGY, FP_NONE, "the strategy is to fuse nothing")
                            : FP_REFUSE(OVERLAP, FP_NONE, NULL);
     }
-    for (uint32_t i = 0; i < plan->fusions.count; i++) {
-        fp_candidate *fusion = &planner->candidates.items[plan->fusions.items[i]];
-
-        fusion->refusal = FP_ACCEPT;
-        for (uint32_t m = 0; m < fusion->member_count; m++)
-            chosen_of[fusion->members[m]] = plan->fusions.items[i];
-    }
-    plan->chosen_of = chosen_of;
+    for (uint32_t i = 0; i < plan->fusions.count; i++)
+        planner->candidates.items[plan->fusions.items[i]].refusal = FP_ACCEPT;
     plan->candidates = planner->candidates.items;
     plan->candidate_count = planner->candidates.count;
     return FP_OK;
@@ -223,10 +255,12 @@ static fp_status record_outcomes(const chooser *c, const choice *made, fp_fusion
 static fp_status choose(chooser *c, fp_fusion_plan *plan)
 {
     uint32_t *order = fp_new_ids(c->planner->arena, c->planner->graph->nodes.count);
+    uint32_t *chosen_of = fp_new_ids(c->planner->arena, c->planner->graph->nodes.count);
     choice made;
 
-    FP_TRY_ALLOC(order);
+    FP_TRY_ALLOC(order && chosen_of);
     plan->order = order;
+    plan->chosen_of = chosen_of;
     FP_TRY(measure_peak(c, &(choice){0}, &plan->before, order));
     plan->baseline = plan->after = plan->before;
     FP_TRY(pack(c, FP_PACK_OPTIMAL, OFFER_BASELINE, &made));
@@ -240,6 +274,7 @@ static fp_status choose(chooser *c, fp_fusion_plan *plan)
     FP_TRY(apply_choice(c, &made, &plan->after));
     if (has_baseline || made.chosen.count > 0)
         FP_TRY(measure_peak(c, &made, &plan->after, order));
+    FP_TRY(recompute(c, plan, &made, order, chosen_of));
     return record_outcomes(c, &made, plan);
 }
 
@@ -261,7 +296,7 @@ static fp_status force(const chooser *c, const fp_fusion_plan *plan, uint64_t *t
     FP_TRY(fp_find_boundary(&c->planner->flow, fp_members(c->forced)));
     FP_TRY(pack_with_pins(c, FP_PACK_OPTIMAL, &plan->before, &made, &ignored));
     FP_TRY(apply_choice(c, &made, &total));
-    *time_ps = total.price.time_ps;
+    *time_ps = total.price.time_ps - plan->recomputing_saves_ps;
     return FP_OK;
 }
 

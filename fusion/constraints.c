@@ -10,6 +10,10 @@ static fp_status read_ban(fp_planner *planner, const char *word, fp_error *error
     const fp_graph *source = planner->canonical.source;
     fp_suggestion suggestion = fp_suggest_for(word, strlen(word));
 
+    if (fp_same_word(word, strlen(word), "recompute")) {
+        planner->recomputes = false;
+        return FP_OK;
+    }
     if (fp_is_kind(word) || fp_is_custom_kind(planner, word, &suggestion))
         return FP_PUSH(planner->arena, &planner->banned_kinds, word);
 

@@ -93,7 +93,7 @@ static bool is_alternative(const fp_fusion_plan *plan, const fp_candidate *candi
 {
     fp_reason reason = candidate->refusal.reason;
 
-    return reason != FP_ACCEPTED &&
+    return reason != FP_ACCEPTED && !candidate->recomputes &&
            !(reason == FP_REJECT_OVERLAP && is_within_chosen(plan, candidate));
 }
 

@@ -67,6 +67,7 @@ sources += files(
   'plan.c',
   'planner.c',
   'recognise.c',
+  'recompute.c',
   'refusal.c',
   'run_order.c',
   'wording.c',

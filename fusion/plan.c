@@ -67,7 +67,7 @@ static fp_status find_boundary(const fp_flow *flow, fp_arena *scratch, fp_arena 
             uint32_t id = fp_pool_intern(scratch, &tensors, &node->inputs[i], sizeof(uint32_t));
 
             if (id < uses.count)
-                uses.items[id]--;
+                uses.items[id] -= uses.items[id] > 0;
             else if (id == uses.count + boundary->inputs.count)
                 FP_TRY(FP_PUSH(arena, &boundary->inputs, node->inputs[i]));
         }
@@ -85,7 +85,8 @@ fp_status fp_candidate_boundary(const fp_fusion_plan *plan, const fp_candidate *
 {
     fp_arena scratch = fp_arena_make(&arena->allocator);
 
-    boundary->members = fp_members(candidate);
+    boundary->members =
+        (fp_ids){candidate->members, candidate->member_count + candidate->copy_count};
     boundary->inputs.count = boundary->outputs.count = 0;
 
     fp_status status = find_boundary(&plan->planner->flow, &scratch, arena, boundary);
@@ -150,12 +151,12 @@ bool fp_is_generic(const fp_candidate *candidate)
     return strcmp(candidate->kind, FP_GENERIC_KIND) == 0;
 }
 
-fp_status fp_candidate_nodes(const fp_fusion_plan *plan, const fp_candidate *candidate,
-                             fp_arena *arena, fp_id_vec *ids)
+fp_status fp_original_nodes(const fp_canonical *canonical, fp_ids nodes, fp_arena *arena,
+                            fp_id_vec *ids)
 {
     ids->count = 0;
-    for (uint32_t m = candidate->member_count; m-- > 0;) {
-        fp_ids originals = fp_list(plan->canonical.originals, candidate->members[m]);
+    for (uint32_t m = nodes.count; m-- > 0;) {
+        fp_ids originals = fp_list(canonical->originals, nodes.items[m]);
 
         for (uint32_t i = 0; i < originals.count; i++)
             FP_TRY(FP_PUSH(arena, ids, originals.items[i]));
@@ -240,5 +241,7 @@ bool fp_candidate_is_notable(const fp_candidate *candidate)
 {
     fp_reason reason = candidate->refusal.reason;
 
+    if (candidate->recomputes)
+        return false;
     return candidate->proposal || (reason != FP_REJECT_OVERLAP && reason != FP_REJECT_STRATEGY);
 }

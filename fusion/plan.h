@@ -19,14 +19,27 @@ typedef struct {
     const fp_proposal *proposal; /* of a named kind that matched; else NULL */
     const uint32_t *members;     /* the highest, its root, first */
     uint32_t member_count;
-    bool priced;      /* then `launches` and `fused` are set, and fp_candidate_parts is too */
-    uint8_t launches; /* 1, unless it is a rewrite or is written as several operators */
+    bool priced;        /* then `launches` and `fused` are set, and fp_candidate_parts is too */
+    uint8_t copy_count; /* nodes of other fusions that it computes again; they follow `members` */
+    uint8_t launches;   /* 1, unless it is a rewrite or is written as several operators */
     bool single_exit : 1, pinned : 1, made_by_runtime : 1;
+    bool
+        recomputes : 1; /* it holds a value that is never written, so it was not up for selection */
     fp_refusal refusal; /* FP_ACCEPTED once planning is over means chosen */
     fp_price fused;
     const fp_kernel_spec *spec;   /* that it was priced as */
     const fp_proposal *priced_as; /* `proposal`, or the operators that it is written as */
 } fp_candidate;
+
+static inline fp_ids fp_members(const fp_candidate *candidate)
+{
+    return (fp_ids){candidate->members, candidate->member_count};
+}
+
+static inline fp_ids fp_copies(const fp_candidate *candidate)
+{
+    return (fp_ids){candidate->members + candidate->member_count, candidate->copy_count};
+}
 
 typedef struct {
     fp_price price;     /* of the counted kernels */
@@ -50,7 +63,8 @@ typedef struct {
     fp_plan_total before;   /* nothing fused */
     fp_plan_total baseline; /* only what the runtime fuses by itself */
     fp_plan_total after;
-    uint64_t lower_bound_ps; /* after.price.time_ps when the plan is proven the cheapest */
+    uint64_t lower_bound_ps;       /* after.price.time_ps when the plan is proven the cheapest */
+    uint64_t recomputing_saves_ps; /* on top of the selection; `after` and the bound have it */
     bool out_of_budget;
     uint32_t capped_roots; /* nodes at which a cap cut the listing of generic groups short */
     uint64_t steps;
@@ -111,9 +125,9 @@ static inline bool fp_is_generated(const fp_candidate *candidate)
 fp_status fp_candidate_kernel(const fp_fusion_plan *plan, const fp_candidate *candidate,
                               fp_exprs *x, fp_arena *arena, fp_kernel *kernel, fp_error *error);
 
-/* Replaces `ids` by the user's nodes that the candidate stands for, ascending. */
-fp_status fp_candidate_nodes(const fp_fusion_plan *plan, const fp_candidate *candidate,
-                             fp_arena *arena, fp_id_vec *ids);
+/* Replaces `ids` by the user's nodes that these canonical ones stand for, ascending. */
+fp_status fp_original_nodes(const fp_canonical *canonical, fp_ids nodes, fp_arena *arena,
+                            fp_id_vec *ids);
 
 /* Replaces `ids` by the named candidates that a chosen one holds, such as a GELU in a generic
  * group: the largest ones, without overlap, in topological order. */

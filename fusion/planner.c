@@ -106,6 +106,8 @@ fp_status fp_annotate_nodes(fp_planner **made, fp_fusion_plan *plan,
                             settings->budget};
     planner->kinds = settings->kinds;
     planner->check_form = settings->check_form;
+    planner->form_context = settings->form_context;
+    planner->recomputes = settings->recomputes && settings->strategy == FP_SELECT_OPTIMAL;
     planner->generic =
         settings->backend ? fp_target_generated(settings->target, FP_GENERIC_KIND) : NULL;
     if (!planner->generic)

@@ -21,6 +21,8 @@ typedef struct {
     const fp_target *target;
     const fp_candidate *candidate;
     fp_ids results; /* the tensors that it makes and something else needs */
+    fp_ids operands;
+    void *context;
 } fp_form_query;
 
 /* Refuses a candidate that cannot be written, or gives the nodes that would be, to price it by. */
@@ -40,6 +42,8 @@ typedef struct {
     bool no_memo;
     const fp_backend *backend; /* generates the target's kernels; NULL to offer none of those */
     fp_form_check *check_form; /* NULL when any candidate can be written */
+    void *form_context;
+    bool recomputes;
 } fp_plan_settings;
 
 /* The planner's passes, in their order. The plan starts with its canonical graph alone, whose model

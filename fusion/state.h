@@ -17,8 +17,10 @@ struct fp_planner {
     const fp_target *target; /* NULL when it only recognises */
     bool has_bindings;
     uint32_t budget;
+    bool recomputes;
     fp_custom_kinds kinds;
     fp_form_check *check_form;
+    void *form_context;
     fp_subst sizes;
     fp_flow flow;
     fp_pricing pricing;
@@ -41,11 +43,6 @@ struct fp_planner {
     uint32_t pin_count;
     FP_VEC(const char *) banned_kinds;
 };
-
-static inline fp_ids fp_members(const fp_candidate *candidate)
-{
-    return (fp_ids){candidate->members, candidate->member_count};
-}
 
 /* A tensor to name a node by in a refusal. */
 static inline uint32_t fp_result_of(const fp_planner *planner, uint32_t node)
@@ -93,6 +90,12 @@ fp_status fp_match_patterns(fp_planner *planner);
 fp_status fp_grow_groups(fp_planner *planner);
 fp_status fp_apply_pins(fp_planner *planner, fp_error *error);
 fp_status fp_choose_fusions(fp_planner *planner, fp_fusion_plan *plan, fp_error *error);
+
+/* Has the readers of each cheap value compute it for themselves, where that is cheaper. It adds
+ * candidates, and changes `chosen_of`; `order` is the running order before. `last_copy_of` gets, by
+ * node, the root of the last fusion that computes it again. */
+fp_status fp_recompute(fp_planner *planner, const uint32_t *order, fp_arena *scratch,
+                       uint32_t *chosen_of, uint32_t *last_copy_of);
 
 /* ---- Any set of nodes, for pins and explanations --------------------------------------------- */
 

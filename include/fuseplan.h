@@ -273,9 +273,9 @@ FP_API void fp_registry_free(fp_registry *registry);
 
 /* ---- Passes ---------------------------------------------------------------------------------- */
 
-/* Watches the passes: "shapes", "sizes", "canonicalise", "annotate", "enumerate", "select", and in
- * fp_plan_apply "rewrite". Later versions may have others. The contexts must last as long as a plan
- * made with them. */
+/* Watches the passes: "shapes", "sizes", "canonicalise", "annotate", "enumerate", "select", with
+ * FP_PLAN_GENERATE "kernels", and in fp_plan_apply "rewrite". Later versions may have others. The
+ * contexts must last as long as a plan made with them. */
 typedef struct fp_pass_options {
     size_t size;
     /* Called after each pass, unless NULL. "shapes" ran when the model was made. */
@@ -359,8 +359,16 @@ typedef enum fp_selection {
 enum {
     FP_PLAN_ALL_CANDIDATES = 1, /* reports list every candidate that was not chosen */
     FP_PLAN_NO_MEMO = 2,        /* price equal candidates again: for benchmarks */
-    FP_PLAN_GENERATE = 4        /* count on the kernels that fp_kernels_create makes */
+    FP_PLAN_GENERATE = 4,       /* count on the kernels that fp_kernels_create makes */
+    FP_PLAN_RECOMPUTE = 8       /* let fusions have `recomputed` nodes, as those of a file may */
 };
+
+typedef struct fp_fusion fp_fusion;
+
+/* Returns 0 for a candidate that the framework cannot run. It is not asked about generated ones.
+ * `candidate` has no prices, and lasts for the call. It runs in the calling thread, and must be
+ * pure. */
+typedef int fp_fusion_filter(void *context, const fp_fusion *candidate);
 
 /* Made and used as fp_cost_options is. A node is named by its name, by the name of one of its
  * outputs, or as "#ID". */
@@ -381,6 +389,8 @@ typedef struct fp_plan_options {
     const fp_registry *registry;
     const fp_pass_options *passes;
     fp_profile_choice profiles;
+    fp_fusion_filter *can_run; /* or NULL */
+    void *context;             /* for `can_run`; it must last as long as the plan */
 } fp_plan_options;
 
 /* The fusions chosen for a model, and why the others were not. */
@@ -418,10 +428,28 @@ typedef struct fp_plan_summary {
     fp_totals after;
     double lower_bound_ns; /* equals after.time_ns when the plan is proven the cheapest */
     size_t fusion_count;
+    size_t overruled_types; /* declared ones that inference contradicts, and that are ignored */
 } fp_plan_summary;
 
+/* One of an op's params. It is a word, such as a dtype, or numbers. A flag is the integer 0 or 1.
+ */
+typedef struct fp_param {
+    const char *name, *word;
+    const int64_t *integers;
+    const double *floats;
+    size_t count;
+    int is_list;
+} fp_param;
+
+/* How an op sees a value's elements, taken in row-major order. Sizes are spelled as in a type. */
+typedef struct fp_strided_view {
+    size_t rank;
+    const char *const *dims;
+    const char *const *strides; /* NULL for a plain reshape */
+} fp_strided_view;
+
 /* Its strings and lists last as long as the plan. */
-typedef struct fp_fusion {
+struct fp_fusion {
     size_t size;
     const char *kind; /* such as "matmul_bias_relu", "generic", or one of a registry */
     /* In the model's order. They are the ids that the builder was given, or else positions. */
@@ -450,7 +478,28 @@ typedef struct fp_fusion {
      * as attention does of its heads. Its strides count the value's elements in row-major order.
      * An entry is NULL where the op takes the value as it is. */
     const char *const *op_views;
-} fp_fusion;
+    /* `params` and `op_views` again, as data. */
+    const fp_param *op_params;
+    size_t op_param_count;
+    const fp_strided_view *const *op_strided_views;
+
+    /* Nodes of earlier fusions that it computes again, so that their results are never written. */
+    const uint64_t *recomputed;
+    size_t recomputed_count;
+};
+
+#define FP_NO_FUSION SIZE_MAX
+
+/* One thing to run: a fusion, or else one node on its own. */
+typedef struct fp_step {
+    size_t size;
+    size_t fusion; /* its index, or FP_NO_FUSION */
+    uint64_t node;
+    /* Of a node from a builder: its operands, with an equal value of the same type and strides in
+     * the place of one that no step makes. */
+    const fp_value *operands;
+    size_t operand_count;
+} fp_step;
 
 /* Both fill a struct whose `size` is set. Fusions are numbered from 0, in a topological order of
  * their last nodes; an index past the last is FP_ERR_ARGUMENT. */
@@ -458,6 +507,12 @@ FP_API fp_status fp_plan_get_summary(const fp_plan *plan, fp_plan_summary *summa
                                      fp_error *error);
 FP_API fp_status fp_plan_get_fusion(const fp_plan *plan, size_t index, fp_fusion *fusion,
                                     fp_error *error);
+
+/* The steps that give the model's outputs, in running order. Each reads the elements of inputs,
+ * weights and earlier results only. The first call takes time linear in the graph. */
+FP_API fp_status fp_plan_count_steps(const fp_plan *plan, size_t *count, fp_error *error);
+FP_API fp_status fp_plan_get_step(const fp_plan *plan, size_t index, fp_step *step,
+                                  fp_error *error);
 
 /* The values of one symbolic size, both ends included. */
 typedef struct fp_dim_range {

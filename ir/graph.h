@@ -105,6 +105,7 @@ typedef struct {
     uint32_t operand_count, input_count, output_count;
     /* The node of an ONNX file's main graph that it is, or that it copies. Else FP_NONE. */
     uint32_t origin;
+    uint32_t scope; /* in a flattened graph: the body that it came from, or 0 */
     uint16_t op;    /* fp_op */
     bool in_place;  /* overwrites its first operand */
     bool is_placed; /* it has device configurations, which only it can keep */
@@ -125,6 +126,7 @@ struct fp_graph {
     const uint32_t *order; /* node ids in topological order; set by fp_graph_sort */
     bool cannot_run;       /* a branch that is never taken, and whose operands would not fit it */
     bool has_misfit;       /* of the main graph: by ONNX's rules, some node cannot run */
+    uint32_t stale_hints;  /* of the main graph: the declared types that inference contradicts */
     fp_expr trips;         /* of a loop's body: how often it runs; set by shape inference */
 };
 

@@ -87,8 +87,13 @@ static fp_status simplify_node(fp_draft *draft, uint32_t id)
     FP_TRY(resolve_inputs(draft, node));
 
     bool folded = folds(draft, node);
+    bool stays = draft->mutates;
 
-    if (draft->mutates)
+    for (uint32_t i = 0; i < node->output_count; i++)
+        stays |= node->outputs[i] != FP_NONE && draft->is_handed_over[node->outputs[i]];
+    if (stays && !draft->mutates && !folded)
+        return fp_compose_layout(draft, id);
+    if (stays)
         return folded ? fold(draft, id, true) : FP_OK;
     if (!folded) {
         FP_TRY(fp_compose_layout(draft, id));
@@ -120,8 +125,10 @@ static void survey(fp_draft *draft)
                 i < fp_ops[node->op].data_operands && first && first->stage == FP_STAGE_DATA;
         }
     }
-    for (uint32_t i = 0; i < source->outputs.count; i++)
+    for (uint32_t i = 0; i < source->outputs.count; i++) {
         draft->is_read[source->outputs.items[i]] = true;
+        draft->is_handed_over[source->outputs.items[i]] = draft->model->is_vouched_for;
+    }
 }
 
 static fp_status start_draft(fp_draft *draft)
@@ -136,6 +143,7 @@ static fp_status start_draft(fp_draft *draft)
     draft->same_as = fp_new_ids(arena, source->tensors.count);
     draft->heir = fp_new_ids(draft->scratch, source->nodes.count);
     draft->is_read = FP_NEW(draft->scratch, bool, source->tensors.count);
+    draft->is_handed_over = FP_NEW(draft->scratch, bool, source->tensors.count);
     draft->is_data = FP_NEW(draft->scratch, bool, source->tensors.count);
     draft->fate = FP_NEW(arena, uint8_t, source->nodes.count);
     draft->anchored = fp_new_ids(draft->scratch, source->tensors.count);

@@ -54,6 +54,7 @@ static fp_status add_node(inlining *in, fp_node node, uint32_t call)
     for (uint32_t i = 0; i < node.output_count; i++)
         if (node.outputs[i] != FP_NONE)
             in->graph->tensors.items[node.outputs[i]].producer = in->graph->nodes.count;
+    node.scope = call + 1;
     FP_TRY(FP_PUSH(in->arena, &in->call_of, call));
     return FP_PUSH(in->arena, &in->graph->nodes, node);
 }

@@ -47,6 +47,14 @@ static fp_status write_call(fp_rewriter *r, const fp_candidate *fusion, fp_ids m
 
     fp_ids results = FP_IDS(r->boundary.outputs);
 
+    if (fusion->copy_count > 0) {
+        uint32_t *all =
+            fp_arena_copy(r->scratch, fusion->members, r->boundary.members.count, sizeof *all);
+
+        FP_TRY_ALLOC(all);
+        members = (fp_ids){all, r->boundary.members.count};
+        fp_sort_ids(all, members.count);
+    }
     FP_TRY(write_body(r, fusion, members, results));
     if (fp_is_generated(fusion)) {
         callee.domain = FP_GENERATED_DOMAIN;

@@ -51,6 +51,8 @@ static void add_candidate(fp_stream *stream, const fp_fusion_plan *plan, const c
     fp_text_format(out, "# %s %s of nodes", title, candidate->kind);
     for (uint32_t m = candidate->member_count; m-- > 0;)
         fp_text_format(out, " %u", candidate->members[m]);
+    for (uint32_t m = 0; m < candidate->copy_count; m++)
+        fp_text_format(out, m ? " %u" : ", and again %u", fp_copies(candidate).items[m]);
     if (candidate->priced) {
         add_time(out, ": ", fp_candidate_parts(plan, candidate).time_ps);
         add_time(out, " apart, ", candidate->fused.time_ps);

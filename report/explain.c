@@ -46,7 +46,8 @@ static size_t shared_path(const page *p)
 
 static fp_status add_names(page *p, const fp_candidate *candidate, fp_text *out)
 {
-    FP_TRY(fp_candidate_nodes(p->plan, candidate, &p->stream->scratch, &p->ids));
+    FP_TRY(fp_original_nodes(&p->plan->canonical, fp_members(candidate), &p->stream->scratch,
+                             &p->ids));
 
     size_t path = shared_path(p);
 
@@ -143,6 +144,13 @@ fp_status fp_print_fusion(fp_stream *stream, const fp_plan *plan, const fp_candi
     FP_TRY(add_names(p, fusion, &line));
     fp_paragraph(p->stream, "  Nodes: %s", fp_text_string(&line));
     fp_text_clear(&line);
+    if (fusion->copy_count > 0) {
+        FP_TRY(add_names(p, &(fp_candidate){.members = fp_copies(fusion).items, fusion->copy_count},
+                         &line));
+        fp_paragraph(p->stream, "  Computes again, which is cheaper than reading: %s",
+                     fp_text_string(&line));
+        fp_text_clear(&line);
+    }
     FP_TRY(fp_candidate_contents(p->plan, fusion, &p->stream->scratch, &contents));
     for (uint32_t i = 0; i < contents.count && i < MAX_NAMES; i++)
         fp_text_format(&line, "%s%s", i ? ", " : "", p->plan->candidates[contents.items[i]].kind);

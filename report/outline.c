@@ -87,7 +87,7 @@ fp_status fp_outline_plan(fp_arena *arena, const fp_plan *plan, fp_outline *outl
     for (uint32_t i = 0; i < fusion->fusions.count; i++) {
         const fp_candidate *chosen = &fusion->candidates[fusion->fusions.items[i]];
 
-        FP_TRY(fp_candidate_nodes(fusion, chosen, arena, &nodes));
+        FP_TRY(fp_original_nodes(&fusion->canonical, fp_members(chosen), arena, &nodes));
         FP_TRY(FP_EXTEND(arena, &names, nodes.count));
         for (uint32_t n = 0; n < nodes.count; n++)
             names.items[n] = fp_node_title(fusion->canonical.source, nodes.items[n]);

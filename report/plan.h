@@ -18,6 +18,9 @@ struct fp_plan {
     fp_pass_manager passes;       /* for the rewrite */
     const fp_fusion **described;  /* by chosen fusion: NULL until the caller asks for it */
     struct fp_recorder *recorder; /* for fp_plan_record */
+    struct fp_step_list *steps;   /* empty until the caller asks for them */
+    fp_fusion_filter *can_run;
+    void *context;
 };
 
 static inline const char *fp_selection_name(fp_selection strategy)

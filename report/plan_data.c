@@ -36,7 +36,7 @@ static void write_price(fp_json *json, const char *key, fp_price price)
 
 static fp_status write_members(fp_json *json, lister *l, const fp_candidate *candidate)
 {
-    FP_TRY(fp_candidate_nodes(l->plan, candidate, l->scratch, &l->nodes));
+    FP_TRY(fp_original_nodes(&l->plan->canonical, fp_members(candidate), l->scratch, &l->nodes));
     fp_json_string(json, "kind", candidate->kind);
     fp_json_ids(json, "nodes", FP_IDS(l->nodes));
     fp_json_open(json, "names", '[');
@@ -53,7 +53,7 @@ static fp_status write_contents(fp_json *json, lister *l, const fp_candidate *fu
     for (uint32_t i = 0; i < l->contents.count; i++) {
         const fp_candidate *inner = &l->plan->candidates[l->contents.items[i]];
 
-        FP_TRY(fp_candidate_nodes(l->plan, inner, l->scratch, &l->nodes));
+        FP_TRY(fp_original_nodes(&l->plan->canonical, fp_members(inner), l->scratch, &l->nodes));
         fp_json_open(json, NULL, '{');
         fp_json_string(json, "kind", inner->kind);
         fp_json_ids(json, "nodes", FP_IDS(l->nodes));
@@ -98,6 +98,10 @@ static fp_status write_candidate(fp_json *json, lister *l, const char *key,
     if (is_chosen) {
         fp_json_string(json, "source", fp_source_name(candidate->fused.sources));
         FP_TRY(write_contents(json, l, candidate));
+    }
+    if (candidate->copy_count > 0) {
+        FP_TRY(fp_original_nodes(&l->plan->canonical, fp_copies(candidate), l->scratch, &l->nodes));
+        fp_json_ids(json, "recomputed", FP_IDS(l->nodes));
     }
     if (fp_is_generated(candidate))
         fp_json_flag(json, "generated", true);
@@ -258,7 +262,7 @@ static fp_status write_row(fp_csv *csv, lister *l, const fp_candidate *candidate
     bool is_chosen = candidate->refusal.reason == FP_ACCEPTED;
     fp_price parts = candidate->priced ? fp_candidate_parts(l->plan, candidate) : (fp_price){0};
 
-    FP_TRY(fp_candidate_nodes(l->plan, candidate, l->scratch, &l->nodes));
+    FP_TRY(fp_original_nodes(&l->plan->canonical, fp_members(candidate), l->scratch, &l->nodes));
     fp_csv_string(csv, is_chosen ? "fused" : fp_reason_name(candidate->refusal.reason));
     fp_csv_string(csv, candidate->kind);
     write_node_field(csv, l, false);

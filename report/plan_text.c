@@ -141,6 +141,10 @@ static void print_optimality(const plan_page *page)
         fp_text_format(&verdict, "; in %s, a cap left some generic groups untried",
                        fp_so_many(plan->capped_roots, "place").text);
     fp_paragraph(page->stream, "%s.", fp_text_string(&verdict));
+    if (plan->recomputing_saves_ps > 0)
+        fp_paragraph(page->stream,
+                     "Computing cheap values again in each reader then saves %s more.",
+                     fp_in_time(plan->recomputing_saves_ps).text);
     if (plan->constrained && time == free_time)
         fp_paragraph(page->stream, "The pins and bans cost nothing.");
     else if (plan->constrained)

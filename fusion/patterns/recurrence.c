@@ -147,7 +147,8 @@ static bool read_readout(const reader *r, uint32_t result, fp_factor sum, fp_fac
            cofactor(r, (fp_factor){reduce->inputs[0], sum.axes}, sum, readout);
 }
 
-bool fp_read_recurrence(const fp_exprs *x, const fp_graph *body, fp_step step, fp_recurrence *found)
+bool fp_read_recurrence(const fp_exprs *x, const fp_graph *body, fp_recurrence_step step,
+                        fp_recurrence *found)
 {
     reader r = {x, body, body->tensors.items[step.state].type};
     fp_factor state = {step.state, fp_long_axes(r.state)};

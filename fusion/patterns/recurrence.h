@@ -22,9 +22,9 @@ typedef struct {
 /* The body's tensors: the state before and after a step, and the step's result. */
 typedef struct {
     uint32_t state, next, result;
-} fp_step;
+} fp_recurrence_step;
 
-bool fp_read_recurrence(const fp_exprs *x, const fp_graph *body, fp_step step,
+bool fp_read_recurrence(const fp_exprs *x, const fp_graph *body, fp_recurrence_step step,
                         fp_recurrence *found);
 
 /* The axes whose size is not 1. */

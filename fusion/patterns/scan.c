@@ -247,7 +247,7 @@ static fp_refusal guard(fp_match *m, const scan_kind *kind)
 
     uint32_t state_slot = node->op == FP_OP_LOOP ? LOOP_OPERANDS : 0;
     const uint32_t *outputs = body->outputs.items + (node->op == FP_OP_LOOP ? LOOP_OUTPUTS : 0);
-    fp_step step = {body->inputs.items[state_slot], outputs[0], outputs[RESULT_SLOT]};
+    fp_recurrence_step step = {body->inputs.items[state_slot], outputs[0], outputs[RESULT_SLOT]};
     scan s = {
         m, kind, node, body, body->tensors.items[step.state].type, fp_trip_count(m->model, node)};
     fp_recurrence found;

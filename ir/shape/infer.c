@@ -173,6 +173,7 @@ static fp_status walk_model(fp_model *model, fp_walk *walk)
         passes++;
     if (!walk->is_proving) {
         model->graph->has_misfit = walk->findings.misfits.count > 0;
+        model->graph->stale_hints = walk->findings.stale_hints.count;
         report(&site, &walk->findings.misfits, "nodes whose operands do not fit");
         report(&site, &walk->findings.stale_hints, "stale annotations that were ignored");
         report(&site, &walk->findings.high_ranks, "results with too many axes");

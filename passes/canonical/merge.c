@@ -74,11 +74,28 @@ static bool can_replace(const fp_node *kept, const fp_node *other)
     return true;
 }
 
+/* Kernels are made for their operands' strides, and a fusion computes its copies for itself. */
+static bool must_stay_apart(const fp_draft *draft, const fp_node *kept, const fp_node *other)
+{
+    for (uint32_t i = 0; i < other->output_count; i++) {
+        const fp_tensor *own = fp_output(draft->graph, other, i),
+                        *its = fp_output(draft->graph, kept, i);
+
+        if (own && (own->hides_strides || its->hides_strides) &&
+            fp_stored_type(own) != fp_stored_type(its))
+            return true;
+        if (own && kept->scope != other->scope && own->stage == FP_STAGE_DATA &&
+            !fp_op_is(other->op, FP_TRAIT_VIEW))
+            return true;
+    }
+    return false;
+}
+
 static bool merge_into(fp_draft *draft, uint32_t id, uint32_t seen)
 {
     const fp_node *nodes = draft->graph->nodes.items, *node = &nodes[id];
 
-    if (!can_replace(&nodes[seen], node))
+    if (!can_replace(&nodes[seen], node) || must_stay_apart(draft, &nodes[seen], node))
         return false;
     /* A reshape's literal has the sizes that are expected. */
     if (node->op == FP_OP_RESHAPE && fp_input(draft->graph, node, 1)->role == FP_ROLE_LITERAL &&

@@ -14,7 +14,8 @@ ERR_UNSUPPORTED, ERR_ILLEGAL_FUSION, ERR_INTERNAL, ERR_COMPILER = 9, 11, 12, 14
 FORMAT_TEXT, FORMAT_JSON, FORMAT_CSV, FORMAT_DOT, FORMAT_HTML = range(5)
 VALUE_RESULT, VALUE_INPUT, VALUE_WEIGHT, VALUE_LITERAL = range(4)
 NO_VALUE = 2**32 - 1
-PLAN_ALL_CANDIDATES, PLAN_GENERATE = 1, 4
+NO_FUSION = 2**64 - 1
+PLAN_ALL_CANDIDATES, PLAN_GENERATE, PLAN_RECOMPUTE = 1, 4, 8
 # In the order of their enums.
 CONVENTIONS = ("kernel", "onnx")
 STRATEGIES = ("optimal", "greedy", "all", "none")
@@ -23,6 +24,7 @@ OBJECTIVES = ("median", "p95")
 Write = ctypes.CFUNCTYPE(c_int, pointer, pointer, c_size_t)
 Producer = ctypes.CFUNCTYPE(c_int, pointer, pointer, pointer)
 StopCallback = ctypes.CFUNCTYPE(c_int, pointer)
+FusionFilter = ctypes.CFUNCTYPE(c_int, pointer, pointer)
 
 
 class Error(Structure):
@@ -124,6 +126,7 @@ class PlanOptions(Structure):
         ("registry", pointer),
         ("passes", pointer),
         ("profiles", ProfileChoice),
+        ("can_run", FusionFilter),
     )
 
 
@@ -149,7 +152,23 @@ class PlanSummary(Structure):
         ("after", Totals),
         ("lower_bound_ns", ctypes.c_double),
         ("fusion_count", c_size_t),
+        ("overruled_types", c_size_t),
     )
+
+
+class Param(Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("word", c_char_p),
+        ("integers", POINTER(ctypes.c_int64)),
+        ("floats", POINTER(ctypes.c_double)),
+        ("count", c_size_t),
+        ("is_list", c_int),
+    )
+
+
+class StridedView(Structure):
+    _fields_ = (("rank", c_size_t), ("dims", POINTER(c_char_p)), ("strides", POINTER(c_char_p)))
 
 
 class Fusion(Structure):
@@ -174,6 +193,18 @@ class Fusion(Structure):
         ("op_operands", POINTER(c_uint32)),
         ("op_operand_count", c_size_t),
         ("op_views", POINTER(c_char_p)),
+        ("op_params", POINTER(Param)),
+        ("op_param_count", c_size_t),
+        ("op_strided_views", POINTER(POINTER(StridedView))),
+    )
+
+
+class Step(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("fusion", c_size_t),
+        ("node", c_uint64),
+        ("operands", POINTER(c_uint32)),
     )
 
 
@@ -207,6 +238,8 @@ _FALLIBLE: dict[str, tuple[type, ...]] = {
     "fp_plan_explain": (pointer, c_char_p, c_char_p, c_int, _SINK),
     "fp_plan_get_summary": (pointer, POINTER(PlanSummary)),
     "fp_plan_get_fusion": (pointer, c_size_t, POINTER(Fusion)),
+    "fp_plan_count_steps": (pointer, POINTER(c_size_t)),
+    "fp_plan_get_step": (pointer, c_size_t, POINTER(Step)),
     "fp_plan_apply": (pointer, _NEW_HANDLE),
     "fp_kernels_create": (pointer, StopCallback, pointer, _NEW_HANDLE),
     "fp_kernels_write": (pointer, _SINK),

@@ -86,8 +86,8 @@ class Question:
             ),
         )
 
-    def plan(self, scope: Scope) -> ctypes.c_void_p:
-        """Make the fp_plan."""
+    def plan(self, scope: Scope, **more: object) -> ctypes.c_void_p:
+        """Make the fp_plan. `more` are other members of its options."""
         options = fp.PlanOptions(
             size=ctypes.sizeof(fp.PlanOptions),
             target=self.target,
@@ -101,6 +101,7 @@ class Question:
             strategy=self.strategy,
             flags=self.flags,
             profiles=self.profiles.options(),
+            **more,
         )
         return scope.create("fp_plan_create", "fp_plan_free", scope.open(self.source), options)
 

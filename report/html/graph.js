@@ -10,7 +10,7 @@
   const MARGIN = 28;
   const CHIPS_PER_LINE = 3;
   const MAX_CHIPS = 24;
-  const OVERSCAN = 400;
+  const OVERSCAN = 600;
 
   const view = byId("graph");
   const leftmost = least(boxes, (box) => Math.min(box.x, ...box.lane));

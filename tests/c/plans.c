@@ -39,7 +39,8 @@ static void spell_candidate(test_plan *made, const fp_candidate *candidate, fp_t
 {
     fp_id_vec nodes = {0};
 
-    assert_ok(fp_candidate_nodes(&made->plan, candidate, &made->arena, &nodes));
+    assert_ok(
+        fp_original_nodes(&made->plan.canonical, fp_members(candidate), &made->arena, &nodes));
     fp_text_add(out, candidate->kind);
     for (uint32_t i = 0; i < nodes.count; i++)
         fp_text_format(out, "%s%s", i ? " " : "(",

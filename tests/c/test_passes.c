@@ -85,9 +85,9 @@ static void each_dump_reads_back_and_shows_what_its_pass_found(void **state)
                                                 .dump_after = fp_pass_names[pass],
                                                 .dump = {collect, &dump}},
                              NULL));
-        assert_ptr_equal(
-            strstr(dump.bytes, fp_arena_format(&arena, "# after %s\n", fp_pass_names[pass])),
-            dump.bytes);
+        assert_ptr_equal(strstr(fp_text_string(&dump),
+                                fp_arena_format(&arena, "# after %s\n", fp_pass_names[pass])),
+                         dump.bytes);
         assert_contains(dump.bytes, findings[pass]);
         assert_ok(fp_model_open_bytes(dump.bytes, dump.length, NULL, &model, NULL));
         fp_model_free(model);

@@ -24,7 +24,6 @@ from fuseplan._torch.partition import DECOMPOSITIONS, forward_nodes, keeping_ran
 from fuseplan._torch.planning import check_choices, make_plan, runnable
 from fuseplan._torch.prepare import copy_of, prepare
 from fuseplan._torch.program import Program, write_program
-from fuseplan._torch.schedule import Schedule
 from fuseplan._torch.simplify import remove_dead
 from fuseplan._torch.sizes import Symbols
 from fuseplan._torch.strides import MistracedError, check_strides, with_eager_strides
@@ -58,21 +57,12 @@ def _compile(
     if stage == "inference":
         put_channels_last(graph, Symbols(graph))
     prepared = prepare(graph, generates=generates)
-    symbols = prepared.symbols
-    outcome = make_plan(
-        prepared.lowering,
-        symbols,
-        target,
-        options.choices,
-        generates=generates,
-        report_format=options.report_format,
+    steps, report = make_plan(
+        prepared, target, options.choices, generates=generates, report_format=options.report_format
     )
-    if options.report and outcome.report is not None:
-        write_file(options.report, outcome.report)
-    unused = (each for each in prepared.expansions if outcome.members.isdisjoint(each.parts))
-    stand_ins = {part: result for each in unused for part, result in each.replaced.items()}
-    schedule = Schedule(graph, symbols, outcome.fusions, stand_ins)
-    return write_program(module, graph, schedule, symbols, trusts_inputs=trusts_inputs)
+    if options.report and report is not None:
+        write_file(options.report, report)
+    return write_program(module, steps, prepared.symbols, trusts_inputs=trusts_inputs)
 
 
 def compile_graph(

@@ -1,6 +1,6 @@
 """Spells operators that the IR lacks in those that it has, so that kernels can take them in.
 
-Each operator stays in the graph beside its parts, and runs instead if no kernel takes any.
+Each operator stays in the graph beside its parts, and is put back if no kernel takes any.
 """
 
 import math

@@ -7,8 +7,7 @@ operands do not fit the function's is left as its parts.
 import functools
 import inspect
 import math
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -149,22 +148,10 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
 }
 
 
-def _value(text: str) -> Any:
-    if text.startswith("["):
-        return [_value(item) for item in text[1:-1].split(", ") if item]
-    if text in {"true", "false"}:
-        return text == "true"
-    if re.fullmatch(r"-?\d+", text):
-        return int(text)
-    try:
-        return float(re.sub(r"(?<=[\d.])f$", "", text))
-    except ValueError:
-        return text
-
-
-def find(op: str, params: str, traced: Sequence[Tensor | None]) -> Callable[..., Tensor] | None:
+def find(
+    op: str, named: Mapping[str, Any], traced: Sequence[Tensor | None]
+) -> Callable[..., Tensor] | None:
     """Return a function of the operands that are given, or None if PyTorch has no such operator."""
-    named = {name: _value(text) for name, text in re.findall(r"(\w+)=(\[.*?\]|[^,]+)", params)}
     slots = list(traced)
     while slots[-1] is None:
         slots.pop()

@@ -12,6 +12,7 @@ from fuseplan import _header as fp
 from fuseplan._graph import Graph
 from fuseplan._torch import operators
 from fuseplan._torch.nodes import (
+    PLAIN_VIEWS,
     exposed,
     fake,
     has_effect,
@@ -20,6 +21,7 @@ from fuseplan._torch.nodes import (
     packet,
     picks,
     results,
+    source,
 )
 from fuseplan._torch.operators import Literal, Op
 from fuseplan._torch.sizes import Layout, Symbols, UnsupportedError, is_dense
@@ -75,9 +77,11 @@ class Lowering:
         self.graph = Graph()
         self.node_of_value: dict[int, fx.Node] = {}
         self.node_of_op: list[fx.Node] = []
+        self.sizes: dict[str, int] = {}  # The symbols that its types have, as they were traced.
         self._symbols, self._device = symbols, device_of(graph)
         self._weight_names = set((weights or {}).values())
         self._values: dict[fx.Node, int] = {}
+        self._opaque: set[fx.Node] = set()
         self._turn: list[int] = []  # The result that orders an effect after the one before.
         for node in graph.nodes:
             if node.op in {"placeholder", "get_attr"}:
@@ -86,7 +90,11 @@ class Lowering:
             elif node.op == "call_function" and node not in self._values and node not in skipped:
                 self._add(node)
         # Views of these are made by PyTorch, so that they share storage as they did.
-        owners = {node for node in exposed(graph) if not is_view(node)}
+        owners = {
+            node
+            for node in exposed(graph)
+            if node.target not in PLAIN_VIEWS or node in self._opaque
+        }
         self.graph.outputs = [v for node, v in self._values.items() if node in owners] + self._turn
 
     def _is_ordinary(self, node: fx.Node) -> bool:
@@ -105,6 +113,9 @@ class Lowering:
             return "?"
         layout = Layout.of(fake(node))
         strides = "" if is_dense(layout) else f" strides{self._list(layout.strides)}"
+        for size in (*layout.shape, *(layout.strides if strides else ())):
+            for symbol in getattr(size, "free_symbols", ()):
+                self.sizes[symbol.name] = self._symbols.examples[symbol.name]
         return f"{DTYPES[fake(node).dtype]}{self._list(layout.shape)}{strides}"
 
     def _define(self, node: fx.Node, kind: int = fp.VALUE_RESULT, name: str | None = None) -> int:
@@ -145,6 +156,9 @@ class Lowering:
         if not is_tensor(node) and picks(node).keys() - {i for op in ops for i in op.results}:
             raise UnsupportedError
         for op in ops:
+            # The plan must know of every step that this one waits for.
+            if not all(each in op.operands or _is_given(each) for each in node.all_input_nodes):
+                raise UnsupportedError
             for operand in op.operands:
                 if isinstance(operand, Literal):
                     self._spell(operand)
@@ -171,6 +185,7 @@ class Lowering:
                 self._add_op(node, op.kind, params, _trimmed(operands), _trimmed(values))
 
     def _add_opaque(self, node: fx.Node) -> None:
+        self._opaque.add(node)
         operands = [self._values[operand] for operand in node.all_input_nodes]
         is_whole = all(user.target is operator.getitem for user in node.users)
         values = [self._define(each) for each in (results(node) if is_whole else [node])]
@@ -188,6 +203,10 @@ class Lowering:
         name = "/".join(filter(None, [module_path(node), node.name]))
         self.graph.add_op(kind, params, operands, values, name=name, label=_label(node))
         self.node_of_op.append(node)
+
+
+def _is_given(node: fx.Node) -> bool:
+    return _is_given(source(node)) if is_view(node) else node.op != "call_function"
 
 
 def _label(node: fx.Node) -> str:

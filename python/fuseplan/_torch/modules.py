@@ -47,4 +47,4 @@ def graph_of(model: torch.nn.Module | ExportedProgram, inputs: object, *, kernel
     generates = kernels and device_of(graph).type == "cpu"
     if generates:
         put_channels_last(graph, Symbols(graph))
-    return prepare(graph, generates=generates, weights=weights).lowering.graph
+    return prepare(graph, generates=generates).lower(weights).graph

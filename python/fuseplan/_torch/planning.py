@@ -2,8 +2,8 @@
 
 import ctypes
 import json
-import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Any
 
 from torch import fx
 
@@ -17,17 +17,8 @@ from fuseplan._plans import Choices, Question
 from fuseplan._torch import fused_operators
 from fuseplan._torch.lower import Lowering
 from fuseplan._torch.nodes import fake
-from fuseplan._torch.schedule import Fused, View
-from fuseplan._torch.sizes import Symbols
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """The fusions that can run, the nodes that they take in, and the plan's report."""
-
-    fusions: list[Fused]
-    members: set[fx.Node]
-    report: bytes | None
+from fuseplan._torch.prepare import Prepared
+from fuseplan._torch.steps import Fused, Steps, View
 
 
 def runnable(target: StrPath) -> tuple[str, bool]:
@@ -43,14 +34,12 @@ def runnable(target: StrPath) -> tuple[str, bool]:
 def _fusions_of(plan: ctypes.c_void_p) -> list[fp.Fusion]:
     summary = fp.PlanSummary(size=ctypes.sizeof(fp.PlanSummary))
     call("fp_plan_get_summary", plan, summary)
+    if summary.overruled_types:  # Their strides are lost with them.
+        raise ModelError("the planner infers other types than PyTorch has traced")
     fusions = [fp.Fusion(size=ctypes.sizeof(fp.Fusion)) for _ in range(summary.fusion_count)]
     for index, fusion in enumerate(fusions):
         call("fp_plan_get_fusion", plan, index, fusion)
     return fusions
-
-
-def _load_kernels(scope: Scope, plan: ctypes.c_void_p) -> ctypes.CDLL:
-    return load_functions(collect("fp_kernels_write", scope.compile(plan)))
 
 
 def _as_kernel(fusion: fp.Fusion, library: ctypes.CDLL, nodes: dict[int, fx.Node]) -> Fused:
@@ -64,10 +53,16 @@ def _as_kernel(fusion: fp.Fusion, library: ctypes.CDLL, nodes: dict[int, fx.Node
     )
 
 
-def _view(type_: bytes | None) -> View | None:
-    """Take the lists out of a type such as f32[n, 8] strides[1, n]."""
-    lists = re.findall(r"\[.*?\]", type_.decode()) if type_ else []
-    return View(*lists) if lists else None
+def _view(view: fp.StridedView) -> View:
+    lists = (sizes[: view.rank] for sizes in (view.dims, view.strides) if sizes)
+    return View(*(f"[{b', '.join(sizes).decode()}]" for sizes in lists))
+
+
+def _value(param: fp.Param) -> Any:
+    if param.word is not None:
+        return param.word.decode()
+    numbers = (param.integers or param.floats)[: param.count]
+    return numbers if param.is_list else numbers[0]
 
 
 def _as_operator(fusion: fp.Fusion, nodes: dict[int, fx.Node]) -> Fused | None:
@@ -76,21 +71,44 @@ def _as_operator(fusion: fp.Fusion, nodes: dict[int, fx.Node]) -> Fused | None:
     if not fusion.op or not all(value in nodes or value == fp.NO_VALUE for value in values):
         return None
     slots = [nodes.get(value) for value in values]
-    types = fusion.op_views[: count + 1] if fusion.op_views else [None] * (count + 1)
-    traced = [fake(node) if node else None for node in slots]
-    function = fused_operators.find(fusion.op.decode(), fusion.params.decode(), traced)
-    if not function or any(type_ and b"broadcast" in type_ for type_ in types):
-        return None
+    seen = fusion.op_strided_views[: count + 1] if fusion.op_strided_views else [None] * (count + 1)
+    params = {
+        each.name.decode(): _value(each) for each in fusion.op_params[: fusion.op_param_count]
+    }
+    function = fused_operators.find(fusion.op.decode(), params, [n and fake(n) for n in slots])
     result = nodes[fusion.results[0]]
-    views = [_view(type_) for node, type_ in zip([*slots, result], types, strict=True) if node]
-    return Fused(function, [node for node in slots if node], [result], views=views)
+    views = [_view(v[0]) if v else None for n, v in zip([*slots, result], seen, strict=True) if n]
+    return function and Fused(function, [node for node in slots if node], [result], views=views)
 
 
-def _check_shapes(warnings: list[bytes]) -> None:
-    """Fail if the library ignored a type that it infers differently, and with it the strides."""
-    for warning in warnings:
-        if b"is annotated as" in warning:
-            raise ModelError(warning.decode(errors="replace"))
+def _steps_of(
+    scope: Scope, plan: ctypes.c_void_p, fusions: list[fp.Fusion], lowering: Lowering, steps: Steps
+) -> None:
+    nodes, count = lowering.node_of_value, ctypes.c_size_t()
+    has_kernels = any(fusion.kernel for fusion in fusions)
+    library = (
+        load_functions(collect("fp_kernels_write", scope.compile(plan))) if has_kernels else None
+    )
+    call("fp_plan_count_steps", plan, count)
+    for index in range(count.value):
+        call("fp_plan_get_step", plan, index, step := fp.Step(size=ctypes.sizeof(fp.Step)))
+        if step.fusion == fp.NO_FUSION:
+            op = lowering.graph.ops[step.node]
+            pairs = zip(
+                op.operands[: op.operand_count], step.operands[: op.operand_count], strict=True
+            )
+            steps.stand_ins |= {nodes[own]: nodes[other] for own, other in pairs if own != other}
+            steps.add(lowering.node_of_op[step.node])
+            continue
+        fusion = fusions[step.fusion]
+        fused = (
+            _as_kernel(fusion, library, nodes)
+            if library and fusion.kernel
+            else _as_operator(fusion, nodes)
+        )
+        assert fused
+        steps.add(fused)
+    steps.add(steps.graph.output_node())
 
 
 def check_choices(target: str, choices: Choices) -> None:
@@ -101,33 +119,30 @@ def check_choices(target: str, choices: Choices) -> None:
 
 
 def make_plan(
-    lowering: Lowering,
-    symbols: Symbols,
-    target: str,
-    choices: Choices,
-    *,
-    generates: bool,
-    report_format: int | None,
-) -> Outcome:
-    """Plan at the sizes that were traced. A compiler that fails is a DependencyError."""
-    used = set(re.findall(rb"\w+", b" ".join(value.type for value in lowering.graph.values)))
-    dims = {name: size for name, size in symbols.examples.items() if name.encode() in used}
-    question = Question.of(lowering.graph, target, choices | {"dims": dims})
+    prepared: Prepared, target: str, choices: Choices, *, generates: bool, report_format: int | None
+) -> tuple[Steps, bytes | None]:
+    """Plan at the sizes that were traced, and report. A compiler that fails is a DependencyError."""
+    flags = fp.PLAN_RECOMPUTE | generates * fp.PLAN_GENERATE
 
-    def work(scope: Scope) -> Outcome:
-        plan = replace(question, flags=generates * fp.PLAN_GENERATE).plan(scope)
-        _check_shapes(scope.warnings)
-        described, fusions, members = _fusions_of(plan), [], set()
-        library = _load_kernels(scope, plan) if any(fusion.kernel for fusion in described) else None
-        for fusion in described:
-            if library and fusion.kernel:
-                fusions.append(_as_kernel(fusion, library, lowering.node_of_value))
-            elif fused := _as_operator(fusion, lowering.node_of_value):
-                fusions.append(fused)
-            else:
-                continue
-            members |= {lowering.node_of_op[op] for op in fusion.nodes[: fusion.node_count]}
-        report = None if report_format is None else collect("fp_plan_write", plan, report_format)
-        return Outcome(fusions, members, report)
+    def work(scope: Scope) -> tuple[Steps, bytes | None] | set[fx.Node]:
+        def can_run(_context: int, address: int) -> bool:
+            return bool(_as_operator(fp.Fusion.from_address(address), lowering.node_of_value))
 
-    return run(work, quiet=True)
+        asking = fp.FusionFilter(can_run)
+        plan = replace(question, flags=flags).plan(scope, can_run=asking)
+        fusions = _fusions_of(plan)
+        members = {lowering.node_of_op[op] for f in fusions for op in f.nodes[: f.node_count]}
+        if any(members.isdisjoint(each.parts) for each in prepared.expansions):
+            return members
+        steps = Steps(prepared.graph, prepared.symbols)
+        _steps_of(scope, plan, fusions, lowering, steps)
+        return steps, None if report_format is None else collect(
+            "fp_plan_write", plan, report_format
+        )
+
+    while True:
+        lowering = prepared.lower()
+        question = Question.of(lowering.graph, target, choices | {"dims": lowering.sizes})
+        if not isinstance(outcome := run(work, quiet=True), set):
+            return outcome
+        prepared.restore_unless_fused(outcome)

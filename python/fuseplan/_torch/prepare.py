@@ -13,13 +13,27 @@ from fuseplan._torch.simplify import simplify
 from fuseplan._torch.sizes import Symbols
 
 
-@dataclass(frozen=True)
+@dataclass
 class Prepared:
     """A graph that is ready to plan."""
 
+    graph: fx.Graph
     symbols: Symbols
     expansions: list[Expansion]
-    lowering: Lowering
+
+    def lower(self, weights: Mapping[str, str] | None = None) -> Lowering:
+        """Describe it to the planner. `weights` names its constant inputs."""
+        spare = {node for each in self.expansions for node in (each.whole, *results(each.whole))}
+        return Lowering(self.graph, self.symbols, spare, weights)
+
+    def restore_unless_fused(self, members: set[fx.Node]) -> None:
+        """Put back each expanded operator of whose parts none is among these."""
+        for each in [each for each in self.expansions if members.isdisjoint(each.parts)]:
+            self.expansions.remove(each)
+            for part, result in each.replaced.items():
+                part.replace_all_uses_with(result)
+            for part in reversed(each.parts):
+                self.graph.erase_node(part)
 
 
 def copy_of(graph: fx.Graph) -> fx.Graph:
@@ -29,15 +43,12 @@ def copy_of(graph: fx.Graph) -> fx.Graph:
     return copy
 
 
-def prepare(
-    graph: fx.Graph, *, generates: bool, weights: Mapping[str, str] | None = None
-) -> Prepared:
-    """Restate a functional graph in place, and lower it. `weights` names its constant inputs."""
+def prepare(graph: fx.Graph, *, generates: bool) -> Prepared:
+    """Restate a functional graph in place."""
     symbols, expansions = Symbols(graph), []
     simplify(graph, symbols)
     if generates:
         if convolve_by_matmul(graph, symbols):
             simplify(graph, symbols)
         expansions = expand(graph, symbols)
-    spare = {node for each in expansions for node in (each.whole, *results(each.whole))}
-    return Prepared(symbols, expansions, Lowering(graph, symbols, spare, weights))
+    return Prepared(graph, symbols, expansions)

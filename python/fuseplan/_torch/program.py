@@ -1,4 +1,4 @@
-"""Writes a schedule as one Python function, since any interpreter would cost more than a kernel."""
+"""Writes a plan's steps as one Python function, since any interpreter would cost more than a kernel."""
 
 import collections
 import math
@@ -12,8 +12,8 @@ from torch import fx
 
 from fuseplan._torch import runtime
 from fuseplan._torch.nodes import PLAIN_VIEWS, RELAID, aten, fake, is_builtin, is_view
-from fuseplan._torch.schedule import Fused, Schedule, Step
 from fuseplan._torch.sizes import Layout, Symbols, span
+from fuseplan._torch.steps import Fused, Step, Steps
 
 Program: TypeAlias = Callable[[list[Any]], Any]
 
@@ -33,9 +33,9 @@ class _Writer:
     """Each value is a local variable, under its node's name. Globals are in capitals."""
 
     def __init__(
-        self, module: fx.GraphModule, schedule: Schedule, symbols: Symbols, trusts_inputs: bool
+        self, module: fx.GraphModule, plan: Steps, symbols: Symbols, trusts_inputs: bool
     ) -> None:
-        self.module, self.schedule, self.symbols = module, schedule, symbols
+        self.module, self.plan, self.symbols = module, plan, symbols
         self.trusts_inputs = trusts_inputs
         self.lines: list[str] = []
         self.globals: dict[str, Any] = {
@@ -50,25 +50,26 @@ class _Writer:
             "THREADS": torch.get_num_threads,
             "UNVIEW": runtime.unview,
             "VIEW": runtime.view,
+            "broadcast": lambda first, second: second if first == 1 else first,
         }
         self.last_use: dict[fx.Node, Step] = {}
         self.seen_by_pytorch: set[fx.Node] = set()
         self.addressed: set[fx.Node] = set()  # Their real layout has to be the traced one.
         self.doubtful: set[fx.Node] = set()  # Tracing cannot vouch that they are ordinary.
-        for step in schedule.steps:
+        for step in plan.steps:
             self._survey(step)
         self.heirs = self._share_buffers()
         self.inherited = set(self.heirs.values())
 
     def _survey(self, step: Step) -> None:
-        reads = self.schedule.reads(step)
+        reads = self.plan.reads(step)
         self.last_use |= dict.fromkeys([*self._made_by(step), *reads], step)
         (self.addressed if _is_kernel(step) else self.seen_by_pytorch).update(reads)
         if isinstance(step, Fused) and not _is_kernel(step):
             self.addressed.update(step.results)
         elif isinstance(step, fx.Node) and step.target in PLAIN_VIEWS:
-            self.addressed.add(self.schedule.storage(step)[0])
-        elif isinstance(step, fx.Node) and step in self.schedule.exposed and RELAID in step.meta:
+            self.addressed.add(self.plan.storage(step)[0])
+        elif isinstance(step, fx.Node) and step in self.plan.exposed and RELAID in step.meta:
             self.addressed.add(step)
         if not _is_kernel(step) and (_is_foreign(step) or not self.doubtful.isdisjoint(reads)):
             self.doubtful.update(self._made_by(step))
@@ -76,7 +77,7 @@ class _Writer:
     def _made_by(self, step: Step) -> list[fx.Node]:
         if isinstance(step, fx.Node):
             return [step]
-        return [node for node in step.results if self.schedule.makers.get(node) is step]
+        return [node for node in step.results if self.plan.makers.get(node) is step]
 
     def _share_buffers(self) -> dict[fx.Node, fx.Node]:
         """Pass each buffer that only kernels see on to a later value of its size."""
@@ -86,15 +87,15 @@ class _Writer:
         def private(nodes: Iterable[fx.Node]) -> Iterable[tuple[fx.Node, list[fx.Node]]]:
             for node in dict.fromkeys(nodes):
                 if node not in self.seen_by_pytorch and _is_kernel(
-                    self.schedule.makers.get(node, node)
+                    self.plan.makers.get(node, node)
                 ):
                     yield node, spare[fake(node).dtype, span(Layout.of(fake(node)))]
 
-        for step in filter(_is_kernel, self.schedule.steps):
+        for step in filter(_is_kernel, self.plan.steps):
             for node, buffers in private(self._made_by(step)):
                 if buffers:
                     heirs[buffers.pop()] = node
-            for node, buffers in private([*self.schedule.reads(step), *self._made_by(step)]):
+            for node, buffers in private([*self.plan.reads(step), *self._made_by(step)]):
                 if self.last_use[node] is step:
                     buffers.append(node)
         return heirs
@@ -113,7 +114,7 @@ class _Writer:
 
     def _argument(self, value: object) -> str:
         if isinstance(value, fx.Node):
-            return self.schedule.actual(value).name
+            return self.plan.actual(value).name
         if isinstance(value, torch.SymInt):
             return self.symbols.spell(value)
         if isinstance(value, list | tuple):
@@ -160,8 +161,8 @@ class _Writer:
         if node.op == "get_attr":
             value = operator.attrgetter(str(node.target))(self.module)
             self.lines.append(f"{node.name} = {self._global(value)}")
-        elif self.schedule.is_shortcut(node):
-            (holder, offset), (shape, strides, _) = self.schedule.storage(node), self._layout(node)
+        elif self.plan.is_shortcut(node):
+            (holder, offset), (shape, strides, _) = self.plan.storage(node), self._layout(node)
             first = f"{holder.name}.storage_offset() + {self.symbols.spell(offset)}"
             self.lines.append(
                 f"{node.name} = {holder.name}.as_strided({shape}, {strides}, {first})"
@@ -176,7 +177,7 @@ class _Writer:
         self._check(node)
 
     def _address(self, node: fx.Node) -> str:
-        holder, offset = self.schedule.storage(node)
+        holder, offset = self.plan.storage(node)
         skipped = (
             f" + {self.symbols.spell(offset * fake(node).element_size())}" if offset != 0 else ""
         )
@@ -205,8 +206,9 @@ class _Writer:
         self.lines.append(f"{result.name} = {call}")
         self._check(result)
 
-    def write(self, graph: fx.Graph) -> str:
+    def write(self) -> str:
         """Return the function's source."""
+        graph = self.plan.graph
         inputs = graph.find_nodes(op="placeholder")
         self.lines.append(f"({''.join(f'{node.name}, ' for node in inputs)}) = Inputs")
         for node in () if self.trusts_inputs else inputs:
@@ -221,7 +223,7 @@ class _Writer:
         dying = collections.defaultdict(list)
         for node, step in self.last_use.items():
             dying[step].append(node)
-        for step in self.schedule.steps:
+        for step in self.plan.steps:
             if isinstance(step, fx.Node):
                 self._write_node(step)
             else:
@@ -229,22 +231,21 @@ class _Writer:
             self.lines += [
                 f"{self.heirs[n].name} = {n.name}" for n in dying[step] if n in self.heirs
             ]
-            if dying[step] and step is not self.schedule.steps[-1]:
+            if dying[step] and step is not graph.output_node():
                 self.lines.append(f"del {', '.join(node.name for node in dying[step])}")
         return "\n    ".join(["def run(Inputs):", *self.lines])
 
 
 def write_program(
     module: fx.GraphModule,
-    graph: fx.Graph,
-    schedule: Schedule,
+    plan: Steps,
     symbols: Symbols,
     *,
     trusts_inputs: bool,
 ) -> Program:
     """Return a function from a list of the graph's inputs to its outputs."""
-    writer = _Writer(module, schedule, symbols, trusts_inputs)
-    source = writer.write(graph)
+    writer = _Writer(module, plan, symbols, trusts_inputs)
+    source = writer.write()
     exec(compile(source, "<fuseplan program>", "exec"), writer.globals)
     program = writer.globals["run"]
     program._boxed_call, program.source = True, source

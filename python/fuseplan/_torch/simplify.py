@@ -1,8 +1,4 @@
-"""Removes what does nothing, and gives each thing one spelling.
-
-The planner looks through all of this by itself. But whatever it leaves unfused runs as it stands
-here, and would need values that a kernel never writes.
-"""
+"""Gives each thing one spelling, and removes copies that change nothing."""
 
 from typing import Any
 
@@ -12,7 +8,6 @@ from torch import fx
 from fuseplan._torch.editor import Editor
 from fuseplan._torch.nodes import (
     PLAIN_VIEWS,
-    RESHAPES,
     arguments,
     aten,
     exposed,
@@ -112,17 +107,6 @@ def _changes_nothing(node: fx.Node, symbols: Symbols) -> bool:
     )
 
 
-def _skip_inner_reshape(node: fx.Node, symbols: Symbols) -> None:
-    if node.target not in RESHAPES or source(node).target not in RESHAPES:
-        return
-    first = source(source(node))
-    if not (symbols.describes(fake(first)) and symbols.describes(fake(node))):
-        return
-    if is_dense(Layout.of(fake(first))):
-        node.target, node.args = aten.view.default, (first, list(fake(node).shape))
-        node.kwargs = {}
-
-
 def remove_dead(graph: fx.Graph) -> None:
     """Erase the nodes that nothing needs."""
     for node in reversed(graph.nodes):
@@ -135,17 +119,7 @@ def simplify(graph: fx.Graph, symbols: Symbols) -> None:
     edit, kept = Editor(graph), exposed(graph)
     for node in list(graph.nodes):
         _respell(edit, node, symbols, node in kept)
-    seen: dict[tuple[object, str], fx.Node] = {}
     for node in graph.nodes:
-        if node.op != "call_function" or has_effect(node):
-            continue
-        if node not in kept:
-            _skip_inner_reshape(node, symbols)
-            if _changes_nothing(node, symbols):
-                node.replace_all_uses_with(source(node))
-                continue
-        # As text, 1, 1.0 and True differ, and so do 0.0 and -0.0.
-        first = seen.setdefault((node.target, repr((node.args, node.kwargs))), node)
-        if first is not node and node not in kept:
-            node.replace_all_uses_with(first)
+        if node not in kept and _changes_nothing(node, symbols):
+            node.replace_all_uses_with(source(node))
     remove_dead(graph)
