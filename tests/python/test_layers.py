@@ -32,3 +32,14 @@ def test_includes_follow_the_table(folder):
         if not used.startswith(allowed)
     ]
     assert not strays
+
+
+def test_one_file_holds_the_private_names_of_pytorch():
+    imported = r"^ *(from|import) torch\S*(\._|\.experimental| import .*\b_)"
+    attribute = r"(?<!self)(?<!aten)(?<!fuseplan)(?<!['\"])\._[A-Za-z]"
+    users = [
+        path.name
+        for path in (REPOSITORY / "python" / "fuseplan" / "_torch").glob("*.py")
+        if re.search(f"{imported}|{attribute}", re.sub("#.*", "", path.read_text()), re.MULTILINE)
+    ]
+    assert users == ["private.py"]

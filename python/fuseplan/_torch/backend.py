@@ -7,11 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from torch import fx
-from torch._dynamo.backends.common import aot_autograd
-from torch._dynamo.exc import RestartAnalysis
-from torch._functorch._aot_autograd.utils import make_boxed_func
-from torch._ops import OpOverload
-from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from fuseplan._calls import write_file
 from fuseplan._errors import ArgumentError, DependencyError, FileError, warn
@@ -23,6 +18,13 @@ from fuseplan._torch.options import Options
 from fuseplan._torch.partition import DECOMPOSITIONS, forward_nodes, keeping_random_ops, partition
 from fuseplan._torch.planning import check_choices, make_plan, runnable
 from fuseplan._torch.prepare import copy_of, prepare
+from fuseplan._torch.private import (
+    OpOverload,
+    RestartAnalysis,
+    aot_autograd,
+    is_traceable_wrapper_subclass,
+    make_boxed_func,
+)
 from fuseplan._torch.program import Program, write_program
 from fuseplan._torch.simplify import remove_dead
 from fuseplan._torch.sizes import Symbols

@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from fuseplan._torch.editor import Editor
 from fuseplan._torch.layout import is_image_convolution
 from fuseplan._torch.nodes import arguments, aten, fake, picks, source
+from fuseplan._torch.private import statically_known_true
 from fuseplan._torch.sizes import Layout, Symbols, example_of, is_dense
 
 _NHWC, _NCHW = [0, 2, 3, 1], [0, 3, 1, 2]

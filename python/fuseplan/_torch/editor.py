@@ -6,10 +6,9 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._dispatch.python import enable_python_dispatcher
-from torch._guards import detect_fake_mode
 
 from fuseplan._torch.nodes import aten, fake
+from fuseplan._torch.private import detect_fake_mode, enable_python_dispatcher, no_autocast
 from fuseplan._torch.sizes import Layout, example_of, is_dense
 
 # These say where a node came from, and in a joint graph to which pass it belongs.
@@ -35,7 +34,7 @@ class Editor:
     def evaluate(self, op: Any, args: Any, kwargs: Any) -> Any:
         """Return the traced value of a call."""
         args, kwargs = fx.map_arg((args, kwargs), fake)
-        with self._mode, enable_python_dispatcher(), torch.no_grad(), torch._C._DisableAutocast():
+        with self._mode, enable_python_dispatcher(), torch.no_grad(), no_autocast():
             return op(*args, **kwargs)
 
     def __call__(self, op: Callable[..., object], *args: Any, **kwargs: Any) -> fx.Node:

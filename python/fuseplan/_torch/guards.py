@@ -7,20 +7,24 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._C._dynamo.guards import TensorGuards
-from torch._dynamo import config
-from torch._dynamo.callback import callback_handler
-from torch._dynamo.guards import (
-    GuardBuilder,
-    _get_closure_vars,
-    install_guard,
-    match_on_id_for_tensor,
-)
-from torch._dynamo.source import GlobalStateSource, is_constant_source
-from torch._guards import Guard, Source, TracingContext
-from torch.autograd import forward_ad
-from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
+from fuseplan._torch.private import (
+    GlobalStateSource,
+    Guard,
+    GuardBuilder,
+    Source,
+    TensorGuards,
+    TracingContext,
+    callback_handler,
+    guard_names,
+    install_guard,
+    is_constant_source,
+    is_in_forward_mode,
+    is_traceable_wrapper_subclass,
+    match_on_id_for_tensor,
+    sources_of_attributes,
+)
+from fuseplan._torch.private import dynamo_config as config
 from fuseplan._torch.runtime import is_ordinary
 
 # With these, Dynamo skips a tensor that is still the same object. But Module.to() changes a
@@ -46,7 +50,6 @@ def _take_no_shortcuts() -> None:
 
 def _unguarded(module: fx.GraphModule, context: TracingContext) -> list[Source]:
     """Return the tensors of which Dynamo may check only that they are the same object."""
-    attributes = getattr(module, "_param_name_to_source", None) or {}
     return [
         *(
             guard.originating_source
@@ -56,7 +59,7 @@ def _unguarded(module: fx.GraphModule, context: TracingContext) -> list[Source]:
         ),
         *(
             source
-            for name, source in attributes.items()
+            for name, source in sources_of_attributes(module).items()
             if isinstance(getattr(module, name, None), torch.Tensor)
             if not is_constant_source(source)
         ),
@@ -66,7 +69,7 @@ def _unguarded(module: fx.GraphModule, context: TracingContext) -> list[Source]:
 def _match_tensors(builder: Any, _: Guard, *, sources: list[Source]) -> None:
     """Check the type, state, dtype, device and layout of them all, in one call."""
     layouts = builder.check_fn_manager.output_graph.input_source_to_sizes_strides
-    names, found = _get_closure_vars(), {}
+    names, found = guard_names(), {}
     for source in sources:
         code = source.make_guard(_match_tensors).name
         tensor = eval(code, builder.scope, names)  # Dynamo's own spelling of the way to it.
@@ -98,7 +101,7 @@ def guard_inputs(module: fx.GraphModule) -> bool:
 def needs_eager(examples: Sequence[object]) -> bool:
     """Say whether tracing would lose part of what a tensor means."""
     # Within forward-mode differentiation, any tensor may carry a tangent.
-    return forward_ad._current_level >= 0 or not all(
+    return is_in_forward_mode() or not all(
         is_ordinary(each, each.device) or is_traceable_wrapper_subclass(each)
         for each in examples
         if isinstance(each, torch.Tensor) and not each.is_complex() and not each.is_quantized

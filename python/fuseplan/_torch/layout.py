@@ -4,7 +4,6 @@ import operator
 
 import torch
 from torch import fx
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from fuseplan._torch.editor import Editor
 from fuseplan._torch.nodes import (
@@ -19,6 +18,7 @@ from fuseplan._torch.nodes import (
     source,
 )
 from fuseplan._torch.operators import rule_of
+from fuseplan._torch.private import is_alias_of, statically_known_true
 from fuseplan._torch.sizes import Layout, Symbols
 
 # With the pointwise operators and those that the IR has, these take any layout.
@@ -81,7 +81,7 @@ class _Relayout:
         if node.target not in {aten.view.default, aten._unsafe_view.default}:
             return True
         reshaped = self.edit.evaluate(aten.reshape.default, node.args, {})
-        return bool(torch._C._is_alias_of(reshaped, fake(source(node))))  # type: ignore[attr-defined]
+        return bool(is_alias_of(reshaped, fake(source(node))))
 
     def _restored(self, node: fx.Node) -> fx.Node:
         traced = self.traced[node]

@@ -11,6 +11,7 @@ from fuseplan._graph import Graph
 from fuseplan._torch.layout import put_channels_last
 from fuseplan._torch.lower import device_of
 from fuseplan._torch.prepare import copy_of, prepare
+from fuseplan._torch.private import DispatchKey, uncompiled
 from fuseplan._torch.sizes import Symbols
 
 
@@ -20,7 +21,7 @@ def _export(module: torch.nn.Module, inputs: object) -> ExportedProgram:
     named: dict[str, Any] = dict(inputs) if isinstance(inputs, Mapping) else {}
     listed = tuple(inputs) if isinstance(inputs, tuple | list) else () if named else (inputs,)
     try:
-        return torch.export.export(getattr(module, "_orig_mod", module), listed, named)
+        return torch.export.export(uncompiled(module), listed, named)
     except Exception as error:  # The module's own code may raise anything.
         cause = (str(error).splitlines() or [type(error).__name__])[0]
         raise ModelError(f"torch.export cannot trace the module: {cause}") from error
@@ -28,7 +29,7 @@ def _export(module: torch.nn.Module, inputs: object) -> ExportedProgram:
 
 def _in_aten(program: ExportedProgram) -> ExportedProgram:
     """Break up only the operators that AOTAutograd does, such as `linear`."""
-    composite = torch._C.DispatchKey.CompositeImplicitAutograd
+    composite = DispatchKey.CompositeImplicitAutograd
     table: Any = torch.export.default_decompositions()
     kept = {op: parts for op, parts in table.items() if op.has_kernel_for_dispatch_key(composite)}
     result: ExportedProgram = program.run_decompositions(kept)

@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._ops import OpOverload
+
+from fuseplan._torch.private import OpOverload, schema_of
 
 aten = torch.ops.aten
 
@@ -68,7 +69,7 @@ def packet(node: fx.Node) -> Any:
 def arguments(node: fx.Node) -> Any:
     """Return an operator's arguments as attributes, under the names of its schema."""
     assert isinstance(node.target, OpOverload)
-    named = {each.name: each.default_value for each in node.target._schema.arguments}
+    named = {each.name: each.default_value for each in schema_of(node.target).arguments}
     return SimpleNamespace(**named | dict(zip(named, node.args, strict=False)) | node.kwargs)
 
 
@@ -106,7 +107,7 @@ def is_view(node: fx.Node) -> bool:
 
 def mutates(node: fx.Node) -> bool:
     """Say whether the node writes to one of its operands."""
-    return isinstance(node.target, OpOverload) and node.target._schema.is_mutable
+    return isinstance(node.target, OpOverload) and schema_of(node.target).is_mutable
 
 
 def is_random(node: fx.Node) -> bool:
@@ -123,7 +124,7 @@ def has_effect(node: fx.Node) -> bool:
         return False
     if not isinstance(target, OpOverload):
         return not isinstance(fake(node), torch.SymInt | torch.SymFloat | torch.SymBool)
-    return is_random(node) or not is_builtin(node) or not target._schema.returns
+    return is_random(node) or not is_builtin(node) or not schema_of(target).returns
 
 
 def _back_to_storage(node: fx.Node) -> Iterator[fx.Node]:

@@ -4,20 +4,23 @@ PyTorch's partitioner decides what is saved. Left alone, it may merge, repeat, m
 op, and a seed would no longer give eager's numbers.
 """
 
-import contextlib
 import itertools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 from torch import fx
-from torch._functorch import compile_utils, partitioners
-from torch._functorch import config as functorch_config
-from torch._ops import OpOverload
-from torch.utils import _pytree as pytree
 
 from fuseplan._torch.nodes import aten, fake, has_effect, is_random, is_tensor, is_view, source
+from fuseplan._torch.private import (
+    OpOverload,
+    must_recompute,
+    partitioner_with,
+    pytree,
+    tracing_with,
+)
 
 
 def forward_nodes(joint: fx.Graph, forward_outputs: int) -> list[fx.Node]:
@@ -50,7 +53,7 @@ def _with_unrepeatable(
             continue
         maker = source(node) if node.target is operator.getitem else node
         # A checkpoint restores the generator's state before it draws again.
-        runs_once = has_effect(maker) and not partitioners.must_recompute(maker)
+        runs_once = has_effect(maker) and not must_recompute(maker)
         is_exact = node in compared and node.op == "call_function" and not is_view(node)
         if (runs_once or is_exact) and maker in forward and is_tensor(node):
             kept[node] = None
@@ -71,31 +74,10 @@ def _drop_all(x: torch.Tensor, p: float, train: bool | None) -> Any:
 DECOMPOSITIONS: dict[OpOverload, Callable[..., Any]] = {aten.native_dropout.default: _drop_all}
 
 
-@contextlib.contextmanager
-def keeping_random_ops(graph: fx.Graph) -> Iterator[None]:
-    """Have AOTAutograd take a graph of Dynamo's with all of its random ops."""
-    # This pass refuses one in a checkpoint, even where no gradient is taken.
-    name = "remat_using_tags_for_fwd_loss_bwd_graph"
+def keeping_random_ops(graph: fx.Graph) -> AbstractContextManager[None]:
+    """Have AOTAutograd keep each draw in a graph of Dynamo's: dropping one shifts later ones."""
     takes_gradients = any(node.target is torch.autograd.grad for node in graph.nodes)
-    changes = {name: False} if hasattr(functorch_config, name) and not takes_gradients else {}
-    is_impure = fx.Node.is_impure
-
-    def must_run(node: fx.Node, *args: Any, **kwargs: Any) -> bool:
-        # Dropping a draw whose result is unused would shift every later one.
-        return is_random(node) or is_impure(node, *args, **kwargs)
-
-    with functorch_config.patch(changes), _replaced(fx.Node, "is_impure", must_run):
-        yield
-
-
-@contextlib.contextmanager
-def _replaced(module: object, name: str, value: object) -> Iterator[None]:
-    original = getattr(module, name)
-    setattr(module, name, value)
-    try:
-        yield
-    finally:
-        setattr(module, name, original)
+    return tracing_with(is_random, takes_gradients=takes_gradients)
 
 
 def partition(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
@@ -104,12 +86,6 @@ def partition(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
     later_draws = [node for node in joint.graph.nodes if is_random(node) and node not in forward]
     for node in later_draws:  # One that reads no gradient would move to the forward pass.
         node.meta["partitioner_tag"] = "must_be_in_backward"
-    choose = partitioners.choose_saved_values_set
-    reorder = partitioners.reordering_to_mimic_autograd_engine
-
-    def choose_saved(graph: fx.Graph, info: Any, *args: Any, **kwargs: Any) -> list[fx.Node]:
-        saved = choose(graph, info, *args, **kwargs)
-        return _with_unrepeatable(graph, set(info.required_fw_nodes), saved)
 
     def keep_order(backward: fx.GraphModule) -> fx.GraphModule:
         for node in reversed(backward.graph.nodes):
@@ -119,15 +95,7 @@ def partition(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> Any:
         backward.recompile()
         return backward
 
-    # It merges equal nodes unless they are on this list, which lacks randn_like among others.
-    effects = {compile_utils.get_aten_target(n) for n in joint.graph.nodes if has_effect(n)}
-    with (
-        _replaced(compile_utils, "rand_ops", [*compile_utils.rand_ops, *effects]),
-        _replaced(partitioners, "choose_saved_values_set", choose_saved),
-        _replaced(
-            partitioners,
-            "reordering_to_mimic_autograd_engine",
-            keep_order if later_draws else reorder,
-        ),
-    ):
-        return partitioners.min_cut_rematerialization_partition(joint, *args, **kwargs)
+    # Its own list of operators not to merge lacks randn_like, among others.
+    effects = list(filter(has_effect, joint.graph.nodes))
+    with partitioner_with(effects, _with_unrepeatable, keep_order if later_draws else None) as cut:
+        return cut(joint, *args, **kwargs)

@@ -75,7 +75,8 @@ def _as_operator(fusion: fp.Fusion, nodes: dict[int, fx.Node]) -> Fused | None:
     params = {
         each.name.decode(): _value(each) for each in fusion.op_params[: fusion.op_param_count]
     }
-    function = fused_operators.find(fusion.op.decode(), params, [n and fake(n) for n in slots])
+    operands = [fake(node) if node else None for node in slots]
+    function = fused_operators.find(fusion.op.decode(), params, operands)
     result = nodes[fusion.results[0]]
     views = [_view(v[0]) if v else None for n, v in zip([*slots, result], seen, strict=True) if n]
     return function and Fused(function, [node for node in slots if node], [result], views=views)
@@ -121,7 +122,7 @@ def check_choices(target: str, choices: Choices) -> None:
 def make_plan(
     prepared: Prepared, target: str, choices: Choices, *, generates: bool, report_format: int | None
 ) -> tuple[Steps, bytes | None]:
-    """Plan at the sizes that were traced, and report. A compiler that fails is a DependencyError."""
+    """Plan at the sizes that were traced, and report. A failing compiler is a DependencyError."""
     flags = fp.PLAN_RECOMPUTE | generates * fp.PLAN_GENERATE
 
     def work(scope: Scope) -> tuple[Steps, bytes | None] | set[fx.Node]:

@@ -1,4 +1,4 @@
-"""Writes a plan's steps as one Python function, since any interpreter would cost more than a kernel."""
+"""Writes a plan's steps as one Python function: an interpreter would cost more than a kernel."""
 
 import collections
 import math
@@ -12,6 +12,7 @@ from torch import fx
 
 from fuseplan._torch import runtime
 from fuseplan._torch.nodes import PLAIN_VIEWS, RELAID, aten, fake, is_builtin, is_view
+from fuseplan._torch.private import mark_boxed
 from fuseplan._torch.sizes import Layout, Symbols, span
 from fuseplan._torch.steps import Fused, Step, Steps
 
@@ -248,5 +249,6 @@ def write_program(
     source = writer.write()
     exec(compile(source, "<fuseplan program>", "exec"), writer.globals)
     program = writer.globals["run"]
-    program._boxed_call, program.source = True, source
+    program.source = source
+    mark_boxed(program)
     return program  # type: ignore[no-any-return]

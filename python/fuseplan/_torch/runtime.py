@@ -5,13 +5,13 @@ import functools
 from typing import NoReturn
 
 import torch
-from torch.utils._python_dispatch import _disable_current_modes
 
 from fuseplan import _header as fp
 from fuseplan._errors import Error
+from fuseplan._torch.private import NATIVE_LIBRARY, dispatch_keys, empty_strided_cpu, no_modes
 from fuseplan._torch.sizes import Layout, span
 
-allocate = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
+allocate = empty_strided_cpu
 
 
 @functools.cache
@@ -20,7 +20,7 @@ def team() -> int | None:
     if not torch.backends.openmp.is_available():  # type: ignore[no-untyped-call]
         return None
     # In the order in which the dynamic linker looks.
-    for library in (None, torch._C.__file__):
+    for library in (None, NATIVE_LIBRARY):
         if function := getattr(ctypes.CDLL(library), "GOMP_parallel", None):
             return ctypes.cast(function, ctypes.c_void_p).value
     return None
@@ -31,8 +31,8 @@ def _ordinary_keys(device: torch.device) -> list[int]:
     """Return the dispatch keys of a plain tensor: with autograd's, and as inference mode has it."""
     keys = []
     for is_inference in (False, True):
-        with _disable_current_modes(), torch.inference_mode(is_inference):
-            keys.append(torch._C._dispatch_keys(torch.empty(0, device=device)).raw_repr())
+        with no_modes(), torch.inference_mode(is_inference):
+            keys.append(dispatch_keys(torch.empty(0, device=device)).raw_repr())
     return keys
 
 
@@ -44,7 +44,7 @@ def is_ordinary(tensor: torch.Tensor, device: torch.device) -> bool:
     another device; fake, functional and deferred tensors; the wrappers of vmap and grad; and
     subclasses that dispatch in Python. So any key but the usual ones, known to us or not, is a no.
     """
-    keys = torch._C._dispatch_keys(tensor).raw_repr()
+    keys = dispatch_keys(tensor).raw_repr()
     return keys in _ordinary_keys(device) and tensor.device == device
 
 

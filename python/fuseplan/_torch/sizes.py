@@ -7,10 +7,10 @@ from typing import Any, Self, TypeAlias
 import sympy
 import torch
 from torch import fx
-from torch.fx.experimental.symbolic_shapes import statically_known_true
-from torch.utils._sympy import functions
 
 from fuseplan._torch.nodes import arguments, fake
+from fuseplan._torch.private import is_zero_tensor, statically_known_true
+from fuseplan._torch.private import size_functions as functions
 
 Size: TypeAlias = Any  # An int, or one of SymPy's expressions.
 
@@ -161,7 +161,7 @@ class Symbols:
             isinstance(value, torch.Tensor)
             and value.layout == torch.strided
             and not (value.is_neg() or value.is_conj() or value.is_nested or value.is_quantized)
-            and not value._is_zerotensor()
+            and not is_zero_tensor(value)
             and value.dim() <= _MOST_AXES
             and self.knows(*value.shape, *value.stride())
         )

@@ -14,13 +14,10 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._dispatch.python import no_python_dispatcher
-from torch._ops import OpOverload
-from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import _disable_current_modes
 
 from fuseplan._torch.nodes import aten, fake, is_view, mutates
 from fuseplan._torch.operators import rule_of
+from fuseplan._torch.private import OpOverload, no_autocast, no_modes, no_python_dispatcher, pytree
 from fuseplan._torch.sizes import Layout, example_of, is_dense, span
 
 _ALWAYS_DENSE = {aten.addmm.default, aten.bmm.default, aten.mm.default}
@@ -63,9 +60,9 @@ def _is_strided(value: object) -> bool:
 @functools.lru_cache(4096, typed=True)
 def _run(op: OpOverload, structure: Any, *leaves: object) -> list[Layout | None]:
     with (
-        _disable_current_modes(),
+        no_modes(),
         no_python_dispatcher(),
-        torch._C._DisableAutocast(),
+        no_autocast(),
         torch.no_grad(),
         torch.random.fork_rng(devices=[]),
         warnings.catch_warnings(action="ignore"),

@@ -1,6 +1,5 @@
 """Options, reports, other devices and a missing compiler; and modules in `plan` and `cost`."""
 
-import importlib
 import json
 import math
 import runpy
@@ -16,7 +15,7 @@ from torch.nn import functional
 from torch.profiler import profile
 
 import fuseplan
-from fuseplan._torch import backend
+from fuseplan._torch import backend, private
 from fuseplan._torch.options import Options
 from support import REPOSITORY
 from torch_support import assert_matches, assert_same_as_eager
@@ -156,7 +155,13 @@ def test_a_fault_of_ours_is_a_warning_unless_strict(monkeypatch):
 def test_an_old_pytorch_is_an_error(monkeypatch):
     monkeypatch.setattr(torch, "__version__", "2.5.1+cpu")
     with pytest.raises(fuseplan.DependencyError, match=r"PyTorch 2\.6 or newer, and this is 2\.5"):
-        importlib.reload(sys.modules["fuseplan._torch"])
+        runpy.run_path(private.__file__)
+
+
+def test_a_pytorch_that_lacks_a_private_name_is_an_error(monkeypatch):
+    monkeypatch.delattr("torch._guards.detect_fake_mode")
+    with pytest.raises(fuseplan.DependencyError, match=r"does not know PyTorch.*detect_fake_mode"):
+        runpy.run_path(private.__file__)
 
 
 class Network(nn.Module):
