@@ -1,9 +1,24 @@
-project('fuseplan', 'c',
+project('fuseplan',
   version: '0.1.0',
   license: 'MIT',
   meson_version: '>= 1.0',
   default_options: ['c_std=c11', 'warning_level=2', 'buildtype=release'],
 )
+
+# Name all that is missing at once: under pip, this message is what the user gets.
+missing = add_languages('c', native: false, required: false) ? [] : ['build-essential']
+if not find_program('pkg-config', 'pkgconf', required: false).found()
+  missing += 'pkg-config'
+endif
+foreach name, package : {'igraph': 'libigraph-dev', 'libxxhash': 'libxxhash-dev', 'jansson': 'libjansson-dev'}
+  if not dependency(name, required: false).found()
+    missing += package
+  endif
+endforeach
+if missing.length() > 0
+  error('packages are missing; run `sudo apt-get install ' + ' '.join(missing) +
+        '`, or install your system\'s equivalents')
+endif
 
 cc = meson.get_compiler('c')
 add_project_arguments(

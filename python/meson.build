@@ -9,17 +9,35 @@ install_subdir('fuseplan',
   kwargs: placed,
 )
 
+linked = {'dependencies': dependencies}
+if get_option('standalone')
+  assert(archive_links, 'a standalone package needs libigraph.a, which must link without other libraries')
+  linked = {
+    'sources': files('..' / no_glpk, 'streams.c'),
+    'gnu_symbol_visibility': 'hidden',
+    'dependencies': [
+      igraph.partial_dependency(compile_args: true, includes: true),
+      igraph_archive,
+      dependency('libxxhash', static: true),
+      dependency('jansson', static: true),
+      dependency('threads'),
+      cc.find_library('m', required: false),
+    ],
+    'link_args': layout_arguments + [
+      '-Wl,--exclude-libs,ALL', # The process may hold another igraph or jansson.
+      '-Wl,--wrap=stdin,--wrap=stdout,--wrap=stderr',
+      '-Wl,--gc-sections',
+      '-s',
+    ],
+  }
+endif
+
 # A wheel cannot hold the symbolic links of a versioned library, so its objects are linked again.
-shared_library('fuseplan',
-  link_whole: libfuseplan.get_static_lib(),
-  dependencies: dependencies,
-  name_suffix: 'so',
-  install: true,
-  kwargs: placed,
-)
+objects = libfuseplan.get_shared_lib().extract_all_objects(recursive: false)
+shared_library('fuseplan', objects: objects, name_suffix: 'so', install: true, kwargs: placed + linked)
 executable('fuseplan', cli_sources,
   include_directories: public_includes,
-  link_with: libfuseplan.get_static_lib(),
+  objects: objects,
   install: true,
-  kwargs: placed,
+  kwargs: placed + linked,
 )

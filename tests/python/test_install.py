@@ -1,6 +1,7 @@
 """The main job, from the package as pip installs it outside the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -62,15 +63,15 @@ def python(*args, **environment):
 
 
 def test_a_wheel_does_the_main_job(tmp_path):
-    # Optimising would only make the build slower.
-    python(
-        *("-m", "pip", "wheel", REPOSITORY, "--wheel-dir", tmp_path, "--no-deps"),
-        *("--no-build-isolation", "--config-settings=setup-args=-Doptimization=0"),
-        f"--config-settings=build-dir={tmp_path / 'build'}",
-    )
-    (wheel,) = tmp_path.glob("*.whl")
+    printed = output("wheel", "--unoptimised", tool=REPOSITORY / "dev", timeout=COMPILE_SECONDS)
+    (wheel,) = map(Path, printed.splitlines())
+    assert re.fullmatch(r"fuseplan-[\d.]+-py3-none-manylinux\S+\.whl", wheel.name)
+    assert wheel.stat().st_size < 8e6
     with zipfile.ZipFile(wheel) as archive:
-        shipped = {name for name in archive.namelist() if ".dist-info/" not in name}
+        shipped = {name for name in archive.namelist() if re.match(r"fuseplan[/.].*[^/]$", name)}
+        licences = {Path(name).name for name in archive.namelist() if "/licenses/" in name}
+    assert licences >= {"LICENSE", "GPL-2", "igraph.copyright", "jansson.copyright"}
+    assert licences >= {"xxhash.copyright", "NOTICE"}
     sources = (REPOSITORY / "python").rglob("*.py")
     assert shipped == {
         *(str(path.relative_to(REPOSITORY / "python")) for path in sources),
@@ -85,9 +86,32 @@ def test_a_wheel_does_the_main_job(tmp_path):
     assert "pip install numpy onnx onnxruntime" in result.stderr
 
     (packages,) = venv.root.glob("lib/python*/site-packages")
+    for binary in (packages / "fuseplan/fuseplan", packages / "fuseplan/libfuseplan.so"):
+        needed = re.findall(
+            r"NEEDED.*\[(.*?)[.-]", output("--dynamic", binary, tool=shutil.which("readelf"))
+        )
+        assert {"libc"} <= {*needed} <= {"libc", "libm", "libpthread", "libdl", "ld"}
+    exported = output("--dynamic", "--defined-only", binary, tool=shutil.which("nm")).split()[2::3]
+    assert [name for name in exported if not name.startswith("fp_")] == []
+
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     venv.check_verifying()
     assert "step 20: loss" in venv.output("python", REPOSITORY / "examples/training.py")
+
+
+def test_pip_names_the_packages_that_are_missing(tmp_path):
+    for name in ("libxxhash", "jansson"):
+        shutil.copy(output("--path", name, tool=shutil.which("pkg-config")).strip(), tmp_path)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    hidden = {"PKG_CONFIG_LIBDIR": str(tmp_path), "PKG_CONFIG_PATH": "", "CMAKE": "false"}
+    result = run(
+        *("-m", "pip", "wheel", REPOSITORY, "--wheel-dir", tmp_path, "--no-build-isolation"),
+        tool=sys.executable,
+        env=CLEAN | hidden | {"PATH": path, "CC": "no-such-compiler"},
+    )
+
+    assert result.returncode == 1
+    assert "`sudo apt-get install build-essential libigraph-dev`" in result.stdout + result.stderr
 
 
 @pytest.mark.portability
