@@ -35,17 +35,9 @@ static fp_status schedule(const fp_backend *backend, fp_kernel *kernel)
     return fp_arena_status(kernel->arena);
 }
 
-static const char *drawback_of(const fp_planner *planner, const fp_kernel *kernel)
-{
-    fp_subst sizes = planner->sizes;
-
-    if (kernel->obstacle || fp_subst_detach(kernel->arena, &sizes) != FP_OK)
-        return NULL;
-    return planner->backend->describe(kernel, &sizes).drawback;
-}
-
+/* `sizes` are the planner's, in `x`. */
 static fp_status make_kernel(const fp_planner *planner, const fp_boundary *boundary, fp_exprs *x,
-                             fp_arena *arena, fp_kernel *kernel)
+                             fp_subst *sizes, fp_arena *arena, fp_kernel *kernel)
 {
     uint32_t count = boundary->members.count;
     uint32_t *members = fp_arena_copy(arena, boundary->members.items, count, sizeof *members);
@@ -57,7 +49,7 @@ static fp_status make_kernel(const fp_planner *planner, const fp_boundary *bound
     if (planner->generator->proven && reads_a_guess(x, &group)) {
         *kernel = (fp_kernel){arena, x, {planner->generator->proven, group.members, group.results}};
         FP_TRY(schedule(planner->backend, kernel));
-        if (!kernel->obstacle && !drawback_of(planner, kernel))
+        if (!kernel->obstacle && !planner->backend->describe(kernel, sizes).drawback)
             return FP_OK;
     }
     *kernel = (fp_kernel){arena, x, group};
@@ -67,26 +59,29 @@ static fp_status make_kernel(const fp_planner *planner, const fp_boundary *bound
 fp_status fp_candidate_kernel(const fp_fusion_plan *plan, const fp_candidate *candidate,
                               fp_exprs *x, fp_arena *arena, fp_kernel *kernel, fp_error *error)
 {
+    fp_subst sizes = fp_subst_borrow(&plan->planner->sizes);
     fp_boundary boundary = {0};
 
     FP_TRY(fp_candidate_boundary(plan, candidate, arena, &boundary));
-    FP_TRY(make_kernel(plan->planner, &boundary, x, arena, kernel));
+    FP_TRY(make_kernel(plan->planner, &boundary, x, &sizes, arena, kernel));
     if (kernel->obstacle)
         return fp_fail(error, FP_ERR_INTERNAL, "cannot generate the planned %s: %s",
                        candidate->kind, kernel->obstacle);
     return fp_verify_kernel(kernel, error);
 }
 
-static fp_status judge(const fp_planner *planner, const fp_boundary *boundary, fp_verdict *verdict)
+static fp_status judge(fp_planner *planner, const fp_boundary *boundary, fp_verdict *verdict)
 {
     fp_arena scratch = fp_arena_make(&planner->arena->allocator);
     fp_kernel kernel;
-    fp_status status = make_kernel(planner, boundary, planner->x, &scratch, &kernel);
+    fp_status status =
+        make_kernel(planner, boundary, planner->x, &planner->sizes, &scratch, &kernel);
 
     if (status == FP_OK) {
-        *verdict = (fp_verdict){kernel.obstacle, drawback_of(planner, &kernel),
-                                kernel.obstacle && kernel.node != FP_NONE};
-        status = fp_arena_status(&scratch);
+        *verdict = (fp_verdict){kernel.obstacle, NULL, kernel.obstacle && kernel.node != FP_NONE};
+        if (!kernel.obstacle)
+            verdict->drawback = planner->backend->describe(&kernel, &planner->sizes).drawback;
+        status = fp_arena_status(fp_exprs_arena(planner->x));
     }
     fp_arena_free(&scratch);
     return status;

@@ -169,6 +169,7 @@ fp_status fp_reopen_planner(const fp_fusion_plan *plan, fp_arena *arena, fp_plan
     FP_TRY_ALLOC(copy);
     *planner = copy;
     copy->arena = copy->pricing.arena = arena;
+    copy->sizes = fp_subst_borrow(&copy->sizes);
     copy->pricing.memo = fp_memo_make(arena, 0);
     copy->pricing.words.items = NULL;
     copy->pricing.words.count = copy->pricing.words.capacity = 0;

@@ -158,6 +158,12 @@ fp_expr fp_substitute(fp_exprs *x, fp_subst *subst, fp_expr e);
 bool fp_subst_equate(fp_exprs *x, fp_subst *subst, fp_expr a, fp_expr b);
 fp_status fp_subst_detach(fp_arena *arena, fp_subst *subst);
 
+/* A copy for fp_substitute alone, which leaves the original as it is. */
+static inline fp_subst fp_subst_borrow(const fp_subst *subst)
+{
+    return (fp_subst){subst->by_atom, subst->equations};
+}
+
 /* ---- Printing -------------------------------------------------------------------------------- */
 
 typedef enum {
