@@ -59,7 +59,7 @@ typedef fp_status fp_size_binder(const fp_model *model, const fp_size_options *g
                                  fp_model **fork, fp_sizes *sizes, fp_error *error);
 
 /* Sets up the pass manager as `given` asks, and takes it through `shapes` and `sizes`. */
-fp_status fp_start_passes(const fp_model *model, const fp_pass_options *given,
+fp_status fp_start_passes(const fp_model *model, const fp_pass_options *given, bool has_kernels,
                           const fp_size_options *numbers, fp_size_binder *bind, fp_run *run,
                           fp_error *error);
 

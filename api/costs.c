@@ -46,7 +46,8 @@ static fp_status create(const fp_model *model, const fp_cost_options *given, fp_
     if ((unsigned)options.convention > FP_CONVENTION_ONNX)
         return fp_fail(error, FP_ERR_ARGUMENT, "the options name no fp_convention");
 
-    fp_status status = fp_start_passes(model, options.passes, &options.sizes, bind, &run, error);
+    fp_status status =
+        fp_start_passes(model, options.passes, false, &options.sizes, bind, &run, error);
 
     if (status == FP_OK)
         status = annotate(&run, &options, costs, error);

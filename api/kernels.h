@@ -13,8 +13,7 @@ struct fp_kernels {
 /* Does nothing for a NULL path. The batch tells the cause of a failure. */
 fp_status fp_add_kernel_file(fp_batch *batch, const char *path, fp_blob contents);
 
-/* Sets the kernel, symbols and operands of a generated fusion. With a library, adds its function.
- */
+/* Sets a generated fusion's kernel, symbols and operands. With a library, adds its function. */
 fp_status fp_describe_function(const fp_plan *plan, size_t index, fp_library *library,
                                fp_fusion *fusion, fp_error *error);
 

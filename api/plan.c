@@ -101,7 +101,8 @@ fp_status fp_plan_create(const fp_model *model, const fp_plan_options *options, 
     FP_NEED(model, error);
     FP_TRY(fp_copy_plan_options(options, &own, error));
 
-    fp_status status = fp_start_passes(model, own.passes, &own.sizes, fp_assume_sizes, &run, error);
+    fp_status status = fp_start_passes(model, own.passes, own.flags & FP_PLAN_GENERATE, &own.sizes,
+                                       fp_assume_sizes, &run, error);
 
     if (status == FP_OK)
         status = make_plan(model, &run, &own, plan, error);

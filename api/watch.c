@@ -21,12 +21,17 @@ static fp_status observe(const void *context, const fp_pass_result *result, fp_e
     return fp_stream_close(&stream, fp_report_dump(&stream, result, error), error);
 }
 
-static fp_status read_options(const fp_pass_options *given, watcher *w, fp_error *error)
+static fp_status read_options(const fp_pass_options *given, bool has_kernels, watcher *w,
+                              fp_error *error)
 {
     FP_TRY(fp_copy_options(given, &w->options, sizeof w->options, error));
     FP_TRY(fp_parse_passes(w->options.dump_after ? w->options.dump_after : "", &w->dumped, error));
     if (w->dumped && !w->options.dump.write)
         return fp_fail(error, FP_ERR_ARGUMENT, "`dump_after` needs a `dump` to write to");
+    if (!has_kernels && (w->dumped >> FP_PASS_KERNELS & 1) && w->dumped != FP_ALL_PASSES)
+        return fp_fail(error, FP_ERR_ARGUMENT,
+                       "only a plan with generated kernels has the pass 'kernels'; give --kernels "
+                       "LIB.so, or FP_PLAN_GENERATE");
     return FP_OK;
 }
 
@@ -36,14 +41,14 @@ static fp_status keep_watching(const watcher *w, fp_model *fork, fp_pass_manager
     return fp_arena_status(&fork->arena);
 }
 
-fp_status fp_start_passes(const fp_model *model, const fp_pass_options *given,
+fp_status fp_start_passes(const fp_model *model, const fp_pass_options *given, bool has_kernels,
                           const fp_size_options *numbers, fp_size_binder *bind, fp_run *run,
                           fp_error *error)
 {
     watcher w;
 
     *run = (fp_run){.passes = {given ? observe : NULL, &w}};
-    FP_TRY(read_options(given, &w, error));
+    FP_TRY(read_options(given, has_kernels, &w, error));
     fp_begin_pass(&run->passes);
     FP_TRY(fp_end_pass(&run->passes,
                        (fp_pass_result){FP_PASS_SHAPES, model, .nanoseconds = model->inference_ns},

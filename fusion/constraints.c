@@ -10,6 +10,7 @@ static fp_status read_ban(fp_planner *planner, const char *word, fp_error *error
     const fp_graph *source = planner->canonical.source;
     fp_suggestion suggestion = fp_suggest_for(word, strlen(word));
 
+    fp_suggest(&suggestion, "recompute");
     if (fp_same_word(word, strlen(word), "recompute")) {
         planner->recomputes = false;
         return FP_OK;

@@ -431,8 +431,7 @@ typedef struct fp_plan_summary {
     size_t overruled_types; /* declared ones that inference contradicts, and that are ignored */
 } fp_plan_summary;
 
-/* One of an op's params. It is a word, such as a dtype, or numbers. A flag is the integer 0 or 1.
- */
+/* One of an op's params: a word, such as a dtype, or numbers. A flag is the integer 0 or 1. */
 typedef struct fp_param {
     const char *name, *word;
     const int64_t *integers;

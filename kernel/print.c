@@ -1,4 +1,4 @@
-/* The arrays of a kernel as text, such as `%3: f32[n, 1] = reduce sum %2 axes [1]`. */
+/* The arrays of a kernel as text, such as `%3: f32[n, 1] = reduce sum %2 i1`. */
 #include "base/quote.h"
 #include "ir/real.h"
 #include "kernel/kernel.h"

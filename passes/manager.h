@@ -18,6 +18,8 @@ typedef enum {
     FP_PASS_COUNT
 } fp_pass;
 
+#define FP_ALL_PASSES ((1U << FP_PASS_COUNT) - 1)
+
 extern const char *const fp_pass_names[FP_PASS_COUNT];
 
 /* What a pass leaves: a graph, and what is known of it so far. */

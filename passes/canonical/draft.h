@@ -15,9 +15,8 @@ typedef struct {
     uint32_t *heir;    /* by node: a node that does its work if it does not survive, or FP_NONE */
     uint8_t *fate;     /* by node: an fp_fate */
     bool *is_read;     /* by source tensor */
-    bool *
-        is_handed_over; /* by source tensor: an output, which a framework expects of its own node */
-    bool *is_data;      /* by source tensor: a kernel reads its elements */
+    bool *is_handed_over; /* by source tensor: an output that its own node must give */
+    bool *is_data;        /* by source tensor: a kernel reads its elements */
     /* Some node mutates a value, so two tensors that are equal now may not stay so. */
     bool mutates;
 

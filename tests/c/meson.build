@@ -27,6 +27,7 @@ foreach name : [
   'fused_params',
   'golden',
   'graph',
+  'kernel_verifier',
   'kernels',
   'limits',
   'memo',

@@ -19,7 +19,7 @@ static int refuse(void *context, const char *bytes, size_t size)
     return EPIPE;
 }
 
-/* With a ban, so that it is planned twice. */
+/* With a ban, so that it is planned twice; or with the kernels that are to be dumped. */
 static fp_status fuse_layer(const fp_pass_options *passes, fp_error *error)
 {
     fp_plan_options options = {sizeof options, .bans = (const char *[]){"generic"}, .ban_count = 1,
@@ -27,6 +27,9 @@ static fp_status fuse_layer(const fp_pass_options *passes, fp_error *error)
     fp_model *model, *fused = NULL;
     fp_plan *plan;
 
+    if (passes->dump_after == fp_pass_names[FP_PASS_KERNELS])
+        options =
+            (fp_plan_options){sizeof options, "torch", .flags = FP_PLAN_GENERATE, .passes = passes};
     assert_ok(build_layer(NULL, &model, NULL));
 
     fp_status status = fp_plan_create(model, &options, &plan, error);
@@ -72,6 +75,7 @@ static void each_dump_reads_back_and_shows_what_its_pass_found(void **state)
         [FP_PASS_ENUMERATE] = "; refused: banned\n",
         [FP_PASS_SELECT] =
             "# fusion matmul_bias_relu of nodes 0 1 2: 292.8 ns apart, 167.2 ns fused\n",
+        [FP_PASS_KERNELS] = "#   %3: f32[batch, 16] = ",
         [FP_PASS_REWRITE] = "function=\"matmul_bias_relu\"",
     };
     fp_arena arena = fp_arena_make(NULL);
@@ -108,6 +112,9 @@ static void a_dump_that_cannot_be_made_is_an_error(void **state)
         passes.dump_after = fp_pass_names[pass];
         assert_int_equal(fuse_layer(&passes, NULL), FP_ERR_IO);
     }
+    passes.dump_after = "select, kernels";
+    assert_int_equal(fuse_layer(&passes, &error), FP_ERR_ARGUMENT);
+    assert_contains(error.message, "only a plan with generated kernels has the pass 'kernels'");
     passes.dump_after = "select, canonicalize";
     assert_int_equal(fuse_layer(&passes, &error), FP_ERR_ARGUMENT);
     assert_contains(error.message, "did you mean 'canonicalise'?");
