@@ -5,7 +5,7 @@
 
 #include "fusion/generic/fit.h"
 
-enum { MAX_COPIES = 24, MAX_READERS = 256, MAX_FLOPS_PER_ELEMENT = 2 };
+enum { MAX_COPIES = 24, MAX_READERS = 256, MAX_READER_NODES = 256, MAX_FLOPS_PER_ELEMENT = 2 };
 
 /* A fusion or a lone node that reads the value, maybe through views. */
 typedef struct {
@@ -62,7 +62,8 @@ static bool may_take_copies(const recomputer *r, uint32_t node)
 
     return r->last_copy_of[node] == FP_NONE &&
            fp_check_fusable(r->planner, node).reason == FP_ACCEPTED &&
-           (!fusion || (!fusion->pinned && (fp_is_generic(fusion) || fp_is_generated(fusion))));
+           (!fusion || (!fusion->pinned && fusion->member_count <= MAX_READER_NODES &&
+                        (fp_is_generic(fusion) || fp_is_generated(fusion))));
 }
 
 static bool add_reader(recomputer *r, uint32_t node, uint32_t reads)
@@ -78,14 +79,45 @@ static bool add_reader(recomputer *r, uint32_t node, uint32_t reads)
     return true;
 }
 
-/* False if some reader cannot compute it. */
-static bool find_readers(recomputer *r, fp_ids makers)
+static bool is_in_trial(const recomputer *r, uint32_t node)
 {
-    r->readers.count = 0;
-    for (r->count = 0; r->count < makers.count; r->count++) {
-        r->nodes[r->count] = makers.items[r->count];
-        r->needs[r->count] = (1U << makers.count) - 1;
+    return fp_find_id((fp_ids){r->nodes, r->count}, node) != FP_NONE;
+}
+
+/* The node, and all that leads to it within its fusion. False if that is not cheap. */
+static bool find_makers(recomputer *r, uint32_t node)
+{
+    r->nodes[0] = node;
+    r->count = 1;
+    for (uint32_t i = 0; i < r->count; i++) {
+        fp_ids producers = fp_list(r->planner->flow.dag.producers, r->nodes[i]);
+
+        for (uint32_t p = 0; p < producers.count; p++) {
+            uint32_t producer = producers.items[p];
+
+            if (r->last_copy_of[producer] != FP_NONE)
+                return false;
+            if (!fusion_of(r, node) || r->chosen_of[producer] != r->chosen_of[node] ||
+                is_in_trial(r, producer))
+                continue;
+            if (r->count == MAX_COPIES)
+                return false;
+            r->nodes[r->count++] = producer;
+        }
+        if (!is_cheap(r, r->nodes[i]))
+            return false;
     }
+    return true;
+}
+
+/* False if some reader cannot compute it. */
+static bool find_readers(recomputer *r)
+{
+    uint32_t makers = r->count;
+
+    r->readers.count = 0;
+    for (uint32_t i = 0; i < makers; i++)
+        r->needs[i] = (1U << makers) - 1;
     for (uint32_t i = 0; i < r->count; i++) {
         fp_ids consumers = fp_list(r->planner->flow.dag.consumers, r->nodes[i]);
 
@@ -93,8 +125,11 @@ static bool find_readers(recomputer *r, fp_ids makers)
             uint32_t node = consumers.items[c];
             bool is_view = !fusion_of(r, node) && fp_is_free(&r->planner->pricing, node);
 
-            if (fp_find_id((fp_ids){r->nodes, r->count}, node) != FP_NONE)
+            if (is_in_trial(r, node))
                 continue;
+            /* Any other reader of an inner value would compute the last one for nothing. */
+            if (i > 0 && i < makers && r->chosen_of[node] != r->chosen_of[r->nodes[0]])
+                return false;
             if (is_view ? r->count == MAX_COPIES || !is_cheap(r, node)
                         : !add_reader(r, node, r->needs[i]))
                 return false;
@@ -143,7 +178,7 @@ static fp_status try_reader(recomputer *r, reader *to, uint64_t *time_ps)
     FP_TRY_ALLOC(members);
     memcpy(members, old->members, count * sizeof *members);
     for (uint32_t i = 0; i < r->count; i++)
-        if (to->reads >> i & 1)
+        if ((to->reads >> i & 1) && fp_find_id(fp_members(old), r->nodes[i]) == FP_NONE)
             members[count++] = r->nodes[i];
     to->with_copies = (fp_candidate){old->kind, old->proposal, members, count};
     FP_TRY(fp_assess(r->planner, old->spec, 0, &to->with_copies));
@@ -209,19 +244,31 @@ static void swap_uses(recomputer *r)
     }
 }
 
-static fp_status try_value(recomputer *r, uint32_t root)
+static uint32_t readers_in_its_fusion(const recomputer *r, uint32_t node)
 {
-    const fp_candidate *maker = fusion_of(r, root);
-    fp_ids makers = maker ? fp_members(maker) : (fp_ids){&root, 1};
-    uint64_t now = time_of(r, root), instead = 0, time_ps;
+    fp_ids consumers = fp_list(r->planner->flow.dag.consumers, node);
+    uint32_t count = 0;
 
-    if (makers.items[0] != root || makers.count > MAX_COPIES || now == 0 ||
-        (maker && (maker->pinned || !maker->single_exit || maker->copy_count > 0)) ||
-        !find_readers(r, makers))
+    for (uint32_t c = 0; fusion_of(r, node) && c < consumers.count; c++)
+        count += r->chosen_of[consumers.items[c]] == r->chosen_of[node];
+    return count;
+}
+
+/* A fusion that does nothing but make the value is dissolved. Any other is one of its readers. */
+static fp_status try_value(recomputer *r, uint32_t node)
+{
+    const fp_candidate *maker = fusion_of(r, node);
+    uint32_t within = readers_in_its_fusion(r, node);
+
+    if (within == fp_list(r->planner->flow.dag.consumers, node).count || (maker && maker->pinned) ||
+        !find_makers(r, node))
         return FP_OK;
-    for (uint32_t m = 0; m < makers.count; m++)
-        if (!is_cheap(r, makers.items[m]))
-            return FP_OK;
+
+    bool dissolves = !maker || maker->member_count == r->count;
+    uint64_t now = dissolves ? time_of(r, node) : 0, instead = 0, time_ps;
+
+    if ((dissolves ? now == 0 : within == 0) || !find_readers(r))
+        return FP_OK;
     memset(r->uses, 0, sizeof r->uses);
     swap_uses(r);
     for (uint32_t i = 0; i < r->readers.count && instead != UINT64_MAX; i++) {
@@ -239,8 +286,10 @@ fp_status fp_recompute(fp_planner *planner, const uint32_t *order, fp_arena *scr
                        uint32_t *chosen_of, uint32_t *last_copy_of)
 {
     uint32_t count = planner->graph->nodes.count;
-    recomputer r = {planner, scratch, chosen_of, last_copy_of, fp_new_ids(scratch, count)};
+    recomputer r = {planner, scratch, .turn_of = fp_new_ids(scratch, count)};
 
+    r.chosen_of = chosen_of;
+    r.last_copy_of = last_copy_of;
     FP_TRY_ALLOC(r.turn_of);
     for (uint32_t turn = 0; turn < count; turn++)
         r.turn_of[order[turn]] = turn;

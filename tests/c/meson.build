@@ -47,6 +47,7 @@ foreach name : [
   'shape_rules',
   'shape_values',
   'sizes',
+  'steps',
   'target',
   'text',
   'text_errors',
