@@ -11,13 +11,14 @@ from bench.planning.measure import Quality, create_session, judge, measure, plan
 
 SIZES = (1_000, 10_000, 100_000, 1_000_000)
 QUALITY_SIZE = 10_000
-SESSION_SIZE = 20_000
+CHAIN_SIZE = 20_000
 BATCHES_AND_SEQUENCES = ((1, 128), (1, 1), (8, 512))
 SMALL_KERNELS = ("--target", Path(__file__).with_name("small-kernels.json"))
 
 LEAST_LEAD = 200
 MOST_GROWTH = 12
 MOST_BYTES_PER_NODE = 1000
+MOST_COST_OF_KERNELS = 5
 
 Misses = Iterator[str]
 
@@ -114,17 +115,29 @@ def _zoo(arguments: argparse.Namespace) -> Misses:
 
 
 def _session(arguments: argparse.Namespace) -> Misses:
-    model = family_path("chain", SESSION_SIZE)
+    model = family_path("chain", CHAIN_SIZE)
     before = measure({"plan": plan_command(model)}, 3 * arguments.repeats)["plan"]
     session = create_session(model)
     after = measure({"plan": plan_command(model)}, 3 * arguments.repeats)["plan"]
     wall, cpu = min(before.wall, after.wall), min(before.cpu, after.cpu)
-    _heading(f"A chain of {SESSION_SIZE:,} nodes, in ms", "", "Wall", "CPU")
+    _heading(f"A chain of {CHAIN_SIZE:,} nodes, in ms", "", "Wall", "CPU")
     _row("Creating an ONNX Runtime session", _ms(session.wall), _ms(session.cpu))
     _row("`fuseplan plan`", _ms(wall), _ms(cpu))
     _row("Ratio", f"{session.wall / wall:,.0f}×", f"{session.cpu / cpu:,.0f}×")
     if session.wall < LEAST_LEAD * wall:
         yield f"planning is only {session.wall / wall:.0f}× faster than creating a session"
+
+
+def _kernels(arguments: argparse.Namespace) -> Misses:
+    plain = plan_command(family_path("elementwise", CHAIN_SIZE), "--target", "ort")
+    usage = measure({False: plain, True: [*plain, "--kernels", "unused.so"]}, 3 * arguments.repeats)
+    ratio = usage[True].cpu / usage[False].cpu
+    _heading(f"A chain of {CHAIN_SIZE:,} elementwise nodes, in ms", "", "CPU")
+    _row("`plan --target ort`", _ms(usage[False].cpu))
+    _row("With `--kernels`", _ms(usage[True].cpu))
+    _row("Ratio", f"{ratio:.1f}×")
+    if ratio > MOST_COST_OF_KERNELS:
+        yield f"planning with kernels takes {ratio:.1f}× as long as without"
 
 
 PARTS: dict[str, Callable[[argparse.Namespace], Misses]] = {
@@ -133,6 +146,7 @@ PARTS: dict[str, Callable[[argparse.Namespace], Misses]] = {
     "quality": _quality,
     "zoo": _zoo,
     "session": _session,
+    "kernels": _kernels,
 }
 
 

@@ -1,12 +1,14 @@
 """The command line's view of the passes."""
 
+import os
 import re
 
 import pytest
 
-from support import EXAMPLE, cost_json, output, plan_json, run
+from support import EXAMPLE, REPOSITORY, cost_json, output, plan_json, run
 
 PLANNING = ["shapes", "sizes", "canonicalise", "annotate", "enumerate", "select"]
+GOLDEN_KERNELS = sorted((REPOSITORY / "tests" / "golden" / "kernels").glob("*.fp"))
 
 
 @pytest.mark.parametrize(
@@ -35,3 +37,22 @@ def test_an_unknown_pass_is_wrong_usage():
     result = run("plan", EXAMPLE, "--dump-after", "selcet")
     assert (result.returncode, result.stdout) == (2, "")
     assert "did you mean 'select'?" in result.stderr
+
+
+@pytest.mark.parametrize("model", GOLDEN_KERNELS, ids=lambda path: path.stem)
+def test_kernels_match_their_golden_text(model):
+    """FUSEPLAN_UPDATE_GOLDEN=1 rewrites the texts. They leave out the graph and the prices."""
+    dump = run(
+        "plan", model, "--kernels=unused.so", "--dim=batch=64", "--dump-after=kernels"
+    ).stderr
+    kernels = re.sub(r": [\d.]+ ns apart.*", "", dump[dump.index("# kernel ") :])
+    if os.environ.get("FUSEPLAN_UPDATE_GOLDEN"):
+        model.with_suffix(".kernels").write_text(kernels)
+    assert kernels == model.with_suffix(".kernels").read_text()
+
+
+@pytest.mark.parametrize("command", ["plan", "cost"])
+def test_a_dump_of_kernels_needs_kernels(command):
+    result = run(command, EXAMPLE, "--dump-after", "select,kernels")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "has the pass 'kernels'; give --kernels" in result.stderr
