@@ -19,7 +19,7 @@ GIVEN_FILES = {
     "profiles.md": dict.fromkeys(["a.json", "b.json", "c.json"], PROFILE),
 }
 LINK = re.compile(r"\]\(([^)#]*)#?([^)]*)\)")
-SOURCE_PATH = re.compile(r"`([a-z]+/[a-z\d_./*-]*)`")
+SOURCE_PATH = re.compile(r"`(?!build/)([a-z]+/[a-z\d_./*-]*)`")
 CODE_SPAN = re.compile(r"`[^`]*`")
 
 
