@@ -195,9 +195,9 @@ const command commands[] = {
      "Sizes guide the costs as for `plan`, and the result still runs at any size.\n"
      "OUT is ONNX, or the text IR if it ends in .fp. It may be MODEL itself.",
      1, 1, run_fuse, REPORTS | PLANS | TAKES(WEIGHTS) | TAKES(KEEP_SOURCE), .writes_model = true},
-    {"verify", "A B", "Runs two models, compares their outputs, and times them.",
+    {"verify", "A B", "Runs two models, compares them part by part, and times them.",
      "It needs the Python package and ONNX Runtime. Inputs are generated to suit their roles.\n"
-     "The report is text or JSON. The exit status is 1 if the outputs differ.",
+     "The report is text or JSON. The exit status is 1 if the models differ.",
      2, 2, NULL,
      REPORTS | TAKES(DIM) | TAKES(SHAPE) | TAKES(INPUTS) | TAKES(SEED) | TAKES(TOLERANCE) |
          TAKES(RUNS) | TAKES(KERNELS)},

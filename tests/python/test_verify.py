@@ -10,7 +10,7 @@ import pytest
 
 import fuseplan
 from fuseplan._verify.compare import compare
-from fuseplan._verify.runtime import Session
+from fuseplan._verify.trials import Search
 from support import EXAMPLE, output, parse_model, run
 
 NAN, INF = np.nan, np.inf
@@ -34,17 +34,17 @@ def fed(monkeypatch):
     """`fed(model)` is the sets of inputs on which the model was compared with itself."""
 
     def inputs_of(model, **keywords):
-        runs, original = [], Session.run
+        found, original = [], Search.trials
 
-        def recording(session, inputs):
-            outputs = original(session, inputs)
-            runs.append(inputs)
-            return outputs
+        def recording(search, seed):
+            found.extend(original(search, seed))
+            return found
 
-        monkeypatch.setattr(Session, "run", recording)
-        report = verify(model, **keywords).to_dict()
+        with monkeypatch.context() as patch:
+            patch.setattr(Search, "trials", recording)
+            report = verify(model, **keywords).to_dict()
         assert (report["match"], report["notes"]) == (True, [])
-        return runs[-report["trials"] :]
+        return [trial.inputs for trial in found]
 
     return inputs_of
 

@@ -27,9 +27,10 @@ def verify(
     """Run two models in ONNX Runtime, compare their outputs, and time them.
 
     `inputs` holds arrays by name, or is an .npz file; those that it leaves out are generated from
-    `seed`. `tolerance` is a share of each output's largest finite magnitude in `a`. The result is
-    true when the outputs match. `kernels` is the generated library of either model. Each is
-    timed `runs` times, or by default for a few seconds at most.
+    `seed`. The result is true when the models differ only by rounding. With `tolerance`, a share
+    of each output's largest finite magnitude in `a`, it is true when the outputs are within that.
+    `kernels` is the generated library of either model. Each is timed `runs` times, or by default
+    for a few seconds at most.
     """
     sizes = Sizes.of(dims, shapes)
     seed = whole_number("seed", seed)

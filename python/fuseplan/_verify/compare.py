@@ -23,13 +23,19 @@ class Difference:
     largest: float = 0.0
     relative: float = 0.0  # Of the reference's largest finite magnitude.
     tolerance: float = 0.0
+    is_measured: bool = True  # Not if a shape, a string or the place of a NaN has changed.
+
+    @property
+    def distance(self) -> float:
+        """The relative difference, or infinity for one that has no size."""
+        return self.relative if self.is_measured else math.inf
 
 
 def worst(differences: Iterable[Difference]) -> Difference:
     """Return the one that matters most."""
     return max(
         differences,
-        key=lambda d: (d.problem is not None, d.relative, d.tolerance),
+        key=lambda d: (d.problem is not None, d.distance, d.relative, d.tolerance),
         default=Difference(),
     )
 
@@ -51,10 +57,10 @@ def tensors(value: object) -> Iterator[NDArray[Any]]:
 def compare(expected: object, found: object, tolerance: float | None = None) -> Difference:
     """Compare two results as ONNX Runtime returns them."""
     if _kind(expected) != _kind(found):
-        return Difference(f"{_kind(expected)} became {_kind(found)}")
+        return Difference(f"{_kind(expected)} became {_kind(found)}", is_measured=False)
     if isinstance(expected, dict) and isinstance(found, dict):
         if expected.keys() != found.keys():
-            return Difference("the keys differ")
+            return Difference("the keys differ", is_measured=False)
         return compare(
             np.array([*expected.values()]), np.array([*map(found.get, expected)]), tolerance
         )
@@ -83,6 +89,49 @@ def compare_all(
     }
 
 
+def are_alike(a: object, b: object) -> bool:
+    """Tell whether two results are tensors of numbers, with one dtype and shape."""
+    if not isinstance(a, np.ndarray) or not isinstance(b, np.ndarray):
+        return False
+    return (a.dtype, a.shape) == (b.dtype, b.shape) and a.dtype.kind not in "OU"
+
+
+def unsteady(first: NDArray[Any], again: NDArray[Any]) -> NDArray[np.bool_]:
+    """Return the rows in which two runs of one model differ by more than rounding."""
+    if not is_float(first.dtype):
+        return np.asarray(first != again)
+    with np.errstate(all="ignore"):
+        x, y = first.astype(np.float64), again.astype(np.float64)
+        typical = np.median(np.abs(x[np.isfinite(x)])) if np.isfinite(x).any() else 0
+        moved = np.asarray(~np.isclose(x, y, NARROW_TOLERANCE, TOLERANCE * typical, equal_nan=True))
+    # Memory that nothing wrote can hold the same number twice, but hardly a whole row of them.
+    return moved | moved.any(axis=-1, keepdims=True) if moved.ndim > 1 else moved
+
+
+def _like_floats(pairs: Iterable[tuple[object, object]]) -> Iterator[tuple[NDArray[Any], ...]]:
+    for expected, found in pairs:
+        for a, b in zip(tensors(expected), tensors(found), strict=False):
+            if a.shape == b.shape and a.size and is_float(a.dtype) and is_float(b.dtype):
+                is_finite = np.isfinite(a) & np.isfinite(b)
+                yield tuple(np.where(is_finite, array.astype(np.float64), 0) for array in (a, b))
+
+
+def agreement(pairs: Iterable[tuple[object, object]]) -> tuple[float | None, float | None]:
+    """Return the least cosine similarity of these results, and their top-1 agreement.
+
+    That is the share of rows, along the last axis, whose largest element stays in its place.
+    """
+    cosines, agreed, rows = [], 0, 0
+    for a, b in _like_floats(pairs):
+        if a.any() and b.any():
+            x, y = (array.ravel() / np.abs(array).max() for array in (a, b))
+            cosines.append(min(float(x @ y / math.sqrt((x @ x) * (y @ y))), 1.0))
+        if a.ndim and a.shape[-1] > 1:
+            agreed += int(np.count_nonzero(a.argmax(axis=-1) == b.argmax(axis=-1)))
+            rows += a.size // a.shape[-1]
+    return min(cosines, default=None), agreed / rows if rows else None
+
+
 def _kind(value: object) -> str:
     if value is None:
         return "no value"
@@ -103,7 +152,7 @@ def _compare_exactly(a: NDArray[Any], b: NDArray[Any]) -> Difference:
     if not unequal.any():
         return Difference()
     if a.dtype.kind not in "iub":
-        return Difference(_describe(a, b, unequal))
+        return Difference(_describe(a, b, unequal), is_measured=False)
     gaps = np.abs(a[unequal].astype(object) - b[unequal].astype(object))
     largest, magnitude = float(gaps.max()), float(np.abs(a.astype(np.float64)).max())
     return Difference(_describe(a, b, unequal), largest, _share(largest, magnitude))
@@ -125,4 +174,4 @@ def _compare_floats(a: NDArray[Any], b: NDArray[Any], tolerance: float) -> Diffe
     problem = None
     if moved.any() or relative > tolerance:
         problem = _describe(a, b, moved if moved.any() else gaps)
-    return Difference(problem, largest, relative, tolerance)
+    return Difference(problem, largest, relative, tolerance, not moved.any())

@@ -17,6 +17,8 @@ class OutputRecord(Record):
     relative: float | None
     tolerance: float
     problem: str | None
+    cosine: float | None
+    top1: float | None
 
 
 class Verification(Report):
@@ -50,10 +52,27 @@ def _input_row(entry: dict[str, Any]) -> list[str]:
     return [entry["name"], ", ".join(dict.fromkeys(shapes)), entry["role"]]
 
 
-def _output_row(entry: dict[str, Any]) -> list[str]:
-    relative = "-" if entry["relative"] is None else f"{entry['relative']:.2g}"
-    numbers = f"{entry['difference']:.2g}", relative, f"{entry['tolerance']:g}"
-    return [entry["name"], *numbers, entry["problem"] or "match"]
+def _shown(number: float | None, spec: str) -> str:
+    return "-" if number is None else format(number, spec)
+
+
+def _output_row(entry: dict[str, Any], *, is_rounding: bool) -> list[str]:
+    return [
+        entry["name"],
+        f"{entry['difference']:.2g}",
+        _shown(entry["relative"], ".2g"),
+        f"{entry['tolerance']:g}",
+        _shown(entry["cosine"], ".6f"),
+        _shown(entry["top1"], ".1%"),
+        "match" if entry["match"] else "rounding" if is_rounding else entry["problem"],
+    ]
+
+
+def parting_line(parting: dict[str, Any]) -> str:
+    """Say where two models first differ."""
+    a, b = (f"{parting[key]['name']!r} ({parting[key]['op']})" for key in ("node_a", "node_b"))
+    nodes = f"node {a}" if a == b else f"node {a} of A, which is {b} in B"
+    return f"They first part at {nodes}: in {parting['value']!r}, {parting['problem']}."
 
 
 def _speed(times: dict[str, Any]) -> str:
@@ -83,10 +102,11 @@ def _lines(document: dict[str, Any]) -> list[str]:
     return [
         *_table(["input", "shapes", "values"], [_input_row(i) for i in document["inputs"]]),
         *_table(
-            ["output", "difference", "relative", "tolerance", "verdict"],
-            [_output_row(output) for output in outputs],
+            ["output", "difference", "relative", "tolerance", "cosine", "top-1", "verdict"],
+            [_output_row(output, is_rounding=document["match"]) for output in outputs],
         ),
         *(f"Note: {note}." for note in document["notes"]),
+        *([parting_line(document["parting"])] if document["parting"] else []),
         *_times(document["times"]),
         f"The models {verdict}, on {trials} set{'s' * (trials != 1)} of inputs.",
     ]

@@ -1,11 +1,12 @@
 """A model in ONNX Runtime."""
 
+import copy
 import ctypes
 import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import onnx
@@ -22,6 +23,7 @@ RANDOM_OPS = {
     "Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
     "RandomUniformLike",
 }  # fmt: skip
+PLAIN_TYPE = re.compile(r"tensor\((bool|u?int(8|16|32|64)|float16|float|double)\)")
 # The domain of the library that `fuse` writes for a model in which it generates nothing.
 NO_KERNELS = "fuseplan.kernels.412f1275e10017f3"
 
@@ -64,15 +66,25 @@ class Subject:
         stored.update(tensor.values.name for tensor in self.proto.graph.sparse_initializer)
         self.inputs = [value for value in self.proto.graph.input if value.name not in stored]
         self.outputs = list(self.proto.graph.output)
-        self.is_reseeded = False
+        self.probes: list[str] = []  # Inner values that were made outputs too.
+        self.is_edited = False
         self.kernels: Kernels | None = None
         self.served: set[str] = set()  # The domains that those have.
+
+    def copy(self) -> Self:
+        """Return a subject whose graph can be edited."""
+        twin = copy.copy(self)
+        twin.proto, twin.is_edited = copy.deepcopy(self.proto), True
+        twin.outputs = list(twin.proto.graph.output)
+        return twin
 
     def runnable(self) -> tuple[str | bytes, str]:
         """Return what the runtime is to load, and the folder of its weights if that is bytes."""
         source = self.source
-        if not self.is_reseeded and not self.served:
+        if not self.is_edited and not self.served:
             return source.path() if source.data is None else source.data, ""
+        if not self.served:
+            return self.proto.SerializeToString(), source.folder
         proto = onnx.ModelProto()
         proto.CopyFrom(self.proto)
         # The runtime would silently run a function in place of a kernel that it lacks.
@@ -135,7 +147,7 @@ def seed_alike(a: Subject, b: Subject, seed: int) -> int:
                 number = zlib.crc32(f"{seed} {counts[key]} {key}".encode()) >> 8
                 value = number if node.op_type == "Dropout" else float(number)
                 node.attribute.append(onnx.helper.make_attribute("seed", value))
-                subject.is_reseeded = True
+                subject.is_edited = True
     return len(found[0])
 
 
@@ -178,16 +190,19 @@ class Session:
         # Or one session's idle threads would take the cores from the other's run.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._session = load(self._name, model, options, subject.kernels)
+        plain = {v.name for v in self._session.get_outputs() if PLAIN_TYPE.fullmatch(v.type)}
+        self._outputs += (name for name in subject.probes if name in plain)
         self.overridable = {value.name for value in self._session.get_overridable_initializers()}
 
     def run(self, inputs: Mapping[str, object]) -> dict[str, object]:
         """Return the outputs by name."""
+        names = self._outputs
         try:
             feeds = {name: _to_runtime(v, always=self._is_raw) for name, v in inputs.items()}
             if self._is_raw:
-                results = [*map(_from_runtime, self._session.run_with_ort_values(None, feeds))]
+                results = [*map(_from_runtime, self._session.run_with_ort_values(names, feeds))]
             else:
-                results = self._session.run(None, feeds)
+                results = self._session.run(names, feeds)
         except Exception as error:  # The runtime's exceptions have no base of their own.
             raise ModelError(f"{self._name}: does not run: {short_reason(error)}") from error
-        return dict(zip(self._outputs, results, strict=True))
+        return dict(zip(names, results, strict=True))

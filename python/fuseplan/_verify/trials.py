@@ -4,7 +4,7 @@ import math
 import os
 import zipfile
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,23 @@ import onnx
 
 from fuseplan._arguments import Sizes, StrPath, by_name
 from fuseplan._errors import ArgumentError, FileError, ModelError
-from fuseplan._verify.compare import Difference, Results, compare_all, is_float, tensors
+from fuseplan._verify.compare import (
+    Difference,
+    Results,
+    agreement,
+    are_alike,
+    compare,
+    compare_all,
+    is_float,
+    tensors,
+    unsteady,
+)
 from fuseplan._verify.roles import Flow
 from fuseplan._verify.runtime import Session, Subject, generated_domains, seed_alike
-from fuseplan._verify.sensitivity import rounding_notes
 from fuseplan._verify.sizes import Sizer, guesses, tensor_type, unknown
 from fuseplan._verify.timing import measure, summarise
 from fuseplan._verify.values import Generator, Mood
+from fuseplan._verify.verdict import judge
 
 TRIALS = 3
 MOST_ELEMENTS = 1 << 26  # Of a guess, in all its inputs, unless the first guess has more.
@@ -181,7 +191,10 @@ def _describe_input(name: str, trials: list[Trial]) -> dict[str, object]:
     return {"name": name, "role": trials[0].roles[name], "shapes": shapes}
 
 
-def _describe_output(name: str, difference: Difference) -> dict[str, object]:
+def _describe_output(
+    name: str, difference: Difference, expected: Results, found: Results
+) -> dict[str, object]:
+    cosine, top1 = agreement((a[name], b[name]) for a, b in zip(expected, found, strict=True))
     return {
         "name": name,
         "match": difference.problem is None,
@@ -189,6 +202,8 @@ def _describe_output(name: str, difference: Difference) -> dict[str, object]:
         "relative": difference.relative if math.isfinite(difference.relative) else None,
         "tolerance": difference.tolerance,
         "problem": difference.problem,
+        "cosine": cosine,
+        "top1": top1,
     }
 
 
@@ -210,19 +225,27 @@ def _notes(a: Subject, b: Subject, trials: list[Trial]) -> Iterator[str]:
             yield f"output {name!r} was empty, so its match says little; give other inputs"
 
 
-def _rounding_notes(
-    a: Subject, trials: list[Trial], results: Results, differences: Mapping[str, Difference]
-) -> list[str]:
-    failed = [name for name, difference in differences.items() if difference.problem]
-    if not failed:
-        return []
-    try:
-        session = Session(a, optimised=True)
-        optimised = [session.run(trial.inputs) for trial in trials]
-    except ModelError:
-        return []
-    plain = [trial.expected for trial in trials]
-    return list(rounding_notes(a.proto.graph, failed, plain, optimised, results))
+def _blank_unsteady(
+    trials: list[Trial], again: Results, results: list[dict[str, object]]
+) -> Iterator[str]:
+    """Set to 0, in both models' outputs, what two runs of the first disagree on. Say so."""
+    shares: dict[str, float] = {}
+    for trial, second, found in zip(trials, again, results, strict=True):
+        for name, a in trial.expected.items():
+            if not compare(a, second[name]).problem:
+                continue
+            shares.setdefault(name, 0)
+            if are_alike(a, second[name]) and are_alike(a, found[name]):
+                blind = unsteady(np.asarray(a), np.asarray(second[name]))
+                shares[name] = max(shares[name], float(blind.mean()))
+                for side in (trial.expected, found):
+                    side[name] = np.where(blind, np.zeros_like(side[name]), np.asarray(side[name]))
+    for name in sorted(shares, key=shares.__getitem__)[-1:]:
+        others_too = f" and {len(shares) - 1} more" * (len(shares) > 1)
+        yield (
+            f"A differs from itself between two runs, in output {name!r}{others_too}; up to "
+            f"{shares[name]:.0%} of an output was left out for that"
+        )
 
 
 def _run_both(
@@ -237,10 +260,17 @@ def _run_both(
         # The search has drawn numbers from the first model's generators.
         first = Session(a)
         trials = [replace(trial, expected=first.run(trial.inputs)) for trial in trials]
+        first = Session(a)
+        again = [first.run(trial.inputs) for trial in trials]
         notes.append(f"random nodes ({random_nodes} in A) had the same seeds in both models")
+    else:
+        # Backwards, so that an operator that leaves memory unwritten finds other things in it.
+        again = [first.run(trial.inputs) for trial in reversed(trials)][::-1]
     if lost := sorted(first.overridable - second.overridable):
         notes.append(f"B does not let a caller override the initializer {lost[0]!r}, as A does")
-    return trials, [second.run(trial.inputs) for trial in trials], notes
+    results = [second.run(trial.inputs) for trial in trials]
+    notes += _blank_unsteady(trials, again, results)
+    return trials, results, notes
 
 
 def compare_models(
@@ -258,8 +288,10 @@ def compare_models(
     given = by_name("inputs", inputs)
     _check_signatures(a, b)
     trials, results, notes = _run_both(a, b, given, sizes, seed)
-    differences = compare_all([trial.expected for trial in trials], results, tolerance)
-    notes += [*_notes(a, b, trials), *_rounding_notes(a, trials, results, differences)]
+    expected, sets = [trial.expected for trial in trials], [trial.inputs for trial in trials]
+    differences = compare_all(expected, results, tolerance)
+    verdict = judge(a, b, sets, differences, by_outputs=tolerance is not None)
+    notes += [*_notes(a, b, trials), *verdict.notes]
     try:
         times = _time(a, b, trials[0].inputs, runs) if runs != 0 else None
     except ModelError as error:
@@ -268,11 +300,13 @@ def compare_models(
     return {
         "format": "fuseplan.verify",
         "version": 1,
-        "match": all(difference.problem is None for difference in differences.values()),
+        "match": verdict.match,
         "seed": seed,
         "trials": len(trials),
         "inputs": [_describe_input(name, trials) for name in trials[0].inputs],
-        "outputs": [_describe_output(*item) for item in differences.items()],
+        "outputs": [_describe_output(*item, expected, results) for item in differences.items()],
+        "parts": verdict.parts,
+        "parting": verdict.parting and asdict(verdict.parting),
         "times": times,
         "notes": notes,
     }
