@@ -237,6 +237,9 @@ static fp_status set_option(request *r, option_id id, char *value, fp_error *err
     case OPTION_KERNELS:
         r->kernels = value;
         break;
+    case OPTION_REPORT:
+        r->report = value;
+        break;
     case OPTION_WEIGHTS:
         r->weights = value;
         break;

@@ -41,7 +41,7 @@ typedef struct {
 typedef struct {
     word_list operands;
     unsigned given; /* a bit for each option */
-    const char *target, *output, *cache, *weights, *inputs, *kernels, *format_name;
+    const char *target, *output, *cache, *weights, *inputs, *kernels, *report, *format_name;
     fp_format format;
     fp_model_format model_format;
     fp_convention convention;

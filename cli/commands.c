@@ -195,6 +195,13 @@ const command commands[] = {
      "Sizes guide the costs as for `plan`, and the result still runs at any size.\n"
      "OUT is ONNX, or the text IR if it ends in .fp. It may be MODEL itself.",
      1, 1, run_fuse, REPORTS | PLANS | TAKES(WEIGHTS) | TAKES(KEEP_SOURCE), .writes_model = true},
+    {"tune", "MODEL -o OUT", "Fuses by measurement, verifies, and reports the speed-up.",
+     "It needs the Python package, ONNX Runtime and a C compiler. OUT is the original graph if\n"
+     "nothing is faster. The kernels go to OUT with .so, unless --kernels names another file.",
+     1, 1, NULL,
+     TAKES(OUTPUT) | TAKES(DIM) | TAKES(SHAPE) | TAKES(INPUTS) | TAKES(THREADS) | TAKES(SECONDS) |
+         TAKES(KERNELS) | TAKES(REPORT),
+     .writes_model = true},
     {"verify", "A B", "Runs two models, compares them part by part, and times them.",
      "It needs the Python package and ONNX Runtime. Inputs are generated to suit their roles.\n"
      "The report is text or JSON. The exit status is 1 if the models differ.",

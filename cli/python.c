@@ -57,6 +57,8 @@ static void add_request(FILE *words, const command *c, const request *r)
         add_word(words, "inputs=%s", r->inputs);
     if (r->kernels)
         add_word(words, "kernels=%s", r->kernels);
+    if (r->report)
+        add_word(words, "report=%s", r->report);
     if (r->target)
         add_word(words, "target=%s", r->target);
     if (r->given & TAKES(DEVICE))
@@ -97,6 +99,9 @@ fp_status run_in_python(const command *c, const request *r, fp_error *error)
 {
     if (r->format > FP_FORMAT_JSON)
         return fail(error, FP_ERR_ARGUMENT, "this report has no such format; use text or json");
+    if (r->model_format != FP_MODEL_ONNX)
+        return fail(error, FP_ERR_ARGUMENT, "`%s` writes only ONNX; end the name with .onnx",
+                    c->name);
 
     const char *python = getenv("FUSEPLAN_PYTHON");
     char *text = NULL;

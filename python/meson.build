@@ -5,7 +5,9 @@ placed = {'install_dir': package, 'install_tag': 'python-runtime'}
 
 install_subdir('fuseplan',
   strip_directory: true,
-  exclude_directories: ['__pycache__', '_calibrate/__pycache__', '_torch/__pycache__', '_verify/__pycache__'],
+  exclude_directories: [
+    '__pycache__', '_calibrate/__pycache__', '_torch/__pycache__', '_tune/__pycache__', '_verify/__pycache__',
+  ],
   kwargs: placed,
 )
 

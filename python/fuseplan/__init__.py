@@ -13,6 +13,7 @@ from fuseplan._errors import (
 )
 from fuseplan._plans import Plan, fuse, plan
 from fuseplan._session import session
+from fuseplan._tune import Tuning, tune
 from fuseplan._verify import Verification, verify
 
 __all__ = [
@@ -25,11 +26,13 @@ __all__ = [
     "ModelError",
     "ModelWarning",
     "Plan",
+    "Tuning",
     "Verification",
     "calibrate",
     "cost",
     "fuse",
     "plan",
     "session",
+    "tune",
     "verify",
 ]

@@ -115,13 +115,13 @@ class Plan(Report):
 
     __module__ = "fuseplan"
 
-    def __init__(self, question: Question) -> None:
+    def __init__(self, question: Question, *, quiet: bool = False) -> None:
         def write(scope: Scope) -> list[str]:
             handle = question.plan(scope)
             forms = fp.FORMAT_TEXT, fp.FORMAT_JSON
             return [collect("fp_plan_write", handle, form).decode() for form in forms]
 
-        super().__init__(*run(write))
+        super().__init__(*run(write, quiet=quiet))
         self._question = replace(question, cache=None)
 
     @property

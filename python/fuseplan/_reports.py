@@ -5,6 +5,7 @@ import json
 from typing import Any, TypeAlias
 
 Count: TypeAlias = int | str | None
+SHOWN_ROWS = 20
 
 
 class Record(dict[str, Any]):
@@ -57,3 +58,13 @@ class Report:
 
     def __repr__(self) -> str:
         return self._text
+
+
+def table(heading: list[str], rows: list[list[str]]) -> list[str]:
+    """Return the lines of a table of text, and an empty one after it."""
+    shown = [heading, *rows[:SHOWN_ROWS]]
+    widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in shown]
+    if len(rows) > SHOWN_ROWS:
+        lines.append(f"and {len(rows) - SHOWN_ROWS} more, which the JSON report lists")
+    return [*lines, ""] if rows else []

@@ -26,7 +26,7 @@ _JANITOR = """trap '' HUP INT TERM; read -r _; command -p rm -rf -- "$1" """
 
 
 @contextlib.contextmanager
-def _temporary_folder() -> Iterator[Path]:
+def temporary_folder() -> Iterator[Path]:
     """Make a folder that not even a kill leaves behind. External weights need names."""
     folder = Path(tempfile.gettempdir()) / f"fuseplan-{secrets.token_hex(8)}"
     command = ["/bin/sh", "-c", _JANITOR, "fuseplan", str(folder)]
@@ -76,7 +76,7 @@ def session(
             chosen = question.plan(scope)
             fused = scope.create("fp_plan_apply", "fp_model_free", chosen)
             code = collect("fp_kernels_write", scope.compile(chosen))
-            path = stack.enter_context(_temporary_folder()) / "model.onnx"
+            path = stack.enter_context(temporary_folder()) / "model.onnx"
             call("fp_model_save", fused, write_options(scope, weights), c_path(path))
             return path, code
 

@@ -140,7 +140,7 @@ class Reader:
 
     # ---- Commands that cannot run as they stand ----
 
-    def _calibrate(self, line):
+    def _briefly(self, line):
         self._run(shlex.join([*shlex.split(line, comments=True), "--seconds", "0.2"]))
 
     def _apt_get(self, line):
@@ -197,7 +197,8 @@ class Reader:
 
     # By how a line starts; the first that fits.
     COMMANDS: ClassVar = {
-        "fuseplan calibrate ": _calibrate,
+        "fuseplan calibrate ": _briefly,
+        "fuseplan tune ": _briefly,
         "fuseplan ": _run,
         "cc ": _run,
         "./a.out": _run,

@@ -54,6 +54,8 @@ class Venv:
             (self.work / f"{name}.py").write_text("raise SystemExit('the current directory')")
         for fused in ("call.onnx", "command.onnx"):
             assert "The models match" in self.output("fuseplan", "verify", "model.onnx", fused)
+        tuned = self.output("fuseplan", "tune", "model.onnx", "-o", "tuned.onnx", "--seconds=0.1")
+        assert "InferenceSession('tuned.onnx', options)" in tuned
 
 
 def python(*args, **environment):

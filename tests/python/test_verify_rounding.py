@@ -70,10 +70,14 @@ def test_a_quantiser_inside_a_part_excuses_only_a_few_rows(bias, matches):
     assert bool(verify(a, b)) == matches
 
 
-def test_a_part_that_rounds_coarsely_may_be_made_exact():
-    a, b = "t = Add(x, big)  v = Sub(t, big)  y = Neg(v)", "v = Identity(x)  y = Neg(v)"
+@pytest.mark.parametrize(("factor", "matches"), [("up", True), ("down", False)])
+def test_a_part_that_amplifies_rounding_may_differ_that_much(factor, matches):
+    a = "t = Mul(x, up)  u = Mul(t, big)  y = Sin(u)"
+    b = f"v = Mul(x, big)  w = Mul(v, {factor})  y = Sin(w)"
+    result = verify(a, b, inputs={"x": X[:40]})
 
-    assert verify(a, b, inputs={"x": X[:40] / 10})
+    assert result.outputs[0].relative > 1e-3
+    assert bool(result) == matches
 
 
 def test_an_outlier_hides_no_fault():
@@ -116,8 +120,7 @@ def test_of_several_faults_in_a_row_the_first_is_named():
 
 def test_a_fault_that_these_inputs_hide_fails_a_fused_model_and_is_noted_in_another():
     a, b = (f"r = Sigmoid(x)  v = Mul(r, {c})  y = Ceil(v)" for c in ("bias", "off"))
-    foreign, fused = verify(a, b), model(b)
-    fused.opset_import.add(domain="fuseplan", version=1)
+    foreign, fused = verify(a, b), f"fuseplan_1 = Identity(x)  {b.replace('(x)', '(fuseplan_1)')}"
 
     assert foreign
     assert "the outputs match, but the value 'v' does not" in str(foreign)

@@ -49,13 +49,13 @@ class Cutter:
     def __init__(self, whole: Piece) -> None:
         self._model = whole.model
         self.nodes = list(whole.model.graph.node)
-        self._data = set(whole.inputs)
+        self.data = set(whole.inputs)
         self._readers: dict[str, set[int]] = {v.name: {-1} for v in whole.model.graph.output}
         for index, node in enumerate(self.nodes):
             if node.op_type in {"Shape", "Size"}:
                 continue
-            if node.op_type in RANDOM_OPS or subgraphs(node) or self._data & {*node.input}:
-                self._data.update(node.output)
+            if node.op_type in RANDOM_OPS or subgraphs(node) or self.data & {*node.input}:
+                self.data.update(node.output)
             for name in node.input:
                 self._readers.setdefault(name, set()).add(index)
 
@@ -65,12 +65,12 @@ class Cutter:
         for index in range(min(members), max(members) + 1):
             if index in members or reached & {*self.nodes[index].input}:
                 after.append(index)
-                reached.update(self._data & {*self.nodes[index].output})
+                reached.update(self.data & {*self.nodes[index].output})
         needed, closed = set[str](), []
         for index in reversed(after):
             if index in members or needed & {*self.nodes[index].output}:
                 closed.append(index)
-                needed.update(self._data & {*self.nodes[index].input})
+                needed.update(self.data & {*self.nodes[index].input})
         return closed[::-1]
 
     def operands(self, members: Sequence[int]) -> list[str]:
@@ -82,7 +82,7 @@ class Cutter:
     def cut(self, members: Sequence[int], values: Arrays) -> Piece:
         """Return the members alone. What follows from weights and sizes becomes a weight."""
         nodes, operands = [self.nodes[index] for index in members], self.operands(members)
-        inputs = {name: values[name] for name in operands if name in self._data}
+        inputs = {name: values[name] for name in operands if name in self.data}
         if operands and not inputs:  # Such as a mask made from sizes, which must not be folded.
             largest = max(operands, key=lambda name: values[name].size)
             inputs[largest] = values[largest]

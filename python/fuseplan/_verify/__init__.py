@@ -40,9 +40,12 @@ def verify(
     sources = Source.of(a), Source.of(b)
     require("verify", "numpy", "onnx", "onnxruntime")
     from fuseplan._verify.runtime import Subject, share_kernels
-    from fuseplan._verify.trials import compare_models
+    from fuseplan._verify.trials import compare_models, given_inputs
 
     subjects = Subject(sources[0], "A"), Subject(sources[1], "B")
     if kernels is not None:
         share_kernels(subjects, Path(kernels))
-    return Verification(compare_models(*subjects, inputs, sizes, seed, tolerance, runs))
+    given = given_inputs(inputs)
+    return Verification(
+        compare_models(*subjects, given, sizes, seed=seed, tolerance=tolerance, runs=runs)
+    )

@@ -20,7 +20,10 @@ from fuseplan._verify.runtime import Session, Subject
 
 Values = Mapping[str, object]
 
-ROUNDING = 2e-5  # The gap that any part may have.
+# The gap that any part may have. Two right forms of a GELU or a SiLU differ by up to 1e-4 where
+# they are near 0, and a scale that is off by 2% makes 1e-2.
+ROUNDING = 2e-4
+USUAL_ROWS = 0.9  # The rest count in a tensor's mean as no larger than these.
 JITTER, JITTER_DRAWS = 2**-21, 3  # A few units in the last place of an f32.
 ALIKE = 4  # A difference within this factor of A's own may have the same cause.
 # Another tool's model may hold something else under a name, such as another mask. A value that is
@@ -60,7 +63,8 @@ def _gaps(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
         x, y = (array.reshape(rows).astype(wide, copy=False) for array in (a, b))
         sizes = np.where(np.isfinite(x), np.abs(x), 0)
         means = sizes.mean(axis=1, dtype=np.float64, keepdims=True)
-        sizes += np.maximum(means, means.mean()).astype(wide)
+        usual = np.minimum(means, np.quantile(means, USUAL_ROWS, method="lower")).mean()
+        sizes += np.maximum(means, usual).astype(wide)
         gaps = np.nan_to_num(np.abs(x - y) / sizes, nan=math.inf, posinf=math.inf)
         is_equal = np.reshape(a == b, rows) | (np.isnan(x) & np.isnan(y))
     return np.where(is_equal, 0, np.maximum(gaps, np.finfo(wide).tiny))
@@ -210,10 +214,8 @@ def _node(wiring: Wiring, value: str) -> dict[str, str]:
 
 def is_fused(subject: Subject) -> bool:
     """Tell whether `fuse` wrote a model, so that each name in it means what it did before."""
-    graph = subject.proto.graph
-    domains = (entry.domain for entry in subject.proto.opset_import)
-    names = (name for node in graph.node for name in node.input)
-    return any(str(word).startswith("fuseplan") for word in (*domains, *names))
+    names = (name for node in subject.proto.graph.node for name in node.input)
+    return any(str(word).startswith("fuseplan") for word in (*subject.domains(), *names))
 
 
 def compare_parts(a: Subject, b: Subject, sets: Sequence[Values]) -> Inspection:

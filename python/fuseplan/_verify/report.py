@@ -5,9 +5,7 @@ import math
 from typing import Any
 
 from fuseplan._errors import printable
-from fuseplan._reports import Record, Report
-
-SHOWN_ROWS = 20
+from fuseplan._reports import Record, Report, table
 
 
 class OutputRecord(Record):
@@ -36,15 +34,6 @@ class Verification(Report):
 
     def __bool__(self) -> bool:
         return bool(self._members["match"])
-
-
-def _table(heading: list[str], rows: list[list[str]]) -> list[str]:
-    shown = [heading, *rows[:SHOWN_ROWS]]
-    widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in shown]
-    if len(rows) > SHOWN_ROWS:
-        lines.append(f"and {len(rows) - SHOWN_ROWS} more, which the JSON report lists")
-    return [*lines, ""] if rows else []
 
 
 def _input_row(entry: dict[str, Any]) -> list[str]:
@@ -100,8 +89,8 @@ def _lines(document: dict[str, Any]) -> list[str]:
     trials = document["trials"]
     verdict = "match" if document["match"] else "DIFFER"
     return [
-        *_table(["input", "shapes", "values"], [_input_row(i) for i in document["inputs"]]),
-        *_table(
+        *table(["input", "shapes", "values"], [_input_row(i) for i in document["inputs"]]),
+        *table(
             ["output", "difference", "relative", "tolerance", "cosine", "top-1", "verdict"],
             [_output_row(output, is_rounding=document["match"]) for output in outputs],
         ),

@@ -2,9 +2,10 @@
 
 import copy
 import ctypes
+import os
 import re
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -92,14 +93,20 @@ class Subject:
         proto.functions.extend(f for f in self.proto.functions if f.domain not in self.served)
         return proto.SerializeToString(), source.folder
 
-    def random_nodes(self) -> list[onnx.NodeProto]:
-        """Return the nodes that may draw random numbers."""
+    def _nodes(self) -> list[onnx.NodeProto]:
         nodes = [node for function in self.proto.functions for node in function.node]
         roots = [self.proto.graph, *(body for node in nodes for body in subgraphs(node))]
-        nodes += (node for root in roots for graph in graphs(root) for node in graph.node)
+        return nodes + [node for root in roots for graph in graphs(root) for node in graph.node]
+
+    def domains(self) -> set[str]:
+        """Return those that nodes use. A model that the runtime saved imports all that it knew."""
+        return {str(node.domain) for node in self._nodes()}
+
+    def random_nodes(self) -> list[onnx.NodeProto]:
+        """Return the nodes that may draw random numbers."""
         return [
             node
-            for node in nodes
+            for node in self._nodes()
             if node.domain in {"", "ai.onnx"}
             and node.output
             and (node.op_type in RANDOM_OPS or (node.op_type == "Dropout" and any(node.input[2:])))
@@ -108,8 +115,7 @@ class Subject:
 
 def generated_domains(subject: Subject) -> set[str]:
     """Return the domains of the generated libraries that a model was fused for."""
-    domains = (entry.domain for entry in subject.proto.opset_import)
-    return {domain for domain in domains if domain.startswith("fuseplan.kernels.")}
+    return {domain for domain in subject.domains() if domain.startswith("fuseplan.kernels.")}
 
 
 def share_kernels(subjects: Sequence[Subject], library: Path) -> None:
@@ -178,9 +184,19 @@ def _from_runtime(value: Any) -> object:  # noqa: ANN401 - the runtime ships no 
 
 
 class Session:
-    """A subject, loaded. With 0 `threads`, the runtime chooses how many."""
+    """A subject, loaded. With 0 `threads`, the runtime chooses how many.
 
-    def __init__(self, subject: Subject, *, optimised: bool = False, threads: int = 0) -> None:
+    With `trace`, the start of a file's path, the runtime's profiler records every run.
+    """
+
+    def __init__(
+        self,
+        subject: Subject,
+        *,
+        optimised: bool = False,
+        threads: int = 0,
+        trace: Path | None = None,
+    ) -> None:
         self._name = subject.name
         self._outputs = [value.name for value in subject.outputs]
         self._is_raw = any(_is_foreign(v.type.tensor_type.elem_type) for v in subject.outputs)
@@ -188,21 +204,49 @@ class Session:
         options = quiet_options(optimised=optimised, folder=folder)
         options.intra_op_num_threads = threads
         # Or one session's idle threads would take the cores from the other's run.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        if not optimised:
+            options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if trace:
+            options.enable_profiling, options.profile_file_prefix = True, os.fsencode(trace)
         self._session = load(self._name, model, options, subject.kernels)
         plain = {v.name for v in self._session.get_outputs() if PLAIN_TYPE.fullmatch(v.type)}
         self._outputs += (name for name in subject.probes if name in plain)
         self.overridable = {value.name for value in self._session.get_overridable_initializers()}
 
-    def run(self, inputs: Mapping[str, object]) -> dict[str, object]:
-        """Return the outputs by name."""
-        names = self._outputs
+    def call(self, inputs: Mapping[str, object]) -> Callable[[], list[Any]]:
+        """Return a function that runs the model on these inputs, and does nothing else."""
+        run = self._session.run_with_ort_values if self._is_raw else self._session.run
         try:
             feeds = {name: _to_runtime(v, always=self._is_raw) for name, v in inputs.items()}
-            if self._is_raw:
-                results = [*map(_from_runtime, self._session.run_with_ort_values(names, feeds))]
-            else:
-                results = self._session.run(names, feeds)
         except Exception as error:  # The runtime's exceptions have no base of their own.
-            raise ModelError(f"{self._name}: does not run: {short_reason(error)}") from error
-        return dict(zip(names, results, strict=True))
+            raise self._failure(error) from error
+
+        def call() -> list[Any]:
+            try:
+                return list(run(self._outputs, feeds))
+            except Exception as error:
+                raise self._failure(error) from error
+
+        return call
+
+    def _failure(self, error: Exception) -> ModelError:
+        return ModelError(f"{self._name}: does not run: {short_reason(error)}")
+
+    def run(self, inputs: Mapping[str, object]) -> dict[str, object]:
+        """Return the outputs by name."""
+        results = self.call(inputs)()
+        try:
+            values = [*map(_from_runtime, results)] if self._is_raw else results
+        except Exception as error:
+            raise self._failure(error) from error
+        return dict(zip(self._outputs, values, strict=True))
+
+    def known_shapes(self) -> dict[str, list[int | str | None]]:
+        """Return what the runtime knows, before a run, of the inputs' and outputs' shapes."""
+        values = *self._session.get_inputs(), *self._session.get_outputs()
+        return {value.name: value.shape for value in values}
+
+    def trace(self) -> Path:
+        """Stop the profiler, and return its file."""
+        return Path(self._session.end_profiling())

@@ -41,6 +41,13 @@ def guesses(*, empty_cache: bool) -> Iterator[Guess]:
     yield Guess(batch=1, length=16000)  # A second of sound.
 
 
+def typical_guesses(*, has_cache: bool) -> Iterator[Guess]:
+    """Yield guesses at the sizes that a model is deployed at. A decoder gets one new token."""
+    for length in (1, 128) if has_cache else (128, 224, 16000):
+        yield Guess(batch=1, length=length, past=128)
+    yield from guesses(empty_cache=False)
+
+
 def tensor_type(value: onnx.ValueInfoProto) -> onnx.TypeProto.Tensor:
     """Return the type of a tensor, or of the tensors in a sequence or an optional."""
     kind = value.type
@@ -96,6 +103,11 @@ class Sizer:
             if name in ranked:
                 self._bind(name, shape)
 
+    @property
+    def has_cache(self) -> bool:
+        """Whether the inputs seem to hold a KV cache."""
+        return bool(self._pasts)
+
     def _symbol(self, name: str) -> str:
         named = [symbol for symbol in self._symbols if not symbol.startswith("\0")]
         for symbol in sorted(named, key=lambda symbol: symbol != name):
@@ -129,7 +141,9 @@ class Sizer:
             sizes.setdefault(symbol, guess.length + guess.step * (position % 4))
         new = sizes[lengths[0]] if lengths else 1
         for symbol in self._pasts:
-            sizes.setdefault(symbol, guess.length if "encoder" in symbol else guess.past)
+            sizes.setdefault(
+                symbol, max(guess.length, guess.past) if "encoder" in symbol else guess.past
+            )
         past = sizes[self._pasts[0]] if self._pasts else 0
         for symbol in self._symbols:
             if symbol in self._batches and "+" not in symbol:

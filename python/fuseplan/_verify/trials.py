@@ -3,7 +3,7 @@
 import math
 import os
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -25,12 +25,13 @@ from fuseplan._verify.compare import (
 )
 from fuseplan._verify.roles import Flow
 from fuseplan._verify.runtime import Session, Subject, generated_domains, seed_alike
-from fuseplan._verify.sizes import Sizer, guesses, tensor_type, unknown
+from fuseplan._verify.sizes import Guess, Sizer, guesses, tensor_type, typical_guesses, unknown
 from fuseplan._verify.timing import measure, summarise
 from fuseplan._verify.values import Generator, Mood
 from fuseplan._verify.verdict import judge
 
 TRIALS = 3
+UNPADDED_TURN = 2  # That in which the first row of a mask has no padding.
 MOST_ELEMENTS = 1 << 26  # Of a guess, in all its inputs, unless the first guess has more.
 
 
@@ -77,6 +78,13 @@ def _read_inputs(path: StrPath) -> dict[str, object]:
         raise FileError(
             f"{path}: not an .npz file of plain arrays; write one with numpy.savez"
         ) from error
+
+
+def given_inputs(inputs: Mapping[str, object] | StrPath | None) -> dict[str, object]:
+    """Return a caller's inputs by name, from an .npz file if that is what they are."""
+    if isinstance(inputs, str | os.PathLike):
+        return _read_inputs(inputs)
+    return by_name("inputs", inputs)
 
 
 def _convert(value: onnx.ValueInfoProto, given: object) -> object:
@@ -138,27 +146,36 @@ class Search:
 
     def trials(self, seed: int) -> Iterator[Trial]:
         """Yield a few different sets of inputs. A model that runs on none is an error."""
-        yield self._find(Mood(seed, 0))
+        yield self._find(Mood(seed, 0), [*guesses(empty_cache=False)])
         for turn in range(1, TRIALS if self._missing else 1):
             try:
-                yield self._find(Mood(seed, turn, signed=turn == TRIALS - 1))
+                mood = Mood(seed, turn, signed=turn == TRIALS - 1)
+                yield self._find(mood, [*guesses(empty_cache=turn == 1)])
             except ModelError:
                 continue
 
-    def _find(self, mood: Mood) -> Trial:
+    def typical(self) -> Trial:
+        """Return inputs to time the model on: one row, with no padding."""
+        return self._find(
+            Mood(0, UNPADDED_TURN), [*typical_guesses(has_cache=self._sizer.has_cache)]
+        )
+
+    def _find(self, mood: Mood, sizes: Sequence[Guess]) -> Trial:
         failures: list[ModelError] = []
-        trial = self._first_to_run(mood, failures)
+        trial = self._first_to_run(mood, sizes, failures)
         if trial is None or (_least_finite(trial) < 0.5 and not mood.signed):
-            tame = self._first_to_run(replace(mood, tame=True), failures)
+            tame = self._first_to_run(replace(mood, tame=True), sizes, failures)
             trial = max(filter(None, (trial, tame)), key=_least_finite, default=None)
         if trial is None:
             advice = "; give sizes with --dim or --shape, or values with --inputs"
             raise ModelError(f"{failures[0]}{advice if self._missing else ''}")
         return trial
 
-    def _first_to_run(self, mood: Mood, failures: list[ModelError]) -> Trial | None:
+    def _first_to_run(
+        self, mood: Mood, sizes: Sequence[Guess], failures: list[ModelError]
+    ) -> Trial | None:
         tried: list[object] = []
-        for guess in guesses(empty_cache=mood.turn == 1):
+        for guess in sizes:
             shapes, past = self._sizer.shapes(guess)
             elements = sum(map(math.prod, shapes.values()))
             if shapes in tried or (tried and elements > MOST_ELEMENTS):
@@ -249,13 +266,15 @@ def _blank_unsteady(
 
 
 def _run_both(
-    a: Subject, b: Subject, given: Mapping[str, object], sizes: Sizes, seed: int
+    a: Subject, b: Subject, given: Mapping[str, object], sizes: Sizes, seed: int, also: Trial | None
 ) -> tuple[list[Trial], list[dict[str, object]], list[str]]:
     """Return the trials, the second model's outputs in each, and any notes."""
     notes = []
     random_nodes = seed_alike(a, b, seed)
     first, second = Session(a), Session(b)
     trials = list(Search(a, first, given, sizes).trials(seed))
+    if also and given.keys() < also.inputs.keys():
+        trials.append(replace(also, expected=first.run(also.inputs)))
     if random_nodes:
         # The search has drawn numbers from the first model's generators.
         first = Session(a)
@@ -276,18 +295,17 @@ def _run_both(
 def compare_models(
     a: Subject,
     b: Subject,
-    inputs: Mapping[str, object] | StrPath | None,
+    given: Mapping[str, object],
     sizes: Sizes,
-    seed: int,
-    tolerance: float | None,
-    runs: int | None,
+    *,
+    seed: int = 0,
+    tolerance: float | None = None,
+    runs: int | None = None,
+    also: Trial | None = None,
 ) -> dict[str, Any]:
-    """Return the JSON report."""
-    if isinstance(inputs, str | os.PathLike):
-        inputs = _read_inputs(inputs)
-    given = by_name("inputs", inputs)
+    """Return the JSON report. `also` is one more set of inputs to compare them on."""
     _check_signatures(a, b)
-    trials, results, notes = _run_both(a, b, given, sizes, seed)
+    trials, results, notes = _run_both(a, b, given, sizes, seed, also)
     expected, sets = [trial.expected for trial in trials], [trial.inputs for trial in trials]
     differences = compare_all(expected, results, tolerance)
     verdict = judge(a, b, sets, differences, by_outputs=tolerance is not None)

@@ -9,7 +9,6 @@ from fuseplan._verify.compare import Difference, compare_all
 from fuseplan._verify.edits import flags, flattened, shaken
 from fuseplan._verify.parts import (
     ALIKE,
-    ROUNDING,
     Inspection,
     Parting,
     Values,
@@ -19,6 +18,7 @@ from fuseplan._verify.parts import (
 from fuseplan._verify.runtime import Session, Subject
 
 SHAKES = 3
+LEAST_NOISE = 2e-5  # Well above rounding, so that it tips over whatever rounding may.
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def _shake(group: Group, seed: int) -> dict[str, Difference]:
     """Return how far A's outputs move, when it is disturbed where B's parts round otherwise."""
     dtypes = group.found.dtypes
     shares = {
-        name: min(max(gap, ROUNDING), 1)
+        name: min(max(gap, LEAST_NOISE), 1)
         for name, gap in group.found.gaps.items()
         if name in dtypes and dtypes[name].kind == "f"
     }
