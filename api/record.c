@@ -43,7 +43,7 @@ static fp_status find_launch(const fp_plan *plan, uint64_t id, const fp_workload
     uint32_t count = 0;
     fp_workload work;
 
-    if (position >= plan->source->graph->nodes.count)
+    if (position >= canonical->source->nodes.count)
         return fp_fail(error, FP_ERR_ARGUMENT, "the model has no node %" PRIu64, id);
 
     uint32_t node = canonical->node_of[position];

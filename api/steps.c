@@ -93,7 +93,7 @@ static fp_status list_steps(lister *l, fp_error *error)
     FP_TRY_ALLOC(index_of && l->is_made);
     for (uint32_t i = 0; i < plan->fusions.count; i++)
         index_of[plan->fusions.items[i]] = i;
-    for (fp_planned_step step = {0}; fp_next_step(plan, &step);) {
+    for (fp_planned_step step = {0}; fp_next_step_in(plan, 0, &step);) {
         uint32_t original = plan->canonical.survivor[step.nodes.items[0]];
         const fp_node *node = &l->source->nodes.items[original];
 

@@ -108,7 +108,7 @@ static void find_lives(liveness *l)
 
 static bool is_activation(const fp_tensor *tensor)
 {
-    return tensor->stage == FP_STAGE_DATA &&
+    return tensor->stage == FP_STAGE_DATA && tensor->scope == 0 &&
            (tensor->role == FP_ROLE_INPUT || tensor->role == FP_ROLE_RESULT);
 }
 

@@ -23,6 +23,15 @@ static bool is_runnable(const fp_candidate *candidate)
 static fp_status assess_generic(fp_planner *planner, fp_ids members, fp_candidate *candidate)
 {
     *candidate = (fp_candidate){FP_GENERIC_KIND, NULL, members.items, members.count};
+    for (uint32_t m = 1; m < members.count; m++) {
+        if (fp_host_of(planner->graph, members.items[m]) !=
+            fp_host_of(planner->graph, members.items[0])) {
+            candidate->refusal = FP_REFUSE(
+                SCOPE, fp_result_of(planner, members.items[m]),
+                "is computed in another graph, and no kernel reaches into a branch or a loop");
+            return FP_OK;
+        }
+    }
     FP_TRY(fp_check_convex(&planner->flow, FP_NONE, &candidate->refusal));
     for (uint32_t m = 0; m < members.count && candidate->refusal.reason == FP_ACCEPTED; m++)
         candidate->refusal = fp_check_fusable(planner, members.items[m]);

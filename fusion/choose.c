@@ -120,36 +120,18 @@ static bool keeps_pins(const chooser *c, const choice *made)
 /* The totals with the chosen candidates in place of their members. */
 static fp_status apply_choice(const chooser *c, const choice *made, fp_plan_total *total)
 {
-    const fp_planner *planner = c->planner;
-
-    for (uint32_t i = 0; i < made->chosen.count; i++) {
-        const fp_candidate *fusion = candidate_at(c, made->chosen.items[i]);
-        fp_price parts = fp_parts_price(planner, fp_members(fusion));
-
-        total->price.flops -= parts.flops;
-        total->price.bytes_moved -= parts.bytes_moved;
-        total->price.overhead_ns -= parts.overhead_ns;
-        total->price.time_ps -= parts.time_ps;
-        total->price.correction_ps -= parts.correction_ps;
-        if (!fp_price_add(&total->price, &fusion->fused))
-            return fp_fail(c->error, FP_ERR_OVERFLOW, "overflow in the total after fusing '%s'",
-                           fp_node_title(planner->graph, fusion->members[0]));
-        for (uint32_t m = 0; m < fusion->member_count; m++)
-            total->kernels -= !fp_is_free(&planner->pricing, fusion->members[m]);
-        total->kernels += fusion->launches;
-    }
-    return FP_OK;
+    return fp_add_up(c->planner, FP_IDS(made->chosen), c->forced, c->scratch, total, c->error);
 }
 
 /* Packs by `method`, and sets the least time that any plan could take. */
-static fp_status pack_with_pins(const chooser *c, fp_pack_method method,
-                                const fp_plan_total *before, choice *made, uint64_t *lower_bound_ps)
+static fp_status pack_with_pins(const chooser *c, fp_pack_method method, choice *made,
+                                uint64_t *lower_bound_ps)
 {
-    fp_plan_total total = *before;
+    fp_plan_total total = {0};
 
     FP_TRY(pack(c, method, OFFER_ALL, made));
     FP_TRY(apply_choice(c, made, &total));
-    *lower_bound_ps = total.price.time_ps > made->gap_ps ? total.price.time_ps - made->gap_ps : 0;
+    *lower_bound_ps = fp_lower_bound(c->planner, total.price.time_ps, made->gap_ps);
     if (keeps_pins(c, made))
         return FP_OK;
     /* A pin made a cycle with another group and lost. Groups with one exit make none. */
@@ -167,14 +149,14 @@ static fp_status choose_by_strategy(chooser *c, fp_fusion_plan *plan, choice *ma
 
     /* Whatever the strategy, the bound is that of the best plan. */
     c->strategy = FP_SELECT_OPTIMAL;
-    FP_TRY(pack_with_pins(c, FP_PACK_OPTIMAL, &plan->before, made, &plan->lower_bound_ps));
+    FP_TRY(pack_with_pins(c, FP_PACK_OPTIMAL, made, &plan->lower_bound_ps));
     plan->steps = made->steps;
     plan->out_of_budget = made->out_of_budget;
     c->strategy = plan->strategy;
     if (c->strategy == FP_SELECT_OPTIMAL)
         return FP_OK;
-    return pack_with_pins(c, c->strategy == FP_SELECT_ALL ? FP_PACK_LARGEST : FP_PACK_GREEDY,
-                          &plan->before, made, &ignored);
+    return pack_with_pins(c, c->strategy == FP_SELECT_ALL ? FP_PACK_LARGEST : FP_PACK_GREEDY, made,
+                          &ignored);
 }
 
 /* Also gives the order that it goes by. */
@@ -222,7 +204,6 @@ static fp_status recompute(const chooser *c, fp_fusion_plan *plan, choice *made,
     for (uint32_t node = 0; node < count; node++)
         if (chosen_of[node] != FP_NONE && candidate_at(c, chosen_of[node])->members[0] == node)
             FP_TRY(FP_PUSH(c->scratch, &made->chosen, chosen_of[node]));
-    plan->after = plan->before;
     FP_TRY(apply_choice(c, made, &plan->after));
     plan->recomputing_saves_ps = selected_ps - plan->after.price.time_ps;
     plan->lower_bound_ps -= plan->lower_bound_ps < plan->recomputing_saves_ps
@@ -289,12 +270,12 @@ fp_status fp_choose_fusions(fp_planner *planner, fp_fusion_plan *plan, fp_error 
 
 static fp_status force(const chooser *c, const fp_fusion_plan *plan, uint64_t *time_ps)
 {
-    fp_plan_total total = plan->before;
+    fp_plan_total total = {0};
     uint64_t ignored;
     choice made;
 
     FP_TRY(fp_find_boundary(&c->planner->flow, fp_members(c->forced)));
-    FP_TRY(pack_with_pins(c, FP_PACK_OPTIMAL, &plan->before, &made, &ignored));
+    FP_TRY(pack_with_pins(c, FP_PACK_OPTIMAL, &made, &ignored));
     FP_TRY(apply_choice(c, &made, &total));
     *time_ps = total.price.time_ps - plan->recomputing_saves_ps;
     return FP_OK;

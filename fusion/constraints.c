@@ -2,8 +2,67 @@
 #include <string.h>
 
 #include "fusion/pattern.h"
+#include "fusion/patterns/recurrence.h"
 #include "fusion/state.h"
 #include "ir/lookup.h"
+
+/* Bodies often repeat names, and a ban is for each node that has the name. */
+static uint32_t next_namesake(const fp_graph *graph, const char *word, uint32_t after)
+{
+    for (uint32_t n = after + 1; graph->nesting && n < graph->nodes.count; n++) {
+        const fp_node *node = &graph->nodes.items[n];
+        bool has_name = strcmp(node->name, word) == 0;
+
+        for (uint32_t slot = 0; slot < node->output_count; slot++)
+            has_name |=
+                fp_output(graph, node, slot) && !strcmp(fp_output(graph, node, slot)->name, word);
+        if (has_name && node->scope != graph->nodes.items[after].scope)
+            return n;
+    }
+    return FP_NONE;
+}
+
+static bool is_banned_kind(const fp_plan_settings *settings, const char *kind)
+{
+    for (uint32_t i = 0; i < settings->bans.count; i++)
+        if (fp_same_word(settings->bans.items[i], strlen(settings->bans.items[i]), kind))
+            return true;
+    return false;
+}
+
+fp_status fp_find_bodies_to_close(fp_model *flat, const fp_plan_settings *settings,
+                                  const bool **closes)
+{
+    const fp_graph *graph = flat->graph;
+    bool *marks = FP_NEW(&flat->arena, bool, graph->nodes.count), any = false;
+
+    FP_TRY_ALLOC(marks);
+    for (uint32_t s = 1; s < fp_scope_count(graph); s++) {
+        uint32_t owner = fp_scope_at(graph, s)->owner;
+        const char *kind = fp_scan_kind_of(flat, &graph->nodes.items[owner]);
+
+        marks[owner] =
+            kind && fp_target_spec(settings->target, kind) && !is_banned_kind(settings, kind);
+        any |= marks[owner];
+    }
+    for (uint32_t i = 0; i < settings->bans.count; i++) {
+        const char *word = settings->bans.items[i];
+        uint32_t n = fp_is_kind(word) ? FP_NONE : fp_find_node(graph, word, strlen(word));
+
+        for (; n != FP_NONE; n = next_namesake(graph, word, n))
+            if (fp_body_is(graph, &graph->nodes.items[n], 0, FP_SCOPE_INLINED))
+                any = marks[n] = true;
+    }
+    *closes = any ? marks : NULL;
+    return FP_OK;
+}
+
+static void ban_nodes(fp_planner *planner, fp_node_range originals)
+{
+    for (uint32_t n = originals.first; n < originals.end; n++)
+        if (planner->canonical.node_of[n] != FP_NONE)
+            planner->banned[planner->canonical.node_of[n]] = true;
+}
 
 static fp_status read_ban(fp_planner *planner, const char *word, fp_error *error)
 {
@@ -30,8 +89,30 @@ static fp_status read_ban(fp_planner *planner, const char *word, fp_error *error
     if (!planner->banned)
         planner->banned = FP_NEW(planner->arena, bool, planner->graph->nodes.count);
     FP_TRY_ALLOC(planner->banned);
-    if (planner->canonical.node_of[original] != FP_NONE)
-        planner->banned[planner->canonical.node_of[original]] = true;
+    for (; original != FP_NONE; original = next_namesake(source, word, original)) {
+        ban_nodes(planner, (fp_node_range){original, original + 1});
+        ban_nodes(planner, fp_nodes_within(source, &source->nodes.items[original]));
+    }
+    return FP_OK;
+}
+
+/* Adds to `count` those that were not in the pin yet. */
+static fp_status pin_nodes(fp_planner *planner, uint32_t number, fp_node_range originals,
+                           uint32_t *count, fp_error *error)
+{
+    for (uint32_t original = originals.first; original < originals.end; original++) {
+        /* A node that vanished costs nothing, in any fusion or none. */
+        uint32_t node = planner->canonical.node_of[original];
+
+        if (node == FP_NONE || planner->pin_of[node] == number)
+            continue;
+        if (planner->pin_of[node] != FP_NONE)
+            return fp_fail(error, FP_ERR_ILLEGAL_FUSION,
+                           "'%s' is in two pins, but a node is computed once; make them one pin",
+                           fp_node_title(planner->canonical.source, original));
+        planner->pin_of[node] = number;
+        ++*count;
+    }
     return FP_OK;
 }
 
@@ -47,18 +128,11 @@ static fp_status read_pin(fp_planner *planner, uint32_t number, const char *list
 
         FP_TRY(fp_resolve_node(source, word + indent, length - indent, &original, error));
         word += length;
-
-        /* A node that vanished costs nothing, in any fusion or none. */
-        uint32_t node = planner->canonical.node_of[original];
-
-        if (node == FP_NONE || planner->pin_of[node] == number)
-            continue;
-        if (planner->pin_of[node] != FP_NONE)
-            return fp_fail(error, FP_ERR_ILLEGAL_FUSION,
-                           "'%s' is in two pins, but a node is computed once; make them one pin",
-                           fp_node_title(source, original));
-        planner->pin_of[node] = number;
-        count++;
+        FP_TRY(pin_nodes(planner, number,
+                         planner->canonical.fate[original] == FP_FATE_INLINED
+                             ? fp_nodes_within(source, &source->nodes.items[original])
+                             : (fp_node_range){original, original + 1},
+                         &count, error));
     }
     if (count < 2)
         return fp_fail(error, FP_ERR_ARGUMENT,

@@ -241,7 +241,8 @@ static fp_status explain(explainer e, fp_ids nodes)
     if (explanation->alternative_count == 0 && nodes.count == 2) {
         FP_TRY(add_pair(&e, kept[0], kept[1]));
     } else if (explanation->alternative_count == 0 && !fusion &&
-               !fp_is_free(&e.planner->pricing, kept[0])) {
+               !fp_is_free(&e.planner->pricing, kept[0]) &&
+               !fp_signature_of(&e.planner->pricing, kept[0])->is_open) {
         FP_TRY(add_neighbours(&e, kept[0], e.planner->flow.dag.producers));
         FP_TRY(add_neighbours(&e, kept[0], e.planner->flow.dag.consumers));
     }

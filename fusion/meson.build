@@ -70,6 +70,7 @@ sources += files(
   'recompute.c',
   'refusal.c',
   'run_order.c',
+  'totals.c',
   'wording.c',
 )
 

@@ -1,5 +1,6 @@
 /* Annotates the canonical graph, pricing each distinct node once. */
 #include "fusion/key.h"
+#include "ir/nesting.h"
 #include "ir/operand.h"
 
 static fp_status describe_tensor(fp_pricing *pricing, uint32_t id, bool by_value)
@@ -67,10 +68,12 @@ static fp_status add_signature(fp_pricing *pricing, uint32_t id, fp_error *error
     fp_signature signature = {
         .dtypes = computing_dtypes(graph, node),
         .row = row_length(pricing, node),
+        .is_open = fp_is_open(graph, node),
     };
-    fp_cost cost;
+    fp_cost cost = {FP_NOUGHT, FP_NOUGHT, FP_NOUGHT, .timed = true};
 
-    FP_TRY(fp_node_cost(pricing->pricer, graph, id, &cost, error));
+    if (!signature.is_open)
+        FP_TRY(fp_node_cost(pricing->pricer, graph, id, &cost, error));
     signature.counted = cost.status == FP_COUNTED && cost.timed &&
                         fp_as_count(pricing->x, cost.flops, &signature.price.flops) &&
                         fp_as_count(pricing->x, cost.bytes_moved, &signature.price.bytes_moved) &&

@@ -30,16 +30,29 @@ double fp_candidate_saving(const fp_fusion_plan *plan, const fp_candidate *candi
     return parts >= fused ? (double)(parts - fused) : -(double)(fused - parts);
 }
 
-bool fp_next_step(const fp_fusion_plan *plan, fp_planned_step *step)
+static bool next_step(const fp_fusion_plan *plan, uint32_t first, uint32_t end,
+                      fp_planned_step *step)
 {
-    const uint32_t *next = step->nodes.items ? step->nodes.items + step->nodes.count : plan->order;
+    const uint32_t *next =
+        step->nodes.items ? step->nodes.items + step->nodes.count : plan->order + first;
 
-    if (next == plan->order + plan->planner->graph->nodes.count)
+    if (next == plan->order + end)
         return false;
     step->fusion =
         plan->chosen_of[*next] == FP_NONE ? NULL : &plan->candidates[plan->chosen_of[*next]];
     step->nodes = (fp_ids){next, step->fusion ? step->fusion->member_count : 1};
     return true;
+}
+
+bool fp_next_step(const fp_fusion_plan *plan, fp_planned_step *step)
+{
+    return next_step(plan, 0, plan->planner->graph->nodes.count, step);
+}
+
+bool fp_next_step_in(const fp_fusion_plan *plan, uint32_t scope, fp_planned_step *step)
+{
+    return next_step(plan, plan->canonical.first_in[scope], plan->canonical.first_in[scope + 1],
+                     step);
 }
 
 static fp_status find_boundary(const fp_flow *flow, fp_arena *scratch, fp_arena *arena,

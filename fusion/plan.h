@@ -57,7 +57,7 @@ typedef struct {
     uint32_t candidate_count;
     fp_id_vec fusions;         /* the chosen candidates, in topological order of their roots */
     const uint32_t *chosen_of; /* by canonical node: the chosen candidate it is in, or FP_NONE */
-    const uint32_t *order;     /* every canonical node, as it runs; see fp_next_step */
+    const uint32_t *order;     /* every canonical node, scope by scope; see fp_next_step */
 
     fp_plan_total before;   /* nothing fused */
     fp_plan_total baseline; /* only what the runtime fuses by itself */
@@ -78,6 +78,10 @@ typedef struct {
 /* Of a canonical node, on its own. */
 fp_cost fp_planned_cost(const fp_fusion_plan *plan, uint32_t node);
 
+/* How often a canonical node runs in one run of the model: its prices are for one of those. Both
+ * branches of an If count as running, unless the sizes decide it. */
+uint64_t fp_runs_of(const fp_fusion_plan *plan, uint32_t node);
+
 /* The sum of the members' prices. */
 fp_price fp_candidate_parts(const fp_fusion_plan *plan, const fp_candidate *candidate);
 
@@ -90,8 +94,11 @@ typedef struct {
     fp_ids nodes;               /* ascending */
 } fp_planned_step;
 
-/* Moves to the step that runs next. Start from zero; false after the last. */
+/* Moves to the step that runs next. Start from zero; false after the last. The steps of the main
+ * graph come first, then those of each body. */
 bool fp_next_step(const fp_fusion_plan *plan, fp_planned_step *step);
+/* The same within one scope. */
+bool fp_next_step_in(const fp_fusion_plan *plan, uint32_t scope, fp_planned_step *step);
 
 /* The outside tensors that a candidate reads, and those that it makes and something else needs.
  * `boundary` starts as zero, or as an earlier call in the same arena left it. */

@@ -50,27 +50,6 @@ static void warn_of_unknown_kernels(const fp_planner *planner)
     }
 }
 
-static uint32_t launches_of(const fp_node *node)
-{
-    return node->extra && node->extra->fusion ? fp_launch_count(node->extra->fusion) : 1;
-}
-
-static fp_status add_up_nodes(const fp_planner *planner, fp_plan_total *total, fp_error *error)
-{
-    for (uint32_t n = 0; n < planner->graph->nodes.count; n++) {
-        const fp_signature *signature = fp_signature_of(&planner->pricing, n);
-
-        if (!fp_price_add(&total->price, &signature->price))
-            return fp_fail(error, FP_ERR_OVERFLOW,
-                           "overflow: the total passes 64 bits at node '%s'; use smaller sizes",
-                           fp_node_title(planner->graph, n));
-        total->uncounted += !signature->counted;
-        total->kernels +=
-            fp_is_free(&planner->pricing, n) ? 0 : launches_of(&planner->graph->nodes.items[n]);
-    }
-    return FP_OK;
-}
-
 static const char *cache_to_use(const fp_plan_settings *settings)
 {
     /* No key can hold a framework's own functions, so their prices do not outlast the run. */
@@ -119,7 +98,8 @@ fp_status fp_annotate_nodes(fp_planner **made, fp_fusion_plan *plan,
     warn_of_unknown_kernels(planner);
     FP_TRY(fp_read_constraints(planner, settings, error));
     FP_TRY(price_nodes(planner, settings, error));
-    return add_up_nodes(planner, &plan->before, error);
+    FP_TRY(fp_add_up_scopes(planner, error));
+    return fp_add_up(planner, (fp_ids){0}, NULL, planner->arena, &plan->before, error);
 }
 
 fp_status fp_enumerate_candidates(fp_planner **made, fp_fusion_plan *plan,

@@ -46,6 +46,11 @@ typedef struct {
     bool recomputes;
 } fp_plan_settings;
 
+/* By node of a flat graph: whether its body is to be left as it is, for a ban or for a kernel that
+ * takes the node whole. In the model's arena; NULL if no node's is. */
+fp_status fp_find_bodies_to_close(fp_model *flat, const fp_plan_settings *settings,
+                                  const bool **closes);
+
 /* The planner's passes, in their order. The plan starts with its canonical graph alone, whose model
  * holds all its memory, and ends with everything but the price of the constraints. The first makes
  * the planner. */

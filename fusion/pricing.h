@@ -12,6 +12,7 @@ typedef struct {
     fp_price price;
     const char *why_uncounted;
     bool counted;
+    bool is_open;    /* see fp_is_open; its own price is nothing */
     uint32_t dtypes; /* bit i: it computes in fp_dtype i */
     uint64_t row;    /* the length of the rows that it reduces, or 0 */
 } fp_signature;
@@ -50,7 +51,7 @@ static inline bool fp_is_free(const fp_pricing *pricing, uint32_t node)
 {
     const fp_signature *signature = fp_signature_of(pricing, node);
 
-    return signature->counted && signature->price.time_ps == 0;
+    return signature->counted && signature->price.time_ps == 0 && !signature->is_open;
 }
 
 /* The nodes of flow->boundary, all counted, as one kernel. `proposal` is NULL for a generic group.

@@ -9,6 +9,13 @@
 typedef struct fp_grower fp_grower;
 typedef struct fp_generator fp_generator;
 
+typedef struct {
+    fp_plan_total unfused; /* of its own nodes, run once */
+    uint64_t trips;        /* each time that its owner runs */
+    uint64_t runs;         /* each time that the model does */
+    bool is_uncounted;     /* its trips are not known, and count as none */
+} fp_scope_total;
+
 struct fp_planner {
     fp_canonical canonical;
     fp_arena *arena;
@@ -24,6 +31,8 @@ struct fp_planner {
     fp_subst sizes;
     fp_flow flow;
     fp_pricing pricing;
+    const fp_scope_total *scopes;
+    uint64_t most_runs; /* of any scope */
 
     /* Named ones first, by root; then generic and pinned ones. */
     FP_VEC(fp_candidate) candidates;
@@ -67,6 +76,19 @@ fp_status fp_add_candidate(fp_planner *planner, fp_candidate candidate);
 /* Of the members run one by one: their whole price, or their time alone. */
 fp_price fp_parts_price(const fp_planner *planner, fp_ids members);
 uint64_t fp_parts_time(const fp_planner *planner, fp_ids members);
+
+/* ---- totals.c -------------------------------------------------------------------------------- */
+
+/* Sets planner->scopes, once the nodes are priced. */
+fp_status fp_add_up_scopes(fp_planner *planner, fp_error *error);
+
+/* All but the peak, with these candidates in place of their members. A number past the planner's
+ * stands for `extra`. */
+fp_status fp_add_up(const fp_planner *planner, fp_ids fusions, const fp_candidate *extra,
+                    fp_arena *scratch, fp_plan_total *total, fp_error *error);
+
+/* Of a plan of that time, whose selection could have saved up to `gap_ps` more. */
+uint64_t fp_lower_bound(const fp_planner *planner, uint64_t time_ps, uint64_t gap_ps);
 
 /* ---- wording.c: in the user's names ---------------------------------------------------------- */
 

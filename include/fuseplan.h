@@ -451,7 +451,8 @@ typedef struct fp_strided_view {
 struct fp_fusion {
     size_t size;
     const char *kind; /* such as "matmul_bias_relu", "generic", or one of a registry */
-    /* In the model's order. They are the ids that the builder was given, or else positions. */
+    /* In the model's order. They are the ids that the builder was given, or else positions; the
+     * nodes of bodies follow those of the main graph. */
     const uint64_t *nodes;
     size_t node_count;
     /* Of a model from a builder: the values whose elements it reads, and those it makes that are
@@ -508,7 +509,8 @@ FP_API fp_status fp_plan_get_fusion(const fp_plan *plan, size_t index, fp_fusion
                                     fp_error *error);
 
 /* The steps that give the model's outputs, in running order. Each reads the elements of inputs,
- * weights and earlier results only. The first call takes time linear in the graph. */
+ * weights and earlier results only. An If or a loop is one step, whatever is fused inside it. The
+ * first call takes time linear in the graph. */
 FP_API fp_status fp_plan_count_steps(const fp_plan *plan, size_t *count, fp_error *error);
 FP_API fp_status fp_plan_get_step(const fp_plan *plan, size_t index, fp_step *step,
                                   fp_error *error);

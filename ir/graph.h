@@ -59,6 +59,7 @@ struct fp_tensor {
     const fp_payload *payload; /* or NULL */
     const fp_tensor *proven;   /* see fp_proven */
     uint32_t producer;         /* a node id, or FP_NONE */
+    uint32_t scope;            /* in a flat graph: the one whose nodes may read it; else 0 */
     uint8_t role;              /* fp_role */
     uint8_t stage;             /* fp_stage */
     bool follows_sizes;        /* of FP_STAGE_SIZE: it reads a size of data, not just a rank */
@@ -85,11 +86,13 @@ static inline const fp_type *fp_stored_type(const fp_tensor *tensor)
 
 typedef struct fp_graph fp_graph;
 typedef struct fp_fused_group fp_fused_group; /* see cost/fusion.h */
+typedef struct fp_nesting fp_nesting;         /* see ir/nesting.h */
 
 /* What few nodes have. */
 typedef struct {
     fp_graph *bodies[2];
     uint32_t body_count;
+    uint32_t scopes[2];           /* in a flat graph: those of its bodies; 0 where there is none */
     fp_ids after;                 /* nodes that must run first although no value links them */
     const fp_fused_group *fusion; /* of a call that stands for a fusion, or NULL */
 } fp_node_extra;
@@ -103,9 +106,10 @@ typedef struct {
     const uint32_t *outputs;    /* FP_NONE where one is omitted */
     const fp_node_extra *extra; /* or NULL */
     uint32_t operand_count, input_count, output_count;
-    /* The node of an ONNX file's main graph that it is, or that it copies. Else FP_NONE. */
+    /* The node of an ONNX file that it is, or that it copies; else FP_NONE. Those of the main graph
+     * are numbered first. */
     uint32_t origin;
-    uint32_t scope; /* in a flattened graph: the body that it came from, or 0 */
+    uint32_t scope; /* in a flat graph: the one that it came from; else 0 */
     uint16_t op;    /* fp_op */
     bool in_place;  /* overwrites its first operand */
     bool is_placed; /* it has device configurations, which only it can keep */
@@ -125,9 +129,18 @@ struct fp_graph {
     FP_VEC(fp_capture) captures;
     const uint32_t *order; /* node ids in topological order; set by fp_graph_sort */
     bool cannot_run;       /* a branch that is never taken, and whose operands would not fit it */
-    bool has_misfit;       /* of the main graph: by ONNX's rules, some node cannot run */
+    bool may_not_run;      /* of a Loop's body: nothing proves that it makes a trip */
+    bool has_misfit;       /* of the main graph or a body: by ONNX's rules, a node cannot run */
     uint32_t stale_hints;  /* of the main graph: the declared types that inference contradicts */
     fp_expr trips;         /* of a loop's body: how often it runs; set by shape inference */
+    const fp_nesting *nesting; /* of a flat graph; else NULL */
+
+    /* What writing a body as ONNX takes. */
+    fp_blob source;    /* of one that was read: its GraphProto or FunctionProto */
+    bool stays_whole;  /* it cannot be written in any other way than by copying that */
+    bool is_rewritten; /* it differs from that of its node's origin */
+    /* NULL, or a new name for each tensor of that one, whose function was inlined. */
+    const char *const *renamed;
 };
 
 /* NULL when the operand is omitted. */

@@ -50,6 +50,8 @@ static fp_status fold(fp_draft *draft, uint32_t id, bool merged)
 
         output->role = FP_ROLE_FOLDED;
         output->producer = FP_NONE;
+        if (output->stage == FP_STAGE_DATA)
+            output->stage = FP_STAGE_CONSTANT;
         /* A Constant node's payload is on its literal. */
         if (node->op == FP_OP_CONSTANT || node->op == FP_OP_IDENTITY)
             output->payload = fp_input(draft->graph, node, 0)->payload;
@@ -79,12 +81,33 @@ static fp_status resolve_inputs(fp_draft *draft, fp_node *node)
     return FP_OK;
 }
 
+/* What a node's scope decides for it. A body folds with the node that owns it. */
+static fp_fate fate_by_scope(const fp_draft *draft, uint32_t id)
+{
+    const fp_graph *source = draft->source;
+    uint32_t host = fp_host_of(source, id);
+
+    if (host > 0 && fp_scope_at(source, host)->state == FP_SCOPE_CLOSED)
+        return FP_FATE_CLOSED;
+    if (fp_body_is(source, &source->nodes.items[id], 0, FP_SCOPE_INLINED))
+        return FP_FATE_INLINED;
+    return host > 0 && draft->fate[fp_scope_at(source, host)->owner] == FP_FATE_FOLDED
+               ? FP_FATE_FOLDED
+               : FP_FATE_KEPT;
+}
+
 static fp_status simplify_node(fp_draft *draft, uint32_t id)
 {
     fp_node *node = &draft->graph->nodes.items[id];
     bool merged = false;
 
+    draft->fate[id] = (uint8_t)fate_by_scope(draft, id);
+    if (draft->fate[id] != FP_FATE_KEPT)
+        return draft->fate[id] == FP_FATE_FOLDED ? fold(draft, id, true) : FP_OK;
     FP_TRY(resolve_inputs(draft, node));
+    for (uint32_t i = 0; i < fp_body_count(node); i++)
+        if (fp_body_is(draft->source, node, i, FP_SCOPE_OPEN))
+            FP_TRY(fp_merge_captures(draft, fp_inner_scope(draft->source, node, i)));
 
     bool folded = folds(draft, node);
     bool stays = draft->mutates;
@@ -129,6 +152,9 @@ static void survey(fp_draft *draft)
         draft->is_read[source->outputs.items[i]] = true;
         draft->is_handed_over[source->outputs.items[i]] = draft->model->is_vouched_for;
     }
+    for (uint32_t s = 1; s < fp_scope_count(source); s++)
+        for (uint32_t i = 0; i < fp_scope_at(source, s)->outputs.count; i++)
+            draft->is_read[fp_scope_at(source, s)->outputs.items[i]] = true;
 }
 
 static fp_status start_draft(fp_draft *draft)
@@ -185,6 +211,8 @@ static fp_status simplify(fp_draft *draft, fp_canonical *canonical)
         FP_TRY(simplify_node(draft, source->order[i]));
     for (uint32_t i = 0; i < outputs->count; i++)
         outputs->items[i] = fp_draft_resolve(draft, outputs->items[i]);
+    if (source->nesting && !draft->mutates)
+        FP_TRY(fp_trim_owners(draft));
     FP_TRY(fp_order_nodes(draft, canonical));
     return fp_arena_status(&draft->model->arena);
 }

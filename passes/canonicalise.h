@@ -1,7 +1,8 @@
 /* Makes the canonical graph: arithmetic on sizes and constants, no-ops and dead nodes vanish, equal
  * nodes merge, and chains of reshapes and transposes compose.
  *
- * Needs a sorted model with inferred shapes, which it does not change. Bodies stay as they are. */
+ * Needs a sorted model with inferred shapes, which it does not change. In a flat graph each
+ * scope is simplified on its own; other bodies stay as they are. */
 #ifndef FP_PASSES_CANONICALISE_H
 #define FP_PASSES_CANONICALISE_H
 

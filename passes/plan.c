@@ -1,6 +1,7 @@
 #include "passes/plan.h"
 
 #include "passes/canonicalise.h"
+#include "passes/flatten.h"
 
 static const struct {
     fp_pass pass;
@@ -11,6 +12,28 @@ static const struct {
     {FP_PASS_SELECT, fp_select_fusions},
 };
 
+/* Bans name the nodes of the flat graph, and may close bodies; then it is made again. */
+static fp_status canonicalise(const fp_model *model, const fp_plan_settings *settings,
+                              fp_canonical *canonical)
+{
+    fp_model *all_open, *flat = NULL;
+    const bool *closes;
+
+    FP_TRY(fp_flatten(model, (fp_flatten_options){0}, &all_open));
+    if (!all_open)
+        return fp_canonicalise(model, canonical);
+
+    fp_status status = fp_find_bodies_to_close(all_open, settings, &closes);
+
+    if (status == FP_OK && closes)
+        status = fp_flatten(model, (fp_flatten_options){closes}, &flat);
+    if (status == FP_OK)
+        status = fp_canonicalise(flat ? flat : all_open, canonical);
+    fp_model_release(all_open);
+    fp_model_release(flat);
+    return status;
+}
+
 static fp_status plan_once(fp_pass_manager *passes, const fp_model *model,
                            const fp_plan_settings *settings, fp_fusion_plan *plan, fp_error *error)
 {
@@ -18,7 +41,7 @@ static fp_status plan_once(fp_pass_manager *passes, const fp_model *model,
 
     *plan = (fp_fusion_plan){0};
     fp_begin_pass(passes);
-    FP_TRY(fp_canonicalise(model, &plan->canonical));
+    FP_TRY(canonicalise(model, settings, &plan->canonical));
 
     const fp_model *canonical = plan->canonical.model;
     fp_status status =

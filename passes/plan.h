@@ -1,4 +1,4 @@
-/* The planning pipeline: canonicalise, annotate, enumerate, select.
+/* The planning pipeline: flatten, canonicalise, annotate, enumerate, select.
  *
  * Needs a sorted model with inferred shapes, which it does not change. */
 #ifndef FP_PASSES_PLAN_H

@@ -1,182 +1,119 @@
 #include "passes/recognise.h"
 
-#include <string.h>
-
 #include "fusion/recognise.h"
 #include "passes/canonicalise.h"
+#include "passes/flatten.h"
 
-/* The model's graph with its fused calls inlined. Its tensors keep their ids. */
 typedef struct {
-    const fp_graph *source;
+    const fp_canonical *canonical;
+    const fp_graph *flat;
     fp_arena *arena;
-    fp_graph *graph;
-    fp_id_vec call_of; /* by node: the source's call that it came from, or FP_NONE */
-    fp_id_vec ids;     /* by tensor of the current body */
-} inlining;
+    bool *is_used;      /* by tensor; see mark_real_uses */
+    uint32_t *turn_of;  /* by node: its place in the flat graph's order */
+    fp_id_vec *members; /* by scope */
+    fp_planner *planner;
+} recogniser;
 
-static bool is_fused_call(const fp_node *node)
+static bool has_fused_calls(const fp_graph *graph)
 {
-    return node->op == FP_OP_CALL && fp_body_count(node) == 1 &&
-           fp_is_fused_domain(((const fp_call_params *)node->params)->domain);
-}
+    for (uint32_t n = 0; n < graph->nodes.count; n++) {
+        const fp_node *node = &graph->nodes.items[n];
 
-/* Maps the body's inputs and outputs to the call's. False for a body that no rewrite would write,
- * such as one that returns an input. */
-static bool bind_edges(const fp_node *call, const fp_graph *body, uint32_t *ids)
-{
-    if (body->captures.count > 0 || body->inputs.count != call->operand_count ||
-        body->outputs.count != call->output_count)
-        return false;
-    for (uint32_t i = 0; i < call->operand_count + call->output_count; i++) {
-        bool is_input = i < call->operand_count;
-        uint32_t slot = is_input ? i : i - call->operand_count;
-        uint32_t inner = (is_input ? body->inputs : body->outputs).items[slot];
-        uint32_t outer = (is_input ? call->inputs : call->outputs)[slot];
-
-        if (outer == FP_NONE || ids[inner] != FP_NONE ||
-            (!is_input && body->tensors.items[inner].role != FP_ROLE_RESULT))
-            return false;
-        ids[inner] = outer;
+        if (fp_is_fused_call(node))
+            return true;
+        for (uint32_t i = 0; i < fp_body_count(node); i++)
+            if (has_fused_calls(node->extra->bodies[i]))
+                return true;
     }
-    return true;
-}
-
-/* Ordering edges name nodes by their old ids, and change no price. */
-static fp_status add_node(inlining *in, fp_node node, uint32_t call)
-{
-    if (fp_runs_after(&node).count > 0) {
-        fp_node_extra *extra = fp_arena_copy(in->arena, node.extra, 1, sizeof *extra);
-
-        FP_TRY_ALLOC(extra);
-        extra->after = (fp_ids){0};
-        node.extra = extra;
-    }
-    for (uint32_t i = 0; i < node.output_count; i++)
-        if (node.outputs[i] != FP_NONE)
-            in->graph->tensors.items[node.outputs[i]].producer = in->graph->nodes.count;
-    node.scope = call + 1;
-    FP_TRY(FP_PUSH(in->arena, &in->call_of, call));
-    return FP_PUSH(in->arena, &in->graph->nodes, node);
-}
-
-static const uint32_t *renumbered(inlining *in, const uint32_t *edges, uint32_t count)
-{
-    uint32_t *copy = FP_NEW(in->arena, uint32_t, count);
-
-    for (uint32_t i = 0; copy && i < count; i++)
-        copy[i] = edges[i] == FP_NONE ? FP_NONE : in->ids.items[edges[i]];
-    return copy;
-}
-
-static fp_status inline_call(inlining *in, uint32_t call)
-{
-    const fp_node *node = &in->source->nodes.items[call];
-    const fp_graph *body = node->extra->bodies[0];
-
-    FP_TRY(FP_RESERVE(in->arena, &in->ids, (size_t)body->tensors.count + 1));
-    memset(in->ids.items, 0xFF, body->tensors.count * sizeof *in->ids.items);
-    if (!bind_edges(node, body, in->ids.items))
-        return add_node(in, *node, FP_NONE);
-    for (uint32_t t = 0; t < body->tensors.count; t++) {
-        if (in->ids.items[t] != FP_NONE)
-            continue;
-        in->ids.items[t] = in->graph->tensors.count;
-        FP_TRY(FP_PUSH(in->arena, &in->graph->tensors, body->tensors.items[t]));
-    }
-    for (uint32_t n = 0; n < body->nodes.count; n++) {
-        fp_node inner = body->nodes.items[body->order[n]];
-
-        inner.inputs = renumbered(in, inner.inputs, inner.input_count);
-        inner.outputs = renumbered(in, inner.outputs, inner.output_count);
-        FP_TRY_ALLOC(inner.inputs && inner.outputs);
-        FP_TRY(add_node(in, inner, call));
-    }
-    return FP_OK;
-}
-
-static fp_status inline_calls(inlining *in)
-{
-    const fp_graph *source = in->source;
-
-    *in->graph = (fp_graph){.tensors = source->tensors, source->inputs, source->outputs};
-    FP_TRY(FP_VEC_DETACH(in->arena, &in->graph->tensors));
-    FP_TRY(FP_RESERVE(in->arena, &in->call_of, source->nodes.count));
-    for (uint32_t i = 0; i < source->nodes.count; i++) {
-        const fp_node *node = &source->nodes.items[source->order[i]];
-
-        FP_TRY(is_fused_call(node) ? inline_call(in, source->order[i])
-                                   : add_node(in, *node, FP_NONE));
-    }
-
-    uint32_t *order = FP_NEW(in->arena, uint32_t, in->graph->nodes.count);
-
-    FP_TRY_ALLOC(order);
-    for (uint32_t n = 0; n < in->graph->nodes.count; n++)
-        order[n] = n;
-    in->graph->order = order;
-    return FP_OK;
+    return false;
 }
 
 /* The rewrite may repeat a view that only leads to another view, and such a copy says nothing of
- * where the view belongs. So this marks, by tensor, those that lead anywhere else. */
-static bool *mark_real_uses(const inlining *in)
+ * where the view belongs. So this marks the tensors that lead anywhere else. */
+static void mark_real_uses(const recogniser *r)
 {
-    const fp_graph *graph = in->graph;
-    bool *is_used = FP_NEW(in->arena, bool, graph->tensors.count);
+    const fp_graph *graph = r->flat;
 
-    for (uint32_t n = 0; is_used && n < graph->nodes.count; n++) {
+    for (uint32_t n = 0; n < graph->nodes.count; n++) {
         const fp_node *node = &graph->nodes.items[n];
 
         for (uint32_t i = 0; i < node->input_count; i++)
             if (node->inputs[i] != FP_NONE && (i > 0 || !fp_op_is(node->op, FP_TRAIT_VIEW)))
-                is_used[node->inputs[i]] = true;
+                r->is_used[node->inputs[i]] = true;
     }
-    for (uint32_t i = 0; is_used && i < graph->outputs.count; i++)
-        is_used[graph->outputs.items[i]] = true;
-    return is_used;
+    for (uint32_t s = 0; s < fp_scope_count(graph); s++) {
+        const fp_graph_scope *scope = fp_scope_at(graph, s);
+
+        for (uint32_t i = 0; scope->state == FP_SCOPE_OPEN && i < scope->outputs.count; i++)
+            r->is_used[scope->outputs.items[i]] = true;
+    }
 }
 
-static uint32_t owning_call(const inlining *in, const fp_canonical *canonical, const bool *is_used,
-                            uint32_t node)
+/* The scope of the fusion that a canonical node belongs to, or FP_NONE. */
+static uint32_t owning_fusion(const recogniser *r, uint32_t node)
 {
-    fp_ids originals = fp_list(canonical->originals, node);
+    fp_ids originals = fp_list(r->canonical->originals, node);
+    uint32_t first = FP_NONE;
 
     for (uint32_t i = 0; i < originals.count; i++) {
-        const fp_node *original = &in->graph->nodes.items[originals.items[i]];
+        const fp_node *original = &r->flat->nodes.items[originals.items[i]];
 
-        if (!fp_op_is(original->op, FP_TRAIT_VIEW) || is_used[original->outputs[0]])
-            return in->call_of.items[originals.items[i]];
+        if ((!fp_op_is(original->op, FP_TRAIT_VIEW) || r->is_used[original->outputs[0]]) &&
+            (first == FP_NONE || r->turn_of[originals.items[i]] < r->turn_of[first]))
+            first = originals.items[i];
     }
-    return in->call_of.items[canonical->survivor[node]];
+
+    uint32_t scope =
+        r->flat->nodes.items[first == FP_NONE ? r->canonical->survivor[node] : first].scope;
+
+    return fp_scope_at(r->flat, scope)->is_fusion ? scope : FP_NONE;
 }
 
-/* Gives `nodes`, a copy of the source's, their kernels. */
-static fp_status attach_kernels(const inlining *in, const fp_canonical *canonical, fp_node *nodes)
+static fp_status find_members(recogniser *r)
 {
-    fp_arena *arena = &canonical->model->arena;
-    fp_id_vec *members = FP_NEW(arena, fp_id_vec, in->source->nodes.count);
-    const bool *is_used = mark_real_uses(in);
-    uint32_t *call_of = FP_NEW(arena, uint32_t, canonical->model->graph->nodes.count);
-    fp_planner *planner;
+    uint32_t count = r->canonical->model->graph->nodes.count;
+    uint32_t *fusion_of = FP_NEW(r->arena, uint32_t, count);
 
-    FP_TRY_ALLOC(members && is_used && call_of);
-    for (uint32_t n = 0; n < canonical->model->graph->nodes.count; n++) {
-        call_of[n] = owning_call(in, canonical, is_used, n);
-        if (call_of[n] != FP_NONE)
-            FP_TRY(FP_PUSH(arena, &members[call_of[n]], n));
+    r->is_used = FP_NEW(r->arena, bool, r->flat->tensors.count);
+    r->turn_of = FP_NEW(r->arena, uint32_t, r->flat->nodes.count);
+    r->members = FP_NEW(r->arena, fp_id_vec, fp_scope_count(r->flat));
+    FP_TRY_ALLOC(fusion_of && r->is_used && r->turn_of && r->members);
+    mark_real_uses(r);
+    for (uint32_t turn = 0; turn < r->flat->nodes.count; turn++)
+        r->turn_of[r->flat->order[turn]] = turn;
+    for (uint32_t n = 0; n < count; n++) {
+        fusion_of[n] = owning_fusion(r, n);
+        if (fusion_of[n] != FP_NONE)
+            FP_TRY(FP_PUSH(r->arena, &r->members[fusion_of[n]], n));
     }
-    FP_TRY(fp_start_recognising(canonical, call_of, &planner));
-    for (uint32_t n = 0; n < in->source->nodes.count; n++) {
-        if (members[n].count == 0)
+    return fp_start_recognising(r->canonical, fusion_of, &r->planner);
+}
+
+/* `graph` is a struct copy of the scope's body. The recursion is bounded by FP_MAX_NESTING. */
+static fp_status attach_groups(const recogniser *r, const fp_graph_scope *scope, fp_graph *graph)
+{
+    FP_TRY(FP_VEC_DETACH(r->arena, &graph->nodes));
+    for (uint32_t n = 0; n < graph->nodes.count; n++) {
+        const fp_node *flat = &r->flat->nodes.items[scope->first_node + n];
+
+        if (!fp_inner_scope(r->flat, flat, 0))
             continue;
 
-        fp_node_extra *extra = fp_arena_copy(arena, nodes[n].extra, 1, sizeof *extra);
+        fp_node_extra *extra =
+            fp_arena_copy(r->arena, graph->nodes.items[n].extra, 1, sizeof *extra);
+        fp_ids members = FP_IDS(r->members[flat->extra->scopes[0]]);
 
         FP_TRY_ALLOC(extra);
-        nodes[n].extra = extra;
-        FP_TRY(fp_recognise(planner, FP_IDS(members[n]), nodes[n].params, &extra->fusion));
+        graph->nodes.items[n].extra = extra;
+        if (members.count > 0)
+            FP_TRY(fp_recognise(r->planner, members, flat->params, &extra->fusion));
+        for (uint32_t i = 0; !fp_is_fused_call(flat) && i < extra->body_count; i++) {
+            extra->bodies[i] = fp_arena_copy(r->arena, extra->bodies[i], 1, sizeof(fp_graph));
+            FP_TRY_ALLOC(extra->bodies[i]);
+            FP_TRY(attach_groups(r, fp_inner_scope(r->flat, flat, i), extra->bodies[i]));
+        }
     }
-    return fp_arena_status(arena);
+    return fp_arena_status(r->arena);
 }
 
 /* Each fork keeps its parent alive, so the caller holds the last one alone. */
@@ -193,21 +130,20 @@ fp_status fp_recognise_calls(fp_model **model)
     const fp_model *given = *model;
     fp_graph graph = *given->graph;
     fp_canonical canonical;
-    uint32_t n = 0;
+    fp_model *flat = NULL;
 
-    while (n < graph.nodes.count && !is_fused_call(&graph.nodes.items[n]))
-        n++;
-    if (n == graph.nodes.count)
+    if (has_fused_calls(&graph))
+        FP_TRY(fp_flatten(given, (fp_flatten_options){.inlines_fusions = true}, &flat));
+    if (!flat)
         return FP_OK;
-    FP_TRY(descend(model, fp_model_fork(*model)));
-
-    inlining in = {given->graph, &(*model)->arena, (*model)->graph};
-
-    FP_TRY(inline_calls(&in));
+    FP_TRY(descend(model, flat));
     FP_TRY(fp_canonicalise(*model, &canonical));
     FP_TRY(descend(model, canonical.model));
-    FP_TRY(FP_VEC_DETACH(&(*model)->arena, &graph.nodes));
-    FP_TRY(attach_kernels(&in, &canonical, graph.nodes.items));
+
+    recogniser r = {&canonical, canonical.source, &(*model)->arena};
+
+    FP_TRY(find_members(&r));
+    FP_TRY(attach_groups(&r, fp_scope_at(r.flat, 0), &graph));
     FP_TRY(descend(model, fp_model_fork(*model)));
     *(*model)->graph = graph;
     (*model)->is_built = given->is_built;

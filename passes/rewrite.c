@@ -65,7 +65,7 @@ static fp_status write_call(fp_rewriter *r, const fp_candidate *fusion, fp_ids m
 
     FP_TRY_ALLOC(outputs);
     for (uint32_t i = 0; i < results.count; i++) {
-        FP_TRY(fp_declare(r, &r->main, results.items[i], FP_ROLE_RESULT, &outputs[i]));
+        FP_TRY(fp_declare(r, r->current, results.items[i], FP_ROLE_RESULT, &outputs[i]));
         if (fp_is_generated(fusion))
             FP_TRY(fp_shed_stale_annotation(r, outputs[i]));
     }
@@ -81,7 +81,7 @@ static fp_status write_call(fp_rewriter *r, const fp_candidate *fusion, fp_ids m
         .bodies = {r->body.graph},
     };
 
-    return fp_add_node(r->model, r->main.graph, &call, r->error);
+    return fp_add_node(r->model, r->current->graph, &call, r->error);
 }
 
 static fp_status write_fusion(fp_rewriter *r, const fp_candidate *fusion, fp_ids members,
@@ -96,7 +96,7 @@ static fp_status write_fusion(fp_rewriter *r, const fp_candidate *fusion, fp_ids
         (fp_is_generated(fusion) || fp_target_writes(r->plan->target, FP_WRITES_FUNCTION)))
         return write_call(r, fusion, members, after);
     for (uint32_t m = 0; !written && m < members.count; m++)
-        FP_TRY(fp_copy_canonical(r, &r->main, members.items[m], after));
+        FP_TRY(fp_copy_canonical(r, r->current, members.items[m], after));
     return FP_OK;
 }
 
@@ -104,16 +104,40 @@ static fp_status write_kernels(fp_rewriter *r)
 {
     fp_id_vec after = {0};
 
-    for (fp_planned_step step = {0}; fp_next_step(r->plan, &step);) {
+    for (fp_planned_step step = {0}; fp_next_step_in(r->plan, r->current->id, &step);) {
         const fp_candidate *fusion = step.fusion;
         fp_ids nodes = step.nodes;
 
         after.count = 0;
         FP_TRY(ordering_edges(r, nodes, &after));
         FP_TRY(fusion ? write_fusion(r, fusion, nodes, FP_IDS(after))
-                      : fp_copy_canonical(r, &r->main, nodes.items[0], FP_IDS(after)));
+                      : fp_copy_canonical(r, r->current, nodes.items[0], FP_IDS(after)));
         for (uint32_t n = 0; n < nodes.count; n++)
-            r->node_id[nodes.items[n]] = r->main.graph->nodes.count - 1;
+            r->node_id[nodes.items[n]] = r->current->graph->nodes.count - 1;
+    }
+    return FP_OK;
+}
+
+fp_status fp_write_scope(fp_rewriter *r)
+{
+    fp_graph_scope scope = r->current->outer
+                               ? *fp_scope_at(r->source, r->current->id)
+                               : (fp_graph_scope){r->source, .outputs = FP_IDS(r->source->outputs)};
+    uint32_t id;
+
+    FP_TRY(FP_PUSH(r->scratch, &r->graphs, r->current->graph));
+    for (uint32_t i = 0; i < scope.outputs.count; i++)
+        r->is_output[scope.outputs.items[i]] = true;
+    for (uint32_t i = 0; i < scope.body->inputs.count; i++) {
+        uint32_t input = scope.body->inputs.items[i];
+
+        FP_TRY(fp_declare(r, r->current, scope.tensor_ids ? scope.tensor_ids[input] : input,
+                          scope.body->tensors.items[input].role, &id));
+    }
+    FP_TRY(write_kernels(r));
+    for (uint32_t i = 0; i < scope.outputs.count; i++) {
+        FP_TRY(fp_need_by_name(r, r->current, scope.outputs.items[i], &id));
+        FP_TRY(FP_PUSH(&r->model->arena, &r->current->graph->outputs, id));
     }
     return FP_OK;
 }
@@ -125,32 +149,20 @@ static fp_scope make_scope(fp_rewriter *r, fp_graph *graph)
     return (fp_scope){graph, fp_new_ids(r->scratch, count), fp_new_ids(r->scratch, count)};
 }
 
-static fp_status rewrite(fp_rewriter *r)
+static fp_status rewrite(fp_rewriter *r, fp_scope *main)
 {
-    const fp_graph *source = r->source;
-    fp_graph *graph = r->model->graph;
-    uint32_t id;
-
-    r->main = make_scope(r, graph);
+    *main = make_scope(r, r->model->graph);
+    r->current = main;
     r->body = make_scope(r, NULL);
-    r->is_output = FP_NEW(r->scratch, bool, source->tensors.count);
+    r->is_output = FP_NEW(r->scratch, bool, r->source->tensors.count);
     r->node_id = fp_new_ids(r->scratch, r->canonical->nodes.count);
     FP_TRY(fp_arena_status(r->scratch));
-    FP_TRY(fp_collect_names(r, source));
-    for (uint32_t i = 0; i < source->outputs.count; i++)
-        r->is_output[source->outputs.items[i]] = true;
-    for (uint32_t i = 0; i < source->inputs.count; i++)
-        FP_TRY(fp_declare(r, &r->main, source->inputs.items[i],
-                          source->tensors.items[source->inputs.items[i]].role, &id));
-    FP_TRY(write_kernels(r));
+    FP_TRY(fp_collect_names(r, r->source));
+    FP_TRY(fp_write_scope(r));
     if (r->plan->backend && r->plan->backend->domain)
         FP_TRY(fp_settle_domain(r));
-    for (uint32_t i = 0; i < source->outputs.count; i++) {
-        FP_TRY(fp_need_by_name(r, &r->main, source->outputs.items[i], &id));
-        FP_TRY(FP_PUSH(&r->model->arena, &graph->outputs, id));
-    }
     FP_TRY(fp_arena_status(&r->model->arena));
-    FP_TRY(fp_graph_sort(&r->model->arena, graph, r->error));
+    FP_TRY(fp_graph_sort(&r->model->arena, main->graph, r->error));
     return fp_verify(r->model, r->error);
 }
 
@@ -179,12 +191,13 @@ fp_status fp_rewrite(const fp_fusion_plan *plan, fp_library *library, fp_model *
     fp_library unwanted = fp_library_make(&scratch);
     fp_rewriter r = {plan,  plan->canonical.source,       canonical->graph, .scratch = &scratch,
                      error, library ? library : &unwanted};
+    fp_scope main;
     fp_status status = choose_forms(&r);
 
     if (status == FP_OK) {
         r.model = fp_model_fork(canonical);
         r.x = r.model ? r.model->exprs : NULL;
-        status = r.model ? rewrite(&r) : FP_ERR_NOMEM;
+        status = r.model ? rewrite(&r, &main) : FP_ERR_NOMEM;
     }
     fp_arena_free(&scratch);
     if (status != FP_OK)

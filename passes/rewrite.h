@@ -1,7 +1,8 @@
 /* Makes a new graph from a graph and its plan, with one node for each fusion.
  *
  * The result computes the same at every size. Its inputs and outputs keep their names and order,
- * and nodes that it copies say which (fp_node.origin), so that a writer can keep their bytes. */
+ * and so do those of its bodies. The calls that the plan inlined are gone. Nodes that it copies say
+ * which (fp_node.origin), so that a writer can keep their bytes. */
 #ifndef FP_PASSES_REWRITE_H
 #define FP_PASSES_REWRITE_H
 

@@ -26,6 +26,30 @@ fp_ids fp_box_members(const fp_fusion_plan *plan, const fp_box *box)
                   : (fp_ids){&box->id, box->kind == FP_BOX_NODE};
 }
 
+bool fp_drawn_input(const fp_canonical *canonical, const fp_node *node, uint32_t index,
+                    uint32_t *tensor)
+{
+    uint32_t count = fp_is_open(canonical->source, node) ? node->operand_count : node->input_count;
+    fp_ids list = {node->inputs, count};
+
+    for (uint32_t body = 0; index >= list.count; body++) {
+        if (body == fp_body_count(node))
+            return false;
+        index -= list.count;
+        list = fp_body_is(canonical->source, node, body, FP_SCOPE_OPEN)
+                   ? fp_inner_scope(canonical->source, node, body)->outputs
+                   : (fp_ids){0};
+    }
+    /* Out through each capture, to the graph that defines it. */
+    for (uint32_t next = list.items[index]; (*tensor = next) < canonical->source->tensors.count;) {
+        next = canonical->same_as[next] != FP_NONE ? canonical->same_as[next]
+                                                   : fp_captured(canonical->source, next);
+        if (next == FP_NONE)
+            break;
+    }
+    return true;
+}
+
 static uint32_t add_box(fp_diagram *diagram, fp_box_kind kind, uint32_t id)
 {
     diagram->boxes[diagram->box_count] = (fp_box){kind, id};
@@ -60,7 +84,7 @@ static fp_status make_boxes(drafter *d)
         for (uint32_t m = 0; m < members.count; m++)
             box_of[members.items[m]] = box;
     }
-    for (uint32_t i = 0; i < graph->outputs.count; i++)
+    for (uint32_t i = 0; i < d->plan->canonical.source->outputs.count; i++)
         add_box(d->out, FP_BOX_OUTPUT, graph->outputs.items[i]);
     return FP_OK;
 }
@@ -94,8 +118,8 @@ static fp_status add_producers(drafter *d, uint32_t to)
         const fp_node *node = &d->graph->nodes.items[members.items[m]];
         fp_ids after = fp_runs_after(node);
 
-        for (uint32_t i = 0; i < node->input_count; i++)
-            FP_TRY(add_edge(d, box_of_tensor(d, node->inputs[i]), to));
+        for (uint32_t i = 0, tensor; fp_drawn_input(&d->plan->canonical, node, i, &tensor); i++)
+            FP_TRY(add_edge(d, box_of_tensor(d, tensor), to));
         for (uint32_t i = 0; i < after.count; i++)
             FP_TRY(add_edge(d, d->out->box_of[after.items[i]], to));
     }

@@ -43,6 +43,11 @@ const fp_candidate *fp_box_fusion(const fp_fusion_plan *plan, const fp_box *box)
 /* Its canonical nodes, the root first. Valid as long as the box is. */
 fp_ids fp_box_members(const fp_fusion_plan *plan, const fp_box *box);
 
+/* The tensors that a canonical node has edges from, or FP_NONE for one that is omitted; false past
+ * the last. A body is drawn above its node, which reads the body's outputs. */
+bool fp_drawn_input(const fp_canonical *canonical, const fp_node *node, uint32_t index,
+                    uint32_t *tensor);
+
 /* ---- The steps after the boxes are linked ---------------------------------------------------- */
 
 fp_status fp_place_boxes(fp_diagram *diagram, fp_arena *arena);

@@ -168,6 +168,33 @@ fp_status fp_print_fusion(fp_stream *stream, const fp_plan *plan, const fp_candi
     return print_causes(p, fusion, "  ");
 }
 
+/* The node whose body it is in, and the nodes that are in its own. */
+static void print_nesting(const page *p, uint32_t original)
+{
+    const fp_graph *source = p->plan->canonical.source;
+    const fp_node *node = &source->nodes.items[original];
+    fp_node_range inner = fp_nodes_within(source, node);
+
+    if (node->scope > 0) {
+        uint32_t id = fp_scope_at(source, node->scope)->owner,
+                 kept = p->plan->canonical.node_of[original];
+        const fp_node *owner = &source->nodes.items[id];
+        const char *part = owner->op != FP_OP_IF                    ? "body"
+                           : owner->extra->scopes[0] == node->scope ? "then branch"
+                                                                    : "else branch";
+        uint64_t runs = kept == FP_NONE ? 1 : fp_runs_of(p->plan, kept);
+        const char *how_often = fp_arena_format(&p->stream->scratch, ", and runs %s at these sizes",
+                                                fp_so_many(runs, "time").text);
+
+        fp_paragraph(p->stream, "  It is in the %s of %s (#%u, %s)%s.", part, title_of(p, id), id,
+                     owner->label, runs != 1 && how_often ? how_often : "");
+    }
+    if (inner.first + 1 == inner.end)
+        fp_paragraph(p->stream, "  It holds the node #%u.", inner.first);
+    else if (inner.first < inner.end)
+        fp_paragraph(p->stream, "  It holds the nodes #%u to #%u.", inner.first, inner.end - 1);
+}
+
 fp_status fp_print_standing(fp_stream *stream, const fp_plan *plan, const fp_standing *standing)
 {
     static const char *const vanished[] = {
@@ -176,17 +203,25 @@ fp_status fp_print_standing(fp_stream *stream, const fp_plan *plan, const fp_sta
         [FP_FATE_DEAD] = "is needed by no output",
     };
     const page *p = &(page){stream, &plan->fusion};
+    const fp_node *node = &p->plan->canonical.source->nodes.items[standing->node];
     const char *who = fp_arena_format(&p->stream->scratch, "%s (#%u, %s)",
-                                      title_of(p, standing->node), standing->node,
-                                      p->plan->canonical.source->nodes.items[standing->node].label);
+                                      title_of(p, standing->node), standing->node, node->label);
 
     FP_TRY_ALLOC(who);
-    if (standing->fate != FP_FATE_KEPT)
+    if (standing->fate == FP_FATE_INLINED)
+        fp_paragraph(p->stream, "%s is inlined: its function's nodes are planned in its place.",
+                     who);
+    else if (standing->fate == FP_FATE_CLOSED)
+        fp_paragraph(p->stream, "%s is not planned by itself: the body around it is left whole.",
+                     who);
+    else if (standing->fate != FP_FATE_KEPT)
         fp_paragraph(p->stream, "%s %s, so it costs nothing and has nothing to fuse.", who,
                      vanished[standing->fate]);
     else if (standing->fusion)
         fp_paragraph(p->stream, "%s is in %s %s fusion.", who, article_of(standing->fusion),
                      standing->fusion->kind);
+    else if (fp_is_open(p->plan->canonical.source, node))
+        fp_paragraph(p->stream, "%s is no kernel: the nodes inside it are priced and fused.", who);
     else if (standing->why_uncounted)
         fp_paragraph(p->stream, "%s is not fused, and is uncounted: %s.", who,
                      standing->why_uncounted);
@@ -200,9 +235,7 @@ fp_status fp_print_standing(fp_stream *stream, const fp_plan *plan, const fp_sta
     else
         fp_paragraph(p->stream, "%s is not fused. Alone it takes an estimated %s.", who,
                      fp_in_time(standing->price.time_ps).text);
-    if (standing->fate == FP_FATE_KEPT && !standing->fusion &&
-        fp_hides_nodes(&p->plan->canonical.source->nodes.items[standing->node]))
-        fp_paragraph(p->stream, "The planner does not fuse the nodes inside it.");
+    print_nesting(p, standing->node);
     return FP_OK;
 }
 

@@ -36,14 +36,6 @@ static inline bool fp_reports_refusal(const fp_plan *plan, const fp_candidate *c
            (plan->lists_all_candidates || fp_candidate_is_notable(candidate));
 }
 
-/* Whether it has a body that is not a fusion of ours. */
-static inline bool fp_hides_nodes(const fp_node *node)
-{
-    return node->op == FP_OP_CALL
-               ? !fp_is_fused_domain(((const fp_call_params *)node->params)->domain)
-               : fp_body_count(node) > 0;
-}
-
 void fp_report_plan_summary(fp_text *out, const fp_plan *plan);
 
 /* The paragraphs of the text above its totals, and those below them. */

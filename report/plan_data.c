@@ -43,6 +43,14 @@ static fp_status write_members(fp_json *json, lister *l, const fp_candidate *can
     for (uint32_t i = 0; i < l->nodes.count; i++)
         fp_json_string(json, NULL, fp_node_title(l->plan->canonical.source, l->nodes.items[i]));
     fp_json_close(json, ']');
+
+    const fp_graph *graph = l->plan->canonical.model->graph;
+    uint32_t host = fp_host_of(graph, candidate->members[0]);
+
+    if (host > 0) {
+        fp_json_number(json, "inside", fp_scope_at(graph, host)->owner);
+        fp_json_number(json, "runs", fp_runs_of(l->plan, candidate->members[0]));
+    }
     return FP_OK;
 }
 
@@ -170,10 +178,9 @@ fp_status fp_report_plan_json(fp_stream *stream, const fp_plan *plan)
 
 static fp_status write_standing(fp_json *json, lister *l, const fp_standing *standing)
 {
-    static const char *const fates[] = {[FP_FATE_KEPT] = "unfused",
-                                        [FP_FATE_FOLDED] = "folded",
-                                        [FP_FATE_NO_OP] = "no_op",
-                                        [FP_FATE_DEAD] = "dead"};
+    static const char *const fates[] = {
+        [FP_FATE_KEPT] = "unfused", [FP_FATE_FOLDED] = "folded",   [FP_FATE_NO_OP] = "no_op",
+        [FP_FATE_DEAD] = "dead",    [FP_FATE_INLINED] = "inlined", [FP_FATE_CLOSED] = "closed"};
     const fp_graph *source = l->plan->canonical.source;
 
     fp_json_open(json, NULL, '{');
@@ -181,6 +188,9 @@ static fp_status write_standing(fp_json *json, lister *l, const fp_standing *sta
     fp_json_string(json, "name", fp_node_title(source, standing->node));
     fp_json_string(json, "op", source->nodes.items[standing->node].label);
     fp_json_string(json, "status", standing->fusion ? "fused" : fates[standing->fate]);
+    if (source->nodes.items[standing->node].scope > 0)
+        fp_json_number(json, "inside",
+                       fp_scope_at(source, source->nodes.items[standing->node].scope)->owner);
     if (standing->why_uncounted)
         fp_json_string(json, "uncounted", standing->why_uncounted);
     else

@@ -2,6 +2,7 @@
 #include "report/plan.h"
 
 #include "base/quote.h"
+#include "report/diagram.h"
 #include "report/page.h"
 
 /* Graphviz cannot read a string of 16 kB, and a long one is no use in a picture. */
@@ -85,7 +86,7 @@ static void add_edge(drawing *d, uint32_t id, const char *prefix, uint32_t numbe
     if (tensor && tensor->producer != FP_NONE)
         fp_text_format(&d->stream->text, "  n%u -> %s%u;\n",
                        d->plan->canonical.survivor[tensor->producer], prefix, number);
-    else if (tensor && tensor->role == FP_ROLE_INPUT)
+    else if (tensor && tensor->role == FP_ROLE_INPUT && tensor->scope == 0)
         fp_text_format(&d->stream->text, "  input%u -> %s%u;\n", id, prefix, number);
     fp_stream_drain(d->stream);
 }
@@ -96,8 +97,8 @@ static void add_edges(drawing *d, uint32_t id)
     const fp_node *node = &d->graph->nodes.items[id];
     fp_ids after = fp_runs_after(node);
 
-    for (uint32_t i = 0; i < node->input_count; i++)
-        add_edge(d, node->inputs[i], "n", survivor[id]);
+    for (uint32_t i = 0, tensor; fp_drawn_input(&d->plan->canonical, node, i, &tensor); i++)
+        add_edge(d, tensor, "n", survivor[id]);
     for (uint32_t i = 0; i < after.count; i++)
         fp_text_format(&d->stream->text, "  n%u -> n%u [style=dashed];\n", survivor[after.items[i]],
                        survivor[id]);
@@ -122,7 +123,7 @@ fp_status fp_report_plan_dot(fp_stream *stream, const fp_plan *plan)
             add_node(&d, node, "  ");
     for (uint32_t node = 0; node < graph->nodes.count; node++)
         add_edges(&d, node);
-    for (uint32_t i = 0; i < graph->outputs.count; i++) {
+    for (uint32_t i = 0; i < plan->fusion.canonical.source->outputs.count; i++) {
         add_port(&d, "output", i, graph->outputs.items[i]);
         add_edge(&d, graph->outputs.items[i], "output", i);
     }

@@ -13,7 +13,7 @@ enum { MAX_FUSION_ROWS = 12, MAX_REFUSAL_ROWS = 4, MAX_LISTED_OPS = 48, MAX_SEEN
 typedef struct {
     const fp_candidate *first;
     uint32_t count;
-    uint64_t parts_ps, fused_ps; /* of them all */
+    uint64_t parts_ps, fused_ps; /* of them all, on every trip */
 } fusion_group;
 
 typedef FP_VEC(fusion_group) group_vec;
@@ -57,25 +57,32 @@ static void print_heading(const plan_page *page)
     fp_text_add(&page->stream->text, "\n");
 }
 
-/* Or a model that is one If would seem to have nothing left to gain. */
 static void print_bodies(fp_stream *stream, const fp_fusion_plan *plan)
 {
     const fp_graph *graph = plan->canonical.model->graph;
+    uint32_t inside = 0, whole = 0;
     uint64_t time = 0;
-    uint32_t count = 0;
 
+    for (uint32_t i = 0; i < plan->fusions.count; i++)
+        inside += fp_host_of(graph, plan->candidates[plan->fusions.items[i]].members[0]) > 0;
+    if (inside > 0)
+        fp_paragraph(stream,
+                     "Branches and loops hold %s. The totals count every trip of a loop, and one "
+                     "branch of an If.",
+                     fp_so_many(inside, "fusion").text);
+    /* Or such a model would seem to have nothing left to gain. */
     for (uint32_t id = 0; id < graph->nodes.count; id++) {
-        if (fp_hides_nodes(&graph->nodes.items[id]) && plan->chosen_of[id] == FP_NONE) {
-            time += fp_node_time(plan, id);
-            count++;
+        const fp_node *node = &graph->nodes.items[id];
+
+        if (fp_body_count(node) > 0 && !fp_is_fused_call(node) && !fp_is_open(graph, node) &&
+            plan->chosen_of[id] == FP_NONE) {
+            time += fp_node_time(plan, id) * fp_runs_of(plan, id);
+            whole++;
         }
     }
     if (time > 0)
-        fp_paragraph(stream,
-                     "Nothing is fused inside branches, loops or functions: here %s, with %s "
-                     "of the time after fusion.",
-                     fp_so_many(count, "node").text,
-                     fp_share(time, plan->after.price.time_ps).text);
+        fp_paragraph(stream, "The plan leaves whole the bodies of %s, with an estimated %s.",
+                     fp_so_many(whole, "node").text, fp_in_time(time).text);
 }
 
 static void print_totals(const plan_page *page)
@@ -165,7 +172,7 @@ static fp_status group_fusions(const plan_page *page, group_vec *groups)
     for (uint32_t i = 0; i < page->fusion->fusions.count; i++) {
         const fp_candidate *fusion = &page->fusion->candidates[page->fusion->fusions.items[i]];
         fp_price prices[] = {fp_candidate_parts(page->fusion, fusion), fusion->fused};
-        uint64_t ops = 0;
+        uint64_t ops = 0, runs = fp_runs_of(page->fusion, fusion->members[0]);
 
         /* In any order, since equal layers may be numbered differently. */
         for (uint32_t m = 0; m < fusion->member_count; m++)
@@ -182,8 +189,8 @@ static fp_status group_fusions(const plan_page *page, group_vec *groups)
             FP_TRY(FP_PUSH(scratch, groups, ((fusion_group){fusion})));
         FP_TRY_ALLOC(groups->items);
         groups->items[id].count++;
-        groups->items[id].parts_ps += prices[0].time_ps;
-        groups->items[id].fused_ps += prices[1].time_ps;
+        groups->items[id].parts_ps += prices[0].time_ps * runs;
+        groups->items[id].fused_ps += prices[1].time_ps * runs;
     }
     return FP_OK;
 }

@@ -49,26 +49,30 @@ const char *fp_source_phrase(uint64_t sources)
 
 void fp_print_plan_sources(fp_stream *stream, const fp_fusion_plan *plan)
 {
-    uint64_t time_ps[STANDING_COUNT] = {0};
+    uint64_t time_ps[STANDING_COUNT] = {0}, all_ps = 0;
     fp_text list = {.arena = &stream->scratch};
 
     if (!fp_target_is_refined(plan->target))
         return;
     for (uint32_t i = 0; i < plan->fusions.count; i++) {
-        const fp_price *fused = &plan->candidates[plan->fusions.items[i]].fused;
+        const fp_candidate *fusion = &plan->candidates[plan->fusions.items[i]];
 
-        time_ps[standing_of(fused->sources)] += fused->time_ps;
+        time_ps[standing_of(fusion->fused.sources)] +=
+            fusion->fused.time_ps * fp_runs_of(plan, fusion->members[0]);
     }
     for (uint32_t n = 0; n < plan->canonical.model->graph->nodes.count; n++) {
         fp_price alone =
             fp_candidate_parts(plan, &(fp_candidate){.members = &n, .member_count = 1});
 
-        time_ps[standing_of(alone.sources)] += plan->chosen_of[n] == FP_NONE ? alone.time_ps : 0;
+        if (plan->chosen_of[n] == FP_NONE)
+            time_ps[standing_of(alone.sources)] += alone.time_ps * fp_runs_of(plan, n);
     }
+    for (standing s = LOCAL; s < STANDING_COUNT; s++)
+        all_ps += time_ps[s];
     for (standing s = LOCAL; s < STANDING_COUNT; s++)
         if (time_ps[s] > 0)
             fp_text_format(&list, "%s%s is %s", list.length ? "; " : "",
-                           fp_share(time_ps[s], plan->after.price.time_ps).text, words[s].phrase);
+                           fp_share(time_ps[s], all_ps).text, words[s].phrase);
     if (list.length > 0)
         fp_paragraph(stream, "Of the time after fusion, %s.", fp_text_string(&list));
 }

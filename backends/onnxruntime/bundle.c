@@ -32,14 +32,17 @@ static bool are_equal(const char *domain, const char *other)
     return domain && other && strncmp(domain, other, DOMAIN_LENGTH) == 0;
 }
 
-static bool calls(const fp_model *model, const char *domain)
+static bool calls(const fp_graph *graph, const char *domain)
 {
-    for (uint32_t n = 0; n < model->graph->nodes.count; n++) {
-        const fp_node *node = &model->graph->nodes.items[n];
+    for (uint32_t n = 0; n < graph->nodes.count; n++) {
+        const fp_node *node = &graph->nodes.items[n];
 
         if (node->op == FP_OP_CALL &&
             are_equal(((const fp_call_params *)node->params)->domain, domain))
             return true;
+        for (uint32_t i = 0; i < fp_body_count(node); i++)
+            if (calls(node->extra->bodies[i], domain))
+                return true;
     }
     return false;
 }
@@ -89,11 +92,11 @@ fp_status fp_plan_bundles(fp_arena *arena, const char *path, const fp_model *mod
         if (!domain || are_equal(domain, own))
             continue;
         FP_TRY(FP_PUSH(arena, during, part));
-        if (calls(model, domain))
+        if (calls(model->graph, domain))
             FP_TRY(FP_PUSH(arena, after, part));
     }
     /* Fusing a fused model mostly finds nothing new, and then its library stays as it is. */
-    if (after->count > 1 && !calls(model, own)) {
+    if (after->count > 1 && !calls(model->graph, own)) {
         *during = (fp_bundle){during->items + 1, during->count - 1};
         *after = (fp_bundle){after->items + 1, after->count - 1};
     }

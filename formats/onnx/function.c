@@ -56,6 +56,50 @@ static onnx_function *find_function(const onnx_reader *reader, onnx_callee name)
     return NULL;
 }
 
+static fp_blob domain_of_import(fp_wire import, uint64_t *version)
+{
+    fp_wire_field field;
+
+    fp_wire_find(import, ONNX_OPSET_VERSION, &field);
+    *version = field.value;
+    return normalised((onnx_callee){fp_wire_string(import, ONNX_OPSET_DOMAIN)}).domain;
+}
+
+fp_status fp_onnx_note_imports(onnx_reader *reader, fp_wire model)
+{
+    uint64_t version;
+
+    for (fp_wire_field field; fp_wire_seek(&model, ONNX_MODEL_OPSET_IMPORT, &field);) {
+        fp_blob domain = domain_of_import(field.inner, &version);
+        uint32_t id = fp_pool_intern(&reader->scratch, &reader->domains, domain.bytes, domain.size);
+
+        FP_TRY(fp_arena_status(&reader->scratch));
+        FP_TRY(FP_EXTEND(&reader->scratch, &reader->versions, (size_t)id + 1));
+        reader->versions.items[id] = version;
+    }
+    return FP_OK;
+}
+
+static bool shares_imports(const onnx_reader *reader, fp_wire function)
+{
+    uint64_t version;
+
+    for (fp_wire_field field; fp_wire_seek(&function, ONNX_FUNCTION_OPSET_IMPORT, &field);) {
+        fp_blob domain = domain_of_import(field.inner, &version);
+        uint32_t id = fp_pool_find(&reader->domains, domain.bytes, domain.size);
+
+        if (id == FP_NONE || reader->versions.items[id] != version)
+            return false;
+    }
+    return true;
+}
+
+void fp_onnx_keep_function_whole(const onnx_scope *scope)
+{
+    if (scope->call)
+        scope->call->body->stays_whole = true;
+}
+
 fp_status fp_onnx_declare_function(onnx_reader *reader, fp_wire message)
 {
     onnx_function function = {
@@ -76,6 +120,8 @@ fp_status fp_onnx_declare_function(onnx_reader *reader, fp_wire message)
             !fp_blobs_equal(fp_wire_rest(earlier->message), fp_wire_rest(message));
         return FP_OK;
     }
+    function.is_foreign = fp_onnx_domain(function.name.domain) != ONNX_DOMAIN_OTHER ||
+                          !shares_imports(reader, message);
     FP_TRY(FP_PUSH(&reader->scratch, &reader->functions, function));
     return fp_index_add(&reader->scratch, &reader->function_index, hash_callee(function.name),
                         reader->functions.count - 1);
@@ -171,7 +217,9 @@ fp_status fp_onnx_expand_call(onnx_node *node)
     scope.call = &call;
     scope.arguments = FP_IDS(node->operands);
     node->op = FP_OP_CALL;
-    node->bodies[0] = scope.graph;
+    node->bodies[0] = call.body = scope.graph;
+    call.body->source = fp_wire_rest(function->message);
+    call.body->stays_whole = function->is_foreign;
     function->being_read = true;
 
     fp_status status = read_body(&scope, function, node->outputs.count);

@@ -13,6 +13,8 @@ static fp_status read_initializer(onnx_scope *scope, const fp_wire_field *field)
         FP_TRY(fp_onnx_read_tensor(reader, field->inner, &tensor));
     else
         FP_TRY(fp_onnx_read_sparse_tensor(reader, field->inner, &tensor));
+    if (field->tag == ONNX_GRAPH_SPARSE_INITIALIZER)
+        fp_onnx_keep_function_whole(scope);
     FP_TRY(fp_onnx_add_value(scope, tensor.name, FP_ROLE_WEIGHT, &tensor.type, &id));
     return fp_set_payload(reader->model, &scope->graph->tensors.items[id], tensor.payload);
 }
@@ -207,6 +209,7 @@ fp_status fp_onnx_read_subgraph(onnx_node *node, fp_wire message, fp_graph **bod
     FP_TRY(fp_onnx_open_scope(node, &scope));
     scope.owner = node;
     *body = scope.graph;
+    scope.graph->source = fp_wire_rest(message);
 
     fp_status status = fp_onnx_read_graph(&scope, message);
 

@@ -10,7 +10,7 @@ static fp_status keep(onnx_scope *scope, fp_blob name)
     if (!fp_onnx_is_visible(scope, name))
         return FP_OK;
     FP_TRY(fp_onnx_use_value(scope, name, &id));
-    /* A subgraph is copied whole, and an input stays in any case. */
+    /* Such a subgraph is copied whole, and an input stays in any case. */
     if (scope->nesting > 0 || graph->tensors.items[id].role == FP_ROLE_INPUT ||
         graph->tensors.items[id].role == FP_ROLE_OVERRIDABLE)
         return FP_OK;
@@ -19,8 +19,10 @@ static fp_status keep(onnx_scope *scope, fp_blob name)
 
 fp_status fp_onnx_read_annotation(onnx_scope *scope, fp_wire message)
 {
-    if (scope->nesting > 0)
+    if (scope->nesting > 0) {
+        scope->graph->stays_whole = true;
         FP_TRY(keep(scope, fp_wire_string(message, ONNX_ANNOTATION_TENSOR)));
+    }
     for (fp_wire_field entry; fp_wire_seek(&message, ONNX_ANNOTATION_PARAMETER, &entry);)
         FP_TRY(keep(scope, fp_wire_string(entry.inner, ONNX_ENTRY_VALUE)));
     return FP_OK;

@@ -148,6 +148,7 @@ static fp_status read_outline(onnx_reader *reader, fp_wire *graph)
     fp_wire message = whole;
     size_t graph_count = 0, import_count = 0;
 
+    FP_TRY(fp_onnx_note_imports(reader, whole));
     for (fp_wire_field field; fp_onnx_next(reader, &message, &field);) {
         if (field.tag == ONNX_MODEL_IR_VERSION) {
             reader->ir_version = (int64_t)field.value;
@@ -212,6 +213,17 @@ static fp_status read_model(onnx_reader *reader)
     return status;
 }
 
+/* Returns the next origin. The recursion is bounded by FP_MAX_NESTING. */
+static uint32_t number_origins(fp_graph *graph, uint32_t next)
+{
+    for (uint32_t n = 0; n < graph->nodes.count; n++)
+        graph->nodes.items[n].origin = next++;
+    for (uint32_t n = 0; n < graph->nodes.count; n++)
+        for (uint32_t i = 0; i < fp_body_count(&graph->nodes.items[n]); i++)
+            next = number_origins(graph->nodes.items[n].extra->bodies[i], next);
+    return next;
+}
+
 fp_status fp_onnx_read(fp_model *model, fp_error *error)
 {
     onnx_reader reader = {
@@ -226,8 +238,7 @@ fp_status fp_onnx_read(fp_model *model, fp_error *error)
 
     fp_arena_free(&reader.scratch);
     model->is_onnx = true;
-    for (uint32_t n = 0; n < model->graph->nodes.count; n++)
-        model->graph->nodes.items[n].origin = n;
+    number_origins(model->graph, 0);
     if (model->release_source == fp_file_unmap)
         fp_file_evict(model->source);
     FP_TRY(fp_arena_status(&model->arena));

@@ -32,6 +32,7 @@ typedef struct {
     fp_wire message;
     size_t input_count, output_count;
     bool ambiguous, being_read;
+    bool is_foreign; /* its nodes may mean something else outside it, or a runtime may replace it */
 } onnx_function;
 
 typedef struct {
@@ -41,6 +42,8 @@ typedef struct {
     fp_wire_fault fault;
     int64_t ir_version;
     onnx_opsets opsets;
+    fp_pool domains;           /* that the model imports */
+    FP_VEC(uint64_t) versions; /* and at which version each */
 
     fp_index operators;
     FP_VEC(onnx_function) functions;
@@ -66,6 +69,7 @@ typedef FP_VEC(onnx_attribute) onnx_attributes;
 typedef struct {
     onnx_attributes attributes; /* the call's, then the function's defaults */
     fp_index attribute_index;
+    fp_graph *body;
 } onnx_call;
 
 typedef struct onnx_scope onnx_scope;
@@ -174,6 +178,10 @@ fp_status fp_onnx_read_node(onnx_node *node, fp_wire message);
 /* ---- function.c ------------------------------------------------------------------------------ */
 
 fp_status fp_onnx_declare_function(onnx_reader *reader, fp_wire message);
+/* Notes the model's imports, before any function is declared. */
+fp_status fp_onnx_note_imports(onnx_reader *reader, fp_wire model);
+/* Keeps the function around this scope, if there is one, from being inlined. */
+void fp_onnx_keep_function_whole(const onnx_scope *scope);
 /* Makes the node a call, with a body of its own, if it names a local function. */
 fp_status fp_onnx_expand_call(onnx_node *node);
 /* The call's attribute of that name, else the function's default, else NULL. */

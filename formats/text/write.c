@@ -99,7 +99,7 @@ static void write_source(fp_printer *p, const graph_writer *w, const char *keywo
 
     start_line(p, w, keyword);
     write_definition(p, w, id);
-    if (tensor->role != FP_ROLE_INPUT && fp_can_print_values(p, tensor)) {
+    if (strcmp(keyword, "input ") != 0 && fp_can_print_values(p, tensor)) {
         fp_text_add(p->out, " = ");
         fp_print_values(p, tensor);
     }
@@ -121,6 +121,9 @@ static void write_sources(fp_printer *p, const graph_writer *w)
 
         if (role == FP_ROLE_WEIGHT || (role == FP_ROLE_LITERAL && w->names[t]))
             write_source(p, w, "weight ", t);
+        else if (role != FP_ROLE_RESULT && graph->tensors.items[t].scope > 0 &&
+                 graph->tensors.items[t].stage == FP_STAGE_DATA)
+            write_source(p, w, "input ", t);
         else if (role == FP_ROLE_FOLDED)
             write_source(p, w, "folded ", t);
     }

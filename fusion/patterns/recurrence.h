@@ -6,6 +6,7 @@
 #ifndef FP_FUSION_PATTERNS_RECURRENCE_H
 #define FP_FUSION_PATTERNS_RECURRENCE_H
 
+#include "ir/model.h"
 #include "ir/operand.h"
 
 /* A tensor of the body, and the axes of the state that it varies along. Axes of size 1 are in no
@@ -26,6 +27,9 @@ typedef struct {
 
 bool fp_read_recurrence(const fp_exprs *x, const fp_graph *body, fp_recurrence_step step,
                         fp_recurrence *found);
+
+/* scan.c: the kind of fusion that may take this node whole, going by its body; or NULL. */
+const char *fp_scan_kind_of(const fp_model *model, const fp_node *node);
 
 /* The axes whose size is not 1. */
 fp_axes fp_long_axes(const fp_type *type);

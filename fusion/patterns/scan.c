@@ -222,12 +222,13 @@ static void set_first_state(fp_match *m, fp_sketch *sketch, uint32_t state)
 }
 
 /* One state and one result, and a body small enough to search. */
-static bool has_the_outline(const fp_match *m, const fp_node *node, const fp_graph *body)
+static bool has_the_outline(const fp_model *model, const fp_node *node, const fp_graph *body)
 {
     const fp_scan_params *params = node->params;
 
     if (node->output_count != RESULT_SLOT + 1 || body->tensors.count > MAX_BODY_SIZE ||
-        body->inputs.count != node->operand_count || fp_has_effect(m->x, m->graph, node))
+        body->inputs.count != node->operand_count ||
+        fp_has_effect(model->exprs, model->graph, node))
         return false;
     if (node->op == FP_OP_LOOP)
         return node->operand_count == LOOP_OPERANDS + 1 &&
@@ -237,24 +238,44 @@ static bool has_the_outline(const fp_match *m, const fp_node *node, const fp_gra
            body->outputs.count == node->output_count;
 }
 
+/* The type of the state, or NULL if the node runs no such recurrence. */
+static const fp_type *read_step(const fp_model *model, const fp_node *node, fp_recurrence *found)
+{
+    bool is_loop = node->op == FP_OP_LOOP;
+    const fp_graph *body = fp_body_count(node) ? node->extra->bodies[0] : NULL;
+
+    if (!body || (!is_loop && node->op != FP_OP_SCAN) || !has_the_outline(model, node, body))
+        return NULL;
+
+    const uint32_t *outputs = body->outputs.items + (is_loop ? LOOP_OUTPUTS : 0);
+    fp_recurrence_step step = {body->inputs.items[is_loop ? LOOP_OPERANDS : 0], outputs[0],
+                               outputs[RESULT_SLOT]};
+    const fp_type *state = body->tensors.items[step.state].type;
+    bool fits = state->rank == selective.state_rank || state->rank == ssd.state_rank;
+
+    return fits && fp_read_recurrence(model->exprs, body, step, found) ? state : NULL;
+}
+
+const char *fp_scan_kind_of(const fp_model *model, const fp_node *node)
+{
+    const fp_type *state = read_step(model, node, &(fp_recurrence){0});
+
+    return state ? fp_ops[state->rank == ssd.state_rank ? ssd.op : selective.op].name : NULL;
+}
+
 static fp_refusal guard(fp_match *m, const scan_kind *kind)
 {
     const fp_node *node = m->nodes[LAST_STATE];
-    const fp_graph *body = fp_body_count(node) ? node->extra->bodies[0] : NULL;
-
-    if (!body || !has_the_outline(m, node, body))
-        return FP_IGNORE;
-
     uint32_t state_slot = node->op == FP_OP_LOOP ? LOOP_OPERANDS : 0;
-    const uint32_t *outputs = body->outputs.items + (node->op == FP_OP_LOOP ? LOOP_OUTPUTS : 0);
-    fp_recurrence_step step = {body->inputs.items[state_slot], outputs[0], outputs[RESULT_SLOT]};
-    scan s = {
-        m, kind, node, body, body->tensors.items[step.state].type, fp_trip_count(m->model, node)};
     fp_recurrence found;
+    const fp_type *state = read_step(m->model, node, &found);
     source sources[FIRST_STATE];
 
-    if (s.state->rank != kind->state_rank || !fp_read_recurrence(m->x, body, step, &found))
+    if (!state || state->rank != kind->state_rank)
         return FP_IGNORE;
+
+    scan s = {m, kind, node, node->extra->bodies[0], state, fp_trip_count(m->model, node)};
+
     if (!assign_operands(&s, &found, sources))
         return FP_REFUSE(OPERAND, node->outputs[0],
                          "comes from a recurrence whose factors are not those of this scan");

@@ -115,8 +115,8 @@ void fp_shape_if(fp_site *s)
             return;
         infer_alone(s, bodies[i], taken == i);
         /* A branch is often not taken just because its operands would not fit. */
-        bodies[i]->cannot_run =
-            taken == !i && s->walk->findings.misfits.count > before.misfits.count;
+        bodies[i]->has_misfit = s->walk->findings.misfits.count > before.misfits.count;
+        bodies[i]->cannot_run = taken == !i && bodies[i]->has_misfit;
         if (taken == !i)
             s->walk->findings = before;
     }

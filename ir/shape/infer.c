@@ -10,6 +10,9 @@
 /* A fact takes effect at once for the nodes that follow, so a second pass rarely finds another. */
 enum { MAX_PASSES = 5 };
 
+/* Each takes a copy of the model's facts. */
+enum { MAX_REFINED_BODIES = 256 };
+
 enum { STEPS_PER_EDGE = 4 };
 
 static void (*const rules[FP_OP_COUNT])(fp_site *) = {
@@ -114,7 +117,7 @@ void fp_infer_body(fp_site *s, fp_graph *body, bool certain)
     }
     inner.graph = body;
     inner.owner = s;
-    inner.certain = s->certain && certain;
+    inner.conditional = certain ? s->conditional : body;
     infer_nodes(&inner);
 }
 
@@ -161,16 +164,68 @@ static bool run_pass(fp_site *s, bool may_learn)
     return may_learn && (walk->learned || fp_doubt_was_lifted(s));
 }
 
+/* Infers a body as if it were sure to run. */
+static void learn_within(fp_site *s)
+{
+    fp_walk *walk = s->walk;
+    fp_findings before = walk->findings;
+    uint32_t known;
+    int passes = 0;
+
+    do {
+        known = s->model->facts.equations;
+        walk->may_learn = ++passes < MAX_PASSES;
+        walk->learned = true;
+        walk->invariants.count = 0;
+        infer_nodes(s);
+    } while (s->model->facts.equations > known);
+    s->graph->has_misfit |= walk->findings.misfits.count > before.misfits.count;
+    walk->findings = before;
+}
+
+/* What a body's nodes require holds within it, whether or not it runs. This comes last, so that no
+ * type outside it can rest on that. The recursion is bounded by FP_MAX_NESTING. */
+static void refine_bodies(const fp_site *outer)
+{
+    fp_model *model = outer->model;
+    fp_walk *walk = outer->walk;
+
+    for (uint32_t n = 0; n < outer->graph->nodes.count; n++) {
+        const fp_node *node = &outer->graph->nodes.items[n];
+
+        for (uint32_t i = 0; i < fp_body_count(node) && !model->arena.failed; i++) {
+            fp_site inner = {model, outer->x, node->extra->bodies[i], .walk = walk, .owner = outer};
+            fp_subst shared = model->facts;
+
+            if (inner.graph->cannot_run || walk->refined_bodies == MAX_REFINED_BODIES)
+                continue;
+            if (fp_pool_find(&walk->have_facts, &inner.graph, sizeof(void *)) == FP_NONE) {
+                refine_bodies(&inner);
+                continue;
+            }
+            walk->refined_bodies++;
+            if (fp_subst_detach(&model->arena, &model->facts) == FP_OK) {
+                learn_within(&inner);
+                refine_bodies(&inner);
+                FP_VEC_RELEASE(&model->arena, &model->facts.by_atom);
+                FP_VEC_RELEASE(&model->arena, &model->facts.results);
+            }
+            model->facts = shared;
+        }
+    }
+}
+
 /* Frees the walk's memory. */
 static fp_status walk_model(fp_model *model, fp_walk *walk)
 {
-    fp_site site = {
-        .model = model, .x = model->exprs, .graph = model->graph, .walk = walk, .certain = true};
+    fp_site site = {.model = model, .x = model->exprs, .graph = model->graph, .walk = walk};
     int passes = 1;
 
     walk->scratch = fp_arena_make(&model->arena.allocator);
     while (run_pass(&site, passes < MAX_PASSES))
         passes++;
+    if (walk->have_facts.blobs.count > 0)
+        refine_bodies(&site);
     if (!walk->is_proving) {
         model->graph->has_misfit = walk->findings.misfits.count > 0;
         model->graph->stale_hints = walk->findings.stale_hints.count;
@@ -220,6 +275,7 @@ fp_status fp_infer_expected(fp_model *model, fp_error *error)
 static void link_proofs(fp_graph *graph, const fp_graph *proven)
 {
     graph->cannot_run = proven->cannot_run;
+    graph->may_not_run = proven->may_not_run;
     for (uint32_t t = 0; t < graph->tensors.count; t++)
         graph->tensors.items[t].proven = graph == proven ? NULL : &proven->tensors.items[t];
     for (uint32_t n = 0; n < graph->nodes.count; n++)

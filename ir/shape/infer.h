@@ -6,8 +6,9 @@
 /* Sets the type, values and stage of every result of a sorted, verified model, in its bodies too.
  *
  * Inputs start from their declared types. Equalities that the graph proves go to model->facts, and
- * every type ends up with the facts substituted. Running it again, after adding facts (bound sizes)
- * or declaring inputs more precisely, starts afresh from those.
+ * every type ends up with the facts substituted; within a body, with that body's own too. Running
+ * it again, after adding facts (bound sizes) or declaring inputs more precisely, starts afresh from
+ * those.
  *
  * A node whose operands cannot fit gets a warning and outputs of unknown shape.
  *

@@ -225,6 +225,7 @@ void fp_shape_loop(fp_site *s)
     fp_body_input(body, CONDITION)->values = &is_true;
     infer_until_stable(s, &carried);
     body->trips = loop_trips(s, body);
+    body->may_not_run = !fp_at_least(s, body->trips, FP_ONE);
     for (uint32_t i = 0; i < carried.count; i++)
         yield_carried(s, &carried, i);
     for (uint32_t i = carried.count; i < s->node->output_count; i++) {

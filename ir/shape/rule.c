@@ -150,8 +150,9 @@ int fp_in_axes_or_first(fp_site *s, uint32_t slot, int count, int rank, int axes
 /* Records a = b, if the node is certain to run. */
 static void learn(fp_site *s, fp_expr a, fp_expr b)
 {
-    if (s->certain && !s->misfit && s->walk->may_learn &&
-        fp_subst_equate(s->x, &s->model->facts, a, b))
+    if (s->conditional)
+        fp_pool_intern(&s->walk->scratch, &s->walk->have_facts, &s->conditional, sizeof(void *));
+    else if (!s->misfit && s->walk->may_learn && fp_subst_equate(s->x, &s->model->facts, a, b))
         s->walk->learned = true;
 }
 

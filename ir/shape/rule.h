@@ -21,7 +21,8 @@ struct fp_site {
 
     fp_walk *walk;
     const fp_site *owner; /* the node whose body `graph` is, or NULL */
-    bool certain;         /* it runs whenever the model does, so what it requires is a fact */
+    /* The innermost body around it that may not run, or NULL: then what it requires is a fact. */
+    const fp_graph *conditional;
     bool misfit;
 };
 

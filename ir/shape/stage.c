@@ -1,4 +1,5 @@
 /* Which results need a kernel. Binding sizes must not change the answer. */
+#include "ir/nesting.h"
 #include "ir/shape/infer.h"
 #include "ir/shape/walk.h"
 
@@ -64,6 +65,26 @@ static fp_stage node_stage(const fp_site *s, bool *follows_sizes)
     return stage;
 }
 
+/* Exporters wrap even a Shape in a function. */
+static bool is_call_for_sizes(const fp_site *s, bool *follows_sizes)
+{
+    if (s->node->op != FP_OP_CALL || fp_body_count(s->node) == 0 || fp_is_fused_call(s->node))
+        return false;
+
+    const fp_graph *body = s->node->extra->bodies[0];
+    bool follows = false;
+
+    for (uint32_t i = 0; i < body->outputs.count; i++) {
+        const fp_tensor *output = fp_body_output(body, i);
+
+        if (!output || output->stage == FP_STAGE_DATA)
+            return false;
+        follows |= output->follows_sizes;
+    }
+    *follows_sizes = follows;
+    return !fp_has_effect(s->x, s->graph, s->node);
+}
+
 static bool is_small(const fp_site *s, const fp_tensor *result)
 {
     uint64_t count;
@@ -102,6 +123,8 @@ void fp_set_stages(const fp_site *s)
     bool follows_sizes = false;
     fp_stage stage = node_stage(s, &follows_sizes);
 
+    if (stage == FP_STAGE_DATA && is_call_for_sizes(s, &follows_sizes))
+        stage = FP_STAGE_SIZE;
     /* A node runs as a whole, so its results share a stage. */
     for (uint32_t i = 0; stage == FP_STAGE_SIZE && i < s->node->output_count; i++)
         if (fp_result(s, i) && !reads_only_a_shape(s->node->op) && !is_small(s, fp_result(s, i)))

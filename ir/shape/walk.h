@@ -43,6 +43,10 @@ struct fp_walk {
     fp_pool namesakes;
     fp_id_vec ordinals;
 
+    /* The bodies, by address, that may not run and would prove something if they did. */
+    fp_pool have_facts;
+    uint32_t refined_bodies;
+
     /* Loop-carried inputs of bodies, by address, and what is known to hold on every trip. */
     fp_pool carried;
     FP_VEC(const fp_type *) invariants;

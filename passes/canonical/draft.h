@@ -51,6 +51,12 @@ bool fp_is_no_op(const fp_draft *draft, const fp_node *node);
 fp_status fp_merge_value(fp_draft *draft, uint32_t id);
 fp_status fp_merge_node(fp_draft *draft, uint32_t id, bool *merged);
 
+/* captures.c: replaces a body's captures of equal values by one. */
+fp_status fp_merge_captures(fp_draft *draft, const fp_graph_scope *scope);
+/* captures.c: leaves each node whose bodies are open with empty ones, and with only the captures
+ * that its results need. */
+fp_status fp_trim_owners(fp_draft *draft);
+
 /* order.c: keeps the nodes that the outputs need, and numbers them. */
 fp_status fp_order_nodes(fp_draft *draft, fp_canonical *canonical);
 

@@ -36,14 +36,14 @@ fp_status fp_merge_value(fp_draft *draft, uint32_t id)
     if (!bytes.bytes || may_be_replaced(draft, id))
         return FP_OK;
 
-    fp_probe probe = {.hash = fp_keyed_hash(bytes.bytes, bytes.size)};
+    fp_probe probe = {.hash = fp_keyed_hash(bytes.bytes, bytes.size) + tensors[id].scope};
 
     for (uint32_t seen; (seen = fp_index_next(&draft->values_seen, &probe)) != FP_NONE;) {
         fp_blob other = element_bytes(fp_proven(&tensors[seen]));
 
         /* A literal moves no bytes and a weight does, so one cannot stand for the other. */
         if (fp_draft_proven(draft, seen) == tensor->type && other.bytes &&
-            other.size == bytes.size &&
+            other.size == bytes.size && tensors[seen].scope == tensors[id].scope &&
             (tensors[seen].role == FP_ROLE_LITERAL) == (tensor->role == FP_ROLE_LITERAL) &&
             memcmp(other.bytes, bytes.bytes, bytes.size) == 0) {
             draft->same_as[id] = seen;
@@ -74,6 +74,11 @@ static bool can_replace(const fp_node *kept, const fp_node *other)
     return true;
 }
 
+static bool is_in_fusion(const fp_draft *draft, const fp_node *node)
+{
+    return node->scope > 0 && fp_scope_at(draft->source, node->scope)->is_fusion;
+}
+
 /* Kernels are made for their operands' strides, and a fusion computes its copies for itself. */
 static bool must_stay_apart(const fp_draft *draft, const fp_node *kept, const fp_node *other)
 {
@@ -84,7 +89,10 @@ static bool must_stay_apart(const fp_draft *draft, const fp_node *kept, const fp
         if (own && (own->hides_strides || its->hides_strides) &&
             fp_stored_type(own) != fp_stored_type(its))
             return true;
+        if (own && own->scope != its->scope)
+            return true;
         if (own && kept->scope != other->scope && own->stage == FP_STAGE_DATA &&
+            (is_in_fusion(draft, kept) || is_in_fusion(draft, other)) &&
             !fp_op_is(other->op, FP_TRAIT_VIEW))
             return true;
     }

@@ -61,12 +61,39 @@ static uint32_t measure_heights(walk *w)
     return greatest;
 }
 
-/* Sets number[node] for each live node, and gives how many there are. */
-static fp_status number_live_nodes(fp_draft *draft, uint32_t *number, uint32_t *count)
+/* Numbers the nodes that were visited since the last call, from `*count` on. */
+static fp_status number_visited(walk *w, uint32_t *number, uint32_t *count)
+{
+    uint32_t top = measure_heights(w), visited = w->entered.count;
+    uint32_t *level = w->finished.items;
+    fp_lists by_level;
+
+    for (uint32_t i = 0; i < visited; i++)
+        level[i] = top - w->height[w->entered.items[i]];
+    FP_TRY(fp_lists_by_key(w->scratch, (fp_ids){level, visited}, top + 1, &by_level));
+    for (uint32_t i = 0; i < visited; i++)
+        number[w->entered.items[by_level.items[i]]] = (*count)++;
+    w->entered.count = w->finished.count = 0;
+    return FP_OK;
+}
+
+/* Its outputs join the graph's. */
+static fp_status visit_body(fp_draft *draft, walk *w, const fp_graph_scope *scope)
+{
+    for (uint32_t i = 0; i < scope->outputs.count; i++) {
+        uint32_t output = fp_draft_resolve(draft, scope->outputs.items[i]);
+
+        FP_TRY(FP_PUSH(&draft->model->arena, &draft->graph->outputs, output));
+        FP_TRY(visit_from(w, draft->graph->tensors.items[output].producer));
+    }
+    return FP_OK;
+}
+
+/* Sets number[node] for each live node, and where each scope's numbers start. */
+static fp_status number_live_nodes(fp_draft *draft, uint32_t *number, uint32_t *first_in)
 {
     const fp_graph *graph = draft->graph;
     walk w = {graph, draft->scratch, .height = fp_new_ids(draft->scratch, graph->nodes.count)};
-    fp_lists by_level;
 
     FP_TRY_ALLOC(w.height);
     for (uint32_t i = 0; i < graph->outputs.count; i++)
@@ -74,16 +101,16 @@ static fp_status number_live_nodes(fp_draft *draft, uint32_t *number, uint32_t *
     for (uint32_t n = 0; n < graph->nodes.count && draft->mutates; n++)
         if (graph->nodes.items[n].in_place || fp_runs_after(&graph->nodes.items[n]).count > 0)
             FP_TRY(visit_from(&w, n));
+    FP_TRY(number_visited(&w, number, &first_in[1]));
+    for (uint32_t s = 1; s < fp_scope_count(graph); s++) {
+        const fp_graph_scope *scope = fp_scope_at(graph, s);
 
-    uint32_t top = measure_heights(&w);
-    uint32_t *level = w.finished.items;
-
-    *count = w.entered.count;
-    for (uint32_t i = 0; i < *count; i++)
-        level[i] = top - w.height[w.entered.items[i]];
-    FP_TRY(fp_lists_by_key(draft->scratch, (fp_ids){level, *count}, top + 1, &by_level));
-    for (uint32_t i = 0; i < *count; i++)
-        number[w.entered.items[by_level.items[i]]] = i;
+        first_in[s + 1] = first_in[s];
+        if (scope->state != FP_SCOPE_OPEN || number[scope->owner] == FP_NONE)
+            continue;
+        FP_TRY(visit_body(draft, &w, scope));
+        FP_TRY(number_visited(&w, number, &first_in[s + 1]));
+    }
     return FP_OK;
 }
 
@@ -175,10 +202,13 @@ fp_status fp_order_nodes(fp_draft *draft, fp_canonical *canonical)
     fp_arena *arena = &draft->model->arena;
     uint32_t source_count = draft->source->nodes.count;
     uint32_t *node_of = fp_new_ids(arena, source_count);
-    uint32_t count;
+    uint32_t *first_in = FP_NEW(arena, uint32_t, (size_t)fp_scope_count(draft->source) + 1);
 
-    FP_TRY_ALLOC(node_of);
-    FP_TRY(number_live_nodes(draft, node_of, &count));
+    FP_TRY_ALLOC(node_of && first_in);
+    FP_TRY(number_live_nodes(draft, node_of, first_in));
+
+    uint32_t count = first_in[fp_scope_count(draft->source)];
+
     FP_TRY(move_nodes(draft, node_of, count));
 
     uint32_t *survivor = fp_new_ids(arena, count);
@@ -192,5 +222,6 @@ fp_status fp_order_nodes(fp_draft *draft, fp_canonical *canonical)
     canonical->same_as = draft->same_as;
     canonical->node_of = node_of;
     canonical->fate = draft->fate;
+    canonical->first_in = first_in;
     return fp_lists_by_key(arena, (fp_ids){node_of, source_count}, count, &canonical->originals);
 }

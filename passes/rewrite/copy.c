@@ -6,15 +6,15 @@
 static fp_status copy_node(fp_rewriter *r, fp_scope *scope, const fp_node *like, uint32_t origin,
                            fp_ids after)
 {
-    uint32_t *inputs = FP_NEW(r->scratch, uint32_t, (size_t)like->input_count + like->output_count);
+    fp_id_vec inputs = {FP_NEW(r->scratch, uint32_t, like->input_count), like->operand_count,
+                        like->input_count};
+    uint32_t *outputs = FP_NEW(r->scratch, uint32_t, like->output_count);
+    fp_graph *bodies[2] = {0};
 
-    FP_TRY_ALLOC(inputs);
-
-    uint32_t *outputs = inputs + like->input_count;
-
-    for (uint32_t i = 0; i < like->input_count; i++)
-        FP_TRY((i < like->operand_count ? fp_need : fp_need_by_name)(r, scope, like->inputs[i],
-                                                                     &inputs[i]));
+    FP_TRY_ALLOC(inputs.items && outputs);
+    for (uint32_t i = 0; i < like->operand_count; i++)
+        FP_TRY(fp_need(r, scope, like->inputs[i], &inputs.items[i]));
+    FP_TRY(fp_rewrite_bodies(r, scope, like, &inputs, bodies));
     for (uint32_t i = 0; i < like->output_count; i++) {
         outputs[i] = FP_NONE;
         if (like->outputs[i] != FP_NONE)
@@ -26,15 +26,14 @@ static fp_status copy_node(fp_rewriter *r, fp_scope *scope, const fp_node *like,
         .name = like->name,
         .label = origin == FP_NONE ? NULL : like->label,
         .params = like->params,
-        .operands = {inputs, like->operand_count},
-        .captured = {inputs + like->operand_count, like->input_count - like->operand_count},
+        .operands = {inputs.items, like->operand_count},
+        .captured = {inputs.items + like->operand_count, inputs.count - like->operand_count},
         .outputs = {outputs, like->output_count},
         .after = after,
+        .bodies = {bodies[0], bodies[1]},
         .in_place = like->in_place,
     };
 
-    for (uint32_t i = 0; i < fp_body_count(like); i++)
-        spec.bodies[i] = like->extra->bodies[i];
     FP_TRY(fp_add_node(r->model, scope->graph, &spec, r->error));
     scope->graph->nodes.items[scope->graph->nodes.count - 1].origin =
         origin == FP_NONE ? FP_NONE : like->origin;

@@ -20,7 +20,7 @@ fp_status fp_collect_names(fp_rewriter *r, const fp_graph *graph)
         const fp_node *node = &graph->nodes.items[n];
 
         FP_TRY(note_name(r, node->name));
-        for (uint32_t i = 0; i < fp_body_count(node); i++)
+        for (uint32_t i = 0; i < fp_body_count(node) && !fp_inner_scope(graph, node, i); i++)
             FP_TRY(fp_collect_names(r, node->extra->bodies[i]));
     }
     return FP_OK;
@@ -40,7 +40,7 @@ const char *fp_fresh_name(fp_rewriter *r, const char *hint)
 fp_status fp_add_fresh(fp_rewriter *r, const char *hint, fp_role role, const fp_type *type,
                        uint32_t *id)
 {
-    fp_graph *graph = r->main.graph;
+    fp_graph *graph = r->current->graph;
     const char *name = fp_fresh_name(r, hint);
 
     FP_TRY_ALLOC(name);
@@ -58,17 +58,17 @@ fp_status fp_emit(fp_rewriter *r, fp_op op, const void *params, fp_ids operands,
 
     fp_node_spec spec = {op, .params = params, .operands = operands, .outputs = {&result, 1}};
 
-    FP_TRY(fp_add_node(r->model, r->main.graph, &spec, r->error));
-    fp_infer_stages(r->model, r->main.graph, r->main.graph->nodes.count - 1);
+    FP_TRY(fp_add_node(r->model, r->current->graph, &spec, r->error));
+    fp_infer_stages(r->model, r->current->graph, r->current->graph->nodes.count - 1);
     *id = result;
     return FP_OK;
 }
 
 fp_status fp_emit_ints(fp_rewriter *r, fp_ints values, uint32_t *id)
 {
-    FP_TRY(fp_add_int_literal(r->model, r->main.graph, values, false, id));
+    FP_TRY(fp_add_int_literal(r->model, r->current->graph, values, false, id));
 
-    fp_tensor *weight = &r->main.graph->tensors.items[*id];
+    fp_tensor *weight = &r->current->graph->tensors.items[*id];
 
     weight->role = FP_ROLE_WEIGHT;
     weight->name = fp_fresh_name(r, "ints");

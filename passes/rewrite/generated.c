@@ -39,7 +39,7 @@ fp_status fp_name_generated(fp_rewriter *r, const fp_candidate *fusion, const ch
 
 fp_status fp_shed_stale_annotation(fp_rewriter *r, uint32_t id)
 {
-    fp_tensor *result = &r->main.graph->tensors.items[id];
+    fp_tensor *result = &r->current->graph->tensors.items[id];
     const fp_type *stated = result->declared;
     int64_t number;
 
@@ -63,14 +63,16 @@ fp_status fp_settle_domain(fp_rewriter *r)
     const char *domain = r->plan->backend->domain(r->library);
 
     FP_TRY_ALLOC(domain);
-    for (uint32_t n = 0; n < r->main.graph->nodes.count; n++) {
-        fp_node *node = &r->main.graph->nodes.items[n];
-        const fp_call_params *callee = node->params;
+    for (uint32_t g = 0; g < r->graphs.count; g++) {
+        for (uint32_t n = 0; n < r->graphs.items[g]->nodes.count; n++) {
+            fp_node *node = &r->graphs.items[g]->nodes.items[n];
+            const fp_call_params *callee = node->params;
 
-        if (node->op == FP_OP_CALL && strcmp(callee->domain, FP_GENERATED_DOMAIN) == 0 &&
-            node->origin == FP_NONE)
-            node->params =
-                fp_intern_params(r->model, FP_OP_CALL, &(fp_call_params){domain, callee->function});
+            if (node->op == FP_OP_CALL && strcmp(callee->domain, FP_GENERATED_DOMAIN) == 0 &&
+                node->origin == FP_NONE)
+                node->params = fp_intern_params(r->model, FP_OP_CALL,
+                                                &(fp_call_params){domain, callee->function});
+        }
     }
     return fp_arena_status(&r->model->arena);
 }

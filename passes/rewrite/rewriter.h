@@ -7,14 +7,33 @@
 #include "ir/build.h"
 #include "kernel/backend.h"
 
-/* A graph being written: the main one, or the body of one fusion. */
-typedef struct {
+/* A graph being written: the main one, the body of an If or a loop, or that of one fusion. */
+typedef struct fp_scope fp_scope;
+struct fp_scope {
     fp_graph *graph;
-    uint32_t *made;      /* by original tensor: its id here, or FP_NONE */
-    uint32_t *aliases;   /* by original tensor: a copy that has its name, or FP_NONE */
+    uint32_t *made;    /* by original tensor of this scope: its id here, or FP_NONE */
+    uint32_t *aliases; /* by the same: a copy that has its name, or FP_NONE */
+
+    /* Of a fusion's: */
     fp_id_vec touched;   /* the originals that have either */
-    fp_id_vec arguments; /* of a body: the main graph's tensor for each input */
-} fp_scope;
+    fp_id_vec arguments; /* the caller's tensor for each input */
+
+    /* Of the others: */
+    uint32_t id;        /* in the flat graph */
+    fp_pool sizes;      /* the expressions computed so far */
+    fp_id_vec size_ids; /* and their tensors, each i64[1] */
+    fp_pool held;       /* the proven sizes of its results, where they are unexpected */
+    fp_id_vec holders;  /* and the first result that has each */
+    uint32_t noted;     /* how many nodes' results those cover */
+    fp_pool fills;      /* the types and values of the filled weights so far */
+    fp_id_vec fill_ids; /* and those weights */
+
+    /* Of the body of an If or a loop: */
+    fp_scope *outer;
+    fp_id_vec *supplied;    /* the inputs of its node so far */
+    fp_pool borrowed;       /* the main graph's originals that it has come to read */
+    fp_id_vec borrowed_ids; /* and their captures */
+};
 
 typedef struct {
     const fp_fusion_plan *plan;
@@ -25,20 +44,15 @@ typedef struct {
     fp_error *error;
     fp_library *library;
 
-    const fp_form **forms; /* by canonical node: that of the fusion whose root it is, or NULL */
-    fp_scope main, body;
-    bool *is_output;   /* by original tensor */
-    uint32_t *node_id; /* by canonical node: the main graph's node that runs it */
+    const fp_form **forms;     /* by canonical node: that of the fusion whose root it is, or NULL */
+    fp_scope *current;         /* the main graph or the body that takes new nodes */
+    fp_scope body;             /* that of a fusion in it */
+    bool *is_output;           /* by original tensor: of its scope */
+    uint32_t *node_id;         /* by canonical node: the node that runs it */
+    FP_VEC(fp_graph *) graphs; /* each that was current */
 
     fp_pool names; /* those in any scope that start as fresh ones do */
     uint32_t fresh_count;
-    fp_pool sizes;      /* the expressions computed so far */
-    fp_id_vec size_ids; /* and their tensors, each i64[1] */
-    fp_pool held;      /* the proven sizes of the main graph's results, where they are unexpected */
-    fp_id_vec holders; /* and the first result that has each */
-    uint32_t noted;    /* how many nodes' results those cover */
-    fp_pool fills;     /* the types and values of the filled weights so far */
-    fp_id_vec fill_ids; /* and those weights */
     fp_id_vec stack;
     fp_boundary boundary;
 } fp_rewriter;
@@ -47,16 +61,31 @@ typedef struct {
 static inline uint32_t fp_merged(const fp_rewriter *r, uint32_t original)
 {
     uint32_t other = r->plan->canonical.same_as[original];
+    const fp_tensor *tensor = &r->source->tensors.items[original];
 
     /* A stored tensor stays itself, so that nodes keep the operands that they had. */
-    return other == FP_NONE || r->source->tensors.items[original].role != FP_ROLE_RESULT ? original
-                                                                                         : other;
+    return other == FP_NONE || fp_is_folded(tensor) ? original : other;
 }
+
+/* ---- rewrite.c ------------------------------------------------------------------------------- */
+
+/* Fills the current graph. */
+fp_status fp_write_scope(fp_rewriter *r);
+
+/* ---- bodies.c -------------------------------------------------------------------------------- */
+
+/* The bodies for a copy of a source node. What they capture joins `inputs`, after its operands. */
+fp_status fp_rewrite_bodies(fp_rewriter *r, fp_scope *scope, const fp_node *node, fp_id_vec *inputs,
+                            fp_graph *bodies[2]);
+/* Makes an original that captures a value of the graph around the current one. */
+fp_status fp_capture_original(fp_rewriter *r, uint32_t original, uint32_t *id);
+/* Captures an input of the main graph, for its sizes. */
+fp_status fp_borrow_input(fp_rewriter *r, uint32_t original, uint32_t *id);
 
 /* ---- values.c: the user's tensors ------------------------------------------------------------ */
 
 /* The id of an original's value. Its kernel must have run; constants and sizes are made on demand,
- * and in a body an outside value becomes an argument. FP_NONE stays FP_NONE. */
+ * and in a fusion an outside value becomes an argument. FP_NONE stays FP_NONE. */
 fp_status fp_need(fp_rewriter *r, fp_scope *scope, uint32_t original, uint32_t *id);
 /* The same under its own name, as an output or a captured value must be. */
 fp_status fp_need_by_name(fp_rewriter *r, fp_scope *scope, uint32_t original, uint32_t *id);
@@ -65,7 +94,7 @@ fp_status fp_need_by_name(fp_rewriter *r, fp_scope *scope, uint32_t original, ui
 fp_status fp_declare(fp_rewriter *r, fp_scope *scope, uint32_t original, fp_role role,
                      uint32_t *id);
 
-/* Makes a new tensor of the main graph an argument of the body, under the same name. */
+/* Makes a new tensor of the current graph an argument of the fusion, under the same name. */
 fp_status fp_pass_to_body(fp_rewriter *r, uint32_t argument, uint32_t *id);
 
 /* ---- copy.c: the user's nodes ---------------------------------------------------------------- */
@@ -73,7 +102,7 @@ fp_status fp_pass_to_body(fp_rewriter *r, uint32_t argument, uint32_t *id);
 fp_status fp_copy_original(fp_rewriter *r, fp_scope *scope, uint32_t node, fp_ids after);
 fp_status fp_copy_canonical(fp_rewriter *r, fp_scope *scope, uint32_t node, fp_ids after);
 
-/* ---- emit.c: new nodes, in the main graph ---------------------------------------------------- */
+/* ---- emit.c: new nodes, in the current graph ------------------------------------------------- */
 
 fp_status fp_collect_names(fp_rewriter *r, const fp_graph *graph);
 /* Unique across all scopes (L4). NULL when out of memory. */
@@ -101,7 +130,7 @@ fp_status fp_settle_domain(fp_rewriter *r);
 
 /* ---- sizes.c --------------------------------------------------------------------------------- */
 
-/* Reads a size from this tensor of the main graph, unless it is at hand. Gives the expression by
+/* Reads a size from this tensor of the current graph, unless it is at hand. Gives the expression by
  * which fp_emit_sizes knows it. */
 fp_status fp_read_size(fp_rewriter *r, uint32_t id, int axis, fp_expr *size);
 

@@ -27,7 +27,7 @@ static fp_status cannot_compute(fp_rewriter *r, fp_expr e)
 
 static fp_status read_axis(fp_rewriter *r, uint32_t tensor, int64_t axis, uint32_t *id)
 {
-    int rank = fp_proven(&r->main.graph->tensors.items[tensor])->type->rank;
+    int rank = fp_proven(&r->current->graph->tensors.items[tensor])->type->rank;
     uint32_t shape, index;
 
     FP_TRY(
@@ -41,27 +41,45 @@ static bool is_plain_tensor(const fp_type *type)
     return type->container == FP_TENSOR && !type->optional;
 }
 
-/* Leaves `id` as FP_NONE when no input has that size. */
+/* FP_NONE when it has no axis of that size. */
+static uint32_t axis_with(const fp_tensor *tensor, fp_expr size)
+{
+    const fp_type *type = fp_proven(tensor)->type;
+
+    return is_plain_tensor(type) && type->rank != FP_RANK_UNKNOWN
+               ? fp_find_id((fp_ids){type->dims, (uint32_t)type->rank}, size)
+               : FP_NONE;
+}
+
+/* From what a body captures, or else from the model's inputs. Leaves `id` as FP_NONE when none has
+ * that size. */
 static fp_status read_from_input(fp_rewriter *r, fp_expr size, uint32_t *id)
 {
-    const fp_graph *graph = r->main.graph;
+    const fp_graph *graph = r->current->graph;
+    uint32_t input, axis;
 
-    for (uint32_t i = 0; i < graph->inputs.count; i++) {
-        const fp_type *type = fp_proven(&graph->tensors.items[graph->inputs.items[i]])->type;
-
-        for (int64_t axis = 0; is_plain_tensor(type) && axis < type->rank; axis++)
-            if (type->dims[axis] == size)
-                return read_axis(r, graph->inputs.items[i], axis, id);
+    for (uint32_t i = 0; i < graph->captures.count; i++) {
+        input = graph->captures.items[i].tensor;
+        axis = axis_with(&graph->tensors.items[input], size);
+        if (axis != FP_NONE)
+            return read_axis(r, input, axis, id);
+    }
+    for (uint32_t i = 0; i < r->source->inputs.count; i++) {
+        axis = axis_with(&r->source->tensors.items[r->source->inputs.items[i]], size);
+        if (axis != FP_NONE) {
+            FP_TRY(fp_need(r, r->current, r->source->inputs.items[i], &input));
+            return read_axis(r, input, axis, id);
+        }
     }
     return FP_OK;
 }
 
 static fp_status note_holders(fp_rewriter *r)
 {
-    const fp_graph *graph = r->main.graph;
+    const fp_graph *graph = r->current->graph;
 
-    for (; r->noted < graph->nodes.count; r->noted++) {
-        const fp_node *node = &graph->nodes.items[r->noted];
+    for (; r->current->noted < graph->nodes.count; r->current->noted++) {
+        const fp_node *node = &graph->nodes.items[r->current->noted];
 
         for (uint32_t slot = 0; slot < node->output_count; slot++) {
             const fp_tensor *result = fp_output(graph, node, slot);
@@ -69,9 +87,9 @@ static fp_status note_holders(fp_rewriter *r)
 
             for (int axis = 0; result && is_plain_tensor(type) && axis < type->rank; axis++)
                 if (type->dims[axis] != fp_dim(result->type, axis) &&
-                    fp_pool_intern(r->scratch, &r->held, &type->dims[axis], sizeof(fp_expr)) ==
-                        r->holders.count)
-                    FP_TRY(FP_PUSH(r->scratch, &r->holders, node->outputs[slot]));
+                    fp_pool_intern(r->scratch, &r->current->held, &type->dims[axis],
+                                   sizeof(fp_expr)) == r->current->holders.count)
+                    FP_TRY(FP_PUSH(r->scratch, &r->current->holders, node->outputs[slot]));
         }
     }
     return fp_arena_status(r->scratch);
@@ -82,15 +100,14 @@ static fp_status read_from_result(fp_rewriter *r, fp_expr size, uint32_t *id)
 {
     FP_TRY(note_holders(r));
 
-    uint32_t held = fp_pool_find(&r->held, &size, sizeof size);
+    uint32_t held = fp_pool_find(&r->current->held, &size, sizeof size);
 
     if (held == FP_NONE)
         return FP_OK;
 
-    uint32_t holder = r->holders.items[held];
-    const fp_type *type = fp_proven(&r->main.graph->tensors.items[holder])->type;
+    uint32_t holder = r->current->holders.items[held];
 
-    return read_axis(r, holder, fp_find_id((fp_ids){type->dims, (uint32_t)type->rank}, size), id);
+    return read_axis(r, holder, axis_with(&r->current->graph->tensors.items[holder], size), id);
 }
 
 static fp_status compute(fp_rewriter *r, fp_expr e, uint32_t *id);
@@ -173,17 +190,17 @@ static fp_status compute_anew(fp_rewriter *r, fp_expr e, uint32_t *id)
 
 static fp_status keep_size(fp_rewriter *r, fp_expr e, uint32_t id)
 {
-    fp_pool_intern(r->scratch, &r->sizes, &e, sizeof e);
+    fp_pool_intern(r->scratch, &r->current->sizes, &e, sizeof e);
     FP_TRY(fp_arena_status(r->scratch));
-    return FP_PUSH(r->scratch, &r->size_ids, id);
+    return FP_PUSH(r->scratch, &r->current->size_ids, id);
 }
 
 static fp_status compute(fp_rewriter *r, fp_expr e, uint32_t *id)
 {
-    uint32_t known = fp_pool_find(&r->sizes, &e, sizeof e);
+    uint32_t known = fp_pool_find(&r->current->sizes, &e, sizeof e);
 
     if (known != FP_NONE) {
-        *id = r->size_ids.items[known];
+        *id = r->current->size_ids.items[known];
         return FP_OK;
     }
     FP_TRY(compute_anew(r, e, id));
@@ -194,8 +211,9 @@ fp_status fp_read_size(fp_rewriter *r, uint32_t id, int axis, fp_expr *size)
 {
     int64_t number;
 
-    *size = fp_proven(&r->main.graph->tensors.items[id])->type->dims[axis];
-    if (fp_as_int(r->x, *size, &number) || fp_pool_find(&r->sizes, size, sizeof *size) != FP_NONE)
+    *size = fp_proven(&r->current->graph->tensors.items[id])->type->dims[axis];
+    if (fp_as_int(r->x, *size, &number) ||
+        fp_pool_find(&r->current->sizes, size, sizeof *size) != FP_NONE)
         return FP_OK;
     FP_TRY(read_axis(r, id, axis, &id));
     return keep_size(r, *size, id);

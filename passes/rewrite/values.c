@@ -19,6 +19,7 @@ static fp_status add_like(fp_rewriter *r, fp_scope *scope, uint32_t original, fp
     FP_TRY(fp_add_tensor(r->model, scope->graph, "", role, NULL, id));
     like.role = (uint8_t)role;
     like.producer = FP_NONE;
+    like.scope = 0;
     /* Inference gives a body's input its type, and a weight has to state its own. */
     if (scope == &r->body && role == FP_ROLE_INPUT)
         like.declared = NULL;
@@ -49,6 +50,17 @@ fp_status fp_declare(fp_rewriter *r, fp_scope *scope, uint32_t original, fp_role
 static bool is_folded(const fp_rewriter *r, uint32_t original)
 {
     return fp_is_folded(&r->canonical->tensors.items[original]);
+}
+
+/* Whether it is made, or can be without a kernel. */
+static bool is_at_hand(const fp_rewriter *r, uint32_t original)
+{
+    while (r->current->made[original] == FP_NONE && !is_folded(r, original)) {
+        if (fp_captured(r->source, original) == FP_NONE)
+            return false;
+        original = fp_merged(r, fp_captured(r->source, original));
+    }
+    return true;
 }
 
 /* A view keeps its operand's elements, even where its own sizes are symbolic. */
@@ -86,10 +98,10 @@ static uint32_t missing_operand(const fp_rewriter *r, const fp_node *node, bool 
     for (uint32_t i = node->input_count; i-- > 0;) {
         uint32_t operand = node->inputs[i] == FP_NONE ? FP_NONE : fp_merged(r, node->inputs[i]);
 
-        if (operand == FP_NONE || r->main.made[operand] != FP_NONE)
+        if (operand == FP_NONE || r->current->made[operand] != FP_NONE)
             continue;
         missing = operand;
-        *lost |= !is_folded(r, operand);
+        *lost |= !is_at_hand(r, operand);
     }
     return missing;
 }
@@ -98,9 +110,9 @@ static fp_status fold_into_weight(fp_rewriter *r, uint32_t original)
 {
     uint32_t id;
 
-    FP_TRY(fp_declare(r, &r->main, original, FP_ROLE_WEIGHT, &id));
+    FP_TRY(fp_declare(r, r->current, original, FP_ROLE_WEIGHT, &id));
 
-    fp_tensor *weight = &r->main.graph->tensors.items[id];
+    fp_tensor *weight = &r->current->graph->tensors.items[id];
 
     weight->stage = FP_STAGE_CONSTANT;
     weight->type = weight->declared = fp_proven(weight)->type;
@@ -111,55 +123,61 @@ static fp_status fold_into_weight(fp_rewriter *r, uint32_t original)
     return weight->name ? FP_OK : FP_ERR_NOMEM;
 }
 
-/* Makes a constant or a size, unless `*first` has to be made before it. */
+/* Makes a constant, a size or a capture, unless `*first` has to be made before it. */
 static fp_status make_folded(fp_rewriter *r, uint32_t original, uint32_t *first)
 {
     const fp_tensor *tensor = &r->source->tensors.items[original];
     bool lost = false;
     uint32_t id;
 
+    if (fp_captured(r->source, original) != FP_NONE)
+        return fp_capture_original(r, original, &id);
     if (tensor->role != FP_ROLE_RESULT)
-        return fp_declare(r, &r->main, original, tensor->role, &id);
+        return fp_declare(r, r->current, original, tensor->role, &id);
 
     const fp_node *node = &r->source->nodes.items[tensor->producer];
     const fp_tensor *proven = fp_proven(tensor);
     const fp_values *values = proven->values;
     uint32_t missing = missing_operand(r, node, &lost);
     /* A runtime may run a misfit, and yet refuse to load it once it can see the numbers. */
-    bool may_fold = node->output_count == 1 && !r->source->has_misfit && !tensor->is_replaceable;
+    bool may_fold = node->output_count == 1 && !r->source->has_misfit && !tensor->is_replaceable &&
+                    tensor->stage != FP_STAGE_DATA;
 
     if (has_numbers(r, proven) && node->op != FP_OP_CONSTANT && (may_fold || lost))
         return fold_into_weight(r, original);
     if (lost && values && (values->ints || values->count == 0))
-        return fp_emit_sizes(r, proven->type, values->ints, values->count, &r->main.made[original]);
+        return fp_emit_sizes(r, proven->type, values->ints, values->count,
+                             &r->current->made[original]);
     if (lost)
         return fp_fail(r->error, FP_ERR_UNSUPPORTED,
                        "cannot recompute '%s' without '%s', which is fused away; --ban that node",
                        tensor->name, r->source->tensors.items[missing].name);
     *first = missing;
-    return missing == FP_NONE ? fp_copy_original(r, &r->main, tensor->producer, (fp_ids){0})
+    return missing == FP_NONE ? fp_copy_original(r, r->current, tensor->producer, (fp_ids){0})
                               : FP_OK;
 }
 
-static fp_status need_in_main(fp_rewriter *r, uint32_t original, uint32_t *id)
+static fp_status need_in_current(fp_rewriter *r, uint32_t original, uint32_t *id)
 {
     uint32_t bottom = r->stack.count;
 
-    if (r->main.made[original] == FP_NONE && !is_folded(r, original))
+    if (r->source->tensors.items[original].scope != r->current->id)
+        return fp_borrow_input(r, original, id);
+    if (!is_at_hand(r, original))
         return fp_fail(r->error, FP_ERR_INTERNAL, "'%s' is needed before its kernel has run",
                        r->source->tensors.items[original].name);
     FP_TRY(FP_PUSH(r->scratch, &r->stack, original));
     while (r->stack.count > bottom) {
         uint32_t top = r->stack.items[r->stack.count - 1], first = FP_NONE;
 
-        if (r->main.made[top] != FP_NONE)
+        if (r->current->made[top] != FP_NONE)
             r->stack.count--;
         else
             FP_TRY(make_folded(r, top, &first));
         if (first != FP_NONE)
             FP_TRY(FP_PUSH(r->scratch, &r->stack, first));
     }
-    *id = r->main.made[original];
+    *id = r->current->made[original];
     return FP_OK;
 }
 
@@ -171,21 +189,21 @@ fp_status fp_need(fp_rewriter *r, fp_scope *scope, uint32_t original, uint32_t *
     if (original == FP_NONE)
         return FP_OK;
     original = fp_merged(r, original);
+    if (scope == r->current)
+        return need_in_current(r, original, id);
     *id = scope->made[original];
     if (*id != FP_NONE)
         return FP_OK;
-    if (scope == &r->main)
-        return need_in_main(r, original, id);
     if (r->source->tensors.items[original].role == FP_ROLE_LITERAL)
         return fp_declare(r, scope, original, FP_ROLE_LITERAL, id);
-    FP_TRY(need_in_main(r, original, &argument));
+    FP_TRY(need_in_current(r, original, &argument));
     FP_TRY(FP_PUSH(r->scratch, &scope->arguments, argument));
     return fp_declare(r, scope, original, FP_ROLE_INPUT, id);
 }
 
 fp_status fp_pass_to_body(fp_rewriter *r, uint32_t argument, uint32_t *id)
 {
-    const fp_tensor *outer = &r->main.graph->tensors.items[argument];
+    const fp_tensor *outer = &r->current->graph->tensors.items[argument];
 
     FP_TRY(FP_PUSH(r->scratch, &r->body.arguments, argument));
     FP_TRY(fp_add_tensor(r->model, r->body.graph, outer->name, FP_ROLE_INPUT, NULL, id));
@@ -197,6 +215,11 @@ fp_status fp_need_by_name(fp_rewriter *r, fp_scope *scope, uint32_t original, ui
 {
     uint32_t value;
 
+    /* Where two captures were merged, the graph around them still has both names. */
+    if (fp_captured(r->source, original) != FP_NONE && scope == r->current) {
+        *id = scope->made[original];
+        return *id == FP_NONE ? fp_capture_original(r, original, id) : FP_OK;
+    }
     FP_TRY(fp_need(r, scope, original, &value));
 
     /* One that was merged away is still made, if its node was copied for another result. */

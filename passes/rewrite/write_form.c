@@ -22,18 +22,18 @@ static fp_status compute_shape(writer *w, const fp_type *type, uint32_t *id)
         int axis;
         uint32_t operand = fp_operand_with_size(r->canonical, w->form, type->dims[i], &axis);
 
-        FP_TRY(fp_need(r, &r->main, operand, &operand));
+        FP_TRY(fp_need(r, r->current, operand, &operand));
         if (operand != FP_NONE)
             FP_TRY(fp_read_size(r, operand, axis, &proven.dims[i]));
     }
     return fp_emit_sizes(r, &sizes, proven.dims, (uint32_t)type->rank, id);
 }
 
-/* Defines `result`, a tensor of the main graph, as a view of `viewed`. */
+/* Defines `result`, a tensor of the current graph, as a view of `viewed`. */
 static fp_status reshape(writer *w, uint32_t viewed, uint32_t result)
 {
     fp_rewriter *r = w->r;
-    const fp_type *type = r->main.graph->tensors.items[result].type;
+    const fp_type *type = r->current->graph->tensors.items[result].type;
     int64_t shape[FP_MAX_RANK];
     uint32_t operands[] = {viewed, FP_NONE};
     fp_reshape_params params = {.allowzero = !fp_constant_shape(r->x, type, shape)};
@@ -42,16 +42,16 @@ static fp_status reshape(writer *w, uint32_t viewed, uint32_t result)
 
     FP_TRY(params.allowzero ? compute_shape(w, type, &operands[1])
                             : fp_emit_ints(r, (fp_ints){shape, (size_t)type->rank}, &operands[1]));
-    return fp_add_node(r->model, r->main.graph, &spec, r->error);
+    return fp_add_node(r->model, r->current->graph, &spec, r->error);
 }
 
-/* ---- Operands, in the main graph ------------------------------------------------------------- */
+/* ---- Operands, in the current graph ---------------------------------------------------------- */
 
 static fp_status add_weight(fp_rewriter *r, const char *hint, const fp_type *type,
                             fp_payload payload, uint32_t *id)
 {
     FP_TRY(fp_add_fresh(r, hint, FP_ROLE_WEIGHT, type, id));
-    return fp_set_payload(r->model, &r->main.graph->tensors.items[*id], payload);
+    return fp_set_payload(r->model, &r->current->graph->tensors.items[*id], payload);
 }
 
 static fp_status add_filled(fp_rewriter *r, const fp_form_operand *operand, uint32_t *id)
@@ -75,15 +75,15 @@ static fp_status add_filled(fp_rewriter *r, const fp_form_operand *operand, uint
 static fp_status share_filled(fp_rewriter *r, const fp_form_operand *operand, uint32_t *id)
 {
     uint64_t key[] = {(uintptr_t)operand->type, fp_dtype_encode(FP_DTYPE_F64, operand->value)};
-    uint32_t fill = fp_pool_intern(r->scratch, &r->fills, key, sizeof key);
+    uint32_t fill = fp_pool_intern(r->scratch, &r->current->fills, key, sizeof key);
 
     if (fill == FP_NONE)
         return FP_ERR_NOMEM;
-    if (fill == r->fill_ids.count) {
+    if (fill == r->current->fill_ids.count) {
         FP_TRY(add_filled(r, operand, id));
-        FP_TRY(FP_PUSH(r->scratch, &r->fill_ids, *id));
+        FP_TRY(FP_PUSH(r->scratch, &r->current->fill_ids, *id));
     }
-    *id = r->fill_ids.items[fill];
+    *id = r->current->fill_ids.items[fill];
     return FP_OK;
 }
 
@@ -91,7 +91,7 @@ static fp_status add_view(writer *w, const fp_form_operand *operand, uint32_t *i
 {
     uint32_t viewed;
 
-    FP_TRY(fp_need(w->r, &w->r->main, operand->index, &viewed));
+    FP_TRY(fp_need(w->r, w->r->current, operand->index, &viewed));
     FP_TRY(fp_add_fresh(w->r, "view", FP_ROLE_RESULT, operand->type, id));
     return reshape(w, viewed, *id);
 }
@@ -114,7 +114,7 @@ static fp_status make_operand(writer *w, const fp_form_operand *operand, uint32_
         break;
     case FP_FILLED:
         /* A body's arguments need distinct names. */
-        FP_TRY(w->scope == &r->main ? share_filled(r, operand, id) : add_filled(r, operand, id));
+        FP_TRY(w->scope == r->current ? share_filled(r, operand, id) : add_filled(r, operand, id));
         break;
     case FP_FOLDED_WEIGHTS:
         FP_TRY(add_weight(r, "weights", operand->type, w->folding.weights, id));
@@ -123,7 +123,7 @@ static fp_status make_operand(writer *w, const fp_form_operand *operand, uint32_
         FP_TRY(add_weight(r, "bias", operand->type, w->folding.bias, id));
         break;
     }
-    return w->scope == &r->main ? FP_OK : fp_pass_to_body(r, *id, id);
+    return w->scope == r->current ? FP_OK : fp_pass_to_body(r, *id, id);
 }
 
 /* ---- Steps ----------------------------------------------------------------------------------- */
@@ -156,7 +156,7 @@ static fp_status write_step(writer *w, uint32_t index, const char *name, fp_ids 
     w->results[index] = outputs[0];
     if (is_result || !is_last)
         return FP_OK;
-    FP_TRY(fp_declare(r, &r->main, form->result, FP_ROLE_RESULT, outputs));
+    FP_TRY(fp_declare(r, r->current, form->result, FP_ROLE_RESULT, outputs));
     return reshape(w, w->results[index], outputs[0]);
 }
 
@@ -172,7 +172,7 @@ static bool folds(const fp_form_step *step)
 fp_status fp_write_form(fp_rewriter *r, const fp_candidate *fusion, const fp_form *form,
                         fp_ids after, bool *written)
 {
-    writer w = {r, form, form->starts_function ? &r->body : &r->main, {0}};
+    writer w = {r, form, form->starts_function ? &r->body : r->current, {0}};
     uint32_t root = fusion->members[0];
 
     if (folds(form->steps))

@@ -70,6 +70,32 @@ def random_inputs(model, size):
     }
 
 
+def all_nodes(graph):
+    """Those of its subgraphs too."""
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from all_nodes(attribute.g)
+
+
+def under_an_if(model):
+    """As exporters merge two decoders: a branch for each, and the weights outside."""
+    graph = model.graph
+    branch = helper.make_graph(graph.node, "branch", [], graph.output, value_info=graph.value_info)
+    outputs = copy.deepcopy(list(graph.output))
+    for info in outputs:
+        info.name = f"merged_{info.name}"
+    names = [info.name for info in outputs]
+    choice = helper.make_node("If", ["first"], names, then_branch=branch, else_branch=branch)
+    inputs = [*graph.input, helper.make_tensor_value_info("first", onnx.TensorProto.BOOL, [1])]
+    return helper.make_model(
+        helper.make_graph([choice], "merged", inputs, outputs, graph.initializer),
+        opset_imports=model.opset_import,
+        ir_version=model.ir_version,
+        functions=model.functions,
+    )
+
+
 def check_model(source, target="cpu"):
     """Runs onnx.checker in full. For `ort`, that runtime's own operators count as foreign ones."""
     model = copy.deepcopy(source) if isinstance(source, onnx.ModelProto) else onnx.load(source)
@@ -78,7 +104,7 @@ def check_model(source, target="cpu"):
     opset = max((entry.version for entry in model.opset_import if not entry.domain), default=0)
     foreign = [
         node
-        for node in model.graph.node
+        for node in all_nodes(model.graph)
         if target == "ort" and not node.domain and opset < RUNTIME_OPERATORS.get(node.op_type, 0)
     ]
     for node in foreign:

@@ -11,7 +11,7 @@ import onnx
 import onnxruntime
 from onnx import helper
 
-from fusing import attempt
+from fusing import all_nodes, attempt
 from kernel_host import KernelError
 from support import REPOSITORY, TOOL, load_onnx, output, run, save_model
 
@@ -42,7 +42,7 @@ def build(model, folder, *options, tool=TOOL, **variables):
 
 def kernel_nodes(model):
     model = model if isinstance(model, onnx.ModelProto) else onnx.load(model)
-    return [node for node in model.graph.node if node.domain.startswith(DOMAIN)]
+    return [node for node in all_nodes(model.graph) if node.domain.startswith(DOMAIN)]
 
 
 def without_original_nodes(path):

@@ -1,5 +1,6 @@
 """Seeded random ONNX models that are awkward on purpose: they run, and tempt a wrong rewrite."""
 
+import contextlib
 import math
 import random
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 OPSETS = (9, 11, 13, 14, 17, 18, 20, 23)
 SPECIAL_NUMBERS = (0.0, -0.0, 1.0, 0.5, 2.0, -1.0, math.sqrt(2), 1e-5)
+MAX_DEPTH = 3
+DOMAIN = "own"
 
 
 @dataclass(frozen=True)
@@ -27,10 +30,28 @@ class Builder:
         self.opset = self.rng.choice(OPSETS)
         self.nodes, self.weights, self.inputs, self.values = [], [], [], []
         self.count = 0
+        self.functions, self.main_weights = [], self.weights
+        self.depth, self.in_function, self.takes_weights = 0, False, True
 
     def name(self):
         self.count += 1
         return f"v{self.count}"
+
+    @contextlib.contextmanager
+    def body(self, values, is_function=False):
+        """New nodes go to a graph of their own, and may read these values."""
+        outer = self.nodes, self.weights, self.values, self.in_function, self.takes_weights
+        self.nodes, self.weights, self.values = [], [], list(values)
+        self.in_function, self.takes_weights = self.in_function or is_function, not is_function
+        self.depth += 1
+        try:
+            yield
+        finally:
+            self.nodes, self.weights, self.values, self.in_function, self.takes_weights = outer
+            self.depth -= 1
+
+    def subgraph(self, inputs, outputs):
+        return helper.make_graph(self.nodes, "body", inputs, outputs, self.weights)
 
     def chance(self, probability):
         return self.rng.random() < probability
@@ -60,11 +81,13 @@ class Builder:
 
     def constant(self, array):
         """A Constant node or an initializer, which now and then the caller may override."""
-        if self.chance(0.3):
+        if self.chance(0.3) or not self.takes_weights:
             return self.node("Constant", value=numpy_helper.from_array(array))
-        tensor = numpy_helper.from_array(array, self.name())
-        self.weights.append(tensor)
-        if array.dtype == np.float32 and self.chance(0.03):
+        is_captured = self.depth > 0 and not self.in_function and self.chance(0.5)
+        name = f"w{len(self.main_weights)}" if is_captured else self.name()
+        tensor = numpy_helper.from_array(array, name)
+        (self.main_weights if is_captured else self.weights).append(tensor)
+        if array.dtype == np.float32 and (is_captured or not self.depth) and self.chance(0.03):
             self.inputs.append(
                 helper.make_tensor_value_info(tensor.name, TensorProto.FLOAT, array.shape)
             )
@@ -160,7 +183,7 @@ def cast_and_back(b):
 def repeat_a_node(b):
     x = b.pick(0)
     twins = [node for node in b.nodes if list(node.output) == [x.name]]
-    need(twins and twins[0].op_type != "If")
+    need(twins and twins[0].op_type not in {"If", "Loop", "Scan"})
     b.nodes.append(onnx.NodeProto())
     b.nodes[-1].CopyFrom(twins[0])
     b.nodes[-1].output[0] = b.name()
@@ -303,17 +326,138 @@ def convolution(b):
         b.like("BatchNormalization", y, *statistics, b.weight(channels, low=0.3))
 
 
+def take_steps(b, count):
+    while count > 0:
+        with contextlib.suppress(DoesNotFitError):
+            b.rng.choices(list(STEPS), list(STEPS.values()))[0](b)
+            count -= 1
+
+
+def grow_like(b, x):
+    """Fills a body, and returns the last of its own values that has the shape of x."""
+    b.values.append(x)
+    given = len(b.values)
+    take_steps(b, b.rng.randint(0, 4))
+    fitting = [value for value in b.values[given:] if value.shape == x.shape]
+    return fitting[-1] if fitting else b.like(b.rng.choice(["Identity", "Neg"]), x)
+
+
+def described(value, dtype=TensorProto.FLOAT):
+    sizes = [size if isinstance(size, int) else None for size in value.shape]
+    return helper.make_tensor_value_info(value.name, dtype, sizes)
+
+
+def condition(b):
+    """On data, on a size, or a constant."""
+    if b.chance(0.15):
+        return b.constant(np.array(b.chance(0.5)))
+    if b.chance(0.3):
+        x = b.pick()
+        return b.node("Greater", b.size_of(x, b.rng.randrange(len(x.shape))), b.ints([2]))
+    return b.node("Greater", b.node("ReduceSum", b.values[0], keepdims=0), b.number(0.0))
+
+
 def branch(b):
-    x = b.pick(0)
+    need(b.depth < MAX_DEPTH)
+    x, test, branches = b.pick(0), condition(b), {}
+    first = last = b.count
+    for side in ("then_branch", "else_branch"):
+        b.count = first  # So the two have the same names.
+        with b.body(b.values):
+            branches[side] = b.subgraph([], [described(grow_like(b, x))])
+        last = max(last, b.count)
+    b.count = last
+    b.value(x.shape, "If", test, **branches)
 
-    def body(op):
-        name = b.name()
-        result = helper.make_tensor_value_info(name, TensorProto.FLOAT, None)
-        return helper.make_graph([helper.make_node(op, [x.name], [name])], name, [], [result])
 
-    total = b.node("ReduceSum", b.values[0], keepdims=0)
-    condition = b.node("Greater", total, b.number(0.0))
-    b.value(x.shape, "If", condition, then_branch=body("Neg"), else_branch=body("Identity"))
+def loop(b):
+    """Carries one value, and now and then collects another from each trip."""
+    need(b.depth < MAX_DEPTH)
+    x, measured = b.pick(0), b.pick()
+    if b.chance(0.3):
+        trips, steps = b.node("Gather", b.node("Shape", measured), b.ints(0)), measured.shape[0]
+    else:
+        steps = b.rng.randrange(4)
+        trips = b.ints(steps)
+    trip, go, state = Value(b.name(), ()), Value(b.name(), ()), Value(b.name(), x.shape)
+    with b.body(b.values):
+        if b.chance(0.3):
+            b.value((), "Cast", trip, to=TensorProto.FLOAT)
+        item = grow_like(b, state)
+        results = [b.like("Tanh", item), *[item] * (len(x.shape) < 4 and b.chance(0.5))]
+        again = Value(b.node("Identity", go), ())
+        body = b.subgraph(
+            [described(trip, TensorProto.INT64), described(go, TensorProto.BOOL), described(state)],
+            [described(again, TensorProto.BOOL), *map(described, results)],
+        )
+        # After no trip, these declarations decide the shape of what is collected.
+        for size in body.output[-1].type.tensor_type.shape.dim if b.chance(0.3) else ():
+            size.Clear()
+    names = [b.name() for _ in results]
+    b.nodes.append(helper.make_node("Loop", [trips, "", x.name], names, body=body))
+    b.values += map(Value, names, [x.shape, (steps, *x.shape)])
+
+
+def scan(b):
+    need(b.depth < MAX_DEPTH)
+    x = b.pick()
+    axis = b.rng.randrange(len(x.shape))
+    first = b.reduce("ReduceMean", x, axis, keepdims=0)
+    state, step = Value(b.name(), first.shape), Value(b.name(), first.shape)
+    with b.body([*b.values, step]):
+        item = grow_like(b, b.like("Add", state, step))
+        results = [described(b.like("Tanh", item)), described(item)]
+        body = b.subgraph([described(state), described(step)], results)
+    axes = {"scan_input_axes": [axis], "scan_output_axes": [axis]}
+    names = b.node("Scan", first, x, results=2, body=body, num_scan_inputs=1, **axes)
+    b.values += map(Value, names, [first.shape, x.shape])
+
+
+def given_slope(node, name):
+    """Makes an attribute of a node in a function refer to that function's `slope`."""
+    node.attribute.add(name=name, ref_attr_name="slope", type=onnx.AttributeProto.FLOAT)
+
+
+def call(b):
+    """Of a new function, whose names the caller has too; sometimes twice."""
+    need(b.depth < MAX_DEPTH)
+    x, other, count = b.pick(0), b.pick(0), b.count
+    b.count = 0
+    formals = [Value(b.name(), other.shape), Value(b.name(), x.shape)]
+    with b.body(formals, is_function=True):
+        result = b.like("LeakyRelu", grow_like(b, formals[1]))
+        given_slope(b.nodes[-1], "alpha")
+        results = [result, *[b.like("Abs", b.pick(0))] * b.chance(0.3)]
+        nodes = b.nodes
+    b.count = count
+    function = helper.make_function(
+        DOMAIN,
+        f"F{len(b.functions)}",
+        [value.name for value in formals],
+        [value.name for value in results],
+        nodes,
+        imports_of(b),
+    )
+    if b.chance(0.5):
+        function.attribute_proto.append(helper.make_attribute("slope", 0.25))
+    else:
+        function.attribute.append("slope")
+    b.functions.append(function)
+    for _ in range(b.rng.choice([1, 1, 2])):
+        names = [b.name() for _ in results]
+        b.nodes.append(helper.make_node(function.name, [other.name, x.name], names, domain=DOMAIN))
+        if b.in_function and b.chance(0.5):
+            given_slope(b.nodes[-1], "slope")
+        elif b.chance(0.6):
+            b.nodes[-1].attribute.append(helper.make_attribute("slope", b.rng.uniform(0.1, 0.9)))
+        b.values += reversed(
+            [Value(name, like.shape) for name, like in zip(names, results, strict=True)]
+        )
+        x = b.values[-1]
+
+
+def imports_of(b):
+    return [helper.make_opsetid("", b.opset), helper.make_opsetid(DOMAIN, 1)]
 
 
 STEPS = {
@@ -335,7 +479,10 @@ STEPS = {
     linear: 5,
     attention: 2,
     convolution: 4,
-    branch: 1,
+    branch: 3,
+    loop: 2,
+    scan: 1,
+    call: 3,
 }
 INPUT_SHAPES = (("B", 6), ("B", "S", 4), ("B", 4, "S"), ("B", 2, "S", 4), (4, 4), (2, 2, 2, 2))
 
@@ -347,13 +494,7 @@ def random_model(seed):
     for _ in range(b.rng.randint(1, 3)):
         b.input(shape)
     given = len(b.values)
-    steps_left = b.rng.randint(2, 14)
-    while steps_left > 0:
-        try:
-            b.rng.choices(list(STEPS), list(STEPS.values()))[0](b)
-            steps_left -= 1
-        except DoesNotFitError:
-            continue
+    take_steps(b, b.rng.randint(2, 14))
 
     read = {name for node in b.nodes for name in node.input}
     results = [
@@ -362,6 +503,8 @@ def random_model(seed):
         if value is b.values[-1] or b.chance(0.06 if value.name in read else 0.7)
     ]
     graph = helper.make_graph(b.nodes, "random", b.inputs, results, b.weights)
-    imports = [helper.make_opsetid("", b.opset)]
-    ir_version = max(4, helper.find_min_ir_version_for(imports))
-    return helper.make_model(graph, opset_imports=imports, ir_version=ir_version)
+    imports = imports_of(b)[: 2 if b.functions else 1]
+    ir_version = max(9 if b.functions else 4, helper.find_min_ir_version_for(imports[:1]))
+    return helper.make_model(
+        graph, opset_imports=imports, ir_version=ir_version, functions=b.functions
+    )

@@ -2,12 +2,14 @@
 
 from collections import Counter
 
+import onnx
 import pytest
 import torch
 import transformers
 
 import fuseplan
-from support import cost_json, plan_json
+from fusing import under_an_if
+from support import cost_json, plan_json, save_model
 
 HEADS, HEAD_WIDTH = 4, 16
 SIZES = {
@@ -55,6 +57,11 @@ def export(config, path):
     torch.onnx.export(step, arguments, path, input_names=[*AXES], dynamic_axes=AXES, dynamo=False)
 
 
+def fusions(model, target, kernels):
+    plan = fuseplan.plan(model, target, kernels=bool(kernels)).to_dict()
+    return Counter((fusion["kind"], *fusion["names"]) for fusion in plan["fusions"])
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", CONFIGS)
 def test_a_decoder_is_recognised_and_keeps_its_results(name, tmp_path):
@@ -68,9 +75,13 @@ def test_a_decoder_is_recognised_and_keeps_its_results(name, tmp_path):
     assert (kinds["attention"], kinds["rope"]) == (1, 2)
     assert plan["lower_bound_ns"] == plan["after"]["time_ns"]
 
+    merged = save_model(tmp_path, under_an_if(onnx.load(path)))
     for target, kernels in (("cpu", None), ("ort", None), ("ort", library)):
-        fuseplan.fuse(path, target, output=fused, kernels=kernels)
-        for sequence, past in ((9, 5), (1, 5), (1, 0)):
-            dims = {"sequence": sequence, "past": past}
-            verdict = fuseplan.verify(path, fused, dims=dims, runs=0, kernels=kernels)
-            assert verdict, f"{target}, {kernels}, {dims}:\n{verdict}"
+        alone = fusions(path, target, kernels)
+        assert fusions(merged, target, kernels) == alone + alone
+        for model in (path, merged):
+            fuseplan.fuse(model, target, output=fused, kernels=kernels)
+            for sequence, past in ((9, 5), (1, 5), (1, 0)):
+                dims = {"sequence": sequence, "past": past}
+                verdict = fuseplan.verify(model, fused, dims=dims, runs=0, kernels=kernels)
+                assert verdict, f"{model.name}, {target}, {kernels}, {dims}:\n{verdict}"

@@ -97,16 +97,3 @@ def test_an_unknown_node_is_wrong_usage(model_file):
     result = run("explain", model_file(NORM_WITHOUT_KEEPDIMS), "maen")
     assert result.returncode == 2
     assert "did you mean 'mean'?" in result.stderr
-
-
-def test_a_plan_says_what_it_leaves_inside_bodies(model_file, tmp_path):
-    model = model_file("""g (float[64] x, bool go) => (float[64] y) {
-        y = If(go) <then_branch = a () => (float[64] p) { e = Exp(x)  p = Neg(e) },
-                    else_branch = b () => (float[64] q) { q = Abs(x) }> }""")
-    said = " ".join(output("plan", model).split())
-    assert "inside branches, loops or functions: here 1 node, with 100" in said
-    assert "does not fuse the nodes inside it" in words(model, "y")
-
-    fused = tmp_path / "fused.onnx"
-    assert run("fuse", model_file(LINEAR), "-o", fused).returncode == 0
-    assert "inside branches" not in output("plan", fused)

@@ -199,12 +199,13 @@ def test_l29_what_fuseplan_does_not_change_survives(fused):
     graph.doc_string = graph.node[2].doc_string = "kept"
     graph.node[2].metadata_props.add(key="line", value="7")
     marked = [source, graph, graph.initializer[0], graph.input[0], source.functions[0], *graph.node]
+    marked += [graph.node[3].attribute[0], graph.node[3].attribute[0].g]
     for number, message in enumerate(marked):
         with_unknown_field(message, b"mark %02d" % number)
-    model = fused(source, {**X, "c": np.array(True)})
+    model = fused(source, {**X, "c": np.array(True)}, "--ban", "t", "--ban", "y")
     written = model.SerializeToString()
 
-    assert [written.count(b"mark %02d" % number) for number in range(len(marked))] == [1] * 9
+    assert [written.count(b"mark %02d" % number) for number in range(len(marked))] == [1] * 11
     assert list(model.graph.node[1:]) == list(graph.node[2:])
     assert list(model.functions[:2]) == list(source.functions)
     assert model.graph.initializer == graph.initializer

@@ -22,7 +22,8 @@ def test_case(case, tmp_path):
     plan = plan_json(save_model(tmp_path, model), *options)
 
     def names(entry):
-        return {model.graph.node[node].output[0] for node in entry["nodes"]}
+        nodes = model.graph.node
+        return {nodes[node].output[0] for node in entry["nodes"] if node < len(nodes)}
 
     chosen = [
         (entry["kind"], names(entry))

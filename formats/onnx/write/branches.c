@@ -9,40 +9,30 @@
  */
 enum { FREE_BYTES = 16 << 20, COPIES = 8 };
 
-static fp_wire body_of(fp_wire node, fp_op op, uint32_t index)
+static fp_status search_graph(onnx_writer *w, const fp_graph *graph)
 {
-    fp_wire_field body = {.inner = {node.end, node.end, node.fault}};
+    for (uint32_t n = 0; n < graph->nodes.count; n++) {
+        const fp_node *node = &graph->nodes.items[n];
 
-    for (fp_wire_field attribute; fp_wire_seek(&node, ONNX_NODE_ATTRIBUTE, &attribute);)
-        if (fp_blob_is(fp_wire_string(attribute.inner, ONNX_ATTRIBUTE_NAME),
-                       fp_onnx_body_name(op, (int)index)))
-            fp_wire_find(attribute.inner, ONNX_ATTRIBUTE_GRAPH, &body);
-    return body.inner;
-}
-
-static fp_status search_graph(onnx_writer *w, const fp_graph *graph, fp_wire message)
-{
-    fp_wire_field field;
-
-    for (const fp_node *node = graph->nodes.items; fp_onnx_next_node(w, &message, &field); node++) {
         /* A function's branch may be taken at another of its calls. */
         for (uint32_t i = 0; node->op != FP_OP_CALL && i < fp_body_count(node); i++) {
-            fp_wire body = body_of(field.inner, node->op, i);
+            const fp_graph *body = node->extra->bodies[i];
 
-            if (!node->extra->bodies[i]->cannot_run) {
-                FP_TRY(search_graph(w, node->extra->bodies[i], body));
+            if (!body->cannot_run) {
+                FP_TRY(search_graph(w, body));
                 continue;
             }
-            fp_pool_intern(w->arena, &w->dead_branches, &body.at, sizeof body.at);
-            FP_TRY(FP_PUSH(w->arena, &w->stand_ins, body_of(field.inner, node->op, !i)));
+            fp_pool_intern(w->arena, &w->dead_branches, &body->source.bytes, sizeof(void *));
+            FP_TRY(FP_PUSH(w->arena, &w->stand_ins,
+                           fp_wire_over(node->extra->bodies[!i]->source, &w->fault)));
         }
     }
     return fp_arena_status(w->arena);
 }
 
-fp_status fp_onnx_find_dead_branches(onnx_writer *w, fp_wire message)
+fp_status fp_onnx_find_dead_branches(onnx_writer *w)
 {
-    return search_graph(w, w->loaded->graph, message);
+    return search_graph(w, w->loaded->graph);
 }
 
 fp_status fp_onnx_choose_subgraph(onnx_writer *w, fp_wire *subgraph)
@@ -52,7 +42,12 @@ fp_status fp_onnx_choose_subgraph(onnx_writer *w, fp_wire *subgraph)
     if (dead == FP_NONE)
         return FP_OK;
     *subgraph = w->stand_ins.items[dead];
-    w->stand_in_bytes += fp_wire_rest(*subgraph).size;
+    return fp_onnx_count_stand_in(w, fp_wire_rest(*subgraph).size);
+}
+
+fp_status fp_onnx_count_stand_in(onnx_writer *w, size_t size)
+{
+    w->stand_in_bytes += size;
     if (w->stand_in_bytes <= FREE_BYTES + COPIES * (uint64_t)w->loaded->source.size)
         return FP_OK;
     return fp_fail(w->error, FP_ERR_LIMIT,

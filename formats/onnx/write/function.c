@@ -73,11 +73,12 @@ fp_status fp_onnx_define_function(onnx_writer *w, const fp_node *call,
 {
     const fp_call_params *callee = call->params;
     onnx_draft body = w->spare;
+    bool was_in_function = w->is_in_function;
 
     w->spare = (onnx_draft){{w->arena}};
     w->is_in_function = true;
     FP_TRY(write_body(w, &body, call->extra->bodies[0]));
-    w->is_in_function = false;
+    w->is_in_function = was_in_function;
 
     uint32_t id = intern_function(w, callee, &body);
 

@@ -8,6 +8,7 @@ sources += files(
   'model.c',
   'node.c',
   'original.c',
+  'origins.c',
   'save.c',
   'weights.c',
 )

@@ -47,11 +47,9 @@ static fp_status read_import(onnx_writer *w, fp_wire message)
 
 static fp_status survey_graph(onnx_writer *w, fp_wire graph)
 {
-    FP_TRY(fp_onnx_name_initializers(w, graph, &w->initializers));
-    FP_TRY(fp_onnx_find_dead_branches(w, graph));
-    for (fp_wire_field node; fp_onnx_next_node(w, &graph, &node);)
-        FP_TRY(FP_PUSH(w->arena, &w->source_nodes, node.inner));
-    return FP_OK;
+    FP_TRY(fp_onnx_find_dead_branches(w));
+    FP_TRY(fp_onnx_list_origins(w, graph));
+    return fp_onnx_needed_ir_version(w, graph, &w->ir_version);
 }
 
 static fp_status survey(onnx_writer *w, fp_wire model)
@@ -70,19 +68,6 @@ static fp_status survey(onnx_writer *w, fp_wire model)
         }
     }
     return fp_arena_status(w->arena);
-}
-
-static int64_t needed_ir_version(const onnx_writer *w)
-{
-    const fp_graph *graph = w->model->graph;
-
-    for (uint32_t n = 0; n < graph->nodes.count; n++)
-        if (fp_onnx_is_new_call(&graph->nodes.items[n]))
-            return ONNX_IR_FUNCTIONS;
-    for (uint32_t t = 0; t < graph->tensors.count; t++)
-        if (fp_onnx_is_new_weight(w, &graph->tensors.items[t]))
-            return ONNX_IR_FREE_INITIALIZERS;
-    return 0;
 }
 
 static fp_status write_fields(onnx_writer *w, onnx_draft *out, fp_wire source)
@@ -115,7 +100,6 @@ fp_status fp_onnx_draft_model(onnx_writer *w)
     w->file.own.arena = w->data.own.arena = w->spare.own.arena = w->arena;
     w->window = fp_onnx_window(w->loaded);
     FP_TRY(survey(w, source));
-    w->ir_version = needed_ir_version(w);
     if (w->ir_version < w->old_ir_version)
         w->ir_version = w->old_ir_version;
     FP_TRY(write_fields(w, &w->file, source));

@@ -32,9 +32,11 @@ static void write_edges(onnx_draft *out, uint32_t tag, char side, const fp_graph
     }
 }
 
-static void write_model(const onnx_writer *w, onnx_draft *out, const fp_node *call,
+static void write_model(const onnx_writer *w, const onnx_block *block, const fp_node *call,
                         const onnx_new_function *function)
 {
+    onnx_draft *out = block->out;
+
     fp_draft_number(out, ONNX_MODEL_IR_VERSION, ONNX_IR_FUNCTIONS);
 
     onnx_mark graph = fp_draft_open(out, ONNX_MODEL_GRAPH);
@@ -48,9 +50,9 @@ static void write_model(const onnx_writer *w, onnx_draft *out, const fp_node *ca
     fp_draft_string(out, ONNX_NODE_DOMAIN, function->domain);
     fp_draft_close(out, node);
     fp_draft_string(out, ONNX_GRAPH_NAME, ONNX_ORIGINAL);
-    write_edges(out, ONNX_GRAPH_INPUT, 'i', w->model->graph,
+    write_edges(out, ONNX_GRAPH_INPUT, 'i', block->graph,
                 (fp_ids){call->inputs, call->operand_count});
-    write_edges(out, ONNX_GRAPH_OUTPUT, 'o', w->model->graph,
+    write_edges(out, ONNX_GRAPH_OUTPUT, 'o', block->graph,
                 (fp_ids){call->outputs, call->output_count});
     fp_draft_close(out, graph);
     for (uint32_t i = 0; i < w->imports.count; i++)
@@ -60,9 +62,10 @@ static void write_model(const onnx_writer *w, onnx_draft *out, const fp_node *ca
     fp_onnx_write_function(w, out, function);
 }
 
-void fp_onnx_write_original(const onnx_writer *w, onnx_draft *out, const fp_node *call,
+void fp_onnx_write_original(const onnx_writer *w, const onnx_block *block, const fp_node *call,
                             const onnx_new_function *function)
 {
+    onnx_draft *out = block->out;
     onnx_mark attribute = fp_draft_open(out, ONNX_NODE_ATTRIBUTE);
 
     fp_draft_string(out, ONNX_ATTRIBUTE_NAME, ONNX_ORIGINAL);
@@ -71,7 +74,7 @@ void fp_onnx_write_original(const onnx_writer *w, onnx_draft *out, const fp_node
     onnx_mark tensor = fp_draft_open(out, ONNX_ATTRIBUTE_TENSOR);
     onnx_mark bytes = fp_draft_open(out, ONNX_TENSOR_RAW_DATA);
 
-    write_model(w, out, call, function);
+    write_model(w, block, call, function);
 
     uint64_t size = fp_draft_size(out) - bytes.size;
 

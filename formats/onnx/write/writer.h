@@ -22,6 +22,14 @@ typedef struct {
     bool has_subgraphs;
 } onnx_new_function;
 
+/* A node of the source. */
+typedef struct {
+    fp_wire message;
+    const fp_graph *graph;
+    const fp_node *node;
+    uint32_t call; /* the origin of the call whose function it is in, or FP_NONE */
+} onnx_origin;
+
 typedef struct {
     const fp_model *model;
     const fp_model *loaded; /* the ancestor that was read from the file */
@@ -41,8 +49,7 @@ typedef struct {
     fp_wire_fault fault;
     int64_t old_ir_version, ir_version;
     FP_VEC(onnx_import) imports;
-    FP_VEC(fp_wire) source_nodes; /* by fp_node.origin */
-    fp_pool initializers;         /* the names of the source's */
+    FP_VEC(onnx_origin) origins; /* by fp_node.origin */
 
     fp_pool dead_branches; /* by address in the source */
     FP_VEC(fp_wire) stand_ins;
@@ -67,14 +74,6 @@ static inline bool fp_onnx_next_whole(onnx_writer *w, fp_wire *message, fp_wire_
 
     *whole = (fp_blob){start, (size_t)(message->at - start)};
     return found;
-}
-
-static inline bool fp_onnx_next_node(onnx_writer *w, fp_wire *graph, fp_wire_field *node)
-{
-    for (fp_blob whole; fp_onnx_next_whole(w, graph, node, &whole);)
-        if (node->tag == ONNX_GRAPH_NODE)
-            return true;
-    return false;
 }
 
 static inline bool fp_onnx_pool_has(const fp_pool *pool, fp_blob name)
@@ -123,10 +122,21 @@ fp_blob fp_onnx_first_location(fp_wire model);
 
 /* ---- branches.c ------------------------------------------------------------------------------ */
 
-/* `message` is the source's main graph. */
-fp_status fp_onnx_find_dead_branches(onnx_writer *w, fp_wire message);
+fp_status fp_onnx_find_dead_branches(onnx_writer *w);
 /* Changes a subgraph of the source to what is written for it: nearly always itself. */
 fp_status fp_onnx_choose_subgraph(onnx_writer *w, fp_wire *subgraph);
+
+/* Counts a copy of a branch of that size against the limit. */
+fp_status fp_onnx_count_stand_in(onnx_writer *w, size_t size);
+
+/* ---- origins.c ------------------------------------------------------------------------------- */
+
+/* Sets w->origins. `message` is the source's main graph. */
+fp_status fp_onnx_list_origins(onnx_writer *w, fp_wire message);
+/* Copies an attribute of a node, with the value that its call gives if it refers to one. `is_given`
+ * is false when that leaves it out. */
+fp_status fp_onnx_copy_attribute(onnx_writer *w, onnx_draft *out, const onnx_origin *origin,
+                                 const fp_wire_field *field, fp_blob whole, bool *is_given);
 
 /* ---- weights.c ------------------------------------------------------------------------------- */
 
@@ -138,10 +148,12 @@ fp_status fp_onnx_write_weight(onnx_writer *w, onnx_draft *out, const fp_tensor 
 
 /* ---- graph.c --------------------------------------------------------------------------------- */
 
-/* Whether the source lacks this stored tensor of the main graph. */
-bool fp_onnx_is_new_weight(const onnx_writer *w, const fp_tensor *tensor);
+/* The IR version that the main graph needs, or 0 if any will do. `source` is the old one. */
+fp_status fp_onnx_needed_ir_version(onnx_writer *w, fp_wire source, int64_t *version);
 /* The fields of the main graph, of which `source` is the old one. */
 fp_status fp_onnx_write_graph(onnx_writer *w, onnx_draft *out, fp_wire source);
+/* Those of a node's rewritten body. */
+fp_status fp_onnx_write_body(onnx_writer *w, onnx_draft *out, const fp_node *node, uint32_t index);
 
 /* ---- node.c ---------------------------------------------------------------------------------- */
 
@@ -181,7 +193,7 @@ void fp_onnx_write_function(const onnx_writer *w, onnx_draft *out,
 #define ONNX_ORIGINAL "original"
 
 /* The attribute of a generated call from which its library runs the function, when it has to. */
-void fp_onnx_write_original(const onnx_writer *w, onnx_draft *out, const fp_node *call,
+void fp_onnx_write_original(const onnx_writer *w, const onnx_block *block, const fp_node *call,
                             const onnx_new_function *function);
 
 #endif
