@@ -20,11 +20,13 @@ for (const box of boxes) {
   for (const consumer of box.consumers) consumer.producers.push(box);
   box.label = box.kind ?? box.name ?? box.members[0].op;
   if (!box.kind) {
-    const { flops, bytes, ns, uncounted } = box.members[0] ?? {};
-    Object.assign(box, { flops, bytes, ns, uncounted });
+    const { flops, bytes, ns, runs, uncounted, open } = box.members[0] ?? {};
+    Object.assign(box, { flops, bytes, ns, runs, uncounted, open });
   }
 }
 
+/** Over every trip of the loops around it. */
+const wholeTime = (kernel) => kernel.ns * (kernel.runs ?? 1);
 const kernelsBefore = nodes.filter((node) => node.ns > 0);
 const kernelsAfter = boxes.filter((box) => box.ns > 0);
 

@@ -45,8 +45,11 @@ static void write_summary(writer *w)
     fp_json_number(&w->json, "bytes_per_ms", llround(fp_target_bytes_per_ns(target) * 1e6));
 }
 
-static void write_cost(writer *w, fp_price price)
+/* `node` is canonical, and one of those that the price is for. */
+static void write_cost(writer *w, uint32_t node, fp_price price)
 {
+    if (fp_runs_of(w->fusion, node) != 1)
+        fp_json_number(&w->json, "runs", fp_runs_of(w->fusion, node));
     fp_json_number(&w->json, "flops", price.flops);
     fp_json_number(&w->json, "bytes", price.bytes_moved);
     fp_json_time(&w->json, "ns", price.time_ps);
@@ -70,9 +73,12 @@ static fp_status write_node(writer *w, uint32_t original)
         fp_json_number(&w->json, "box", w->diagram.box_of[node]);
     if (node != FP_NONE && canonical->survivor[node] == original) {
         write_cost(
-            w, fp_candidate_parts(w->fusion, &(fp_candidate){.members = &node, .member_count = 1}));
+            w, node,
+            fp_candidate_parts(w->fusion, &(fp_candidate){.members = &node, .member_count = 1}));
         if (fp_planned_cost(w->fusion, node).status != FP_COUNTED)
             fp_json_flag(&w->json, "uncounted", true);
+        if (fp_is_open(canonical->source, &canonical->source->nodes.items[original]))
+            fp_json_flag(&w->json, "open", true);
     }
     fp_json_close(&w->json, '}');
     return FP_OK;
@@ -118,7 +124,7 @@ static fp_status write_box(writer *w, uint32_t id)
     write_result(w, box);
     if (fusion) {
         write_text(w, "kind", fusion->kind);
-        write_cost(w, fusion->fused);
+        write_cost(w, box->id, fusion->fused);
     }
     if (fusion && fp_is_generated(fusion))
         fp_json_flag(&w->json, "generated", true);
@@ -145,7 +151,7 @@ static fp_status write_refusal(writer *w, const fp_candidate *candidate)
     fp_candidate_message(w->fusion, candidate, &w->phrase);
     write_text(w, "message", fp_text_string(&w->phrase));
     if (candidate->priced)
-        write_cost(w, candidate->fused);
+        write_cost(w, candidate->members[0], candidate->fused);
     fp_json_close(&w->json, '}');
     return FP_OK;
 }

@@ -91,11 +91,12 @@
   function boxElement(box) {
     const isPort = box.members.length === 0;
     const title = element("b", { class: "clipped" }, box.label);
-    const time = box.uncounted ? "uncounted" : box.ns ? inTime(box.ns) : "free";
+    const runs = box.runs === undefined ? "" : ` ×${inFull(box.runs)}`;
+    const time = box.uncounted ? "uncounted" : box.ns ? inTime(box.ns) + runs : box.open ? "body above" : "free";
 
     return element("div", {
       class: classes({
-        box: true, fusion: box.kind, port: isPort, free: !isPort && !box.ns,
+        box: true, fusion: box.kind, port: isPort, free: !isPort && !box.ns && !box.open,
         selected: box === selection.box, marked: box.members.length === 1 && isMarked(box.members[0]),
         "far-in": box.producers.some((from) => !isDrawn(from, box)),
         "far-out": box.consumers.some((to) => !isDrawn(box, to)),

@@ -30,10 +30,10 @@
   function sharesOf(kernels, labelOf) {
     const shares = new Map();
 
-    for (const kernel of kernels) {
+    for (const kernel of kernels.filter(wholeTime)) {
       const label = labelOf(kernel);
       const { count = 0, ns = 0 } = shares.get(label) ?? {};
-      shares.set(label, { label, count: count + 1, ns: ns + kernel.ns });
+      shares.set(label, { label, count: count + 1, ns: ns + wholeTime(kernel) });
     }
 
     const ranked = [...shares.values()].sort((a, b) => b.ns - a.ns);

@@ -86,6 +86,18 @@ static fp_status fuse_onnx(attempt *a)
     return fp_model_write(a->fused, &as_text, &nowhere, a->error);
 }
 
+/* A branch that proves a size and calls a function with a loop, and a call to ban. */
+static fp_status fuse_bodies(attempt *a)
+{
+    fp_plan_options options = {sizeof options, .bans = (const char *[]){"kept"}, .ban_count = 1};
+
+    FP_TRY(fp_model_open("tests/formats/bodies.onnx", a->allocator, &a->model, a->error));
+    FP_TRY(fp_plan_create(a->model, &options, &a->plan, a->error));
+    FP_TRY(fp_plan_explain(a->plan, "p/s", NULL, FP_FORMAT_TEXT, &nowhere, a->error));
+    FP_TRY(fp_plan_apply(a->plan, &a->fused, a->error));
+    return fp_model_write(a->fused, NULL, &nowhere, a->error);
+}
+
 /* Attention needs scratch, and the loss a buffer that two nests share. */
 static fp_status generate_kernels(attempt *a)
 {
@@ -255,6 +267,7 @@ int main(void)
         JOB(sweep),          JOB(compare_models),        JOB(compare_plans),
         JOB(list_targets),   JOB(plan_by_a_profile),     JOB(record),
         JOB(import_timings), JOB(merge_and_show),        JOB(generate_kernels),
+        JOB(fuse_bodies),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -14,7 +14,7 @@ from fuseplan._calibrate.kernels import Finder
 from fuseplan._calibrate.spread import PATTERNS, Reach, spread
 from fuseplan._calibrate.timing import Gauge, Timer, interleave
 from profiles import cells
-from support import EXAMPLE, RELEASE_TOOL, run
+from support import EXAMPLE, RELEASE_TOOL, REPOSITORY, run
 
 DIMS = {"batch": 1, "sequence": 16}
 
@@ -55,6 +55,12 @@ def test_a_group_that_reads_only_sizes_is_measured(model_file, tmp_path):
     plan = fuseplan.plan(model, profile=profile, dims=dims, strategy="all")
     assert plan.before.basis == "measured"
     assert [fusion.kind for fusion in plan.fusions] == ["generic"]
+
+
+def test_a_model_with_fusions_in_its_bodies_is_measured(tmp_path):
+    model, profile = REPOSITORY / "tests/formats/bodies.onnx", tmp_path / "profile.json"
+    fuseplan.calibrate(model, output=profile, dims={"k": 4}, seconds=0.01)
+    assert cells(profile)
 
 
 def test_the_spread_covers_onnx_runtimes_kernels():

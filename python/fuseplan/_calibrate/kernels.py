@@ -87,7 +87,10 @@ class Finder:
         lost = [one for one in plan["rejected"] if "fused" in one and one["kind"] != "generic"]
         distinct: dict[str, list[int]] = {}
         for one in plan["fusions"] + lost:
-            distinct.setdefault(json.dumps([one["kind"], one["parts"], one["fused"]]), one["nodes"])
+            # Pieces are cut from the main graph alone.
+            if max(one["nodes"]) < len(whole.model.graph.node):
+                price = json.dumps([one["kind"], one["parts"], one["fused"]])
+                distinct.setdefault(price, one["nodes"])
         return list(distinct.values())
 
     def _fused(self, parts: Piece, pin: Sequence[int]) -> Iterator[Kernel]:
