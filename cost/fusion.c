@@ -56,24 +56,43 @@ static fp_expr boundary_bytes(fp_pricer *pricer, const fp_fused_group *group)
     return bytes;
 }
 
-static fp_formula sum_of_members(fp_pricer *pricer, const fp_fused_group *group, fp_workload *work)
+static fp_formula member_formula(fp_pricer *pricer, const fp_fused_group *group, uint32_t member,
+                                 const fp_workload *work)
 {
     fp_exprs *x = pricer->model->exprs;
+
+    if (group->price_of) {
+        const fp_price *price = group->price_of(group->context, member);
+
+        return (fp_formula){fp_count(x, price->flops), .overhead_ns = (uint32_t)price->overhead_ns};
+    }
+
+    const fp_node *node = &group->graph->nodes.items[member];
+    fp_formula formula = fp_node_formula(pricer, group->graph, node);
+    uint64_t overhead;
+
+    formula.overhead_ns =
+        fp_as_count(x, fp_lone_cost(pricer, node, &formula, *work).overhead_ns, &overhead)
+            ? (uint32_t)overhead
+            : 0;
+    return formula;
+}
+
+static fp_formula sum_of_members(fp_pricer *pricer, const fp_fused_group *group, fp_workload *work)
+{
     fp_formula sum = fp_free_formula();
 
     *work = (fp_workload){0};
     for (uint32_t m = 0; m < group->members.count; m++) {
-        const fp_node *node = &group->graph->nodes.items[group->members.items[m]];
-        fp_workload part = fp_node_workload(pricer, group->graph, node);
-        fp_formula member = fp_node_formula(pricer, group->graph, node);
-        fp_cost alone = fp_lone_cost(pricer, node, &member, part);
-        uint64_t overhead;
+        uint32_t id = group->members.items[m];
+        fp_workload part = fp_node_workload(pricer, group->graph, &group->graph->nodes.items[id]);
+        fp_formula member = member_formula(pricer, group, id, &part);
 
         if (member.status != FP_COUNTED)
             return fp_uncounted(FP_UNCOUNTED_BODY);
-        sum.flops = fp_add(x, sum.flops, member.flops);
-        if (fp_as_count(x, alone.overhead_ns, &overhead) && overhead > sum.overhead_ns)
-            sum.overhead_ns = (uint32_t)overhead;
+        sum.flops = fp_add(pricer->model->exprs, sum.flops, member.flops);
+        if (member.overhead_ns > sum.overhead_ns)
+            sum.overhead_ns = member.overhead_ns;
         fp_workload_join(work, &part);
     }
     return sum;

@@ -22,6 +22,9 @@ struct fp_fused_group {
     const fp_fused_node *steps;
     uint32_t step_count;
     bool is_exact; /* each step moves the bytes of its own formula, as several always do */
+    /* NULL, or what a member costs alone, for a caller that has priced them all. */
+    const fp_price *(*price_of)(const void *context, uint32_t member);
+    const void *context;
 };
 
 static inline uint32_t fp_launch_count(const fp_fused_group *group)

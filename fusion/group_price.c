@@ -20,6 +20,11 @@ static fp_formula custom_formula(const fp_pricing *pricing, fp_ids results,
     return match->kind->cost(match->kind->context, pricing->x, &view, as_group);
 }
 
+static const fp_price *price_of(const void *pricing, uint32_t member)
+{
+    return &fp_signature_of(pricing, member)->price;
+}
+
 fp_memo_record fp_price_afresh(const fp_pricing *pricing, const fp_boundary *boundary,
                                const fp_kernel_spec *spec, const fp_proposal *proposal,
                                fp_launches *launches)
@@ -28,6 +33,8 @@ fp_memo_record fp_price_afresh(const fp_pricing *pricing, const fp_boundary *bou
                                        FP_IDS(boundary->outputs), proposal);
     fp_memo_record record = {.status = FP_COUNTED};
 
+    group.price_of = price_of;
+    group.context = pricing;
     *launches = (fp_launches){0};
     for (uint32_t launch = 0; launch < fp_launch_count(&group); launch++) {
         fp_workload work;

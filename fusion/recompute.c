@@ -84,7 +84,7 @@ static bool is_in_trial(const recomputer *r, uint32_t node)
     return fp_find_id((fp_ids){r->nodes, r->count}, node) != FP_NONE;
 }
 
-/* The node, and all that leads to it within its fusion. False if that is not cheap. */
+/* The node, and all that leads to it within its fusion. False if they cannot be copied. */
 static bool find_makers(recomputer *r, uint32_t node)
 {
     r->nodes[0] = node;
@@ -104,8 +104,6 @@ static bool find_makers(recomputer *r, uint32_t node)
                 return false;
             r->nodes[r->count++] = producer;
         }
-        if (!is_cheap(r, r->nodes[i]))
-            return false;
     }
     return true;
 }
@@ -130,8 +128,7 @@ static bool find_readers(recomputer *r)
             /* Any other reader of an inner value would compute the last one for nothing. */
             if (i > 0 && i < makers && r->chosen_of[node] != r->chosen_of[r->nodes[0]])
                 return false;
-            if (is_view ? r->count == MAX_COPIES || !is_cheap(r, node)
-                        : !add_reader(r, node, r->needs[i]))
+            if (is_view ? r->count == MAX_COPIES : !add_reader(r, node, r->needs[i]))
                 return false;
             if (is_view) {
                 r->needs[r->count] = r->needs[i] | 1U << r->count;
@@ -269,6 +266,9 @@ static fp_status try_value(recomputer *r, uint32_t node)
 
     if ((dissolves ? now == 0 : within == 0) || !find_readers(r))
         return FP_OK;
+    for (uint32_t i = 0; i < r->count; i++)
+        if (!is_cheap(r, r->nodes[i]))
+            return FP_OK;
     memset(r->uses, 0, sizeof r->uses);
     swap_uses(r);
     for (uint32_t i = 0; i < r->readers.count && instead != UINT64_MAX; i++) {

@@ -62,12 +62,12 @@ struct fp_tensor {
     uint32_t scope;            /* in a flat graph: the one whose nodes may read it; else 0 */
     uint8_t role;              /* fp_role */
     uint8_t stage;             /* fp_stage */
-    bool follows_sizes;        /* of FP_STAGE_SIZE: it reads a size of data, not just a rank */
-    bool hides_strides;        /* in a canonical graph: `declared` is `type` with its strides */
+    bool follows_sizes : 1;    /* of FP_STAGE_SIZE: it reads a size of data, not just a rank */
+    bool hides_strides : 1;    /* in a canonical graph: `declared` is `type` with its strides */
     /* A float weight of a model file, or a constant made from one. A session may be given other
      * values for it, so it is not merged, stored anew or written into a kernel. */
-    bool is_replaceable;
-    bool is_hinted; /* its own node's rule took part of its shape from a file's annotation */
+    bool is_replaceable : 1;
+    bool is_hinted : 1; /* its own node's rule took part of its shape from a file's annotation */
 };
 
 /* A tensor's type, values and stage say what is to be expected. They may rest on what no runtime
