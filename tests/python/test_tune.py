@@ -162,6 +162,19 @@ def test_a_decoder_is_timed_on_one_new_token(speeds, tmp_path):
     assert shapes == {"x": [1, 1, 4], "past_key": [1, 128, 4], "mask": [1, 129, 1]}
 
 
+def test_the_branches_of_a_merged_model_are_tuned(speeds, model_file, tmp_path):
+    speeds(lambda _: 1.1)
+    path = model_file("""g (bool flag, float[n, 64] x) => (float[n, 64] y) {
+        y = If <then_branch = a () => (float[n, 64] t) { p = Tanh(x)  q = Mul(p, x)  t = Exp(q) },
+                else_branch = b () => (float[n, 64] e) { r = Abs(x)  s = Sqrt(r)  e = Neg(s) }
+        > (flag) }""")
+    found = fuseplan.tune(path, tmp_path / "out.onnx").to_dict()
+
+    assert (found["fusions"], found["needs_kernels"]) == ({"generic": 2}, True)
+    assert [op["op"] for op in found["ops"] if op["after"]] == ["generated generic"]
+    assert found["verification"]["parts"] == 3
+
+
 def test_external_weights_random_nodes_and_given_inputs(speeds, tmp_path):
     speeds(lambda _: 1.1)
     model = parse_model("""g (float[n, 512] x) => (float[n, 512] y) {
