@@ -5,11 +5,13 @@ static const char *check_map(const fp_array *map)
     const fp_primitive_info *info = &fp_primitives[map->primitive];
     const fp_array *last = map->parts[info->operand_count - 1];
 
-    if (!last || (info->operand_count < 3 && map->parts[info->operand_count]))
-        return "has the wrong number of operands";
-    for (int i = 0; i < info->operand_count; i++) {
+    for (int i = 0; i < 3; i++) {
         bool is_test = map->primitive == FP_DO_WHERE && i == 0;
 
+        if (!last || (map->parts[i] != NULL) != (i < info->operand_count))
+            return "has the wrong number of operands";
+        if (!map->parts[i])
+            continue;
         if (map->parts[i]->dtype != (is_test ? FP_DTYPE_BOOL : last->dtype) ||
             !fp_is_among(last->dtype, info->dtypes))
             return "has an operand of the wrong dtype";
@@ -53,7 +55,7 @@ static bool has_fitting_shape(fp_exprs *x, const fp_array *array)
         return keeps_sizes(array, part, array->axes) &&
                fp_extents_product(x, &array->shape, array->axes) == FP_ONE;
     case FP_ARRAY_MATMUL:
-        return other && last > 0 && keeps_sizes(array, part, 1U << last) &&
+        return other && last > 0 && last < FP_MAX_RANK && keeps_sizes(array, part, 1U << last) &&
                keeps_sizes(array, other, 1U << (last - 1)) &&
                part->shape.dims[last] == other->shape.dims[last - 1];
     default:

@@ -100,7 +100,7 @@ static bool is_within_one_region(const enumerator *e, fp_ids members)
     for (uint32_t m = 0; m < members.count; m++)
         if (e->region_of[members.items[m]] != e->region_of[members.items[0]])
             return false;
-    return e->region_of[members.items[0]] != FP_NONE;
+    return members.count > 0 && e->region_of[members.items[0]] != FP_NONE;
 }
 
 /* Makes sure that what the rival leaves of each region is offered too. */

@@ -68,6 +68,7 @@ static void a_map_needs_operands_of_its_own_kind(void **state)
     fixture *f = *state;
 
     assert_fault(f, sum_of(FP_DTYPE_F32, f->wide, NULL), "has the wrong number of operands");
+    assert_fault(f, sum_of(FP_DTYPE_F32, NULL, f->wide), "has the wrong number of operands");
     assert_fault(f, sum_of(FP_DTYPE_F32, f->positions, f->wide),
                  "has an operand of the wrong dtype");
     assert_fault(f, sum_of(FP_DTYPE_F32, f->wide, f->tall), "has an operand of another shape");
