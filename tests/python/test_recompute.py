@@ -49,6 +49,32 @@ def test_kernels_compute_their_copies(model_file, tmp_path):
     assert_match(session.run(None, feed), run_onnx(model, feed))
 
 
+def test_a_loop_saves_on_every_trip(model_file, tmp_path):
+    text = """
+        g (float[n, 64] x, bool[n, 64] keep, float[64, 64] w) => (float[n, 64] y)
+            <int64 trips = {%d}> {
+            y = Loop(trips, "", x) <body = step (int64 i, bool go, float[n, 64] h)
+                => (bool again, float[n, 64] next) {
+                again = Identity(go)
+                m = Cast <to = 1> (keep)
+                a = Mul(h, m)
+                p = MatMul(a, w)
+                next = Mul(p, m)
+            }>
+        }"""
+    savings = []
+    for trips in (2, 6):
+        model = model_file(text % trips)
+        plan, banned = plan_json(model, *SIZES), plan_json(model, *SIZES, "--ban", "recompute")
+        assert plan["lower_bound_ns"] == plan["after"]["time_ns"]
+        savings.append(banned["after"]["time_ns"] - plan["after"]["time_ns"])
+    assert savings[1] == pytest.approx(3 * savings[0])
+    assert savings[0] > 0
+    feed = random_inputs(onnx.load(model), 5)
+    fused = fuse(model, tmp_path / "fused.onnx", *SIZES)
+    assert_match(run_onnx(fused, feed), run_onnx(model, feed))
+
+
 @pytest.mark.parametrize(
     ("outputs", "making", "options"),
     [

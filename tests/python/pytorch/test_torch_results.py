@@ -274,3 +274,15 @@ def test_threads_share_a_kernel(compiler):
     torch.set_num_threads(2)
     assert_same_as_eager(compiler(function), function, torch.randn(512, 64), torch.randn(64, 256))
     assert compiler.fusions()
+
+
+def test_a_recomputed_mask_gives_eager_results(compiler):
+    def masked(x, keep, weights):
+        mask = keep.float()
+        return (x * mask).cumsum(0) @ weights * mask
+
+    inputs = torch.randn(64, 64, requires_grad=True), torch.rand(64, 64) < 0.5, torch.randn(64, 64)
+    assert_same_as_eager(compiler(masked), masked, *inputs)
+    with torch.no_grad():
+        assert_same_as_eager(compiler(masked), masked, inputs[0].detach(), *inputs[1:])
+    assert any("recomputed" in fusion for fusion in compiler.fusions())
