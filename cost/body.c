@@ -49,7 +49,7 @@ static fp_cost costlier(fp_exprs *x, fp_cost a, fp_cost b)
 static fp_cost branch_cost(fp_pricer *pricer, const fp_graph *graph, const fp_node *node)
 {
     fp_graph *const *bodies = node->extra->bodies;
-    int branch = fp_known_branch(pricer->model->exprs, graph, node);
+    int branch = fp_known_branch(pricer->model->exprs, pricer->options.sizes, graph, node);
 
     if (branch >= 0)
         return run_once(pricer, bodies[branch]);

@@ -16,15 +16,12 @@ static uint64_t larger(uint64_t a, uint64_t b)
 /* At the plan's sizes. False when that is not known. */
 static bool count_trips(fp_planner *planner, const fp_node *owner, uint32_t scope, uint64_t *trips)
 {
-    const fp_values *condition =
-        owner->op == FP_OP_IF ? fp_input(planner->graph, owner, 0)->values : NULL;
-    int64_t value;
+    int branch = owner->op == FP_OP_IF
+                     ? fp_known_branch(planner->x, &planner->sizes, planner->graph, owner)
+                     : -1;
 
-    *trips = !fp_node_is_folded(planner->graph, owner);
-    if (condition && condition->ints && condition->count == 1 &&
-        fp_as_int(planner->x, fp_substitute(planner->x, &planner->sizes, condition->ints[0]),
-                  &value))
-        *trips &= owner->extra->scopes[value == 0] == scope;
+    *trips = !fp_node_is_folded(planner->graph, owner) &&
+             (branch < 0 || owner->extra->scopes[branch] == scope);
     if (owner->op == FP_OP_IF || *trips == 0)
         return true;
 

@@ -16,14 +16,14 @@ typedef enum {
 
 typedef struct {
     const fp_graph *body;
-    fp_scope_state state;
-    bool is_fusion;      /* the body of a call that stands for one */
-    uint32_t owner;      /* the node whose body it is; FP_NONE for the main graph */
-    uint32_t host;       /* the scope that its nodes run in: itself, unless it is inlined */
-    uint32_t first_node; /* its node n is node first_node + n */
-    uint32_t end_node;   /* past the last of its nodes, and of the bodies within it */
-    fp_ids outputs;
-    const uint32_t *tensor_ids; /* by the body's own; NULL for the main graph */
+    uint8_t state;              /* fp_scope_state */
+    bool is_fusion;             /* the body of a call that stands for one */
+    uint32_t owner;             /* the node whose body it is; FP_NONE for the main graph */
+    uint32_t host;              /* the scope that its nodes run in: itself, unless it is inlined */
+    uint32_t first_node;        /* its node n is node first_node + n */
+    uint32_t end_node;          /* past the last of its nodes, and of the bodies within it */
+    fp_ids outputs;             /* unless it is inlined */
+    const uint32_t *tensor_ids; /* by the body's own; NULL for the main graph and for a call */
     const char *const *names;   /* by the same, within a function; else NULL */
 } fp_graph_scope;
 

@@ -98,10 +98,12 @@ static const fp_payload *payload_of(const fp_graph *graph, const fp_tensor *tens
     return tensor->payload;
 }
 
-static void link_captures(flattener *f, const fp_graph_scope *scope)
+static fp_status link_captures(flattener *f, const fp_graph_scope *scope)
 {
     const fp_node *owner = &f->graph->nodes.items[scope->owner];
 
+    while (scope->body->captures.count > 0 && f->nesting->captured.count < f->graph->tensors.count)
+        FP_TRY(FP_PUSH(f->arena, &f->nesting->captured, FP_NONE));
     for (uint32_t i = 0; i < scope->body->captures.count; i++) {
         fp_capture capture = scope->body->captures.items[i];
         uint32_t id = scope->tensor_ids[capture.tensor];
@@ -116,6 +118,7 @@ static void link_captures(flattener *f, const fp_graph_scope *scope)
                       : inner->stage == FP_STAGE_DATA ? FP_ROLE_INPUT
                                                       : FP_ROLE_FOLDED;
     }
+    return FP_OK;
 }
 
 static const uint32_t *renumbered(flattener *f, const uint32_t *ids, const uint32_t *edges,
@@ -144,12 +147,13 @@ static fp_status add_tensors(flattener *f, fp_graph_scope *scope, uint32_t *ids,
         if (tensor.role != FP_ROLE_CAPTURE)
             FP_TRY(qualify(f, call, ids[t], &tensor.name));
         FP_TRY(FP_PUSH(f->arena, &f->graph->tensors, tensor));
-        FP_TRY(FP_PUSH(f->arena, &f->nesting->captured, FP_NONE));
     }
     scope->tensor_ids = ids;
+    if (scope->state == FP_SCOPE_INLINED)
+        return FP_OK;
     scope->outputs =
         (fp_ids){renumbered(f, ids, body->outputs.items, body->outputs.count), body->outputs.count};
-    link_captures(f, scope);
+    FP_TRY(link_captures(f, scope));
     if (call && scope->state == FP_SCOPE_OPEN) {
         const char **names = FP_NEW(f->arena, const char *, body->tensors.count);
 
@@ -257,7 +261,8 @@ static fp_status add_bodies(flattener *f, uint32_t scope, const char *call);
 static fp_status add_scope(flattener *f, uint32_t owner, const fp_graph *body, const char *call)
 {
     fp_node *node = &f->graph->nodes.items[owner];
-    uint32_t id = f->nesting->scopes.count, *ids = fp_new_ids(f->arena, body->tensors.count);
+    uint32_t id = f->nesting->scopes.count,
+             *ids = fp_new_ids(node->op == FP_OP_CALL ? f->scratch : f->arena, body->tensors.count);
     fp_graph_scope scope = {body,  FP_SCOPE_OPEN, fp_is_fused_call(node),
                             owner, .host = id,    f->graph->nodes.count};
 
@@ -278,6 +283,8 @@ static fp_status add_scope(flattener *f, uint32_t owner, const fp_graph *body, c
     f->graph->has_misfit |= scope.state == FP_SCOPE_OPEN && body->has_misfit;
     FP_TRY(add_tensors(f, &scope, ids, call));
     FP_TRY(add_nodes(f, &scope, call));
+    if (f->graph->nodes.items[owner].op == FP_OP_CALL)
+        scope.tensor_ids = NULL;
     FP_TRY(FP_PUSH(f->arena, &f->nesting->scopes, scope));
     return add_bodies(f, id, call);
 }
@@ -333,8 +340,6 @@ static fp_status flatten(flattener *f)
     f->graph->nesting = f->nesting;
     FP_TRY(FP_VEC_DETACH(f->arena, &f->graph->nodes));
     FP_TRY(FP_VEC_DETACH(f->arena, &f->graph->tensors));
-    for (uint32_t t = 0; t < f->graph->tensors.count; t++)
-        FP_TRY(FP_PUSH(f->arena, &f->nesting->captured, FP_NONE));
     FP_TRY(FP_PUSH(f->arena, &f->nesting->scopes, main));
     FP_TRY(add_bodies(f, 0, NULL));
 

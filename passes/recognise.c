@@ -8,9 +8,9 @@ typedef struct {
     const fp_canonical *canonical;
     const fp_graph *flat;
     fp_arena *arena;
-    bool *is_used;      /* by tensor; see mark_real_uses */
-    uint32_t *turn_of;  /* by node: its place in the flat graph's order */
-    fp_id_vec *members; /* by scope */
+    bool *is_used;     /* by tensor; see mark_real_uses */
+    uint32_t *turn_of; /* by node: its place in the flat graph's order */
+    fp_lists members;  /* by scope */
     fp_planner *planner;
 } recogniser;
 
@@ -76,16 +76,15 @@ static fp_status find_members(recogniser *r)
 
     r->is_used = FP_NEW(r->arena, bool, r->flat->tensors.count);
     r->turn_of = FP_NEW(r->arena, uint32_t, r->flat->nodes.count);
-    r->members = FP_NEW(r->arena, fp_id_vec, fp_scope_count(r->flat));
-    FP_TRY_ALLOC(fusion_of && r->is_used && r->turn_of && r->members);
+    FP_TRY_ALLOC(fusion_of && r->is_used && r->turn_of);
     mark_real_uses(r);
     for (uint32_t turn = 0; turn < r->flat->nodes.count; turn++)
         r->turn_of[r->flat->order[turn]] = turn;
-    for (uint32_t n = 0; n < count; n++) {
+    for (uint32_t n = 0; n < count; n++)
         fusion_of[n] = owning_fusion(r, n);
-        if (fusion_of[n] != FP_NONE)
-            FP_TRY(FP_PUSH(r->arena, &r->members[fusion_of[n]], n));
-    }
+    fp_arena_release(r->arena, r->turn_of, r->flat->nodes.count * sizeof *r->turn_of);
+    FP_TRY(fp_lists_by_key(r->arena, (fp_ids){fusion_of, count}, fp_scope_count(r->flat),
+                           &r->members));
     return fp_start_recognising(r->canonical, fusion_of, &r->planner);
 }
 
@@ -101,7 +100,7 @@ static fp_status attach_groups(const recogniser *r, const fp_graph_scope *scope,
 
         fp_node_extra *extra =
             fp_arena_copy(r->arena, graph->nodes.items[n].extra, 1, sizeof *extra);
-        fp_ids members = FP_IDS(r->members[flat->extra->scopes[0]]);
+        fp_ids members = fp_list(r->members, flat->extra->scopes[0]);
 
         FP_TRY_ALLOC(extra);
         graph->nodes.items[n].extra = extra;

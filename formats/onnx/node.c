@@ -124,8 +124,11 @@ static fp_status capture_for_other_subgraphs(onnx_node *node)
 
         if (attribute->taken && node->op != FP_OP_OPAQUE)
             continue;
-        if (attribute->type == ONNX_GRAPH || attribute->type == ONNX_GRAPHS)
-            fp_onnx_keep_function_whole(node->scope);
+        if (attribute->type != ONNX_GRAPH && attribute->type != ONNX_GRAPHS)
+            continue;
+        fp_onnx_keep_function_whole(node->scope);
+        if (node->bodies[0])
+            node->bodies[0]->stays_whole = true;
         if (attribute->type == ONNX_GRAPH)
             FP_TRY(fp_onnx_read_subgraph(node, attribute->value.inner, &unused));
         if (attribute->type == ONNX_GRAPHS)

@@ -70,11 +70,15 @@ void fp_shape_call(fp_site *s)
     yield_outputs_of(s, body);
 }
 
-int fp_known_branch(const fp_exprs *x, const fp_graph *graph, const fp_node *node)
+int fp_known_branch(fp_exprs *x, fp_subst *sizes, const fp_graph *graph, const fp_node *node)
 {
-    int64_t condition;
+    const fp_values *values = fp_input(graph, node, 0)->values;
+    fp_expr condition = values && values->ints && values->count == 1 ? values->ints[0] : FP_UNKNOWN;
+    int64_t number;
 
-    return fp_known_int(x, fp_input(graph, node, 0), &condition) ? condition == 0 : -1;
+    return fp_as_int(x, sizes ? fp_substitute(x, sizes, condition) : condition, &number)
+               ? number == 0
+               : -1;
 }
 
 static fp_element either_element(fp_site *s, const fp_cursor *position, const void *context)
@@ -106,7 +110,7 @@ static void yield_either(fp_site *s, uint32_t slot, const fp_tensor *const branc
 void fp_shape_if(fp_site *s)
 {
     fp_graph *bodies[] = {fp_body(s, 0), fp_body(s, 1)};
-    int taken = fp_known_branch(s->x, s->graph, s->node);
+    int taken = fp_known_branch(s->x, NULL, s->graph, s->node);
 
     for (int i = 0; i < 2; i++) {
         fp_findings before = s->walk->findings;

@@ -4,8 +4,9 @@
 
 #include "ir/model.h"
 
-/* The index of the body that an If runs: 0 for then, 1 for else, -1 when that is not known. */
-int fp_known_branch(const fp_exprs *x, const fp_graph *graph, const fp_node *node);
+/* The index of the body that an If runs: 0 for then, 1 for else, -1 when that is not known. `sizes`
+ * may be NULL. */
+int fp_known_branch(fp_exprs *x, fp_subst *sizes, const fp_graph *graph, const fp_node *node);
 
 /* How many times a Loop, Scan or SequenceMap runs its body. A count that depends on data is the
  * symbol that fp_infer made for it, with the model's facts substituted. */

@@ -243,10 +243,10 @@ static void binding_a_size_decides_a_branch_and_a_trip_count(void **state)
     const fp_node *branch = &graph->nodes.items[2], *loop = &graph->nodes.items[3];
 
     (void)state;
-    assert_int_equal(fp_known_branch(model->exprs, graph, branch), -1);
+    assert_int_equal(fp_known_branch(model->exprs, NULL, graph, branch), -1);
     assert_int_equal(fp_trip_count(model, loop), tensor_named(model, "x")->type->dims[0]);
     bind_and_infer(model, "n", 4);
-    assert_int_equal(fp_known_branch(model->exprs, graph, branch), 1);
+    assert_int_equal(fp_known_branch(model->exprs, NULL, graph, branch), 1);
     assert_int_equal(fp_trip_count(model, loop), FP_SMALL(4));
     assert_string_equal(describe(model, "y", false), "f32[2, 2]");
     fp_model_release(model);

@@ -30,7 +30,7 @@ class Builder:
         self.opset = self.rng.choice(OPSETS)
         self.nodes, self.weights, self.inputs, self.values = [], [], [], []
         self.count = 0
-        self.functions, self.main_weights = [], self.weights
+        self.functions, self.empty_outputs, self.main_weights = [], [], self.weights
         self.depth, self.in_function, self.takes_weights = 0, False, True
 
     def name(self):
@@ -395,7 +395,10 @@ def loop(b):
             size.Clear()
     names = [b.name() for _ in results]
     b.nodes.append(helper.make_node("Loop", [trips, "", x.name], names, body=body))
-    b.values += map(Value, names, [x.shape, (steps, *x.shape)])
+    values = [*map(Value, names, [x.shape, (steps, *x.shape)])]
+    # Some operators crash the runtime on an empty tensor, so one can only be an output.
+    b.values += values if steps else values[:1]
+    b.empty_outputs += [] if steps or b.depth else values[1:]
 
 
 def scan(b):
@@ -499,7 +502,7 @@ def random_model(seed):
     read = {name for node in b.nodes for name in node.input}
     results = [
         helper.make_tensor_value_info(value.name, TensorProto.FLOAT, [None] * len(value.shape))
-        for value in b.values[given:]
+        for value in b.values[given:] + b.empty_outputs
         if value is b.values[-1] or b.chance(0.06 if value.name in read else 0.7)
     ]
     graph = helper.make_graph(b.nodes, "random", b.inputs, results, b.weights)
