@@ -41,6 +41,7 @@ other_dependencies = [
   dependency('libxxhash'),
   dependency('jansson'),
   dependency('threads'),
+  dependency('dl'),
   cc.find_library('m', required: false),
 ]
 dependencies = [igraph] + other_dependencies

@@ -79,6 +79,11 @@ static fp_status generate(const fp_plan *plan, fp_arena *arena, fp_blob *source,
 
     if (!backend)
         return fp_fail(error, FP_ERR_ARGUMENT, "the plan was made without FP_PLAN_GENERATE");
+    if (!backend->link)
+        return fp_fail(error, FP_ERR_UNSUPPORTED,
+                       "the kernels of target '%s' run on a GPU, under torch.compile or through "
+                       "fp_cuda_kernels_create; for a model file, use the target ort",
+                       fp_target_name(plan->fusion.target));
     fp_start_meter(plan->fusion.canonical.model);
 
     fp_status status =

@@ -3,6 +3,7 @@ sources += files(
   'call.c',
   'callbacks.c',
   'costs.c',
+  'cuda.c',
   'diff.c',
   'fuse.c',
   'fusions.c',

@@ -81,6 +81,11 @@ bool fp_target_is_free(const fp_target *target, fp_op op)
     return target->is_free[op];
 }
 
+fp_generator_kind fp_target_generator(const fp_target *target)
+{
+    return target->generator;
+}
+
 bool fp_target_writes(const fp_target *target, fp_writing way)
 {
     return target->writes[way];

@@ -32,6 +32,9 @@ typedef enum {
     FP_WRITING_COUNT,
 } fp_writing;
 
+/* The device that its generated kernels run on. */
+typedef enum { FP_GENERATES_CPU, FP_GENERATES_CUDA } fp_generator_kind;
+
 /* ---- Loading. A target lives in `arena`, and never changes. ---------------------------------- */
 
 #define FP_DEFAULT_TARGET "cpu"
@@ -68,6 +71,7 @@ const fp_kernel_spec *fp_target_spec(const fp_target *target, const char *kind);
 const fp_kernel_spec *fp_target_generated(const fp_target *target, const char *kind);
 /* Whether this movement op takes no time there, as a transpose does in PyTorch. */
 bool fp_target_is_free(const fp_target *target, fp_op op);
+fp_generator_kind fp_target_generator(const fp_target *target);
 bool fp_target_writes(const fp_target *target, fp_writing way);
 
 /* NULL when the target has the plain formula alone. */

@@ -15,6 +15,7 @@ struct fp_target {
     int64_t overhead_ns;             /* of every launch; negative: each formula's own */
     const fp_device_model *device;   /* or NULL */
     FP_VEC(fp_kernel_spec) kernels;
+    fp_generator_kind generator;
     bool writes[FP_WRITING_COUNT];
     bool is_free[FP_OP_COUNT];
     const char *hardware;            /* words of its device's name; NULL for the machine at hand */

@@ -143,12 +143,23 @@ static fp_status check_format(const fp_fields *r)
     return FP_OK;
 }
 
+static fp_status read_generator(const fp_fields *r, fp_generator_kind *generator)
+{
+    const char *name = "cpu";
+
+    FP_TRY(fp_read_string(r, "generator", &name));
+    *generator = strcmp(name, "cuda") == 0 ? FP_GENERATES_CUDA : FP_GENERATES_CPU;
+    if (*generator == FP_GENERATES_CPU && strcmp(name, "cpu") != 0)
+        return fp_fail(r->error, FP_ERR_FORMAT, "\"generator\" must be \"cpu\" or \"cuda\"");
+    return FP_OK;
+}
+
 static fp_status read_target(const fp_fields *r, fp_target *target)
 {
-    static const char *const fields[] = {"format",      "version",  "name",         "description",
-                                         "backend",     "hardware", "flops_per_ns", "bytes_per_ns",
-                                         "overhead_ns", "writes",   "kernels",      "free_ops",
-                                         "device",      NULL};
+    static const char *const fields[] = {
+        "format",   "version",      "name",         "description", "backend",
+        "hardware", "flops_per_ns", "bytes_per_ns", "overhead_ns", "writes",
+        "kernels",  "free_ops",     "device",       "generator",   NULL};
 
     FP_TRY(check_format(r));
     FP_TRY(fp_refuse_unknown_fields(r, fields));
@@ -166,6 +177,7 @@ static fp_status read_target(const fp_fields *r, fp_target *target)
     FP_TRY(fp_read_device_model(r, fp_target_flops_per_ns(target), fp_target_bytes_per_ns(target),
                                 &target->device));
     FP_TRY(read_kernels(r, target));
+    FP_TRY(read_generator(r, &target->generator));
     return fp_read_names(r, "free_ops", &(fp_vocabulary){"movement op", FP_OP_COUNT, movement_name},
                          target->is_free);
 }

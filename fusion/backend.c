@@ -1,4 +1,6 @@
 /* What the planner asks of a back end. Equal groups are scheduled once. */
+#include <math.h>
+
 #include "fusion/generated.h"
 #include "fusion/key.h"
 
@@ -78,9 +80,9 @@ static fp_status judge(fp_planner *planner, const fp_boundary *boundary, fp_verd
         make_kernel(planner, boundary, planner->x, &planner->sizes, &scratch, &kernel);
 
     if (status == FP_OK) {
-        *verdict = (fp_verdict){kernel.obstacle, NULL, kernel.obstacle && kernel.node != FP_NONE};
+        *verdict = (fp_verdict){kernel.obstacle, {0}, kernel.obstacle && kernel.node != FP_NONE};
         if (!kernel.obstacle)
-            verdict->drawback = planner->backend->describe(&kernel, &planner->sizes).drawback;
+            verdict->work = planner->backend->describe(&kernel, &planner->sizes);
         status = fp_arena_status(fp_exprs_arena(planner->x));
     }
     fp_arena_free(&scratch);
@@ -126,7 +128,7 @@ fp_refusal fp_may_generate(const fp_planner *planner, uint32_t node)
 }
 
 fp_status fp_ask_backend(fp_planner *planner, const fp_flow *flow, fp_refusal *refusal,
-                         const char **drawback)
+                         fp_kernel_work *work)
 {
     fp_verdict verdict;
 
@@ -137,8 +139,26 @@ fp_status fp_ask_backend(fp_planner *planner, const fp_flow *flow, fp_refusal *r
     }
     FP_TRY(find_verdict(planner, flow, &verdict));
     *refusal = verdict.obstacle ? FP_REFUSE(GENERATOR, FP_NONE, verdict.obstacle) : FP_ACCEPT;
-    *drawback = verdict.drawback;
+    *work = verdict.work;
     return FP_OK;
+}
+
+void fp_price_schedule(const fp_planner *planner, const fp_kernel_work *work, fp_price *price)
+{
+    if (work->launches == 0)
+        return;
+
+    double launch_ns = (double)price->overhead_ns, ns = (double)price->time_ps / 1e3;
+    /* The rate of flops counts a multiply-add as two. */
+    double compute_ns = 2 * (double)work->operations / fp_target_flops_per_ns(planner->target);
+
+    if (work->bytes > price->bytes_moved) {
+        ns += (double)(work->bytes - price->bytes_moved) / fp_target_bytes_per_ns(planner->target);
+        price->bytes_moved = work->bytes;
+    }
+    ns = fmax(ns, launch_ns + compute_ns) + launch_ns * (work->launches - 1);
+    price->overhead_ns *= work->launches;
+    price->time_ps = (uint64_t)fmin(round(ns * 1e3), 0x1p62);
 }
 
 static fp_status make_proven_graph(fp_planner *planner)

@@ -93,7 +93,7 @@ fp_status fp_assess(fp_planner *planner, const fp_kernel_spec *spec, uint32_t co
                     fp_candidate *candidate)
 {
     const fp_proposal *written = candidate->proposal;
-    const char *drawback = NULL;
+    fp_kernel_work work = {0};
     fp_memo_record record;
 
     FP_TRY(fp_find_boundary(&planner->flow, fp_members(candidate)));
@@ -113,7 +113,7 @@ fp_status fp_assess(fp_planner *planner, const fp_kernel_spec *spec, uint32_t co
     candidate->single_exit = planner->flow.boundary.single_exit;
     candidate->refusal = check_target(planner, spec, fp_members(candidate));
     if (spec && spec->is_generated && candidate->refusal.reason == FP_ACCEPTED)
-        FP_TRY(fp_ask_backend(planner, &planner->flow, &candidate->refusal, &drawback));
+        FP_TRY(fp_ask_backend(planner, &planner->flow, &candidate->refusal, &work));
     else if (planner->check_form && candidate->refusal.reason == FP_ACCEPTED)
         FP_TRY(planner->check_form(&query, &candidate->refusal, &written));
     if (!spec || candidate->refusal.reason != FP_ACCEPTED)
@@ -126,8 +126,11 @@ fp_status fp_assess(fp_planner *planner, const fp_kernel_spec *spec, uint32_t co
                 : FP_REFUSE(UNKNOWN, FP_NONE, "the fused kernel has no cost estimate");
         return FP_OK;
     }
+    fp_price_schedule(planner, &work, &record.fused);
     candidate->priced = true;
     candidate->launches = written && written->node_count > 1 ? (uint8_t)written->node_count : 1;
+    if (work.launches > 1)
+        candidate->launches = (uint8_t)work.launches;
     candidate->fused = record.fused;
     candidate->spec = spec;
     candidate->priced_as = written;
@@ -136,8 +139,8 @@ fp_status fp_assess(fp_planner *planner, const fp_kernel_spec *spec, uint32_t co
     if (candidate->refusal.reason == FP_ACCEPTED &&
         record.fused.time_ps >= fp_parts_time(planner, fp_members(candidate)))
         candidate->refusal = FP_REFUSE(NO_GAIN, FP_NONE, NULL);
-    if (candidate->refusal.reason == FP_ACCEPTED && drawback)
-        candidate->refusal = FP_REFUSE(NO_GAIN, FP_NONE, drawback);
+    if (candidate->refusal.reason == FP_ACCEPTED && work.drawback)
+        candidate->refusal = FP_REFUSE(NO_GAIN, FP_NONE, work.drawback);
     return FP_OK;
 }
 

@@ -49,7 +49,7 @@ static bool is_offered(const chooser *c, const fp_candidate *candidate, offer_fi
 {
     fp_reason reason = candidate->refusal.reason;
 
-    if (candidate->recomputes)
+    if (candidate->is_regrouped)
         return false;
     if (filter == OFFER_BASELINE)
         return candidate->made_by_runtime && candidate->priced;
@@ -177,9 +177,20 @@ static fp_status measure_peak(const chooser *c, const choice *made, fp_plan_tota
     return status;
 }
 
-/* Fills `chosen_of`. */
-static fp_status recompute(const chooser *c, fp_fusion_plan *plan, choice *made, uint32_t *order,
-                           uint32_t *chosen_of)
+/* Takes the choice from `chosen_of`, and gives its order. */
+static fp_status choose_anew(const chooser *c, const uint32_t *chosen_of, fp_plan_total *total,
+                             choice *made, uint32_t *order)
+{
+    made->chosen = (fp_id_vec){0};
+    for (uint32_t node = 0; node < c->planner->graph->nodes.count; node++)
+        if (chosen_of[node] != FP_NONE && candidate_at(c, chosen_of[node])->members[0] == node)
+            FP_TRY(FP_PUSH(c->scratch, &made->chosen, chosen_of[node]));
+    return measure_peak(c, made, total, order);
+}
+
+/* Recomputes values and joins kernels. Fills `chosen_of`. */
+static fp_status regroup(const chooser *c, fp_fusion_plan *plan, choice *made, uint32_t *order,
+                         uint32_t *chosen_of)
 {
     fp_planner *planner = c->planner;
     uint32_t count = planner->graph->nodes.count, listed = planner->candidates.count;
@@ -198,18 +209,20 @@ static fp_status recompute(const chooser *c, fp_fusion_plan *plan, choice *made,
 
     FP_TRY_ALLOC(last_copy_of);
     FP_TRY(fp_recompute(planner, order, c->scratch, chosen_of, last_copy_of));
+    made->last_copy_of = last_copy_of;
+    if (planner->backend && planner->backend->prices_schedules) {
+        FP_TRY(choose_anew(c, chosen_of, &plan->after, made, order));
+        FP_TRY(fp_join_kernels(planner, order, c->scratch, chosen_of, last_copy_of));
+    }
     if (planner->candidates.count == listed)
         return FP_OK;
-    *made = (choice){.last_copy_of = last_copy_of};
-    for (uint32_t node = 0; node < count; node++)
-        if (chosen_of[node] != FP_NONE && candidate_at(c, chosen_of[node])->members[0] == node)
-            FP_TRY(FP_PUSH(c->scratch, &made->chosen, chosen_of[node]));
+    FP_TRY(choose_anew(c, chosen_of, &plan->after, made, order));
     FP_TRY(apply_choice(c, made, &plan->after));
     plan->recomputing_saves_ps = selected_ps - plan->after.price.time_ps;
     plan->lower_bound_ps -= plan->lower_bound_ps < plan->recomputing_saves_ps
                                 ? plan->lower_bound_ps
                                 : plan->recomputing_saves_ps;
-    return measure_peak(c, made, &plan->after, order);
+    return FP_OK;
 }
 
 static fp_status record_outcomes(const chooser *c, const choice *made, fp_fusion_plan *plan)
@@ -255,7 +268,7 @@ static fp_status choose(chooser *c, fp_fusion_plan *plan)
     FP_TRY(apply_choice(c, &made, &plan->after));
     if (has_baseline || made.chosen.count > 0)
         FP_TRY(measure_peak(c, &made, &plan->after, order));
-    FP_TRY(recompute(c, plan, &made, order, chosen_of));
+    FP_TRY(regroup(c, plan, &made, order, chosen_of));
     return record_outcomes(c, &made, plan);
 }
 

@@ -93,7 +93,7 @@ static bool is_alternative(const fp_fusion_plan *plan, const fp_candidate *candi
 {
     fp_reason reason = candidate->refusal.reason;
 
-    return reason != FP_ACCEPTED && !candidate->recomputes &&
+    return reason != FP_ACCEPTED && !candidate->is_regrouped &&
            !(reason == FP_REJECT_OVERLAP && is_within_chosen(plan, candidate));
 }
 

@@ -5,7 +5,8 @@
 #include "fusion/state.h"
 
 typedef struct {
-    const char *obstacle, *drawback;
+    const char *obstacle;
+    fp_kernel_work work;
     bool is_inherent; /* one node is at fault, in whatever group */
 } fp_verdict;
 
@@ -23,9 +24,12 @@ fp_status fp_start_generator(fp_planner *planner);
 /* Why no generated group can hold this node. */
 fp_refusal fp_may_generate(const fp_planner *planner, uint32_t node);
 
-/* Whether the flow's boundary has a kernel, and what may be wrong with it. */
+/* Whether the flow's boundary has a kernel, and what that does. */
 fp_status fp_ask_backend(fp_planner *planner, const fp_flow *flow, fp_refusal *refusal,
-                         const char **drawback);
+                         fp_kernel_work *work);
+/* Adds to a group's price what its schedule does besides: more launches, bytes that are read again
+ * or wasted, and work that is repeated. */
+void fp_price_schedule(const fp_planner *planner, const fp_kernel_work *work, fp_price *price);
 
 /* Offers the named candidates again, and single nodes, where the target can generate their kind. */
 fp_status fp_offer_generated(fp_planner *planner);

@@ -19,6 +19,7 @@ sources += files(
   'generic/shortlist.c',
   'group_price.c',
   'guard.c',
+  'join.c',
   'key.c',
   'matcher.c',
   'memo.c',

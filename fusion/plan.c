@@ -254,7 +254,7 @@ bool fp_candidate_is_notable(const fp_candidate *candidate)
 {
     fp_reason reason = candidate->refusal.reason;
 
-    if (candidate->recomputes)
+    if (candidate->is_regrouped)
         return false;
     return candidate->proposal || (reason != FP_REJECT_OVERLAP && reason != FP_REJECT_STRATEGY);
 }

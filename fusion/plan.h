@@ -23,8 +23,8 @@ typedef struct {
     uint8_t copy_count; /* nodes of other fusions that it computes again; they follow `members` */
     uint8_t launches;   /* 1, unless it is a rewrite or is written as several operators */
     bool single_exit : 1, pinned : 1, made_by_runtime : 1;
-    bool recomputes : 1; /* made after selection; it holds a value that is never written */
-    fp_refusal refusal;  /* FP_ACCEPTED once planning is over means chosen */
+    bool is_regrouped : 1; /* made after selection, by recomputing or joining */
+    fp_refusal refusal;    /* FP_ACCEPTED once planning is over means chosen */
     fp_price fused;
     const fp_kernel_spec *spec;   /* that it was priced as */
     const fp_proposal *priced_as; /* `proposal`, or the operators that it is written as */

@@ -206,7 +206,7 @@ static fp_status adopt(recomputer *r, const reader *to, uint32_t *unowned)
         }
     }
     *unowned &= ~to->reads;
-    made.recomputes = true;
+    made.is_regrouped = true;
     made.members = r->members.items;
     made.copy_count = (uint8_t)(r->members.count - made.member_count);
     for (uint32_t m = 0; m < made.member_count; m++)

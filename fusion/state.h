@@ -119,6 +119,10 @@ fp_status fp_choose_fusions(fp_planner *planner, fp_fusion_plan *plan, fp_error 
 fp_status fp_recompute(fp_planner *planner, const uint32_t *order, fp_arena *scratch,
                        uint32_t *chosen_of, uint32_t *last_copy_of);
 
+/* Then joins kernels where that is cheaper; `order` is the running order after recomputing. */
+fp_status fp_join_kernels(fp_planner *planner, const uint32_t *order, fp_arena *scratch,
+                          uint32_t *chosen_of, uint32_t *last_copy_of);
+
 /* ---- Any set of nodes, for pins and explanations --------------------------------------------- */
 
 /* The best way to run exactly these nodes, highest first, as one kernel: a named candidate that

@@ -42,7 +42,8 @@ typedef enum fp_status {
     FP_ERR_ILLEGAL_FUSION = 11, /* pinned nodes cannot be one fusion */
     FP_ERR_INTERNAL = 12,
     FP_ERR_TOO_LARGE = 13, /* an ONNX model of 2 GiB or more cannot be one piece */
-    FP_ERR_COMPILER = 14   /* the C compiler is missing, failed or was stopped */
+    FP_ERR_COMPILER = 14,  /* the C compiler or NVRTC is missing, failed or was stopped */
+    FP_ERR_DEVICE = 15     /* the GPU or its driver is missing, too old, or failed */
 } fp_status;
 
 /* Owned by the caller, so that reporting a failure never allocates. */
@@ -566,6 +567,46 @@ typedef void fp_team(void (*work)(void *data), void *data, unsigned threads, uns
  * `team` may be NULL. An index out of range is FP_ERR_ARGUMENT, sizes that do not fit FP_ERR_SHAPE,
  * and a CPU that lacks the instructions FP_ERR_UNSUPPORTED. */
 typedef fp_status fp_kernel_function(const int64_t *arguments, fp_team *team, unsigned threads);
+
+/* The kernels of a plan whose target generates for CUDA, on one device. They outlive the plan. */
+typedef struct fp_cuda_kernels fp_cuda_kernels;
+
+#define FP_NO_DEVICE (-1)
+
+/* Made and used as fp_cost_options is. */
+typedef struct fp_cuda_options {
+    size_t size;
+    int device;       /* its ordinal; or FP_NO_DEVICE for the source alone, which needs no CUDA */
+    unsigned threads; /* that compile; 0 for one on each CPU */
+    const char *driver, *nvrtc;    /* the two libraries' paths, or NULL for the system's */
+    fp_stop_callback *should_stop; /* may be NULL */
+    void *context;
+} fp_cuda_options;
+
+/* Compiles them for the sizes that were planned, and loads them into the device's primary context.
+ * They are cached as those of fp_kernels_create are. On failure `*kernels` is NULL. */
+FP_API fp_status fp_cuda_kernels_create(const fp_plan *plan, const fp_cuda_options *options,
+                                        fp_cuda_kernels **kernels, fp_error *error);
+/* None may be running, or be part of a CUDA graph that is still in use. */
+FP_API void fp_cuda_kernels_free(fp_cuda_kernels *kernels);
+
+/* `fusion` below is the index of a generated one, as fp_plan_get_fusion counts. Several threads may
+ * call these at once. */
+
+/* How many `__global__` functions it has: one, unless it reduces what other reductions give. */
+FP_API fp_status fp_cuda_count_sources(const fp_cuda_kernels *kernels, size_t fusion, size_t *count,
+                                       fp_error *error);
+/* One of those, as CUDA C++ that includes nothing, laid out for the sizes that were planned. */
+FP_API fp_status fp_cuda_write_source(fp_cuda_kernels *kernels, size_t fusion, size_t index,
+                                      const fp_sink *sink, fp_error *error);
+/* The device memory that a launch needs for itself, at those values of the fusion's symbols. */
+FP_API fp_status fp_cuda_workspace_size(const fp_cuda_kernels *kernels, size_t fusion,
+                                        const int64_t *symbols, size_t *bytes, fp_error *error);
+/* Queues the kernel on a CUstream. `arguments` are as for an fp_kernel_function, with addresses on
+ * the device. Sizes or alignments that need another layout than before compile it first. An index
+ * out of range is a device-side assertion. */
+FP_API fp_status fp_cuda_launch(fp_cuda_kernels *kernels, size_t fusion, const int64_t *arguments,
+                                void *workspace, void *stream, fp_error *error);
 
 typedef enum fp_model_format {
     FP_MODEL_ONNX = 0, /* only of a model that came from ONNX: else FP_ERR_UNSUPPORTED */

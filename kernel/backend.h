@@ -16,6 +16,9 @@ typedef struct {
 typedef struct {
     uint64_t operations;  /* on single elements; 0 if that is not known */
     const char *drawback; /* why it would lose to the host's own operators, or NULL */
+    /* Where these are known, the price follows them. Bytes that are read again count again. */
+    uint64_t bytes;
+    uint32_t launches;
 } fp_kernel_work;
 
 /* The code of a plan's kernels. Start from fp_library_make. */
@@ -54,6 +57,9 @@ typedef struct {
 
 typedef struct {
     fp_numerics numerics;
+    /* `describe` gives the bytes and launches of any schedule, however poor. The planner then tries
+     * groups that it would not otherwise: sums over any axes, and unrelated nodes. */
+    bool prices_schedules;
     /* Fills an entry for each node. NULL if the host fuses nothing. */
     fp_status (*find_claims)(const fp_graph *graph, const fp_dag *dag, fp_arena *scratch,
                              fp_claim *claims);
@@ -66,7 +72,7 @@ typedef struct {
     fp_status (*emit)(fp_library *library, fp_kernel *kernel, fp_call_site *site);
     /* Of nodes: their domain, once all are emitted. NULL if kernels are functions. */
     const char *(*domain)(const fp_library *library);
-    /* The source of the whole library. */
+    /* The source of the whole library. This and `compile` are NULL if kernels make no library. */
     fp_status (*link)(const fp_library *library, fp_text *source, fp_error *error);
     fp_status (*compile)(fp_arena *arena, const char *source, fp_stop stop, fp_blob *binary,
                          fp_error *error);

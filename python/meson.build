@@ -23,6 +23,7 @@ if get_option('standalone')
       dependency('libxxhash', static: true),
       dependency('jansson', static: true),
       dependency('threads'),
+      dependency('dl'),
       cc.find_library('m', required: false),
     ],
     'link_args': layout_arguments + [

@@ -149,9 +149,10 @@ static void print_optimality(const plan_page *page)
                        fp_so_many(plan->capped_roots, "place").text);
     fp_paragraph(page->stream, "%s.", fp_text_string(&verdict));
     if (plan->recomputing_saves_ps > 0)
-        fp_paragraph(page->stream,
-                     "Computing cheap values again in each reader then saves %s more.",
-                     fp_in_time(plan->recomputing_saves_ps).text);
+        fp_paragraph(
+            page->stream, "Computing cheap values again in each reader%s then saves %s more.",
+            plan->backend && plan->backend->prices_schedules ? ", and joining kernels," : "",
+            fp_in_time(plan->recomputing_saves_ps).text);
     if (plan->constrained && time == free_time)
         fp_paragraph(page->stream, "The pins and bans cost nothing.");
     else if (plan->constrained)

@@ -8,6 +8,10 @@ if cmocka.found()
     link_with: libfuseplan.get_shared_lib(),
     dependencies: cc.find_library('m', required: false),
   )
+  executable('cuda', files('../examples/cuda.c'),
+    include_directories: public_includes,
+    link_with: libfuseplan.get_shared_lib(),
+  )
 endif
 if get_option('fuzzers')
   subdir('fuzz')

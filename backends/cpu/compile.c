@@ -17,9 +17,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "backends/cpu/cache.h"
+#include "backends/cache.h"
 #include "base/file.h"
 #include "base/janitor.h"
+
+enum { CACHED_LIBRARIES = 512 };
 
 typedef FP_VEC(char *) words;
 
@@ -278,7 +280,7 @@ fp_status fp_compile(fp_arena *arena, const char *source, fp_stop stop, fp_blob 
                    (long long)compiler.st_mtime, source);
     FP_TRY(fp_text_status(&recipe));
 
-    const char *entry = fp_cache_entry(arena, (fp_blob){recipe.bytes, recipe.length});
+    const char *entry = fp_cache_entry(arena, (fp_blob){recipe.bytes, recipe.length}, ".kernels");
 
     if (entry && fp_cache_load(arena, entry, library))
         return FP_OK;
@@ -289,6 +291,6 @@ fp_status fp_compile(fp_arena *arena, const char *source, fp_stop stop, fp_blob 
         status = compile_in(arena, &shop, command, source, stop, library, error);
     close_workshop(&shop);
     if (status == FP_OK && entry)
-        fp_cache_store(entry, *library);
+        fp_cache_store(entry, *library, CACHED_LIBRARIES);
     return status;
 }

@@ -82,7 +82,9 @@ bool fp_check_instructions(fp_kernel *kernel)
             fp_obstruct(kernel, "kernels for a CPU take no 16-bit floats");
         if (count &&
             !fp_vector_code(array->primitive, array->parts[count - 1]->dtype, array->dtype))
-            fp_obstruct(kernel, "kernels lack one of its ops in that dtype");
+            fp_obstruct(kernel, fp_vector_cost(array->primitive)
+                                    ? "kernels lack one of its ops in that dtype"
+                                    : "kernels lack this op");
         if (kernel->obstacle)
             kernel->node = array->node;
     }

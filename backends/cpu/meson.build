@@ -1,6 +1,5 @@
 sources += files(
   'backend.c',
-  'cache.c',
   'compile.c',
   'emit/kernel.c',
   'emit/print.c',

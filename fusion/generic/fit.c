@@ -8,18 +8,17 @@ enum {
     FUSABLE = FP_TRAIT_MAP | FP_TRAIT_MOVE | FP_TRAIT_VIEW | REDUCES,
 };
 
-/* How many axes come before the reduced ones; -1 unless those are a trailing run. */
-static int outer_rank(const fp_planner *planner, const fp_node *node)
+/* The axes that it keeps, if a kernel can reduce the others. */
+static bool find_kept_axes(const fp_planner *planner, const fp_node *node, fp_axes *kept)
 {
     int rank = fp_input(planner->graph, node, 0)->type->rank;
     fp_axes axes;
 
     if (!fp_reduced_axes(planner->x, planner->graph, node, &axes))
-        return -1;
-
-    int outer = rank - __builtin_popcount(axes);
-
-    return axes == fp_axes_from(outer, rank) ? outer : -1;
+        return false;
+    *kept = fp_axes_from(0, rank) & ~axes;
+    return axes == fp_axes_from(rank - __builtin_popcount(axes), rank) ||
+           (planner->backend && planner->backend->prices_schedules);
 }
 
 static bool may_train(const fp_planner *planner, const fp_node *node)
@@ -60,7 +59,7 @@ fp_refusal fp_check_fusable(const fp_planner *planner, uint32_t id)
             return FP_REFUSE(UNPROVEN_DIM, node->inputs[slot],
                              "sets a shape or axes, and is known only at run time");
     }
-    if (fp_op_is(node->op, REDUCES) && outer_rank(planner, node) < 0)
+    if (fp_op_is(node->op, REDUCES) && !find_kept_axes(planner, node, &(fp_axes){0}))
         return FP_REFUSE(AXES, result, "reduces other axes than the last ones");
     return fp_may_generate(planner, id);
 }
@@ -106,14 +105,17 @@ fp_refusal fp_join_rows(const fp_planner *planner, uint32_t id, uint32_t frame, 
     if (!fp_op_is(node->op, REDUCES))
         return FP_ACCEPT;
 
-    fp_group_rows own = {fp_input(planner->graph, node, 0)->type, outer_rank(planner, node), frame};
-    bool same = !rows->type || (own.frame == rows->frame && own.outer_rank == rows->outer_rank);
+    fp_group_rows own = {fp_input(planner->graph, node, 0)->type, 0, frame};
+
+    (void)find_kept_axes(planner, node, &own.kept);
+
+    bool same = !rows->type || (own.frame == rows->frame && own.kept == rows->kept);
 
     if (frame == FP_FRAME_MIXED)
         return FP_REFUSE(AXES, node->outputs[0],
                          "is reduced row by row, and then read across the rows");
-    for (int axis = 0; same && rows->type && axis < own.outer_rank; axis++)
-        same = own.type->dims[axis] == rows->type->dims[axis];
+    for (int axis = 0; same && rows->type && axis < own.type->rank; axis++)
+        same = !(own.kept >> axis & 1) || own.type->dims[axis] == rows->type->dims[axis];
     if (!same)
         return FP_REFUSE(AXES, node->outputs[0],
                          "is reduced over other rows than the rest of the group");

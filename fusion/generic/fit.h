@@ -16,7 +16,7 @@
 /* The rows of a group's reductions. Zero is a group that has none yet. */
 typedef struct {
     const fp_type *type;
-    int outer_rank;
+    fp_axes kept; /* those that tell the rows apart */
     uint32_t frame;
 } fp_group_rows;
 

@@ -68,11 +68,9 @@ const fp_array *fp_share_array(fp_lowering *l, const fp_array *array)
     return fp_buffer_array(l, buffer, &array->shape);
 }
 
-/* Makes the box's first loops those of `outer`, if they can be. */
-static bool adopt_rows(fp_lowering *l, fp_box *box, const fp_loops *outer)
+/* Makes the box's loops from `at` on those of `outer`, if they can be. */
+static bool adopt_rows(fp_lowering *l, fp_box *box, uint32_t at, const fp_loops *outer)
 {
-    uint32_t at = 0;
-
     for (uint32_t i = 0; i < outer->count; i++, at++) {
         while (at < box->count && box->loops[at].extent == FP_ONE)
             at++;
@@ -89,14 +87,34 @@ static bool adopt_rows(fp_lowering *l, fp_box *box, const fp_loops *outer)
     return outer->count > 0;
 }
 
+/* How many of a box's loops come before its rows. That is none, unless these are the columns of a
+ * sum over the box's first axes. */
+static uint32_t loops_before_rows(const fp_lowering *l, const fp_box *box, const fp_store *store)
+{
+    const fp_kernel *k = l->kernel;
+    uint32_t id = store->value;
+
+    while (!k->values.items[id].row && k->values.items[id].operands[0] != FP_NONE)
+        id = k->values.items[id].operands[0];
+
+    const fp_loops *row = k->values.items[id].row;
+    bool fits = l->sums_columns && row && row->count + store->outer.count == box->count;
+
+    for (uint32_t i = 0; fits && i < box->count; i++)
+        fits = box->loops[i].extent ==
+               (i < row->count ? row->items[i] : store->outer.items[i - row->count]).extent;
+    return fits ? row->count : 0;
+}
+
 /* A piece that needs no rows of its own, such as the sum before a norm, joins those of another
  * result. One pass then makes both. */
 static bool join_rows(fp_lowering *l, const fp_array *array, fp_piece piece, fp_pieces *pieces)
 {
     for (uint32_t i = 0; i < l->kernel->stores.count; i++) {
+        const fp_store *store = &l->kernel->stores.items[i];
         fp_box box = piece.box;
 
-        if (adopt_rows(l, &box, &l->kernel->stores.items[i].outer))
+        if (adopt_rows(l, &box, loops_before_rows(l, &box, store), &store->outer))
             return fp_cover(l, array, box, true, pieces);
     }
     return fp_has_room(l->kernel, FP_PUSH(l->kernel->arena, pieces, piece));
@@ -138,6 +156,12 @@ bool fp_lower_kernel(fp_kernel *kernel, fp_matmul_lowering *matmul_element)
 
         fp_add_buffer(kernel, (fp_buffer){FP_BUFFER_RESULT,
                                           group->graph->tensors.items[tensor].type->dtype, tensor});
+    }
+    for (uint32_t id = 0; id < kernel->arrays.count; id++) {
+        const fp_array *array = kernel->arrays.items[id];
+
+        l.sums_columns |= array->kind == FP_ARRAY_REDUCE && (array->axes & 1) &&
+                          array->shape.dims[array->shape.rank - 1] != FP_ONE;
     }
     for (int with_rows = 1; with_rows >= 0; with_rows--)
         for (uint32_t i = 0; i < group->results.count; i++)

@@ -39,6 +39,7 @@ struct fp_lowering {
     fp_matmul_lowering *matmul_element;
     fp_request request;
     uint32_t attempts;
+    bool sums_columns; /* a reduction takes the first axis, and leaves the last */
     fp_pool positions, rows, values;
     fp_pool asked;     /* an array and an index... */
     fp_id_vec answers; /* ...and its value, or FP_NONE */

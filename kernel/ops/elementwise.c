@@ -24,7 +24,8 @@ static const struct {
     {FP_OP_NE, FP_DO_NE},           {FP_OP_LT, FP_DO_LT},
     {FP_OP_LE, FP_DO_LE},           {FP_OP_GT, FP_DO_LT, true},
     {FP_OP_GE, FP_DO_LE, true},     {FP_OP_MULTIPLY_ADD, FP_DO_MUL_ADD},
-    {FP_OP_WHERE, FP_DO_WHERE},
+    {FP_OP_WHERE, FP_DO_WHERE},     {FP_OP_SIN, FP_DO_SIN},
+    {FP_OP_COS, FP_DO_COS},
 };
 
 static const fp_array *build_plain(fp_op_builder *b)

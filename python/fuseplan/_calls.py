@@ -31,6 +31,7 @@ _EXCEPTIONS: dict[int, type[Exception]] = {
     fp.ERR_ILLEGAL_FUSION: IllegalFusionError,
     fp.ERR_INTERNAL: Error,
     fp.ERR_COMPILER: DependencyError,
+    fp.ERR_DEVICE: DependencyError,
 }
 
 

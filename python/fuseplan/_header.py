@@ -10,10 +10,11 @@ from importlib import resources
 from fuseplan._errors import DependencyError
 
 OK, ERR_NOMEM, ERR_ARGUMENT, ERR_IO = range(4)
-ERR_UNSUPPORTED, ERR_ILLEGAL_FUSION, ERR_INTERNAL, ERR_COMPILER = 9, 11, 12, 14
+ERR_UNSUPPORTED, ERR_ILLEGAL_FUSION, ERR_INTERNAL, ERR_COMPILER, ERR_DEVICE = 9, 11, 12, 14, 15
 FORMAT_TEXT, FORMAT_JSON, FORMAT_CSV, FORMAT_DOT, FORMAT_HTML = range(5)
 VALUE_RESULT, VALUE_INPUT, VALUE_WEIGHT, VALUE_LITERAL = range(4)
 NO_VALUE = 2**32 - 1
+NO_DEVICE = -1
 NO_FUSION = 2**64 - 1
 PLAN_ALL_CANDIDATES, PLAN_GENERATE, PLAN_RECOMPUTE = 1, 4, 8
 # In the order of their enums.
@@ -219,6 +220,17 @@ class WriteOptions(Structure):
     )
 
 
+class CudaOptions(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("device", c_int),
+        ("threads", ctypes.c_uint),
+        ("driver", c_char_p),
+        ("nvrtc", c_char_p),
+        ("should_stop", StopCallback),
+    )
+
+
 _NEW_HANDLE, _SINK = POINTER(pointer), POINTER(Sink)
 # The parameters of each function that returns an fp_status, before its fp_error.
 _FALLIBLE: dict[str, tuple[type, ...]] = {
@@ -243,12 +255,24 @@ _FALLIBLE: dict[str, tuple[type, ...]] = {
     "fp_plan_apply": (pointer, _NEW_HANDLE),
     "fp_kernels_create": (pointer, StopCallback, pointer, _NEW_HANDLE),
     "fp_kernels_write": (pointer, _SINK),
+    "fp_cuda_kernels_create": (pointer, POINTER(CudaOptions), _NEW_HANDLE),
+    "fp_cuda_count_sources": (pointer, c_size_t, POINTER(c_size_t)),
+    "fp_cuda_write_source": (pointer, c_size_t, c_size_t, _SINK),
+    "fp_cuda_workspace_size": (pointer, c_size_t, c_char_p, POINTER(c_size_t)),
+    "fp_cuda_launch": (pointer, c_size_t, c_char_p, pointer, pointer),
     "fp_plan_record": (pointer, c_uint64, ctypes.c_double, POINTER(Hardware), _SINK),
     "fp_profile_import": (POINTER(ProfileOptions), pointer, _SINK),
     "fp_write_target": (c_char_p, pointer, _SINK),
     "fp_write_file": (c_char_p, Producer, pointer),
 }
-_FREES = ("fp_builder_free", "fp_model_free", "fp_costs_free", "fp_plan_free", "fp_kernels_free")
+_FREES = (
+    "fp_builder_free",
+    "fp_model_free",
+    "fp_costs_free",
+    "fp_plan_free",
+    "fp_kernels_free",
+    "fp_cuda_kernels_free",
+)
 
 
 @functools.cache

@@ -24,7 +24,7 @@ def allowed_folders(folder):
 
 @pytest.mark.parametrize("folder", FOLDERS)
 def test_includes_follow_the_table(folder):
-    shared = ("backends/backends.h", "backends/runtime_text.h")
+    shared = ("backends/backends.h", "backends/runtime_text.h", "backends/cache.h")
     allowed = allowed_folders(folder) + (shared if folder.startswith("backends/") else ())
     strays = [
         f"{path.relative_to(REPOSITORY)} uses {used}"

@@ -10,9 +10,10 @@ from torch import fx
 
 from fuseplan._calls import write_file
 from fuseplan._errors import ArgumentError, DependencyError, FileError, warn
+from fuseplan._torch.device import Program
+from fuseplan._torch.devices import device_of
 from fuseplan._torch.guards import guard_inputs, needs_eager
 from fuseplan._torch.layout import put_channels_last
-from fuseplan._torch.lower import device_of
 from fuseplan._torch.nodes import mutates
 from fuseplan._torch.options import Options
 from fuseplan._torch.partition import DECOMPOSITIONS, forward_nodes, keeping_random_ops, partition
@@ -24,8 +25,10 @@ from fuseplan._torch.private import (
     aot_autograd,
     is_traceable_wrapper_subclass,
     make_boxed_func,
+    mark_boxed,
 )
-from fuseplan._torch.program import Program, write_program
+from fuseplan._torch.program import write_program
+from fuseplan._torch.replay import with_replay
 from fuseplan._torch.simplify import remove_dead
 from fuseplan._torch.sizes import Symbols
 from fuseplan._torch.strides import MistracedError, check_strides, with_eager_strides
@@ -55,16 +58,25 @@ def _compile(
     generates: bool,
     trusts_inputs: bool,
 ) -> Program:
-    graph = copy_of(module.graph)
+    graph, device = copy_of(module.graph), device_of(module.graph)
     if stage == "inference":
-        put_channels_last(graph, Symbols(graph))
-    prepared = prepare(graph, generates=generates)
+        put_channels_last(graph, Symbols(graph), device)
+    prepared = prepare(graph, device, generates=generates)
     steps, report = make_plan(
         prepared, target, options.choices, generates=generates, report_format=options.report_format
     )
     if options.report and report is not None:
         write_file(options.report, report)
-    return write_program(module, steps, prepared.symbols, trusts_inputs=trusts_inputs)
+    program = write_program(
+        module, steps, device, trusts_inputs=trusts_inputs, checks=options.check
+    )
+    if options.replay is not False and not options.check:
+        program = with_replay(
+            program, steps, device, is_forced=bool(options.replay), trusts_inputs=trusts_inputs
+        )
+    program = device.enter(program)
+    mark_boxed(program)
+    return program
 
 
 def compile_graph(
@@ -75,11 +87,10 @@ def compile_graph(
     # AOTAutograd leaves few of these, such as a change of an input's storage.
     if any(map(mutates, module.graph.nodes)):
         return as_traced
-    device = device_of(module.graph).type
-    target, can_generate = runnable(options.target or ("h100" if device == "cuda" else "torch"))
+    target, can_generate = runnable(options.target, device_of(module.graph))
     attempt = functools.partial(_compile, module, target, options, stage)
     try:
-        if can_generate and device == "cpu":
+        if can_generate:
             try:
                 return attempt(generates=True, trusts_inputs=trusts_inputs)
             except DependencyError as error:
@@ -118,7 +129,7 @@ class _Compilers:
         check_strides(forward_nodes(joint.graph, kwargs["num_fwd_outputs"]), self.corrections)
         # Layouts are chosen first, so that what is saved keeps them.
         if not any(map(mutates, joint.graph.nodes)):
-            put_channels_last(joint.graph, Symbols(joint.graph))
+            put_channels_last(joint.graph, Symbols(joint.graph), device_of(joint.graph))
             remove_dead(joint.graph)
         return partition(joint, *args, **kwargs)
 
@@ -146,9 +157,7 @@ def backend(
     mode: str | None = None,
 ) -> Callable[..., Any]:
     """Compile one graph of Dynamo's."""
-    if mode is not None:
-        raise ArgumentError(f"mode={mode!r} is Inductor's; leave it out")
-    own, is_guarded = Options.of(options or {}), guard_inputs(module)
+    own, is_guarded = Options.of(options or {}, mode), guard_inputs(module)
     if needs_eager(example_inputs):
         return module.forward
     # AOTAutograd hands over the tensors inside a subclass, which may be in any state.

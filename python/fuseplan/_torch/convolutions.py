@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import fx
 
+from fuseplan._torch.device import Device
 from fuseplan._torch.editor import Editor
 from fuseplan._torch.layout import is_image_convolution
 from fuseplan._torch.nodes import arguments, aten, fake, picks, source
@@ -156,10 +157,10 @@ def _has_channels_last(image: torch.Tensor) -> bool:
     return is_dense(Layout(shape, strides))
 
 
-def convolve_by_matmul(graph: fx.Graph, symbols: Symbols) -> bool:
+def convolve_by_matmul(graph: fx.Graph, symbols: Symbols, device: Device) -> bool:
     """Restate the convolutions and their gradients that gain by it, and say if there are any."""
     edit = Editor(graph)
-    for node in [node for node in graph.nodes if is_image_convolution(node, symbols)]:
+    for node in [node for node in graph.nodes if is_image_convolution(node, symbols, device)]:
         edit.place, given = node, arguments(node)
         if not (kernel := _kernel(given)):
             continue

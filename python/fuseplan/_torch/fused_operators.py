@@ -32,6 +32,9 @@ def _linear(
     beta: float = 1,
 ) -> Tensor:
     a, b = a.mT if trans_a else a, b.mT if trans_b else b
+    if residual is not None:  # It may be added to a reshape of the product.
+        batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        residual = residual.reshape(*batch, a.shape[-2], b.shape[-1])
     if bias is None:
         bias, residual, beta = residual, None, 1
     assert bias is not None

@@ -1,10 +1,11 @@
-"""Puts channels last, where the CPU convolves images without reordering them."""
+"""Puts channels last, where a device convolves images without reordering them."""
 
 import operator
 
 import torch
 from torch import fx
 
+from fuseplan._torch.device import Device
 from fuseplan._torch.editor import Editor
 from fuseplan._torch.nodes import (
     RELAID,
@@ -43,15 +44,16 @@ _INDIFFERENT = {
 }
 
 
-def is_image_convolution(node: fx.Node, symbols: Symbols) -> bool:
-    """Say whether this is a 2-D convolution of f32 on the CPU, or the gradient of one."""
+def is_image_convolution(node: fx.Node, symbols: Symbols, device: Device) -> bool:
+    """Say whether this is a 2-D convolution that wants channels last, or its gradient."""
     if node.target not in {aten.convolution.default, aten.convolution_backward.default}:
         return False
     value = fake(source(node))
     return (
         all(symbols.describes(fake(each)) for each in node.all_input_nodes if is_tensor(each))
         and all(fake(each) is None or symbols.describes(fake(each)) for each in results(node))
-        and (value.dim(), value.dtype, value.device.type) == (4, torch.float32, "cpu")
+        and (value.dim(), value.device) == (4, device.where)
+        and value.dtype in device.channels_last
         and statically_known_true(value.numel() > 0)
     )
 
@@ -59,8 +61,9 @@ def is_image_convolution(node: fx.Node, symbols: Symbols) -> bool:
 class _Relayout:
     """Carries a change of layout from node to node, as far as it is harmless."""
 
-    def __init__(self, graph: fx.Graph, symbols: Symbols) -> None:
+    def __init__(self, graph: fx.Graph, symbols: Symbols, device: Device) -> None:
         self.edit, self.symbols, self.exposed = Editor(graph), symbols, exposed(graph)
+        self.device = device
         self.traced: dict[fx.Node, object] = {}  # The former values of the nodes that changed.
 
     def _takes_any_layout(self, node: fx.Node) -> bool:
@@ -98,7 +101,7 @@ class _Relayout:
         """Give the node the layout that its operands now lead to."""
         self.edit.place = node
         changed = [operand for operand in node.all_input_nodes if operand in self.traced]
-        if is_tensor(node) and is_image_convolution(node, self.symbols):
+        if is_tensor(node) and is_image_convolution(node, self.symbols, self.device):
             self._turn_input(node)
         elif not changed or packet(node) in {aten.sym_size, aten.sym_numel}:
             return
@@ -117,9 +120,9 @@ class _Relayout:
             node.replace_all_uses_with(self._restored(node), users.__contains__)
 
 
-def put_channels_last(graph: fx.Graph, symbols: Symbols) -> None:
+def put_channels_last(graph: fx.Graph, symbols: Symbols, device: Device) -> None:
     """Keep images channels-last from each convolution on. Outputs keep their strides."""
-    if any(is_image_convolution(node, symbols) for node in graph.nodes):
-        relayout = _Relayout(graph, symbols)
+    if any(is_image_convolution(node, symbols, device) for node in graph.nodes):
+        relayout = _Relayout(graph, symbols, device)
         for node in list(graph.nodes):
             relayout.visit(node)

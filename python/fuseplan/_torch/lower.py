@@ -40,7 +40,7 @@ DTYPES = {
 }
 
 
-def device_of(graph: fx.Graph) -> torch.device:
+def place_of(graph: fx.Graph) -> torch.device:
     """Return where the graph does its work: on its accelerator, if it uses one."""
     devices = (fake(node).device for node in graph.nodes if is_tensor(node))
     return next((device for device in devices if device.type != "cpu"), torch.device("cpu"))
@@ -78,7 +78,7 @@ class Lowering:
         self.node_of_value: dict[int, fx.Node] = {}
         self.node_of_op: list[fx.Node] = []
         self.sizes: dict[str, int] = {}  # The symbols that its types have, as they were traced.
-        self._symbols, self._device = symbols, device_of(graph)
+        self._symbols, self._device = symbols, place_of(graph)
         self._weight_names = set((weights or {}).values())
         self._values: dict[fx.Node, int] = {}
         self._opaque: set[fx.Node] = set()

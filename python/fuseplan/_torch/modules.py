@@ -8,8 +8,8 @@ from torch.export import ExportedProgram
 
 from fuseplan._errors import ArgumentError, ModelError
 from fuseplan._graph import Graph
+from fuseplan._torch.devices import device_of
 from fuseplan._torch.layout import put_channels_last
-from fuseplan._torch.lower import device_of
 from fuseplan._torch.prepare import copy_of, prepare
 from fuseplan._torch.private import DispatchKey, uncompiled
 from fuseplan._torch.sizes import Symbols
@@ -37,7 +37,7 @@ def _in_aten(program: ExportedProgram) -> ExportedProgram:
 
 
 def graph_of(model: torch.nn.Module | ExportedProgram, inputs: object, *, kernels: bool) -> Graph:
-    """Trace a model. With `kernels`, it is restated as the backend does for the CPU."""
+    """Trace a model. With `kernels`, it is restated as the backend does."""
     if isinstance(model, ExportedProgram) and inputs is not None:
         raise ArgumentError("an ExportedProgram has its inputs; leave `inputs` out")
     program = _in_aten(model if isinstance(model, ExportedProgram) else _export(model, inputs))
@@ -45,7 +45,8 @@ def graph_of(model: torch.nn.Module | ExportedProgram, inputs: object, *, kernel
         spec.arg.name: spec.target for spec in program.graph_signature.input_specs if spec.target
     }
     graph = copy_of(program.graph)
-    generates = kernels and device_of(graph).type == "cpu"
+    device = device_of(graph)
+    generates = kernels and device.generator is not None
     if generates:
-        put_channels_last(graph, Symbols(graph))
-    return prepare(graph, generates=generates).lower(weights).graph
+        put_channels_last(graph, Symbols(graph), device)
+    return prepare(graph, device, generates=generates).lower(weights).graph

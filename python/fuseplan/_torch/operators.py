@@ -409,10 +409,10 @@ def _softmax(node: fx.Node, given: Any) -> Op:
 
 
 @_rule(FLOATS, aten.native_layer_norm.default)
-def _layer_norm(_: fx.Node, given: Any) -> Op:
+def _layer_norm(node: fx.Node, given: Any) -> Op:
     params = {"axis": -len(given.normalized_shape), "epsilon": _number(given.eps)}
     operands = _like_first(given.input, given.weight, given.bias)
-    has_statistics = fake(given.input).dtype == torch.float32  # The IR's are always f32.
+    has_statistics = fake(node)[1].dtype == torch.float32  # The IR's are always f32.
     return Op("layer_norm", operands, params, range(3 if has_statistics else 1))
 
 

@@ -1,7 +1,7 @@
 """The `options` of torch.compile."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,7 +10,16 @@ from fuseplan._errors import ArgumentError
 from fuseplan._plans import Choices
 
 _CHOICES = ("profile", "hardware", "objective", "bans")
-_NAMES = ("target", "report", *_CHOICES)
+_NAMES = ("target", "report", "check", "replay", *_CHOICES)
+# Inductor's modes, and what each says of replay.
+_MODES = {
+    None: None,
+    "default": None,
+    "lite": None,
+    "max-autotune": True,
+    "max-autotune-no-cudagraphs": False,
+    "reduce-overhead": True,
+}
 _FORMATS = {
     ".txt": fp.FORMAT_TEXT,
     ".json": fp.FORMAT_JSON,
@@ -29,27 +38,40 @@ class Options:
 
     target: str | Path | None
     choices: Choices
-    report: Path | None
+    check: bool
+    replay: bool | None  # None: where it pays.
+    report: Path | None = None
 
     @classmethod
-    def of(cls, given: Mapping[str, Any]) -> Self:
+    def of(cls, given: Mapping[str, Any], mode: str | None = None) -> Self:
         """Check a caller's. Each call for the same ones gets another name for its report."""
         if unknown := given.keys() - _NAMES:
             raise ArgumentError(f"there is no option {min(unknown)!r}; use {', '.join(_NAMES)}")
+        if mode not in _MODES:
+            raise ArgumentError(f"there is no mode {mode!r}; use {', '.join(filter(None, _MODES))}")
+        for name in ("check", "replay"):
+            if not isinstance(given.get(name), bool | None):
+                raise ArgumentError(f"{name}={given[name]!r} must be True or False")
         choices: Any = {name: given[name] for name in _CHOICES if name in given}
+        own = cls(
+            given.get("target"),
+            choices,
+            bool(given.get("check")),
+            given.get("replay", _MODES[mode]),
+        )
         if given.get("report") is None:
-            return cls(given.get("target"), choices, None)
+            return own
         report = Path(given["report"]).absolute()
         if report.suffix.lower() not in _FORMATS:
             raise ArgumentError(f"report={report.name} must end in {', '.join(_FORMATS)}")
         owner, count = _graphs_reported.get(report, (None, 0))
         number = count + 1 if owner is given else 1
         _graphs_reported[report] = given, number
-        return cls(given.get("target"), choices, _marked(report, number) if number > 1 else report)
+        return replace(own, report=_marked(report, number) if number > 1 else report)
 
     def for_backward(self) -> "Options":
         """Return the same, for the graph's backward pass."""
-        return Options(self.target, self.choices, self.report and _marked(self.report, "backward"))
+        return replace(self, report=self.report and _marked(self.report, "backward"))
 
     @property
     def report_format(self) -> int | None:

@@ -2,38 +2,45 @@
 
 import ctypes
 import json
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from torch import fx
 
 from fuseplan import _header as fp
-from fuseplan._arguments import StrPath, lasting_target
+from fuseplan._arguments import StrPath
 from fuseplan._calls import Scope, call, collect, run
 from fuseplan._errors import ModelError
 from fuseplan._graph import Graph
-from fuseplan._libraries import load_functions
 from fuseplan._plans import Choices, Question
 from fuseplan._torch import fused_operators
+from fuseplan._torch.device import Device, Kernel, read_target
 from fuseplan._torch.lower import Lowering
 from fuseplan._torch.nodes import fake
 from fuseplan._torch.prepare import Prepared
 from fuseplan._torch.steps import Fused, Steps, View
 
 
-def runnable(target: StrPath) -> tuple[str, bool]:
+def runnable(target: StrPath | None, device: Device) -> tuple[str, bool]:
     """Leave a target only PyTorch's kernels and generated ones, and say if it has the latter."""
-    names = lasting_target(target), b"torch"
-    given, own = run(lambda _: [json.loads(collect("fp_write_target", n, None)) for n in names])
-    given["writes"], kernels = own["writes"], given.get("kernels", {})
-    generated = {kind for kind in kernels if kind.startswith("generated_")}
-    given["kernels"] = {k: v for k, v in kernels.items() if k in own["kernels"] or k in generated}
-    return json.dumps(given), bool(generated)
+    given = device.default_target() if target is None else read_target(target)
+    own, kernels = read_target("torch"), given.get("kernels", {})
+    generated = {kind for kind in kernels if kind.startswith("generated_") and device.generator}
+    kinds = {kind.removeprefix("generated_") for kind in generated}
+    operators = {kind for kind in own["kernels"] if device.keeps_operator(kind, kinds)}
+    given["kernels"] = {k: v for k, v in kernels.items() if k in operators | generated}
+    given |= {name: own[name] for name in ("writes", "free_ops")}
+    return json.dumps(given | {"generator": device.generator or "cpu"}), bool(generated)
+
+
+def _summary_of(plan: ctypes.c_void_p) -> fp.PlanSummary:
+    call("fp_plan_get_summary", plan, summary := fp.PlanSummary(size=ctypes.sizeof(fp.PlanSummary)))
+    return summary
 
 
 def _fusions_of(plan: ctypes.c_void_p) -> list[fp.Fusion]:
-    summary = fp.PlanSummary(size=ctypes.sizeof(fp.PlanSummary))
-    call("fp_plan_get_summary", plan, summary)
+    summary = _summary_of(plan)
     if summary.overruled_types:  # Their strides are lost with them.
         raise ModelError("the planner infers other types than PyTorch has traced")
     fusions = [fp.Fusion(size=ctypes.sizeof(fp.Fusion)) for _ in range(summary.fusion_count)]
@@ -42,14 +49,13 @@ def _fusions_of(plan: ctypes.c_void_p) -> list[fp.Fusion]:
     return fusions
 
 
-def _as_kernel(fusion: fp.Fusion, library: ctypes.CDLL, nodes: dict[int, fx.Node]) -> Fused:
-    function = library[fusion.kernel.decode()]
-    function.argtypes = ctypes.c_char_p, ctypes.c_void_p, ctypes.c_uint
+def _as_kernel(fusion: fp.Fusion, kernel: Kernel, nodes: dict[int, fx.Node]) -> Fused:
     return Fused(
-        function,
+        kernel.function,
         [nodes[value] for value in fusion.operands[: fusion.operand_count]],
         [nodes[value] for value in fusion.results[: fusion.result_count]],
         [name.decode() for name in fusion.symbols[: fusion.symbol_count]],
+        kernel.workspace,
     )
 
 
@@ -79,17 +85,21 @@ def _as_operator(fusion: fp.Fusion, nodes: dict[int, fx.Node]) -> Fused | None:
     function = fused_operators.find(fusion.op.decode(), params, operands)
     result = nodes[fusion.results[0]]
     views = [_view(v[0]) if v else None for n, v in zip([*slots, result], seen, strict=True) if n]
+    if fusion.op == b"fused_linear":  # Its result may be a reshape of the product.
+        views[-1] = views[-1] or View("None")
     return function and Fused(function, [node for node in slots if node], [result], views=views)
 
 
 def _steps_of(
-    scope: Scope, plan: ctypes.c_void_p, fusions: list[fp.Fusion], lowering: Lowering, steps: Steps
+    plan: ctypes.c_void_p,
+    fusions: list[fp.Fusion],
+    find_kernel: Callable[[int, str], Kernel] | None,
+    lowering: Lowering,
+    steps: Steps,
 ) -> None:
     nodes, count = lowering.node_of_value, ctypes.c_size_t()
-    has_kernels = any(fusion.kernel for fusion in fusions)
-    library = (
-        load_functions(collect("fp_kernels_write", scope.compile(plan))) if has_kernels else None
-    )
+    total = _summary_of(plan).after
+    steps.planned_ns, steps.launching_ns = total.time_ns, total.estimate.overhead_ns
     call("fp_plan_count_steps", plan, count)
     for index in range(count.value):
         call("fp_plan_get_step", plan, index, step := fp.Step(size=ctypes.sizeof(fp.Step)))
@@ -103,8 +113,8 @@ def _steps_of(
             continue
         fusion = fusions[step.fusion]
         fused = (
-            _as_kernel(fusion, library, nodes)
-            if library and fusion.kernel
+            _as_kernel(fusion, find_kernel(step.fusion, fusion.kernel.decode()), nodes)
+            if find_kernel and fusion.kernel
             else _as_operator(fusion, nodes)
         )
         assert fused
@@ -136,7 +146,9 @@ def make_plan(
         if any(members.isdisjoint(each.parts) for each in prepared.expansions):
             return members
         steps = Steps(prepared.graph, prepared.symbols)
-        _steps_of(scope, plan, fusions, lowering, steps)
+        has_kernels = any(fusion.kernel for fusion in fusions)
+        find_kernel = prepared.device.load(scope, plan) if has_kernels else None
+        _steps_of(plan, fusions, find_kernel, lowering, steps)
         return steps, None if report_format is None else collect(
             "fp_plan_write", plan, report_format
         )

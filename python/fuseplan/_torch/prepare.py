@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from torch import fx
 
 from fuseplan._torch.convolutions import convolve_by_matmul
+from fuseplan._torch.device import Device
 from fuseplan._torch.expand import Expansion, expand
 from fuseplan._torch.lower import Lowering
 from fuseplan._torch.nodes import results
@@ -19,6 +20,7 @@ class Prepared:
 
     graph: fx.Graph
     symbols: Symbols
+    device: Device
     expansions: list[Expansion]
 
     def lower(self, weights: Mapping[str, str] | None = None) -> Lowering:
@@ -43,12 +45,12 @@ def copy_of(graph: fx.Graph) -> fx.Graph:
     return copy
 
 
-def prepare(graph: fx.Graph, *, generates: bool) -> Prepared:
+def prepare(graph: fx.Graph, device: Device, *, generates: bool) -> Prepared:
     """Restate a functional graph in place."""
     symbols, expansions = Symbols(graph), []
     simplify(graph, symbols)
     if generates:
-        if convolve_by_matmul(graph, symbols):
+        if device.generator == "cpu" and convolve_by_matmul(graph, symbols, device):
             simplify(graph, symbols)
-        expansions = expand(graph, symbols)
-    return Prepared(graph, symbols, expansions)
+        expansions = expand(graph, symbols, device)
+    return Prepared(graph, symbols, device, expansions)

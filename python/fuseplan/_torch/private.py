@@ -31,6 +31,9 @@ try:
     from torch._C._dynamo.guards import (  # type: ignore[attr-defined]
         _empty_strided_cpu as empty_strided_cpu,
     )
+    from torch._C._dynamo.guards import (  # type: ignore[attr-defined]
+        _empty_strided_cuda as empty_strided_cuda,
+    )
     from torch._dispatch.python import enable_python_dispatcher, no_python_dispatcher
     from torch._dynamo import config as dynamo_config
     from torch._dynamo.backends.common import aot_autograd
@@ -73,6 +76,7 @@ __all__ = [
     "dispatch_keys",
     "dynamo_config",
     "empty_strided_cpu",
+    "empty_strided_cuda",
     "enable_python_dispatcher",
     "guard_names",
     "install_guard",
@@ -101,6 +105,17 @@ def schema_of(op: OpOverload) -> torch.FunctionSchema:
 def is_zero_tensor(tensor: torch.Tensor) -> bool:
     """Say whether a tensor stands for zeros, and has no memory."""
     return tensor._is_zerotensor()
+
+
+def raw_stream_getter() -> Callable[[int], int]:
+    """Return what gives a GPU's current stream. Only a PyTorch for CUDA has it."""
+    return torch._C._cuda_getCurrentRawStream
+
+
+def copy_each(targets: list[torch.Tensor], sources: list[torch.Tensor]) -> None:
+    """Copy many tensors in few launches."""
+    if targets:
+        torch._foreach_copy_(targets, sources)
 
 
 def is_in_forward_mode() -> bool:

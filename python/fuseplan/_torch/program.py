@@ -4,19 +4,19 @@ import collections
 import math
 import operator
 import struct
-from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import fx
 
 from fuseplan._torch import runtime
+from fuseplan._torch.check import Checker
+from fuseplan._torch.constants import evaluate_constants
+from fuseplan._torch.device import Device, Program
 from fuseplan._torch.nodes import PLAIN_VIEWS, RELAID, aten, fake, is_builtin, is_view
-from fuseplan._torch.private import mark_boxed
-from fuseplan._torch.sizes import Layout, Symbols, span
+from fuseplan._torch.sizes import Layout, span
 from fuseplan._torch.steps import Fused, Step, Steps
-
-Program: TypeAlias = Callable[[list[Any]], Any]
 
 
 def _is_kernel(step: Step) -> bool:
@@ -34,21 +34,19 @@ class _Writer:
     """Each value is a local variable, under its node's name. Globals are in capitals."""
 
     def __init__(
-        self, module: fx.GraphModule, plan: Steps, symbols: Symbols, trusts_inputs: bool
+        self, module: fx.GraphModule, plan: Steps, device: Device, trusts_inputs: bool, checks: bool
     ) -> None:
-        self.module, self.plan, self.symbols = module, plan, symbols
-        self.trusts_inputs = trusts_inputs
+        self.module, self.plan, self.symbols, self.device = module, plan, plan.symbols, device
+        # A check may need any earlier value, so then none is freed.
+        self.trusts_inputs, self.checks = trusts_inputs, checks
         self.lines: list[str] = []
         self.globals: dict[str, Any] = {
-            "ALLOCATE": runtime.allocate,
+            **device.names(),
             "AS_ORDINARY": runtime.as_ordinary,
             "AS_TRACED": module.forward,
             "CHECK_STORAGE": runtime.check_storage,
             "CONFORM": runtime.conform,
-            "FAIL": runtime.fail,
             "IS_ORDINARY": runtime.is_ordinary,
-            "TEAM": runtime.team(),
-            "THREADS": torch.get_num_threads,
             "UNVIEW": runtime.unview,
             "VIEW": runtime.view,
             "broadcast": lambda first, second: second if first == 1 else first,
@@ -57,13 +55,18 @@ class _Writer:
         self.seen_by_pytorch: set[fx.Node] = set()
         self.addressed: set[fx.Node] = set()  # Their real layout has to be the traced one.
         self.doubtful: set[fx.Node] = set()  # Tracing cannot vouch that they are ordinary.
-        for step in plan.steps:
+        self.constants = evaluate_constants(plan)
+        if self.constants:  # Any stream may read them.
+            device.synchronize()
+        read = {n for step in plan.steps if step not in self.constants for n in plan.reads(step)}
+        self.steps = [step for step in plan.steps if step in read or step not in self.constants]
+        for step in self.steps:
             self._survey(step)
-        self.heirs = self._share_buffers()
+        self.heirs = {} if checks else self._share_buffers()
         self.inherited = set(self.heirs.values())
 
     def _survey(self, step: Step) -> None:
-        reads = self.plan.reads(step)
+        reads = [] if step in self.constants else self.plan.reads(step)
         self.last_use |= dict.fromkeys([*self._made_by(step), *reads], step)
         (self.addressed if _is_kernel(step) else self.seen_by_pytorch).update(reads)
         if isinstance(step, Fused) and not _is_kernel(step):
@@ -159,7 +162,9 @@ class _Writer:
         if node.op == "output":
             self.lines.append(f"return {self._argument(node.args[0])}")
             return
-        if node.op == "get_attr":
+        if node in self.constants:
+            self.lines.append(f"{node.name} = {self._global(self.constants[node])}")
+        elif node.op == "get_attr":
             value = operator.attrgetter(str(node.target))(self.module)
             self.lines.append(f"{node.name} = {self._global(value)}")
         elif self.plan.is_shortcut(node):
@@ -192,8 +197,25 @@ class _Writer:
         words = [f"{name}.data_ptr()" for name in names]
         words += [*map(self._address, fused.operands), *(fused.symbols or ())]
         pack = self._global(struct.Struct(f"{len(words)}q").pack)
-        call = f"{self._global(fused.function)}({pack}({', '.join(words)}), TEAM, Threads)"
-        self.lines += [f"if Status := {call}:", "    FAIL(Status)"]
+        context = self.device.context.format(workspace=self._write_workspace(fused))
+        call = f"{self._global(fused.function)}({pack}({', '.join(words)}), {context})"
+        self.lines += [
+            f"if Status := {call}:",
+            "    FAIL(Status)",
+            *["Work = None"] * ("Work" in context),
+        ]
+        if self.checks:
+            checker = self._global(Checker(self.plan, fused))
+            self.lines.append(f"{checker}([{', '.join(names)}], locals())")
+
+    def _write_workspace(self, fused: Fused) -> str:
+        """Allocate a kernel's workspace, and return its address."""
+        if not fused.workspace or not (fused.symbols or fused.workspace()):
+            return "None"
+        size = f"{self._global(fused.workspace)}({', '.join(fused.symbols or ())})"
+        allocation = f"ALLOCATE((Bytes,), (1,), {self._global(torch.uint8)})"
+        self.lines.append(f"Work = {allocation} if (Bytes := {size}) else None")
+        return "Work.data_ptr() if Bytes else None"
 
     def _write_operator(self, fused: Fused) -> None:
         (result,), (*views, placed) = fused.results, fused.views
@@ -219,12 +241,12 @@ class _Writer:
                     "    return AS_TRACED(*Inputs)",
                 ]
         # The list is ours to empty, so that a backward pass frees what was saved as it goes.
-        self.lines += ["Inputs.clear()", "Threads = THREADS()"]
+        self.lines += ["Inputs.clear()", self.device.prologue]
         self.lines += [f"{symbol} = {code}" for symbol, code in self.symbols.sources.items()]
         dying = collections.defaultdict(list)
         for node, step in self.last_use.items():
             dying[step].append(node)
-        for step in self.plan.steps:
+        for step in self.steps:
             if isinstance(step, fx.Node):
                 self._write_node(step)
             else:
@@ -232,7 +254,7 @@ class _Writer:
             self.lines += [
                 f"{self.heirs[n].name} = {n.name}" for n in dying[step] if n in self.heirs
             ]
-            if dying[step] and step is not graph.output_node():
+            if dying[step] and step is not graph.output_node() and not self.checks:
                 self.lines.append(f"del {', '.join(node.name for node in dying[step])}")
         return "\n    ".join(["def run(Inputs):", *self.lines])
 
@@ -240,15 +262,15 @@ class _Writer:
 def write_program(
     module: fx.GraphModule,
     plan: Steps,
-    symbols: Symbols,
+    device: Device,
     *,
     trusts_inputs: bool,
+    checks: bool,
 ) -> Program:
     """Return a function from a list of the graph's inputs to its outputs."""
-    writer = _Writer(module, plan, symbols, trusts_inputs)
+    writer = _Writer(module, plan, device, trusts_inputs, checks)
     source = writer.write()
     exec(compile(source, "<fuseplan program>", "exec"), writer.globals)
     program = writer.globals["run"]
     program.source = source
-    mark_boxed(program)
     return program  # type: ignore[no-any-return]

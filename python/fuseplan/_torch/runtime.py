@@ -1,29 +1,12 @@
 """What a program calls while it runs, besides PyTorch's operators."""
 
-import ctypes
 import functools
-from typing import NoReturn
 
 import torch
 
-from fuseplan import _header as fp
 from fuseplan._errors import Error
-from fuseplan._torch.private import NATIVE_LIBRARY, dispatch_keys, empty_strided_cpu, no_modes
+from fuseplan._torch.private import dispatch_keys, no_modes
 from fuseplan._torch.sizes import Layout, span
-
-allocate = empty_strided_cpu
-
-
-@functools.cache
-def team() -> int | None:
-    """Return the address of the GOMP_parallel that runs PyTorch's own threads, if there is one."""
-    if not torch.backends.openmp.is_available():  # type: ignore[no-untyped-call]
-        return None
-    # In the order in which the dynamic linker looks.
-    for library in (None, NATIVE_LIBRARY):
-        if function := getattr(ctypes.CDLL(library), "GOMP_parallel", None):
-            return ctypes.cast(function, ctypes.c_void_p).value
-    return None
 
 
 @functools.cache
@@ -93,14 +76,3 @@ def unview(seen: torch.Tensor, strides: list[int] | None, shape: tuple[int, ...]
     """Return the tensor of which this one is such a view."""
     order = sorted(range(seen.dim()), key=lambda axis: -strides[axis] if strides else axis)
     return seen.permute(order).reshape(shape).detach()
-
-
-def fail(status: int) -> NoReturn:
-    """Raise what PyTorch would have, for a kernel's failure."""
-    if status == fp.ERR_ARGUMENT:
-        raise IndexError("index out of range in a kernel of fuseplan's")
-    if status == fp.ERR_NOMEM:
-        raise MemoryError("a kernel of fuseplan's has no memory for its scratch space")
-    if status == fp.ERR_UNSUPPORTED:
-        raise Error("this CPU lacks the instructions that FUSEPLAN_ISA asked for; unset it")
-    raise Error("the sizes of a kernel's operands do not fit one another")

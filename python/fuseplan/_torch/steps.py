@@ -27,6 +27,7 @@ class Fused:
     operands: list[fx.Node]
     results: list[fx.Node]
     symbols: list[str] | None = None
+    workspace: Callable[..., int] | None = None  # See Kernel.
     views: Sequence[View | None] = ()  # Of an operator: for each operand, then for its result.
 
 
@@ -37,10 +38,11 @@ class Steps:
     """What runs, in its order. A view runs nothing, so it is made only where PyTorch needs it."""
 
     def __init__(self, graph: fx.Graph, symbols: Symbols) -> None:
-        self.graph, self._symbols, self.exposed = graph, symbols, exposed(graph)
+        self.graph, self.symbols, self.exposed = graph, symbols, exposed(graph)
         self.stand_ins: dict[fx.Node, fx.Node] = {}  # Some nodes take the value of another.
         self.makers: dict[fx.Node, Fused] = {}
         self.steps: dict[Step, None] = {}
+        self.planned_ns = self.launching_ns = 0.0  # In all, and that part of it; as traced.
 
     def add(self, step: Step) -> None:
         """Add the plan's next step."""
@@ -72,7 +74,7 @@ class Steps:
         node, offset = self.actual(node), 0
         while node.target in PLAIN_VIEWS and node not in self.makers:
             viewed = fake(source(node))
-            if not self._symbols.describes(viewed):
+            if not self.symbols.describes(viewed):
                 break
             if node.target is aten.slice.Tensor:
                 try:
@@ -87,7 +89,7 @@ class Steps:
         return (
             node.target in PLAIN_VIEWS
             and node not in self.exposed
-            and self._symbols.describes(fake(node))
+            and self.symbols.describes(fake(node))
             and self.storage(node)[0] is not node
         )
 

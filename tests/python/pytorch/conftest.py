@@ -3,6 +3,7 @@
 import itertools
 import json
 import logging
+import os
 import sys
 import tomllib
 import warnings
@@ -11,6 +12,7 @@ import pytest
 import torch
 from torch._dynamo.backends import registry
 
+from emulation import emulating
 from fuseplan import ModelWarning
 from support import REPOSITORY
 
@@ -51,6 +53,24 @@ def _fresh_dynamo():
         warnings.simplefilter("error", ModelWarning)
         yield
     torch.set_num_threads(threads)
+
+
+@pytest.fixture
+def gpu():
+    """Tensors go through the CUDA back end: on the emulator, or under `./dev gpu` on a GPU."""
+    if os.environ.get("FUSEPLAN_TEST_DEVICE") != "cuda":
+        with emulating():
+            yield torch.device("cpu")
+        return
+    assert torch.cuda.is_available(), "this PyTorch finds no GPU"
+    yield torch.device("cuda")
+    torch.cuda.synchronize()
+
+
+@pytest.fixture(autouse=True)
+def _any_test_on_the_emulator(request):
+    if os.environ.get("FUSEPLAN_TEST_DEVICE") == "emulator":
+        request.getfixturevalue("gpu")
 
 
 class Compiler:

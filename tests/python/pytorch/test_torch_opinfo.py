@@ -10,7 +10,7 @@ import pytest
 import torch
 from torch.utils import _pytree as pytree
 
-from fuseplan._torch import expand, operators
+from fuseplan._torch import algebra, operators
 from torch_opinfo import DTYPES, NAMES, OperatorsSeen, cases_of, is_differentiable, opinfos
 from torch_support import layout_of
 
@@ -138,7 +138,8 @@ def test_the_samples_reach_every_rule_and_formula():
                 case(case.tensors)
                 if case.tensors:
                     _has_gradient(case, 0)
-    missed = (operators._RULES.keys() | expand._FORMULAS.keys()) - mode.seen  # noqa: SLF001
+    shared = {op for op, known in algebra.FORMULAS.items() if any(not f.generator for f in known)}
+    missed = (operators._RULES.keys() | shared) - mode.seen  # noqa: SLF001
     # Eager calls none of these on a CPU: they are CUDA's, or only tracing writes them.
     assert {each.__name__.split(".")[0] for each in missed} == {
         *(f"_scaled_dot_product_{kind}_attention" for kind in ("cudnn", "efficient", "flash")),

@@ -9,14 +9,12 @@ import sys
 import pytest
 import torch
 from torch import nn
-from torch._subclasses import FakeTensorMode
-from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 from torch.profiler import profile
 
 import fuseplan
 from fuseplan._torch import backend, private
-from fuseplan._torch.options import Options
+from fuseplan._torch.device import read_target
 from support import REPOSITORY
 from torch_support import assert_matches, assert_same_as_eager
 
@@ -63,30 +61,12 @@ def test_without_a_compiler_it_warns_once_and_uses_operators(compiler, monkeypat
     )
 
 
-def test_cuda_tensors_are_planned_for_an_h100(tmp_path):
-    """The graph is traced on fake CUDA tensors, and its program is run on the CPU's."""
-
-    def function(x, scale):
-        x = x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6) * scale
-        return [(0.5 * x * (1 + torch.erf(x / math.sqrt(2)))).tanh() + 1]
-
-    inputs = [torch.randn(256, 512), torch.rand(512)]
-    with FakeTensorMode():
-        module = make_fx(function)(*(torch.empty(each.shape, device="cuda") for each in inputs))
-    options = Options.of({"report": tmp_path / "plan.json"})
-    program = backend.compile_graph(
-        module, None, options=options, stage="inference", trusts_inputs=True
-    )
-    plan = json.loads(options.report.read_text())
-    assert plan["target"] == "h100"
-    assert [fusion["kind"] for fusion in plan["fusions"]] == ["rms_norm", "gelu"]
-    assert_matches(program(list(inputs)), function(*inputs))
-    assert {"rms_norm", "gelu"} <= operators_run(program, list(inputs))
-
-
 def test_a_target_decides_what_is_fused(compiler):
+    target = json.dumps(
+        read_target("h100") | {"kernels": {"rms_norm": {}, "attention": {}, "gelu": {}}}
+    )
     assert_same_as_eager(
-        compiler(spelled_out, target="h100", bans=["gelu"]), spelled_out, *spelled_out_inputs()
+        compiler(spelled_out, target=target, bans=["gelu"]), spelled_out, *spelled_out_inputs()
     )
     assert compiler.kinds() == {"rms_norm", "attention"}
 
@@ -130,7 +110,8 @@ def test_each_graph_has_a_report_that_names_modules(tmp_path):
         ({"options": {"target": "h10"}}, "h10"),
         ({"options": {"report": "plan.pdf"}}, "plan.pdf must end in .txt, .json"),
         ({"options": {"profile": "missing.json"}}, "missing.json"),
-        ({"mode": "max-autotune"}, "is Inductor's"),
+        ({"mode": "fastest"}, "no mode 'fastest'; use default"),
+        ({"options": {"check": "yes"}}, "check='yes' must be True or False"),
     ],
 )
 def test_a_wrong_option_is_an_error(keywords, message):

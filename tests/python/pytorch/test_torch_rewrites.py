@@ -115,3 +115,13 @@ def test_a_loss_for_each_row_from_pytorchs_fused_operator(compiler):
 
     assert_same_as_eager(compiler(function), function, torch.randn(2, 3), torch.tensor([0, 1]))
     assert "softmax_cross_entropy" in compiler.kinds()
+
+
+@pytest.mark.parametrize("addend", [(3, 17, 8), (8,), (1, 1, 8)])
+def test_an_addend_after_a_reshape_of_the_product(addend, compiler):
+    def function(x, weight, other):
+        return (x @ weight).view(3, 17, 8) + other
+
+    inputs = [torch.randn(shape, dtype=torch.float64) for shape in ((51, 6), (6, 8), addend)]
+    assert_same_as_eager(compiler(function), function, *inputs)
+    assert compiler.kinds() & {"matmul_residual", "matmul_bias"}

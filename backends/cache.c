@@ -1,4 +1,4 @@
-#include "backends/cpu/cache.h"
+#include "backends/cache.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -14,9 +14,7 @@
 #include "base/batch.h"
 #include "base/file.h"
 
-enum { MOST_ENTRIES = 512, HASH_DIGITS = 32 };
-
-static const char suffix[] = ".kernels";
+enum { HASH_DIGITS = 32 };
 
 static char *folder_of_cache(fp_arena *arena)
 {
@@ -33,7 +31,7 @@ static char *folder_of_cache(fp_arena *arena)
     return NULL;
 }
 
-const char *fp_cache_entry(fp_arena *arena, fp_blob recipe)
+const char *fp_cache_entry(fp_arena *arena, fp_blob recipe, const char *suffix)
 {
     XXH128_hash_t hash = XXH3_128bits(recipe.bytes, recipe.size);
     char *folder = folder_of_cache(arena);
@@ -64,16 +62,17 @@ bool fp_cache_load(fp_arena *arena, const char *entry, fp_blob *library)
     return checksum == XXH3_64bits(library->bytes, library->size);
 }
 
-static bool is_entry(const char *name)
+static bool is_entry(const char *name, const char *suffix)
 {
     return strspn(name, "0123456789abcdef") == HASH_DIGITS &&
            strcmp(name + HASH_DIGITS, suffix) == 0;
 }
 
 /* Removes the entry that was used longest ago, if there is no room for another. */
-static void make_room(const char *entry)
+static void make_room(const char *entry, size_t most)
 {
-    char path[PATH_MAX], oldest[HASH_DIGITS + sizeof suffix] = "";
+    const char *suffix = strrchr(entry, '.');
+    char path[PATH_MAX], oldest[NAME_MAX + 1] = "";
     time_t earliest = 0;
     size_t count = 0;
 
@@ -86,25 +85,26 @@ static void make_room(const char *entry)
     for (const struct dirent *file; (file = readdir(folder));) {
         struct stat status;
 
-        if (!is_entry(file->d_name) || fstatat(dirfd(folder), file->d_name, &status, 0) != 0)
+        if (!is_entry(file->d_name, suffix) ||
+            fstatat(dirfd(folder), file->d_name, &status, 0) != 0)
             continue;
         if (count++ == 0 || status.st_mtime < earliest) {
             earliest = status.st_mtime;
-            memcpy(oldest, file->d_name, sizeof oldest);
+            snprintf(oldest, sizeof oldest, "%s", file->d_name);
         }
     }
-    if (count >= MOST_ENTRIES)
+    if (count >= most)
         unlinkat(dirfd(folder), oldest, 0);
     closedir(folder);
 }
 
-void fp_cache_store(const char *entry, fp_blob library)
+void fp_cache_store(const char *entry, fp_blob library, size_t most)
 {
     uint64_t checksum = XXH3_64bits(library.bytes, library.size);
     fp_batch batch = {0};
     fp_outlet *out = fp_batch_add(&batch, entry, FP_REPLACE_NAME);
 
-    make_room(entry);
+    make_room(entry, most);
     fp_outlet_write(out, library.bytes, library.size);
     fp_outlet_write(out, &checksum, sizeof checksum);
     (void)fp_batch_finish(&batch, FP_OK, NULL);

@@ -1,0 +1,41 @@
+/* Kernels for an NVIDIA GPU. A plan's are compiled and launched through program.h. */
+#include "backends/backends.h"
+#include "backends/cuda/schedule.h"
+#include "kernel/lower/lowering.h"
+
+static uint32_t no_matmul(fp_lowering *l, const fp_array *matmul, const fp_index_tuple *index)
+{
+    (void)index;
+    l->kernel->node = matmul->node;
+    fp_obstruct(l->kernel, "kernels for a GPU leave matmuls to its libraries");
+    return FP_NONE;
+}
+
+static void schedule(fp_kernel *kernel)
+{
+    kernel->schedule = FP_NEW(kernel->arena, fp_cuda_schedule, 1);
+    if (!fp_has_room(kernel, fp_arena_status(kernel->arena)) || !fp_lower_kernel(kernel, no_matmul))
+        return;
+    if (kernel->buffers.count > FP_CUDA_MAX_BUFFERS) {
+        fp_obstruct(kernel, "it reads too many tensors for one kernel");
+        return;
+    }
+    fp_find_cuda_nests(kernel);
+    if (!kernel->obstacle)
+        fp_make_recipe(kernel);
+}
+
+static fp_status emit(fp_library *library, fp_kernel *kernel, fp_call_site *site)
+{
+    (void)library;
+    site->symbols = fp_cuda_schedule_of(kernel)->symbols;
+    return FP_OK;
+}
+
+const fp_backend fp_cuda_backend = {
+    .prices_schedules = true,
+    .schedule = schedule,
+    .describe = fp_cuda_describe,
+    .print = fp_cuda_print,
+    .emit = emit,
+};

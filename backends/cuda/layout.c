@@ -1,0 +1,235 @@
+#include "backends/cuda/layout.h"
+
+#include <string.h>
+
+enum {
+    WARP = 32,
+    USUAL_BLOCK = 256,
+    LARGEST_BLOCK = 512, /* leaves a thread 128 registers */
+    /* Threads that keep the memory of a large GPU busy. The same for every device, so that all
+     * of them sum in one order. */
+    ENOUGH_THREADS = 1 << 17,
+    HELD_ELEMENTS = 64, /* that a thread keeps from one sweep to the next */
+    MOST_HELD_STEPS = 4,
+    SPLIT_FROM_STEPS = 32, /* fewer take less time than the launches that a split adds */
+    STEPS_OF_A_SLICE = 8,
+    LONGEST_SUM = 1024, /* of one thread's; a longer one would lose digits */
+    MOST_SLICES = 1024,
+    TILE_ELEMENTS = 4096,
+    TILE_SIDE = 64,
+    WORKSPACE_ALIGNMENT = 256,
+};
+
+static int64_t least(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static int64_t most(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+static int64_t pieces(int64_t whole, int64_t piece)
+{
+    return whole <= 0 ? 0 : (whole - 1) / piece + 1;
+}
+
+/* The first power of two from `low` on that reaches `wanted`, but at most `high`. */
+static uint16_t power_of_two(int64_t wanted, int64_t low, int64_t high)
+{
+    while (low < wanted && low < high)
+        low *= 2;
+    return (uint16_t)low;
+}
+
+static uint64_t padded(uint64_t bytes)
+{
+    return (bytes + WORKSPACE_ALIGNMENT - 1) / WORKSPACE_ALIGNMENT * WORKSPACE_ALIGNMENT;
+}
+
+uint64_t fp_workspace_offset(const fp_cuda_recipe *recipe, const int64_t *sizes, uint32_t buffer)
+{
+    uint64_t offset = 0;
+
+    for (uint32_t id = recipe->given_buffers; id < buffer; id++)
+        offset += padded((uint64_t)sizes[recipe->buffers.items[id].span] *
+                         recipe->buffers.items[id].element_bytes);
+    return offset;
+}
+
+static uint16_t choose_lanes(const fp_cuda_recipe *recipe, uint32_t nest, const int64_t *sizes)
+{
+    uint16_t lanes = (uint16_t)recipe->nests.items[nest].most_lanes;
+
+    for (uint32_t i = 0; i < recipe->runs.count; i++)
+        while (recipe->runs.items[i].nest == nest && sizes[recipe->runs.items[i].size] % lanes != 0)
+            lanes /= 2;
+    return lanes;
+}
+
+static uint64_t aligned_buffers(const fp_cuda_recipe *recipe, uint32_t nest, int64_t lanes,
+                                const int64_t *sizes, const int64_t *addresses)
+{
+    uint64_t moved = 0, unaligned = 0;
+
+    for (uint32_t i = 0; i < recipe->alignments.count; i++) {
+        const fp_alignment *need = &recipe->alignments.items[i];
+        int64_t bytes = recipe->buffers.items[need->buffer].element_bytes;
+        int64_t piece = least(lanes * bytes, 16);
+        int64_t address =
+            addresses && need->buffer < recipe->given_buffers ? addresses[need->buffer] : 0;
+
+        if (need->nest != nest)
+            continue;
+        moved |= 1ULL << need->buffer;
+        if (address % piece != 0 || sizes[need->size] % (piece / bytes) != 0)
+            unaligned |= 1ULL << need->buffer;
+    }
+    return moved & ~unaligned;
+}
+
+static void lay_out_tile(int64_t width, int64_t height, fp_nest_layout *nest)
+{
+    nest->team = power_of_two(width, 4, TILE_SIDE);
+    nest->steps = power_of_two(height, 4, TILE_ELEMENTS / nest->team);
+    nest->team = power_of_two(width, nest->team, TILE_ELEMENTS / nest->steps);
+}
+
+/* Returns the number of slices of a row. */
+static int64_t lay_out_teams(const fp_nest_outline *outline, int64_t rows, int64_t length,
+                             fp_nest_layout *nest)
+{
+    bool is_columns = outline->kind == FP_SCHEDULE_COLUMNS;
+    int64_t teams = most(is_columns ? rows / nest->lanes : rows, 1);
+    int64_t chunks = is_columns ? length : length / nest->lanes;
+    int64_t held = HELD_ELEMENTS / (most(outline->kept, 1) * nest->lanes);
+    int64_t most_steps = least(most(held, 1), MOST_HELD_STEPS);
+    int64_t to_fill = least(pieces(ENOUGH_THREADS, teams), chunks);
+
+    if (is_columns) /* A warp reads whole cache lines of a row. */
+        nest->team =
+            power_of_two(most(to_fill, pieces(chunks, LONGEST_SUM)), 1,
+                         USUAL_BLOCK / power_of_two(teams, 1, WARP / most(nest->lanes, 4) * 2));
+    else /* Neighbouring threads read neighbouring chunks, so a team is no smaller than it must be.
+          */
+        nest->team = power_of_two(most(most(to_fill, least(chunks, 4)), pieces(chunks, most_steps)),
+                                  1, LARGEST_BLOCK);
+
+    int64_t steps = pieces(chunks, nest->team), threads = most(teams * nest->team, 1);
+    int64_t slices = most(
+        steps < SPLIT_FROM_STEPS ? 1 : least(ENOUGH_THREADS / threads, steps / STEPS_OF_A_SLICE),
+        pieces(steps, LONGEST_SUM));
+
+    nest->steps = steps <= most_steps ? (uint16_t)most(steps, 1) : 0;
+    nest->is_split = slices > 1 && outline->reductions > 0;
+    return nest->is_split ? least(slices, MOST_SLICES) : 1;
+}
+
+static uint32_t shared_bytes_of(const fp_nest_outline *outline, const fp_nest_layout *nest,
+                                uint32_t block)
+{
+    if (outline->kind == FP_SCHEDULE_TILE)
+        return outline->cell_bytes * (nest->team * (nest->steps + 2U) + 3);
+    if (outline->kind == FP_SCHEDULE_COLUMNS)
+        return outline->cell_bytes * block * nest->lanes;
+    return outline->cell_bytes * block / WARP;
+}
+
+static int64_t blocks_of(const fp_nest_outline *outline, const fp_nest_layout *nest,
+                         const int64_t *sizes, int64_t block)
+{
+    int64_t rows = sizes[outline->rows], length = sizes[outline->length];
+
+    switch (outline->kind) {
+    case FP_SCHEDULE_MAP:
+        return pieces(length, block * nest->lanes * nest->steps);
+    case FP_SCHEDULE_TILE:
+        return (int64_t)((uint64_t)rows * (uint64_t)pieces(sizes[outline->width], nest->team) *
+                         (uint64_t)pieces(sizes[outline->height], nest->steps));
+    case FP_SCHEDULE_ROWS:
+        return pieces(rows, block / nest->team);
+    case FP_SCHEDULE_COLUMNS:
+        return pieces(rows / nest->lanes, block / nest->team);
+    }
+    return 0;
+}
+
+/* Half of what 32 bits hold leaves room for a step past the end. */
+static bool needs_wide_indices(const fp_cuda_recipe *recipe, const int64_t *sizes)
+{
+    int64_t largest = 0;
+
+    for (uint32_t id = 0; id < recipe->buffers.count; id++)
+        largest = most(largest, sizes[recipe->buffers.items[id].span]);
+    for (uint32_t id = 0; id < recipe->nests.count; id++)
+        largest = most(largest, most(sizes[recipe->nests.items[id].rows],
+                                     sizes[recipe->nests.items[id].length]));
+    return largest > INT32_MAX / 2;
+}
+
+static void lay_out_nest(const fp_cuda_recipe *recipe, uint32_t i, const int64_t *sizes,
+                         const int64_t *addresses, fp_wave_layout *layout)
+{
+    const fp_nest_outline *outline = &recipe->nests.items[layout->first_nest + i];
+    fp_nest_layout *nest = &layout->variant.nests[i];
+
+    nest->lanes = choose_lanes(recipe, layout->first_nest + i, sizes);
+    nest->aligned = aligned_buffers(recipe, layout->first_nest + i, nest->lanes, sizes, addresses);
+    layout->grids[i].slices = 1;
+    if (outline->kind == FP_SCHEDULE_MAP) { /* A thread has 16 bytes on their way, if it can. */
+        nest->steps = (uint16_t)least(outline->most_lanes / nest->lanes, MOST_HELD_STEPS);
+    } else if (outline->kind == FP_SCHEDULE_TILE) {
+        lay_out_tile(sizes[outline->width], sizes[outline->height], nest);
+    } else {
+        layout->grids[i].slices =
+            lay_out_teams(outline, sizes[outline->rows], sizes[outline->length], nest);
+        layout->variant.block = (uint32_t)most(layout->variant.block, nest->team);
+    }
+}
+
+void fp_lay_out_wave(const fp_cuda_recipe *recipe, uint32_t wave, const int64_t *sizes,
+                     const int64_t *addresses, fp_wave_layout *layout)
+{
+    fp_cuda_variant *variant = &layout->variant;
+
+    memset(layout, 0, sizeof *layout);
+    for (uint32_t id = 0; id < recipe->nests.count; id++) {
+        layout->first_nest += recipe->nests.items[id].wave < wave;
+        layout->nest_count += recipe->nests.items[id].wave == wave;
+    }
+    layout->phases = 1;
+    layout->workspace = fp_workspace_offset(recipe, sizes, recipe->buffers.count);
+    variant->block = USUAL_BLOCK;
+    variant->shared_bytes = 1;
+    variant->is_wide = needs_wide_indices(recipe, sizes);
+    for (uint32_t i = 0; i < layout->nest_count; i++)
+        lay_out_nest(recipe, i, sizes, addresses, layout);
+    for (uint32_t i = 0; i < layout->nest_count; i++) {
+        const fp_nest_outline *outline = &recipe->nests.items[layout->first_nest + i];
+        const fp_nest_layout *nest = &variant->nests[i];
+
+        layout->grids[i].blocks = blocks_of(outline, nest, sizes, variant->block);
+        variant->shared_bytes =
+            (uint16_t)most(variant->shared_bytes, shared_bytes_of(outline, nest, variant->block));
+        if (!nest->is_split)
+            continue;
+        layout->phases = (uint32_t)most(layout->phases, outline->phases);
+        layout->grids[i].partials = layout->workspace;
+        layout->workspace +=
+            padded(sizeof(double) * outline->reductions * (uint64_t)(layout->grids[i].slices + 1) *
+                   (uint64_t)sizes[outline->rows]);
+    }
+}
+
+int64_t fp_blocks_in_phase(const fp_cuda_recipe *recipe, const fp_wave_layout *layout, uint32_t i,
+                           uint32_t phase)
+{
+    uint32_t phases =
+        layout->variant.nests[i].is_split ? recipe->nests.items[layout->first_nest + i].phases : 1;
+
+    if (phase >= phases)
+        return 0;
+    return (int64_t)((uint64_t)layout->grids[i].blocks *
+                     (uint64_t)(phase % 2 ? 1 : layout->grids[i].slices));
+}

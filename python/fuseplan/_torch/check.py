@@ -1,0 +1,59 @@
+"""`options={"check": True}`: each kernel against PyTorch's operators, on the call's own data."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import fx
+
+from fuseplan._errors import Error
+from fuseplan._torch.lower import module_path
+from fuseplan._torch.steps import Fused, Steps
+
+# Of the result's largest element. Sums differ by their order, and a 16-bit float that is rounded
+# the other way carries that on.
+_TOLERANCES = {torch.float16: 4e-3, torch.bfloat16: 3e-2, torch.float32: 1e-4}
+
+
+def _differences(found: torch.Tensor, expected: torch.Tensor, least_exact: float) -> torch.Tensor:
+    if not expected.is_floating_point() or not expected.numel():
+        return found != expected
+    margin = least_exact * expected.nan_to_num(0, 0, 0).abs().max().item()
+    return ~torch.isclose(found.float(), expected.float(), rtol=0, atol=margin, equal_nan=True)
+
+
+class Checker:
+    """Checks the results of one kernel."""
+
+    def __init__(self, plan: Steps, fused: Fused) -> None:
+        self._plan, self._fused = plan, fused
+
+    def __call__(self, results: list[torch.Tensor], variables: Mapping[str, Any]) -> None:
+        """Raise an Error if one differs. `variables` are the program's, after the kernel."""
+        own = {node.name for node in self._fused.results}
+        known = {name: value for name, value in variables.items() if name not in own}
+        computed: list[Any] = []
+
+        def argument(given: Any) -> Any:
+            if isinstance(given, torch.SymInt):
+                return eval(self._plan.symbols.spell(given), {}, known)
+            return value_of(self._plan.actual(given)) if isinstance(given, fx.Node) else given
+
+        def value_of(node: fx.Node) -> Any:
+            if node.name not in known:
+                args, kwargs = fx.node.map_aggregate((node.args, node.kwargs), argument)  # type: ignore[misc]
+                known[node.name] = node.target(*args, **kwargs)  # type: ignore[operator]
+                computed.append(known[node.name])
+            return known[node.name]
+
+        wanted = [value_of(node) for node in self._fused.results]
+        tolerance = max(_TOLERANCES.get(getattr(v, "dtype", torch.bool), 0) for v in computed)
+        for node, found, expected in zip(self._fused.results, results, wanted, strict=True):
+            if (wrong := _differences(found, expected, tolerance)).any():
+                first = tuple(wrong.nonzero()[0].tolist())
+                name = "/".join(filter(None, [module_path(node), node.name]))
+                raise Error(
+                    f"the kernel for {name} differs from its parts in {wrong.sum()} of "
+                    f"{wrong.numel()} elements; at {list(first)} it gives {found[first].item()}, "
+                    f"and they give {expected[first].item()}"
+                )

@@ -1,0 +1,66 @@
+"""What the backend has to know of the device that a graph runs on."""
+
+import ctypes
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
+
+import torch
+
+from fuseplan._arguments import StrPath, lasting_target
+from fuseplan._calls import Scope, collect, run
+
+Program: TypeAlias = Callable[[list[Any]], Any]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A generated kernel. Its function takes its packed arguments first, and returns a status."""
+
+    function: Callable[..., int]
+    workspace: Callable[..., int] | None = None  # Its bytes, at given values of its symbols.
+
+
+def read_target(target: StrPath) -> dict[str, Any]:
+    """Return the JSON of a target that is given by its name, its path or its text."""
+    name = lasting_target(target)
+    return run(lambda _: dict(json.loads(collect("fp_write_target", name, None))))
+
+
+class Device:
+    """One that has no generated kernels. Subclasses have them."""
+
+    generator: ClassVar[str | None] = None
+    floats: ClassVar[frozenset[torch.dtype]] = frozenset()  # That its kernels take.
+    channels_last: ClassVar[frozenset[torch.dtype]] = frozenset()  # Convolved faster so.
+    # Python for a program's first line, and for what a kernel takes after its arguments.
+    prologue: ClassVar[str] = "pass"
+    context: ClassVar[str] = ""
+
+    def __init__(self, where: torch.device) -> None:
+        self.where = where
+
+    def default_target(self) -> dict[str, Any]:
+        """Return the target that describes it."""
+        return read_target("torch")
+
+    def keeps_operator(self, kind: str, generated: set[str]) -> bool:
+        """Say whether a fusion may run as PyTorch's operator, where these kinds are generated."""
+        del kind, generated
+        return True
+
+    def names(self) -> dict[str, Any]:
+        """Return ALLOCATE, FAIL, and the other globals that a program's kernels need."""
+        return {}
+
+    def load(self, scope: Scope, plan: ctypes.c_void_p) -> Callable[[int, str], Kernel]:
+        """Compile a plan's kernels. Return what finds one by its fusion's index and its name."""
+        raise NotImplementedError
+
+    def synchronize(self) -> None:
+        """Wait for all its work."""
+
+    def enter(self, program: Program) -> Program:
+        """Return a program that can be called whichever device is current."""
+        return program
