@@ -17,6 +17,7 @@ struct fp_builder {
     fp_pool mentions;
     fp_id_vec node_of;         /* by mention: the node's position plus one, or 0 */
     FP_VEC(uint64_t) node_ids; /* by position */
+    FP_VEC(const char *) remarks;
     fp_id_vec after;
     bool finished;
 };
@@ -78,7 +79,7 @@ static fp_status check_value(const fp_builder *b, const fp_value_spec *spec, fp_
 {
     bool is_stored = spec->kind == FP_VALUE_WEIGHT || spec->kind == FP_VALUE_LITERAL;
 
-    if ((unsigned)spec->kind > FP_VALUE_LITERAL)
+    if ((unsigned)spec->kind > FP_VALUE_KEPT_INPUT)
         return fp_fail(error, FP_ERR_ARGUMENT, "`kind` is no fp_value_kind");
     if (is_stored && !spec->type)
         return fp_fail(error, FP_ERR_ARGUMENT, "a weight or a literal needs a `type`");
@@ -123,7 +124,8 @@ static fp_status fill(fp_builder *b, fp_tensor *tensor, const fp_value_spec *spe
 static fp_status add_value(fp_builder *b, const fp_value_spec *spec, fp_value *value,
                            fp_error *error)
 {
-    static const fp_role roles[] = {FP_ROLE_RESULT, FP_ROLE_INPUT, FP_ROLE_WEIGHT, FP_ROLE_LITERAL};
+    static const fp_role roles[] = {FP_ROLE_RESULT, FP_ROLE_INPUT, FP_ROLE_WEIGHT, FP_ROLE_LITERAL,
+                                    FP_ROLE_INPUT};
     fp_model *draft = b->reader.model;
     fp_type type;
     uint32_t id;
@@ -140,6 +142,7 @@ static fp_status add_value(fp_builder *b, const fp_value_spec *spec, fp_value *v
         draft->graph->tensors.count--;
         return status;
     }
+    draft->graph->tensors.items[id].is_kept = spec->kind == FP_VALUE_KEPT_INPUT;
     if (*spec->name)
         fp_pool_intern(&b->scratch, &b->value_names, spec->name, strlen(spec->name));
     FP_TRY(check_open(b, error));
@@ -266,6 +269,7 @@ static fp_status add_node(fp_builder *b, const fp_op_spec *spec, fp_error *error
 
     FP_TRY(fp_add_node(draft, draft->graph, &node, error));
     b->node_of.items[number] = draft->graph->nodes.count;
+    FP_TRY(FP_PUSH(&draft->arena, &b->remarks, spec->remark ? keep_string(b, spec->remark) : NULL));
     return FP_PUSH(&draft->arena, &b->node_ids, spec->id);
 }
 
@@ -327,6 +331,7 @@ static fp_status complete(const fp_builder *b, fp_model *model, fp_error *error)
 
     model->is_built = model->is_vouched_for = true;
     model->node_ids = b->node_ids.items;
+    model->remarks = b->remarks.items;
     for (uint32_t t = 0; t < graph->tensors.count; t++)
         if (!*graph->tensors.items[t].name && graph->tensors.items[t].role != FP_ROLE_LITERAL)
             FP_TRY(name_value(b, model, t));

@@ -1,5 +1,6 @@
 #include "cost/memory.h"
 
+#include "cost/pricing.h"
 #include "ir/operand.h"
 
 __extension__ typedef __int128 wide;
@@ -45,12 +46,15 @@ static void measure_groups(liveness *l)
             l->group_spans[group_of(l, l->run.order[step])].last = step;
 }
 
-static bool shares_first_operand(const liveness *l, const fp_node *node)
+static bool shares_first_operand(const liveness *l, const fp_node *node, bool is_fused)
 {
     const fp_exprs *x = fp_pricer_model(l->pricer)->exprs;
+    bool only_strides =
+        node->op == FP_OP_TRANSPOSE || node->op == FP_OP_SLICE || node->op == FP_OP_EXPAND;
 
     return fp_input(l->graph, node, 0) &&
            (node->in_place || fp_op_is(node->op, FP_TRAIT_VIEW) ||
+            (only_strides && !is_fused && fp_target_is_free(l->pricer->options.target, node->op)) ||
             (node->op == FP_OP_DROPOUT && fp_dropout_is_off(x, l->graph, node)));
 }
 
@@ -86,7 +90,7 @@ static void run(liveness *l, uint32_t step)
 
         if (result == FP_NONE)
             continue;
-        if (slot == 0 && shares_first_operand(l, node))
+        if (slot == 0 && shares_first_operand(l, node, group != FP_NONE))
             l->buffers[result].owner = l->buffers[node->inputs[0]].owner;
         else
             l->buffers[result] = (buffer){busy, result, .exists = group == FP_NONE};
@@ -108,7 +112,7 @@ static void find_lives(liveness *l)
 
 static bool is_activation(const fp_tensor *tensor)
 {
-    return tensor->stage == FP_STAGE_DATA && tensor->scope == 0 &&
+    return tensor->stage == FP_STAGE_DATA && tensor->scope == 0 && !tensor->is_kept &&
            (tensor->role == FP_ROLE_INPUT || tensor->role == FP_ROLE_RESULT);
 }
 

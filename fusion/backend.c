@@ -143,7 +143,8 @@ fp_status fp_ask_backend(fp_planner *planner, const fp_flow *flow, fp_refusal *r
     return FP_OK;
 }
 
-void fp_price_schedule(const fp_planner *planner, const fp_kernel_work *work, fp_price *price)
+void fp_price_schedule(const fp_planner *planner, fp_ids members, const fp_kernel_work *work,
+                       fp_price *price)
 {
     if (work->launches == 0)
         return;
@@ -152,6 +153,11 @@ void fp_price_schedule(const fp_planner *planner, const fp_kernel_work *work, fp
     /* The rate of flops counts a multiply-add as two. */
     double compute_ns = 2 * (double)work->operations / fp_target_flops_per_ns(planner->target);
 
+    fp_price parts = fp_parts_price(planner, members);
+
+    /* A target takes a small kernel's bytes to be in the cache. A group may have too many for that,
+     * but they lie where they did for its parts. */
+    ns = fmin(ns, launch_ns + fmax((double)parts.time_ps / 1e3 - (double)parts.overhead_ns, 0));
     if (work->bytes > price->bytes_moved) {
         ns += (double)(work->bytes - price->bytes_moved) / fp_target_bytes_per_ns(planner->target);
         price->bytes_moved = work->bytes;

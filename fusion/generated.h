@@ -29,7 +29,8 @@ fp_status fp_ask_backend(fp_planner *planner, const fp_flow *flow, fp_refusal *r
                          fp_kernel_work *work);
 /* Adds to a group's price what its schedule does besides: more launches, bytes that are read again
  * or wasted, and work that is repeated. */
-void fp_price_schedule(const fp_planner *planner, const fp_kernel_work *work, fp_price *price);
+void fp_price_schedule(const fp_planner *planner, fp_ids members, const fp_kernel_work *work,
+                       fp_price *price);
 
 /* Offers the named candidates again, and single nodes, where the target can generate their kind. */
 fp_status fp_offer_generated(fp_planner *planner);

@@ -1,6 +1,7 @@
 /* Enumeration offers few groups with several results, and none of unrelated nodes. Where a back end
  * can price any group, the kernels that selection leaves are then joined two at a time: one with
  * its reader, two that read the same tensor, or two that are too small to fill the device. */
+#include "fusion/generated.h"
 #include "fusion/generic/grow.h"
 
 enum {
@@ -49,13 +50,28 @@ static bool is_lone_view(const joiner *j, uint32_t node)
            (j->planner->grower->marks[node] & FP_MARK_FUSABLE);
 }
 
+/* Whether one is a matmul that the back end takes. No generic group starts with those. */
+static bool has_thin_product(const joiner *j, fp_ids nodes)
+{
+    for (uint32_t i = 0; i < nodes.count; i++) {
+        fp_op op = j->planner->graph->nodes.items[nodes.items[i]].op;
+
+        if ((op == FP_OP_MATMUL || op == FP_OP_FUSED_LINEAR) &&
+            fp_may_generate(j->planner, nodes.items[i]).reason == FP_ACCEPTED)
+            return true;
+    }
+    return false;
+}
+
 static bool may_join(const joiner *j, uint32_t node)
 {
     const fp_candidate *fusion = fusion_of(j, node);
 
     if (fusion)
-        return fp_is_generated(fusion) && !fusion->pinned;
-    return (j->planner->grower->marks[node] & FP_MARK_FUSABLE) && !is_lone_view(j, node);
+        return !fusion->pinned &&
+               (fp_is_generated(fusion) || has_thin_product(j, fp_members(fusion)));
+    return has_thin_product(j, (fp_ids){&node, 1}) ||
+           ((j->planner->grower->marks[node] & FP_MARK_FUSABLE) && !is_lone_view(j, node));
 }
 
 /* Follows the edges from a unit, and on through lone views. False if there are too many. */

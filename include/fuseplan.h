@@ -124,8 +124,9 @@ typedef uint32_t fp_value;
 typedef enum fp_value_kind {
     FP_VALUE_RESULT = 0, /* of the one node that lists it among its results */
     FP_VALUE_INPUT = 1,
-    FP_VALUE_WEIGHT = 2, /* constant while the model runs */
-    FP_VALUE_LITERAL = 3 /* an attribute in operand position, such as axes: it moves no bytes */
+    FP_VALUE_WEIGHT = 2,    /* constant while the model runs */
+    FP_VALUE_LITERAL = 3,   /* an attribute in operand position, such as axes: it moves no bytes */
+    FP_VALUE_KEPT_INPUT = 4 /* one that outlives the run, so a plan's peak memory leaves it out */
 } fp_value_kind;
 
 typedef struct fp_value_spec {
@@ -154,9 +155,10 @@ typedef struct fp_op_spec {
     size_t result_count;
     const uint64_t *after; /* the ids of nodes that must run first although no value links them */
     size_t after_count;
-    const char *name;  /* for reports, pins and bans; NULL: its first result's */
-    const char *label; /* what reports call the op; or NULL */
-    uint64_t flags;    /* FP_IN_PLACE, or 0 */
+    const char *name;   /* for reports, pins and bans; NULL: its first result's */
+    const char *label;  /* what reports call the op; or NULL */
+    uint64_t flags;     /* FP_IN_PLACE, or 0 */
+    const char *remark; /* a sentence of the framework's about it, which reports repeat; or NULL */
 } fp_op_spec;
 
 /* On failure `*builder` is NULL. */

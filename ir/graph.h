@@ -68,6 +68,7 @@ struct fp_tensor {
      * values for it, so it is not merged, stored anew or written into a kernel. */
     bool is_replaceable : 1;
     bool is_hinted : 1; /* its own node's rule took part of its shape from a file's annotation */
+    bool is_kept : 1; /* an input that its caller keeps */
 };
 
 /* A tensor's type, values and stage say what is to be expected. They may rest on what no runtime

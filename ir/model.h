@@ -22,6 +22,7 @@ struct fp_model {
     /* Of a model that a framework built, and not of its forks: the framework's node ids. */
     bool is_built;
     const uint64_t *node_ids;
+    const char *const *remarks; /* of such a model too: by node, a sentence or NULL */
 
     uint32_t added_nodes;     /* to this very model, in bodies too */
     uint32_t filled_elements; /* by single values in text */

@@ -235,6 +235,7 @@ fp_status fp_print_standing(fp_stream *stream, const fp_plan *plan, const fp_sta
     else
         fp_paragraph(p->stream, "%s is not fused. Alone it takes an estimated %s.", who,
                      fp_in_time(standing->price.time_ps).text);
+    fp_print_remark(stream, plan, standing->node);
     print_nesting(p, standing->node);
     return FP_OK;
 }

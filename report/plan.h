@@ -38,6 +38,9 @@ static inline bool fp_reports_refusal(const fp_plan *plan, const fp_candidate *c
 
 void fp_report_plan_summary(fp_text *out, const fp_plan *plan);
 
+/* What the framework has to say of a node, if anything. */
+void fp_print_remark(fp_stream *stream, const fp_plan *plan, uint32_t node);
+
 /* The paragraphs of the text above its totals, and those below them. */
 void fp_print_plan_heading(fp_stream *stream, const fp_plan *plan);
 void fp_print_plan_notes(fp_stream *stream, const fp_plan *plan);

@@ -356,12 +356,24 @@ void fp_print_plan_heading(fp_stream *stream, const fp_plan *plan)
     print_heading(&(plan_page){stream, plan, &plan->fusion});
 }
 
+void fp_print_remark(fp_stream *stream, const fp_plan *plan, uint32_t node)
+{
+    fp_text remark = {&stream->scratch};
+
+    if (!plan->source->is_built || !plan->source->remarks[node])
+        return;
+    fp_text_add_printable(&remark, plan->source->remarks[node]);
+    fp_paragraph(stream, "%s", fp_text_string(&remark));
+}
+
 void fp_print_plan_notes(fp_stream *stream, const fp_plan *plan)
 {
     plan_page page = {stream, plan, &plan->fusion};
 
     print_caveats(&page);
     print_optimality(&page);
+    for (uint32_t node = 0; node < plan->source->graph->nodes.count; node++)
+        fp_print_remark(stream, plan, node);
 }
 
 fp_status fp_report_plan_text(fp_stream *stream, const fp_plan *plan)

@@ -13,7 +13,7 @@ void fp_cpu_schedule_kernel(fp_kernel *kernel)
     if (!fp_has_room(kernel, fp_arena_status(kernel->arena)) || !fp_check_instructions(kernel))
         return;
     fp_tile_arrays(kernel);
-    if (!fp_lower_kernel(kernel, fp_block_matmul_element))
+    if (!fp_lower_kernel(kernel, (fp_lowering_options){fp_block_matmul_element, true}))
         return;
     if (kernel->buffers.count > FP_MAX_BUFFERS)
         fp_obstruct(kernel, "it reads too many tensors for one kernel");

@@ -3,18 +3,12 @@
 #include "backends/cuda/schedule.h"
 #include "kernel/lower/lowering.h"
 
-static uint32_t no_matmul(fp_lowering *l, const fp_array *matmul, const fp_index_tuple *index)
-{
-    (void)index;
-    l->kernel->node = matmul->node;
-    fp_obstruct(l->kernel, "kernels for a GPU leave matmuls to its libraries");
-    return FP_NONE;
-}
-
 static void schedule(fp_kernel *kernel)
 {
     kernel->schedule = FP_NEW(kernel->arena, fp_cuda_schedule, 1);
-    if (!fp_has_room(kernel, fp_arena_status(kernel->arena)) || !fp_lower_kernel(kernel, no_matmul))
+    fp_restate_products(kernel);
+    if (!fp_has_room(kernel, fp_arena_status(kernel->arena)) || kernel->obstacle ||
+        !fp_lower_kernel(kernel, (fp_lowering_options){0}))
         return;
     if (kernel->buffers.count > FP_CUDA_MAX_BUFFERS) {
         fp_obstruct(kernel, "it reads too many tensors for one kernel");

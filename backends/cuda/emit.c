@@ -6,7 +6,10 @@
 
 #include "backends/cuda/schedule.h"
 
-enum { OPS_IN_A_NAME = 4 };
+enum {
+    OPS_IN_A_NAME = 4,
+    SUMS_BY_LANE = 4, /* a sweep with more reductions has one accumulator for each */
+};
 
 typedef struct {
     const fp_kernel *k;
@@ -284,6 +287,9 @@ static void open_sweep(emitter *e, uint32_t stage, bool has_teams)
 
 static void emit_sweep(emitter *e, const fp_row_sweep *sweep, bool has_teams)
 {
+    bool spares_registers =
+        e->nest->outline.kind == FP_SCHEDULE_ROWS && sweep->reductions.count > SUMS_BY_LANE;
+
     enter(e, &e->nest->spaces.items[sweep->space]);
     open_sweep(e, sweep->stage, has_teams);
     if (sweep->repeated.count > 0) {
@@ -299,8 +305,8 @@ static void emit_sweep(emitter *e, const fp_row_sweep *sweep, bool has_teams)
         const fp_loop_value *reduction = &e->k->values.items[sweep->reductions.items[i]];
 
         new_line(e, "");
-        fp_text_format(e->out, "EACH reduce_%s::take(v%u[lane], ",
-                       fp_reduction_names[reduction->how], sweep->reductions.items[i]);
+        fp_text_format(e->out, "EACH reduce_%s::take(v%u[%s], ", fp_reduction_names[reduction->how],
+                       sweep->reductions.items[i], spares_registers ? "0" : "lane");
         print_element(e, reduction->operands[0]);
         fp_text_add(e->out, ");");
     }

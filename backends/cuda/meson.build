@@ -9,6 +9,7 @@ sources += files(
   'layout.c',
   'nests.c',
   'outline.c',
+  'products.c',
   'program.c',
   'recipe.c',
 )

@@ -1,6 +1,8 @@
 /* Writes down what the launcher has to know of a schedule. */
 #include "backends/cuda/schedule.h"
 
+enum { MOST_ACCUMULATORS = 64 }; /* of a thread */
+
 /* The recursion follows one expression, whose depth is limited. */
 static uint32_t size_id(fp_kernel *k, fp_expr size)
 {
@@ -163,6 +165,9 @@ static void outline_values(fp_kernel *k, fp_cuda_nest *nest)
             outline->cell_bytes = fp_dtype_bits(value->dtype) / 8;
         outline->reductions += value->form == FP_VALUE_REDUCE;
     }
+    while (outline->kind == FP_SCHEDULE_COLUMNS && outline->most_lanes > 1 &&
+           outline->most_lanes * outline->reductions > MOST_ACCUMULATORS)
+        outline->most_lanes /= 2;
 }
 
 static void outline_nest(fp_kernel *k, uint32_t id)

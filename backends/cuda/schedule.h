@@ -49,6 +49,11 @@ static inline fp_cuda_schedule *fp_cuda_schedule_of(const fp_kernel *kernel)
     return kernel->schedule;
 }
 
+/* ---- products.c ------------------------------------------------------------------------------ */
+
+/* Leaves the arrays with no matmul, or gives an obstacle. */
+void fp_restate_products(fp_kernel *kernel);
+
 /* ---- nests.c --------------------------------------------------------------------------------- */
 
 void fp_find_cuda_nests(fp_kernel *kernel);

@@ -14,7 +14,7 @@ from torch import fx
 
 from fuseplan import _header as fp
 from fuseplan._calls import Scope, call, collect
-from fuseplan._torch import backend, devices
+from fuseplan._torch import compiler, devices
 from fuseplan._torch.device import Kernel, Program
 from fuseplan._torch.gpu import Gpu
 from fuseplan._torch.nodes import aten, fake, is_tensor, packet, results
@@ -31,6 +31,7 @@ class Work:
     """The kernels of a model, besides its matmuls, convolutions and attention."""
 
     kernels: list[tuple[str, int]] = field(default_factory=list)  # A label, and the bytes moved.
+    launches: int = 0  # Of every step, and of each source of a kernel.
     sources: set[str] = field(default_factory=set)
 
     @property
@@ -88,6 +89,7 @@ def dry_run() -> Iterator[Work]:
 
             def find(fusion: int, _name: str) -> Kernel:
                 call("fp_cuda_count_sources", kernels, fusion, count := ctypes.c_size_t())
+                work.launches += count.value - 1
                 for index in range(count.value):
                     work.sources.add(
                         collect("fp_cuda_write_source", kernels, fusion, index).decode()
@@ -99,11 +101,12 @@ def dry_run() -> Iterator[Work]:
 
     def note(module: fx.GraphModule, steps: Steps, *_: Any, **__: Any) -> Program:
         work.kernels += filter(None, map(_describe, launched_steps(steps)))
+        work.launches += len(launched_steps(steps))
         return lambda inputs: module(*inputs)
 
     with (
         mock.patch.dict(devices.KINDS, cpu=DryGpu, cuda=DryGpu),
-        mock.patch.object(backend, "write_program", note),
-        mock.patch.object(backend, "with_replay", lambda program, *_, **__: program),
+        mock.patch.object(compiler, "write_program", note),
+        mock.patch.object(compiler, "with_replay", lambda program, *_, **__: program),
     ):
         yield work

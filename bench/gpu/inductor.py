@@ -13,6 +13,7 @@ from torch import fx
 from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch._inductor import compile_fx, scheduler
 from torch._inductor.debug import DebugContext
+from torch._inductor.fx_passes.post_grad import view_to_reshape
 from torch._inductor.graph import GraphLowering
 from torch._inductor.virtualized import V
 
@@ -24,7 +25,7 @@ _SETTINGS = {"cpu_backend": "triton", "force_disable_caches": True, "cpp.weight_
 def _count(work: Work, module: fx.GraphModule, inputs: Any, **given: Any) -> Callable[..., Any]:
     as_traced = fx.GraphModule(module, _copy(module.graph))
     is_inference, is_backward = given.get("is_inference", False), given.get("is_backward", False)
-    compile_fx.view_to_reshape(module)
+    view_to_reshape(module)  # type: ignore[no-untyped-call]
     with torch.no_grad():
         mode = compile_fx.fake_tensor_prop(module, inputs)
     compile_fx.record_original_output_strides(module)
@@ -40,7 +41,7 @@ def _count(work: Work, module: fx.GraphModule, inputs: Any, **given: Any) -> Cal
                 label = _label(node)
                 if label and (size := node.get_read_write_buffers_sizes()):
                     work.kernels.append((label, size))
-    return make_boxed_func(as_traced)  # type: ignore[no-any-return]
+    return make_boxed_func(as_traced)
 
 
 def _copy(graph: fx.Graph) -> fx.Graph:
@@ -63,7 +64,7 @@ def counting_backend(work: Work) -> Callable[..., Any]:
     """Return a backend that adds each graph's kernels to `work`, and then runs the graph."""
 
     def backend(module: fx.GraphModule, inputs: Any) -> Any:
-        count = functools.partial(_count, work)
+        count: Any = functools.partial(_count, work)
         return compile_fx.compile_fx(module, inputs, count, config_patches=_SETTINGS)
 
     return backend

@@ -140,7 +140,7 @@ static uint32_t work_out(fp_lowering *l, const fp_array *array, const fp_index_t
     case FP_ARRAY_REDUCE:
         return fp_reduced_element(l, array, index);
     case FP_ARRAY_MATMUL:
-        return l->matmul_element(l, array, index);
+        return l->options.matmul_element(l, array, index);
     }
     return FP_NONE;
 }

@@ -87,23 +87,48 @@ static bool adopt_rows(fp_lowering *l, fp_box *box, uint32_t at, const fp_loops 
     return outer->count > 0;
 }
 
+/* The loops of the reduction behind a store, or NULL. */
+static const fp_loops *row_behind(const fp_kernel *k, const fp_store *store)
+{
+    uint32_t id = store->value;
+
+    while (k->values.items[id].level > 0 && !k->values.items[id].row) {
+        const uint32_t *operands = k->values.items[id].operands;
+        int i = 0;
+
+        while (i < 3 && operands[i] != FP_NONE && k->values.items[operands[i]].level == 0)
+            i++;
+        if (i == 3 || operands[i] == FP_NONE)
+            return NULL;
+        id = operands[i];
+    }
+    return k->values.items[id].row;
+}
+
 /* How many of a box's loops come before its rows. That is none, unless these are the columns of a
  * sum over the box's first axes. */
 static uint32_t loops_before_rows(const fp_lowering *l, const fp_box *box, const fp_store *store)
 {
-    const fp_kernel *k = l->kernel;
-    uint32_t id = store->value;
-
-    while (!k->values.items[id].row && k->values.items[id].operands[0] != FP_NONE)
-        id = k->values.items[id].operands[0];
-
-    const fp_loops *row = k->values.items[id].row;
+    const fp_loops *row = row_behind(l->kernel, store);
     bool fits = l->sums_columns && row && row->count + store->outer.count == box->count;
 
     for (uint32_t i = 0; fits && i < box->count; i++)
         fits = box->loops[i].extent ==
                (i < row->count ? row->items[i] : store->outer.items[i - row->count]).extent;
     return fits ? row->count : 0;
+}
+
+/* Whether each of the box's rows is one element, or is as long as the store's reduction. */
+static bool has_like_rows(const fp_lowering *l, const fp_box *box, const fp_store *store)
+{
+    const fp_loops *row = row_behind(l->kernel, store);
+    fp_expr own = FP_ONE, theirs = FP_ONE;
+
+    for (uint32_t i = 0; i < box->count; i++)
+        own = box->loops[i].is_outer ? own : fp_mul(l->x, own, box->loops[i].extent);
+    for (uint32_t i = 0; row && i < row->count; i++)
+        theirs = fp_mul(l->x, theirs, row->items[i].extent);
+    return own == FP_ONE || own == theirs;
 }
 
 /* A piece that needs no rows of its own, such as the sum before a norm, joins those of another
@@ -114,7 +139,8 @@ static bool join_rows(fp_lowering *l, const fp_array *array, fp_piece piece, fp_
         const fp_store *store = &l->kernel->stores.items[i];
         fp_box box = piece.box;
 
-        if (adopt_rows(l, &box, loops_before_rows(l, &box, store), &store->outer))
+        if (adopt_rows(l, &box, loops_before_rows(l, &box, store), &store->outer) &&
+            (l->options.joins_unlike_rows || has_like_rows(l, &box, store)))
             return fp_cover(l, array, box, true, pieces);
     }
     return fp_has_room(l->kernel, FP_PUSH(l->kernel->arena, pieces, piece));
@@ -146,10 +172,10 @@ static bool store_result(fp_lowering *l, const fp_array *array, uint32_t buffer,
     return true;
 }
 
-bool fp_lower_kernel(fp_kernel *kernel, fp_matmul_lowering *matmul_element)
+bool fp_lower_kernel(fp_kernel *kernel, fp_lowering_options options)
 {
     const fp_group *group = &kernel->group;
-    fp_lowering l = {kernel, kernel->x, matmul_element};
+    fp_lowering l = {kernel, kernel->x, options};
 
     for (uint32_t i = 0; i < group->results.count; i++) {
         uint32_t tensor = group->results.items[i];

@@ -26,17 +26,24 @@ typedef struct {
 
 typedef struct fp_lowering fp_lowering;
 
-/* How the elements of a matmul come about is for a back end to say. */
+/* How the elements of a matmul come about is for a back end to say, if it leaves any. */
 typedef uint32_t fp_matmul_lowering(fp_lowering *l, const fp_array *matmul,
                                     const fp_index_tuple *index);
 
+typedef struct {
+    fp_matmul_lowering *matmul_element;
+    /* Any result that can be cut into another's rows is stored with them, however short the parts.
+     */
+    bool joins_unlike_rows;
+} fp_lowering_options;
+
 /* Fills the kernel's buffers, variables, values and stores. False after an obstacle. */
-bool fp_lower_kernel(fp_kernel *kernel, fp_matmul_lowering *matmul_element);
+bool fp_lower_kernel(fp_kernel *kernel, fp_lowering_options options);
 
 struct fp_lowering {
     fp_kernel *kernel;
     fp_exprs *x;
-    fp_matmul_lowering *matmul_element;
+    fp_lowering_options options;
     fp_request request;
     uint32_t attempts;
     bool sums_columns; /* a reduction takes the first axis, and leaves the last */

@@ -32,6 +32,7 @@ class Graph:
         *,
         name: str,
         label: str,
+        remark: str | None = None,
     ) -> int:
         """Add a node, and return its id."""
         spec = fp.OpSpec(
@@ -45,6 +46,7 @@ class Graph:
             result_count=len(results),
             name=_encoded(name),
             label=_encoded(label),
+            remark=_encoded(remark),
         )
         self.ops.append(spec)
         return len(self.ops) - 1

@@ -12,7 +12,7 @@ from fuseplan._errors import DependencyError
 OK, ERR_NOMEM, ERR_ARGUMENT, ERR_IO = range(4)
 ERR_UNSUPPORTED, ERR_ILLEGAL_FUSION, ERR_INTERNAL, ERR_COMPILER, ERR_DEVICE = 9, 11, 12, 14, 15
 FORMAT_TEXT, FORMAT_JSON, FORMAT_CSV, FORMAT_DOT, FORMAT_HTML = range(5)
-VALUE_RESULT, VALUE_INPUT, VALUE_WEIGHT, VALUE_LITERAL = range(4)
+VALUE_RESULT, VALUE_INPUT, VALUE_WEIGHT, VALUE_LITERAL, VALUE_KEPT_INPUT = range(5)
 NO_VALUE = 2**32 - 1
 NO_DEVICE = -1
 NO_FUSION = 2**64 - 1
@@ -60,6 +60,8 @@ class OpSpec(Structure):
         ("after_count", c_size_t),
         ("name", c_char_p),
         ("label", c_char_p),
+        ("flags", c_uint64),
+        ("remark", c_char_p),
     )
 
 

@@ -39,7 +39,7 @@ static _Thread_local void *contexts[MOST_CONTEXTS];
 static _Thread_local int depth;
 static pthread_mutex_t device_lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* For the tests. While there is a recorder, it is shown each launch, as a stream that captures. */
+/* For the tests. While there is a recorder, it takes each launch, as a stream that captures. */
 uint64_t emulator_launches, emulator_modules;
 void *emulator_last_stream;
 void (*emulator_recorder)(const launch *launch, size_t size);
@@ -119,7 +119,7 @@ int cuModuleUnload(void *loaded)
 int cuModuleLoadData(void **loaded, const void *image)
 {
     static unsigned serial;
-    char path[128] = "/proc/self/fd/";
+    char path[128];
     size_t size;
 
     if (depth == 0)
@@ -128,7 +128,7 @@ int cuModuleLoadData(void **loaded, const void *image)
 
     int file = memfd_create("kernel", MFD_CLOEXEC);
     module *m = calloc(1, sizeof *m);
-    size_t end = strlen(path);
+    size_t end = (size_t)snprintf(path, sizeof path, "/proc/%d/fd/", getpid());
 
     if (!m)
         return INVALID_IMAGE;
@@ -183,9 +183,10 @@ int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned gr
     for (int i = own.from->kernel.thread(NULL); i-- > 0;)
         memcpy(&own.words[i], parameters[i], sizeof *own.words);
     emulator_last_stream = stream;
-    if (emulator_recorder)
-        emulator_recorder(&own, sizeof own);
-    return emulator_run(&own);
+    if (!emulator_recorder)
+        return emulator_run(&own);
+    emulator_recorder(&own, sizeof own);
+    return 0;
 }
 
 /* ---- NVRTC ---- */

@@ -12,6 +12,7 @@ FOLDERS = sorted(
         for pattern in ("*/*.c", "backends/*/*.c")
         for path in REPOSITORY.glob(pattern)
     }
+    - {"backends", "examples"}
 )
 
 

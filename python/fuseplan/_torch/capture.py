@@ -1,6 +1,5 @@
 """One CUDA graph of a program, with the copies into it and out of it."""
 
-import operator
 from collections.abc import Collection
 from typing import Any
 
@@ -9,37 +8,16 @@ from torch import Tensor, fx
 
 from fuseplan._torch.device import Program
 from fuseplan._torch.gpu import Gpu
-from fuseplan._torch.nodes import PLAIN_VIEWS, aten, fake, is_builtin, packet
-from fuseplan._torch.operators import rule_of
+from fuseplan._torch.nodes import arguments, fake, is_builtin
 from fuseplan._torch.private import copy_each
+from fuseplan._torch.queued import only_queues
 from fuseplan._torch.steps import Steps
-
-# Besides pointwise operators and those that the IR has, these never wait for the GPU.
-_CAPTURABLE = """
-    _adaptive_avg_pool2d _adaptive_avg_pool2d_backward _fused_rms_norm _fused_rms_norm_backward
-    _native_batch_norm_legit_functional _safe_softmax _scaled_dot_product_cudnn_attention_backward
-    _scaled_dot_product_efficient_attention_backward all any argmax argmin avg_pool2d_backward
-    baddbmm convolution_backward cumsum embedding_dense_backward empty empty_like empty_strided flip
-    full_like hardsigmoid_backward hardswish_backward hardtanh_backward lift_fresh_copy
-    max_pool2d_with_indices_backward native_batch_norm_backward native_dropout
-    native_dropout_backward native_group_norm_backward native_layer_norm_backward new_ones new_zeros
-    nll_loss_backward ones ones_like rand rand_like randn randn_like roll select select_backward
-    slice_backward slice_scatter select_scatter split split_with_sizes stack unbind zeros zeros_like
-"""
-_KNOWN = {getattr(aten, name, None) for name in _CAPTURABLE.split()} - {None}
 
 
 def _is_capturable(node: fx.Node) -> bool:
-    if node.op != "call_function" or node.target is operator.getitem or node.target in PLAIN_VIEWS:
-        return True
-    if not is_builtin(node) or node.kwargs.get("generator"):
-        return False
-    if packet(node) is aten.index:  # A mask would have to be counted.
-        return all(
-            fake(each).dtype not in {torch.bool, torch.uint8} for each in node.all_input_nodes[1:]
-        )
-    is_pointwise = torch.Tag.pointwise in getattr(node.target, "tags", ())
-    return is_pointwise or rule_of(node) is not None or packet(node) in _KNOWN
+    # A capture leaves the seed of attention's dropout on the GPU, and a plain backward pass would
+    # read it on the host.
+    return only_queues(node) and not (is_builtin(node) and getattr(arguments(node), "dropout_p", False))
 
 
 def can_capture(plan: Steps, where: torch.device) -> bool:
@@ -50,7 +28,7 @@ def can_capture(plan: Steps, where: torch.device) -> bool:
     )
 
 
-def _memory_of(tensor: Tensor) -> Tensor:
+def memory_of(tensor: Tensor) -> Tensor:
     """Return the elements from its first to its last, in one row."""
     last = sum(
         (size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True)
@@ -76,7 +54,7 @@ class Capture:
         self._outputs = [self._describe(each, own) for each in outputs]
 
     def _sources(self, inputs: list[Any]) -> list[Tensor]:
-        return [_memory_of(inputs[i]) for i in self._moving]
+        return [memory_of(inputs[i]) for i in self._moving]
 
     def _describe(self, output: Any, inputs: list[Any]) -> tuple[Any, ...]:
         """Say how to make an output: as what, from which, and with what layout."""
@@ -87,7 +65,11 @@ class Capture:
                 return "input", i, None
         storage, layout = output.untyped_storage(), (output.dtype, output.shape, output.stride())
         for i, given in enumerate(inputs):
-            if isinstance(given, Tensor) and given.untyped_storage() is storage:
+            if (
+                isinstance(given, Tensor)
+                and given.untyped_storage() is storage
+                and given.dtype == output.dtype
+            ):
                 return "view", i, (*layout, output.storage_offset() - given.storage_offset())
         if id(storage) not in self._known:
             self._known[id(storage)] = len(self._storages)

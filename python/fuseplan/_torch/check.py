@@ -41,7 +41,7 @@ class Checker:
 
         def value_of(node: fx.Node) -> Any:
             if node.name not in known:
-                args, kwargs = fx.node.map_aggregate((node.args, node.kwargs), argument)  # type: ignore[misc]
+                args, kwargs = fx.node.map_aggregate((node.args, node.kwargs), argument)
                 known[node.name] = node.target(*args, **kwargs)  # type: ignore[operator]
                 computed.append(known[node.name])
             return known[node.name]

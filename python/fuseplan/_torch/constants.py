@@ -2,6 +2,7 @@
 
 import math
 import operator
+from typing import Any
 
 import torch
 from torch import fx
@@ -16,19 +17,19 @@ _MAY_FAIL = {aten.embedding, aten.gather, aten.index_select}  # That has to show
 
 
 def _is_small(node: fx.Node) -> bool:
-    shape = fake(node).shape if is_tensor(node) else [None]
+    shape: Any = fake(node).shape if is_tensor(node) else [None]
     is_fixed = all(isinstance(size, int) for size in shape)
     return is_fixed and math.prod(shape) * fake(node).element_size() <= _LARGEST_BYTES
 
 
 def _has_only_numbers(node: fx.Node) -> bool:
     leaves: list[object] = []
-    fx.node.map_aggregate((node.args, node.kwargs), leaves.append)  # type: ignore[arg-type]
+    fx.node.map_aggregate((node.args, node.kwargs), leaves.append)
     return not any(isinstance(leaf, torch.SymInt | torch.SymFloat) for leaf in leaves)
 
 
 def constant_nodes(plan: Steps) -> list[fx.Node]:
-    """Return the nodes whose values are the same on every call. Those that are exposed still run."""
+    """Return the nodes whose values are the same on every call. Exposed ones still run."""
     found: dict[fx.Node, None] = {}
     for node in plan.graph.nodes:
         if (

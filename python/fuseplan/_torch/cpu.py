@@ -43,6 +43,7 @@ class Cpu(Device):
 
     generator = "cpu"
     floats = channels_last = frozenset({torch.float32})
+    allocates_slowly = True
     prologue = "Threads = THREADS()"
     context = "TEAM, Threads"
 

@@ -34,6 +34,7 @@ class Device:
     generator: ClassVar[str | None] = None
     floats: ClassVar[frozenset[torch.dtype]] = frozenset()  # That its kernels take.
     channels_last: ClassVar[frozenset[torch.dtype]] = frozenset()  # Convolved faster so.
+    allocates_slowly: ClassVar[bool] = False  # Then a program passes buffers on.
     # Python for a program's first line, and for what a kernel takes after its arguments.
     prologue: ClassVar[str] = "pass"
     context: ClassVar[str] = ""
@@ -58,8 +59,8 @@ class Device:
         """Compile a plan's kernels. Return what finds one by its fusion's index and its name."""
         raise NotImplementedError
 
-    def synchronize(self) -> None:
-        """Wait for all its work."""
+    def finish_stream(self) -> None:
+        """Wait for the work that this thread has queued."""
 
     def enter(self, program: Program) -> Program:
         """Return a program that can be called whichever device is current."""

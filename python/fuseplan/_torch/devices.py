@@ -1,6 +1,7 @@
 """Finds the Device of a graph."""
 
 import functools
+from collections.abc import Callable
 
 import torch
 from torch import fx
@@ -11,15 +12,21 @@ from fuseplan._torch.gpu import Gpu
 from fuseplan._torch.lower import place_of
 
 # ROCm calls its devices "cuda" too.
-KINDS: dict[str, type[Device]] = {"cpu": Cpu} if torch.version.hip else {"cpu": Cpu, "cuda": Gpu}
+KINDS: dict[str, Callable[[torch.device], Device]] = (
+    {"cpu": Cpu} if torch.version.hip else {"cpu": Cpu, "cuda": Gpu}
+)
 
 
 @functools.cache
-def _device(kind: type[Device], where: torch.device) -> Device:
+def _device(kind: Callable[[torch.device], Device], where: torch.device) -> Device:
     return kind(where)
+
+
+def device_at(where: torch.device) -> Device:
+    """Return the Device for one of PyTorch's."""
+    return _device(KINDS.get(where.type, Device), where)
 
 
 def device_of(graph: fx.Graph) -> Device:
     """Return the device on which the graph does its work."""
-    where = place_of(graph)
-    return _device(KINDS.get(where.type, Device), where)
+    return device_at(place_of(graph))

@@ -73,7 +73,7 @@ def expand(graph: fx.Graph, symbols: Symbols, device: Device) -> list[Expansion]
     """Put parts in the place of every operator that has a formula, and leave it without users."""
     e, expansions = Algebra(graph, device), []
     for node in list(graph.nodes):
-        known = FORMULAS.get(node.target) or FORMULAS.get(packet(node), ())
+        known = FORMULAS.get(node.target) or FORMULAS.get(packet(node), [])
         tried = (_expand(e, node, each) for each in known if _suits(each, node, symbols, device))
         expansions.append(next(filter(None, tried), None))
     return [expansion for expansion in expansions if expansion]

@@ -8,7 +8,7 @@ from torch import fx
 from torch.fx import Node
 
 from fuseplan._torch.algebra import FLOATS, HALVES, KERNEL_DTYPES, Algebra, formula
-from fuseplan._torch.nodes import aten, fake, is_tensor, packet, picks
+from fuseplan._torch.nodes import REMARK, aten, fake, is_tensor, packet, picks
 from fuseplan._torch.operators import ARITHMETIC, COMPARISONS, REALS
 
 _NONE, _MEAN = 0, 1  # Of a loss's reductions.
@@ -25,6 +25,16 @@ def _is_inexact(number: object) -> bool:
         return False
     digits, exponent = math.frexp(number)
     return not (digits * 2**8).is_integer() or not -13 <= exponent <= 16
+
+
+def _divides_by_number_on_cuda(node: Node, given: Any) -> bool:
+    # There PyTorch multiplies by the inverse, and a `floor` after it shows the difference.
+    if node.target not in {aten.div.Tensor, aten.div.Scalar} or not fake(node).is_cuda:
+        return False
+    divisor = fx.map_arg(given.other, fake)
+    return is_tensor(given.self) and (
+        isinstance(divisor, torch.SymInt) or (isinstance(divisor, int | float) and divisor != 0)
+    )
 
 
 def _has_kernels(e: Algebra, dtype: torch.dtype) -> bool:
@@ -52,14 +62,20 @@ def _promoted(e: Algebra, node: Node, given: Any) -> Node | None:
         dtype in HALVES and packet(node) in _WITH_WIDE_NUMBERS and any(map(_is_inexact, numbers))
     )
     is_wide |= has_variable and dtype in HALVES
-    if not _has_kernels(e, dtype) or not (is_mixed or has_variable or is_wide):
+    inverts = _divides_by_number_on_cuda(node, given)
+    is_wide |= inverts and dtype in HALVES
+    if not _has_kernels(e, dtype) or not (is_mixed or has_variable or is_wide or inverts):
         return None
     operands = [e.cast(each, dtype) if is_tensor(each) else each for each in operands]  # type: ignore[arg-type]
     if is_wide:
         operands, dtype = list(map(e.wide, operands)), torch.float32
     if has_variable:
         variable = e(aten.scalar_tensor.default, operands[1], dtype=dtype, device=e.device.where)
+        if inverts:
+            return e.mul(operands[0], e(aten.reciprocal.default, variable))  # type: ignore[arg-type]
         return e(ON_TENSORS[node.target], operands[0], variable)
+    if inverts:
+        return e.mul(operands[0], 1 / given.other)  # type: ignore[arg-type]
     return e(node.target, *node.args[:first], *operands, *node.args[first + 2 :], **node.kwargs)  # type: ignore[arg-type]
 
 
@@ -115,6 +131,7 @@ def _loss(e: Algebra, node: Node, given: Any) -> dict[int, Node] | None:
         return None
     labels = _past_the_end(e, given.target, fake(given.self).shape[1], given.ignore_index)
     loss = e(node.target, given.self, labels, *node.args[2:])  # type: ignore[arg-type]
+    loss.meta[REMARK] = node.meta.get(REMARK)
     if 1 not in picks(node):
         return {0: e.pick(loss, 0)}
     if not _takes_rows(given) or given.reduction == _NONE:
@@ -171,7 +188,13 @@ def _relu_backward(e: Algebra, _: Node, given: Any) -> Node:
 
 
 @formula(FLOATS, aten.hardtanh_backward.default, widens=True)
-def _clamp_backward(e: Algebra, _: Node, given: Any) -> Node:
+def _clamp_backward(e: Algebra, node: Node, given: Any) -> Node:
+    if fake(node).is_cuda:  # It lets the gradient through at a NaN, and the CPU does not.
+        ends = (
+            e(aten.le.Scalar, given.self, given.min_val),
+            e(aten.ge.Scalar, given.self, given.max_val),
+        )
+        return e.fill(given.grad_output, e(aten.logical_or.default, *ends), 0)
     above = e(aten.gt.Scalar, given.self, given.min_val)
     below = e(aten.lt.Scalar, given.self, given.max_val)
     is_outside = e(aten.logical_not.default, e(aten.logical_and.default, above, below))

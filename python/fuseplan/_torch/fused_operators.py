@@ -33,7 +33,7 @@ def _linear(
 ) -> Tensor:
     a, b = a.mT if trans_a else a, b.mT if trans_b else b
     if residual is not None:  # It may be added to a reshape of the product.
-        batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])  # type: ignore[no-untyped-call]
         residual = residual.reshape(*batch, a.shape[-2], b.shape[-1])
     if bias is None:
         bias, residual, beta = residual, None, 1

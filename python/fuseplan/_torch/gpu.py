@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import gc
 import importlib.util
 import struct
 import threading
@@ -58,6 +59,24 @@ def scaled_target(properties: Any) -> dict[str, Any]:
     }
 
 
+def _record(graph: torch.cuda.CUDAGraph, stream: Any, pool: Any, work: Callable[[], Any]) -> Any:
+    # The collector might destroy another graph, which a capture does not allow.
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        with torch.cuda.stream(stream):
+            # The generator's state on the device is made here, and serves every later capture.
+            with torch.inference_mode(False), torch.no_grad():
+                graph.capture_begin(pool, capture_error_mode="thread_local")
+            try:
+                return work()
+            finally:
+                graph.capture_end()
+    finally:
+        if collects:
+            gc.enable()
+
+
 class _Handle(ctypes.c_void_p):
     """An fp_cuda_kernels that something can refer to weakly."""
 
@@ -85,10 +104,9 @@ class Gpu(Device):
         return scaled_target(self.properties())
 
     def keeps_operator(self, kind: str, generated: set[str]) -> bool:
-        """An operator rounds once where its parts round each, and a kernel rounds as they do.
-
-        `addmm` first copies a residual, which costs as much as adding it.
-        """
+        """See Device."""
+        # An operator rounds once where its parts round each, and a kernel rounds as they do.
+        # `addmm` first copies a residual, which costs as much as adding it.
         return kind not in generated and kind != "matmul_residual"
 
     def names(self) -> dict[str, Any]:
@@ -162,8 +180,12 @@ class Gpu(Device):
         """Return what gives the current CUstream."""
         return functools.partial(private.raw_stream_getter(), self.index)
 
-    def synchronize(self) -> None:
+    def finish_stream(self) -> None:
         """See Device."""
+        torch.cuda.current_stream(self.index).synchronize()
+
+    def synchronize(self) -> None:
+        """Wait for all its work. That must not happen while any thread captures."""
         torch.cuda.synchronize(self.index)
 
     def is_capturing(self) -> bool:
@@ -184,12 +206,15 @@ class Gpu(Device):
         graph, alive = torch.cuda.CUDAGraph(), list(graphs)
         # Beginning a capture resets the generator's state on the device, which a replay reads.
         self.synchronize()
-        with torch.cuda.stream(side):
-            graph.capture_begin(pool, capture_error_mode="thread_local")
-            try:
-                results = work()
-            finally:
-                graph.capture_end()
+        try:
+            results = _record(graph, side, pool, work)
+        except RuntimeError:
+            # A capture that CUDA has refused is not wound up, and PyTorch's allocator and generator
+            # take it to be going on. Ending another one resets the generator.
+            del self._pools[key]
+            private.stop_allocating_to(self.index, pool)
+            _record(torch.cuda.CUDAGraph(), side, None, lambda: torch.zeros(1, device=self.where))
+            raise
         self.synchronize()
         graphs.update([graph, *alive])
         return graph.replay, results

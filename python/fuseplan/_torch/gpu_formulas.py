@@ -61,7 +61,7 @@ def _concat(e: Algebra, node: Node, given: Any) -> Node | None:
 
 @_on_gpu(KERNEL_DTYPES, aten.index.Tensor)
 def _index(e: Algebra, _: Node, given: Any) -> Node | None:
-    """Indices on the first axes become one index into those axes, taken as one."""
+    """Make one index of those on the first axes, and one axis of those axes."""
     table, count = fake(given.self), len(given.indices)
     if not all(each and fake(each).dtype == torch.int64 for each in given.indices):
         return None

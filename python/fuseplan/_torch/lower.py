@@ -12,7 +12,10 @@ from fuseplan import _header as fp
 from fuseplan._graph import Graph
 from fuseplan._torch import operators
 from fuseplan._torch.nodes import (
+    HANDED_OVER,
     PLAIN_VIEWS,
+    REMARK,
+    WORKSPACE,
     exposed,
     fake,
     has_effect,
@@ -86,7 +89,9 @@ class Lowering:
         for node in graph.nodes:
             if node.op in {"placeholder", "get_attr"}:
                 name = (weights or {}).get(node.name)
-                self._define(node, fp.VALUE_WEIGHT if name else fp.VALUE_INPUT, name)
+                is_freed = weights is not None or HANDED_OVER in node.meta
+                kind = fp.VALUE_INPUT if is_freed else fp.VALUE_KEPT_INPUT
+                self._define(node, fp.VALUE_WEIGHT if name else kind, name)
             elif node.op == "call_function" and node not in self._values and node not in skipped:
                 self._add(node)
         # Views of these are made by PyTorch, so that they share storage as they did.
@@ -189,6 +194,8 @@ class Lowering:
         operands = [self._values[operand] for operand in node.all_input_nodes]
         is_whole = all(user.target is operator.getitem for user in node.users)
         values = [self._define(each) for each in (results(node) if is_whole else [node])]
+        if WORKSPACE in node.meta:
+            values.append(self.graph.add_value(fp.VALUE_RESULT, f"u8[{node.meta[WORKSPACE]}]"))
         if has_effect(node):
             # Ordering edges would say the same, but they keep the planner from simplifying.
             operands += self._turn
@@ -201,7 +208,10 @@ class Lowering:
         self, node: fx.Node, kind: str, params: str, operands: list[int], values: list[int]
     ) -> None:
         name = "/".join(filter(None, [module_path(node), node.name]))
-        self.graph.add_op(kind, params, operands, values, name=name, label=_label(node))
+        remark = node.meta.get(REMARK)
+        self.graph.add_op(
+            kind, params, operands, values, name=name, label=_label(node), remark=remark
+        )
         self.node_of_op.append(node)
 
 

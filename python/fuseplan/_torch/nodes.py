@@ -15,6 +15,10 @@ aten = torch.ops.aten
 # In the `meta` of a node whose operands have another layout than they have in eager.
 RELAID = "fuseplan_relaid"
 
+# In the `meta` of a node: a sentence for the reports; the bytes that it needs while it runs; and of
+# an input, that the program frees it, since nothing else holds it.
+REMARK, WORKSPACE, HANDED_OVER = "fuseplan_remark", "fuseplan_workspace", "fuseplan_handed_over"
+
 RESHAPES = {
     aten.view.default,
     aten._unsafe_view.default,
@@ -127,7 +131,8 @@ def has_effect(node: fx.Node) -> bool:
     return is_random(node) or not is_builtin(node) or not schema_of(target).returns
 
 
-def _back_to_storage(node: fx.Node) -> Iterator[fx.Node]:
+def back_to_storage(node: fx.Node) -> Iterator[fx.Node]:
+    """Yield the node, and then each that it is a view or a part of."""
     yield node
     while is_view(node) or node.target is operator.getitem:
         node = source(node)
@@ -152,5 +157,5 @@ def exposed(graph: fx.Graph) -> set[fx.Node]:
         link
         for reader in filter(_reads_storage, graph.nodes)
         for operand in reader.all_input_nodes
-        for link in _back_to_storage(operand)
+        for link in back_to_storage(operand)
     }

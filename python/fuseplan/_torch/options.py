@@ -1,5 +1,6 @@
 """The `options` of torch.compile."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,7 +11,7 @@ from fuseplan._errors import ArgumentError
 from fuseplan._plans import Choices
 
 _CHOICES = ("profile", "hardware", "objective", "bans")
-_NAMES = ("target", "report", "check", "replay", *_CHOICES)
+_NAMES = ("target", "report", "check", "replay", "memory_budget", *_CHOICES)
 # Inductor's modes, and what each says of replay.
 _MODES = {
     None: None,
@@ -32,6 +33,10 @@ _FORMATS = {
 _graphs_reported: dict[Path, tuple[object, int]] = {}
 
 
+class BudgetError(ArgumentError):
+    """No plan fits the `memory_budget`."""
+
+
 @dataclass(frozen=True)
 class Options:
     """The options for one graph of Dynamo's."""
@@ -40,6 +45,7 @@ class Options:
     choices: Choices
     check: bool
     replay: bool | None  # None: where it pays.
+    memory_budget: int | None
     report: Path | None = None
 
     @classmethod
@@ -52,12 +58,16 @@ class Options:
         for name in ("check", "replay"):
             if not isinstance(given.get(name), bool | None):
                 raise ArgumentError(f"{name}={given[name]!r} must be True or False")
+        budget = given.get("memory_budget")
+        if budget is not None and not (type(budget) in {int, float} and 0 <= budget < math.inf):
+            raise ArgumentError(f"memory_budget={budget!r} must be a number of bytes")
         choices: Any = {name: given[name] for name in _CHOICES if name in given}
         own = cls(
             given.get("target"),
             choices,
             bool(given.get("check")),
-            given.get("replay", _MODES[mode]),
+            given.get("replay", _MODES[mode] if budget is None else False),
+            budget and int(budget),
         )
         if given.get("report") is None:
             return own
@@ -72,6 +82,14 @@ class Options:
     def for_backward(self) -> "Options":
         """Return the same, for the graph's backward pass."""
         return replace(self, report=self.report and _marked(self.report, "backward"))
+
+    def check_budget(self, least_bytes: int) -> None:
+        """Fail if the plan that needs the least memory needs too much."""
+        if self.memory_budget is not None and least_bytes > self.memory_budget:
+            raise BudgetError(
+                f"no plan fits memory_budget={self.memory_budget}; the least that one needs is "
+                f"{least_bytes} bytes"
+            )
 
     @property
     def report_format(self) -> int | None:

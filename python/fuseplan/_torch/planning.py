@@ -4,7 +4,7 @@ import ctypes
 import json
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from torch import fx
 
@@ -20,6 +20,8 @@ from fuseplan._torch.lower import Lowering
 from fuseplan._torch.nodes import fake
 from fuseplan._torch.prepare import Prepared
 from fuseplan._torch.steps import Fused, Steps, View
+
+T = TypeVar("T")
 
 
 def runnable(target: StrPath | None, device: Device) -> tuple[str, bool]:
@@ -99,6 +101,7 @@ def _steps_of(
 ) -> None:
     nodes, count = lowering.node_of_value, ctypes.c_size_t()
     total = _summary_of(plan).after
+    steps.peak_bytes = total.peak_bytes
     steps.planned_ns, steps.launching_ns = total.time_ns, total.estimate.overhead_ns
     call("fp_plan_count_steps", plan, count)
     for index in range(count.value):
@@ -129,13 +132,17 @@ def check_choices(target: str, choices: Choices) -> None:
     run(Question.of(graph, target, choices).plan, quiet=True)
 
 
-def make_plan(
-    prepared: Prepared, target: str, choices: Choices, *, generates: bool, report_format: int | None
-) -> tuple[Steps, bytes | None]:
-    """Plan at the sizes that were traced, and report. A failing compiler is a DependencyError."""
+def _with_plan(
+    prepared: Prepared,
+    target: str,
+    choices: Choices,
+    generates: bool,
+    use: Callable[[Scope, ctypes.c_void_p, list[fp.Fusion], Lowering], T],
+) -> T:
+    """Plan at the sizes that were traced, until no expanded operator is left unfused."""
     flags = fp.PLAN_RECOMPUTE | generates * fp.PLAN_GENERATE
 
-    def work(scope: Scope) -> tuple[Steps, bytes | None] | set[fx.Node]:
+    def work(scope: Scope) -> tuple[T] | set[fx.Node]:
         def can_run(_context: int, address: int) -> bool:
             return bool(_as_operator(fp.Fusion.from_address(address), lowering.node_of_value))
 
@@ -145,17 +152,38 @@ def make_plan(
         members = {lowering.node_of_op[op] for f in fusions for op in f.nodes[: f.node_count]}
         if any(members.isdisjoint(each.parts) for each in prepared.expansions):
             return members
-        steps = Steps(prepared.graph, prepared.symbols)
-        has_kernels = any(fusion.kernel for fusion in fusions)
-        find_kernel = prepared.device.load(scope, plan) if has_kernels else None
-        _steps_of(plan, fusions, find_kernel, lowering, steps)
-        return steps, None if report_format is None else collect(
-            "fp_plan_write", plan, report_format
-        )
+        return (use(scope, plan, fusions, lowering),)
 
     while True:
         lowering = prepared.lower()
         question = Question.of(lowering.graph, target, choices | {"dims": lowering.sizes})
         if not isinstance(outcome := run(work, quiet=True), set):
-            return outcome
+            return outcome[0]
         prepared.restore_unless_fused(outcome)
+
+
+def estimate(prepared: Prepared, target: str, choices: Choices, *, generates: bool) -> fp.Totals:
+    """Return the plan's totals, and compile nothing."""
+    totals: fp.Totals = _with_plan(
+        prepared, target, choices, generates, lambda _, plan, *__: _summary_of(plan).after
+    )
+    return totals
+
+
+def make_plan(
+    prepared: Prepared, target: str, choices: Choices, *, generates: bool, report_format: int | None
+) -> tuple[Steps, bytes | None]:
+    """Plan, compile and report. A failing compiler is a DependencyError."""
+
+    def load(
+        scope: Scope, plan: ctypes.c_void_p, fusions: list[fp.Fusion], lowering: Lowering
+    ) -> tuple[Steps, bytes | None]:
+        steps = Steps(prepared.graph, prepared.symbols, prepared.updates)
+        has_kernels = any(fusion.kernel for fusion in fusions)
+        find_kernel = prepared.device.load(scope, plan) if has_kernels else None
+        _steps_of(plan, fusions, find_kernel, lowering, steps)
+        if report_format is None:
+            return steps, None
+        return steps, collect("fp_plan_write", plan, report_format)
+
+    return _with_plan(prepared, target, choices, generates, load)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from torch import fx
 
+from fuseplan._torch.attention import group_queries
 from fuseplan._torch.convolutions import convolve_by_matmul
 from fuseplan._torch.device import Device
 from fuseplan._torch.expand import Expansion, expand
@@ -22,6 +23,7 @@ class Prepared:
     symbols: Symbols
     device: Device
     expansions: list[Expansion]
+    updates: int = 0  # See detach_updates.
 
     def lower(self, weights: Mapping[str, str] | None = None) -> Lowering:
         """Describe it to the planner. `weights` names its constant inputs."""
@@ -51,6 +53,8 @@ def prepare(graph: fx.Graph, device: Device, *, generates: bool) -> Prepared:
     simplify(graph, symbols)
     if generates:
         if device.generator == "cpu" and convolve_by_matmul(graph, symbols, device):
+            simplify(graph, symbols)
+        if device.generator == "cuda" and group_queries(graph, symbols):
             simplify(graph, symbols)
         expansions = expand(graph, symbols, device)
     return Prepared(graph, symbols, device, expansions)

@@ -48,6 +48,7 @@ try:
     from torch._functorch.partitioners import must_recompute
     from torch._guards import Guard, Source, TracingContext, detect_fake_mode
     from torch._ops import OpOverload
+    from torch.fx.experimental.proxy_tensor import make_fx
     from torch.fx.experimental.symbolic_shapes import statically_known_true
     from torch.utils import _pytree as pytree
     from torch.utils._python_dispatch import _disable_current_modes as no_modes
@@ -78,12 +79,14 @@ __all__ = [
     "empty_strided_cpu",
     "empty_strided_cuda",
     "enable_python_dispatcher",
+    "functorch_config",
     "guard_names",
     "install_guard",
     "is_alias_of",
     "is_constant_source",
     "is_traceable_wrapper_subclass",
     "make_boxed_func",
+    "make_fx",
     "match_on_id_for_tensor",
     "must_recompute",
     "no_autocast",
@@ -110,6 +113,20 @@ def is_zero_tensor(tensor: torch.Tensor) -> bool:
 def raw_stream_getter() -> Callable[[int], int]:
     """Return what gives a GPU's current stream. Only a PyTorch for CUDA has it."""
     return torch._C._cuda_getCurrentRawStream
+
+
+def cudnn_flags() -> tuple[object, ...]:
+    """Return the settings that choose a convolution's kernel, and that Dynamo does not guard."""
+    precision = getattr(torch._C, "_get_fp32_precision_getter", None)
+    uses_tf32 = precision("cuda", "conv") if precision else torch._C._get_cudnn_allow_tf32()
+    return uses_tf32, torch._C._get_cudnn_enabled(), torch._C._get_cudnn_deterministic()
+
+
+def stop_allocating_to(device: int, pool: Any) -> None:
+    """Tell CUDA's allocator that a capture into that pool has ended, unless it knows."""
+    names = "_cuda_endAllocateToPool", "_cuda_endAllocateCurrentStreamToPool"
+    with contextlib.suppress(RuntimeError):
+        next(getattr(torch._C, name) for name in names if hasattr(torch._C, name))(device, pool)
 
 
 def copy_each(targets: list[torch.Tensor], sources: list[torch.Tensor]) -> None:

@@ -14,9 +14,12 @@ from fuseplan._torch import runtime
 from fuseplan._torch.check import Checker
 from fuseplan._torch.constants import evaluate_constants
 from fuseplan._torch.device import Device, Program
-from fuseplan._torch.nodes import PLAIN_VIEWS, RELAID, aten, fake, is_builtin, is_view
+from fuseplan._torch.nodes import PLAIN_VIEWS, RELAID, arguments, aten, fake, is_builtin, is_view
+from fuseplan._torch.options import Options
+from fuseplan._torch.private import copy_each
 from fuseplan._torch.sizes import Layout, span
 from fuseplan._torch.steps import Fused, Step, Steps
+from fuseplan._torch.updates import scatters_in_place, split_outputs
 
 
 def _is_kernel(step: Step) -> bool:
@@ -30,21 +33,37 @@ def _is_foreign(step: Step) -> bool:
     return not is_builtin(step) or step.target is aten._efficientzerotensor.default
 
 
+def _is_seed(node: fx.Node) -> bool:
+    """Say whether only attention reads it, as a seed, whose traced device is wrong."""
+    names = "philox_seed", "philox_offset"
+    return bool(node.users) and all(
+        is_builtin(user) and any(getattr(arguments(user), name, None) is node for name in names)
+        for user in node.users
+    )
+
+
 class _Writer:
     """Each value is a local variable, under its node's name. Globals are in capitals."""
 
     def __init__(
-        self, module: fx.GraphModule, plan: Steps, device: Device, trusts_inputs: bool, checks: bool
+        self,
+        module: fx.GraphModule,
+        plan: Steps,
+        device: Device,
+        trusts_inputs: bool,
+        options: Options,
     ) -> None:
         self.module, self.plan, self.symbols, self.device = module, plan, plan.symbols, device
         # A check may need any earlier value, so then none is freed.
-        self.trusts_inputs, self.checks = trusts_inputs, checks
+        self.trusts_inputs, self.checks = trusts_inputs, options.check
+        self.in_place = scatters_in_place(plan) if trusts_inputs and not options.check else {}
         self.lines: list[str] = []
         self.globals: dict[str, Any] = {
             **device.names(),
             "AS_ORDINARY": runtime.as_ordinary,
             "AS_TRACED": module.forward,
             "CHECK_STORAGE": runtime.check_storage,
+            "COPY_EACH": copy_each,
             "CONFORM": runtime.conform,
             "IS_ORDINARY": runtime.is_ordinary,
             "UNVIEW": runtime.unview,
@@ -57,12 +76,14 @@ class _Writer:
         self.doubtful: set[fx.Node] = set()  # Tracing cannot vouch that they are ordinary.
         self.constants = evaluate_constants(plan)
         if self.constants:  # Any stream may read them.
-            device.synchronize()
+            device.finish_stream()
         read = {n for step in plan.steps if step not in self.constants for n in plan.reads(step)}
         self.steps = [step for step in plan.steps if step in read or step not in self.constants]
         for step in self.steps:
             self._survey(step)
-        self.heirs = {} if checks else self._share_buffers()
+        # A buffer that waits for its heir adds to the peak.
+        shares = device.allocates_slowly and options.memory_budget is None and not options.check
+        self.heirs = self._share_buffers() if shares else {}
         self.inherited = set(self.heirs.values())
 
     def _survey(self, step: Step) -> None:
@@ -160,7 +181,7 @@ class _Writer:
 
     def _write_node(self, node: fx.Node) -> None:
         if node.op == "output":
-            self.lines.append(f"return {self._argument(node.args[0])}")
+            self._write_return()
             return
         if node in self.constants:
             self.lines.append(f"{node.name} = {self._global(self.constants[node])}")
@@ -179,8 +200,16 @@ class _Writer:
             given = [*map(self._argument, node.args)]
             if node.kwargs:
                 given.append(f"**{self._argument(dict(node.kwargs))}")
-            self.lines.append(f"{node.name} = {self._global(node.target)}({', '.join(given)})")
+            function = self._global(self.in_place.get(node, node.target))
+            self.lines.append(f"{node.name} = {function}({', '.join(given)})")
         self._check(node)
+
+    def _write_return(self) -> None:
+        outputs, updates = split_outputs(self.plan)
+        if copies := [pair for pair in updates if pair[1] not in self.in_place]:
+            targets = ", ".join(f"{changed.name}_Given" for changed, _ in copies)
+            self.lines.append(f"COPY_EACH([{targets}], {self._argument([v for _, v in copies])})")
+        self.lines.append(f"return {self._argument(outputs)}")
 
     def _address(self, node: fx.Node) -> str:
         holder, offset = self.plan.storage(node)
@@ -235,11 +264,12 @@ class _Writer:
         inputs = graph.find_nodes(op="placeholder")
         self.lines.append(f"({''.join(f'{node.name}, ' for node in inputs)}) = Inputs")
         for node in () if self.trusts_inputs else inputs:
-            if self.symbols.describes(fake(node)):
+            if self.symbols.describes(fake(node)) and not _is_seed(node):
                 self.lines += [
                     f"if not IS_ORDINARY({node.name}, {self._global(fake(node).device)}):",
                     "    return AS_TRACED(*Inputs)",
                 ]
+        self.lines += [f"{n.name}_Given = {n.name}" for n, _ in split_outputs(self.plan)[1]]
         # The list is ours to empty, so that a backward pass frees what was saved as it goes.
         self.lines += ["Inputs.clear()", self.device.prologue]
         self.lines += [f"{symbol} = {code}" for symbol, code in self.symbols.sources.items()]
@@ -265,10 +295,10 @@ def write_program(
     device: Device,
     *,
     trusts_inputs: bool,
-    checks: bool,
+    options: Options,
 ) -> Program:
     """Return a function from a list of the graph's inputs to its outputs."""
-    writer = _Writer(module, plan, device, trusts_inputs, checks)
+    writer = _Writer(module, plan, device, trusts_inputs, options)
     source = writer.write()
     exec(compile(source, "<fuseplan program>", "exec"), writer.globals)
     program = writer.globals["run"]

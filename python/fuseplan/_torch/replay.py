@@ -6,6 +6,7 @@ it stays there, as a weight does, and is otherwise copied in. Sizes are captured
 
 import math
 import operator
+import threading
 import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -14,18 +15,22 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
-from fuseplan._torch.capture import Capture, can_capture
+from fuseplan._errors import warn
+from fuseplan._torch.capture import Capture, can_capture, memory_of
 from fuseplan._torch.constants import constant_nodes
 from fuseplan._torch.device import Device, Program
 from fuseplan._torch.gpu import Gpu
 from fuseplan._torch.nodes import fake, is_tensor, is_view, results
+from fuseplan._torch.private import cudnn_flags
 from fuseplan._torch.runtime import is_ordinary
 from fuseplan._torch.sizes import example_of
 from fuseplan._torch.steps import Fused, Step, Steps
+from fuseplan._torch.updates import split_outputs
 
 # Assumed times of the host: to launch a step, and to copy a tensor into or out of a graph.
 _STEP_NS, _COPY_NS = 6000, 3000
 _SHARE_OF_MEMORY = 16  # Graphs hold at most one part in so many of a device's memory.
+_CALLS_TO_SETTLE, _FEW_INPUTS = 4, 4  # So few are not worth a new capture.
 _MOST_KEYS, _MOST_CAPTURES = 1024, 32  # For each program.
 
 
@@ -34,8 +39,12 @@ class _History:
     """Of the calls with one set of sizes."""
 
     places: list[object]  # Of the inputs, in the last call.
-    moving: set[int] = field(default_factory=set)  # The inputs that have changed place.
+    # Libraries set themselves up for a thread in its first call, which a capture does not allow.
+    threads: set[int]
     capture: Capture | None = None
+    calls: int = 0
+    moving: set[int] = field(default_factory=set)  # The inputs that are copied in.
+    lately_moved: set[int] = field(default_factory=set)
 
 
 def _place(value: object) -> object:
@@ -80,7 +89,7 @@ class _Replayer:
         self._is_forced, self._trusts_inputs = is_forced, trusts_inputs
         inputs = plan.graph.find_nodes(op="placeholder")
         launched = launched_steps(plan)
-        outputs = set(plan.graph.output_node().all_input_nodes) - set(inputs)
+        outputs = {n for n in split_outputs(plan)[0] if isinstance(n, fx.Node)} - set(inputs)
         # Dynamo has checked the rest.
         self._varying = [
             i
@@ -94,7 +103,7 @@ class _Replayer:
             for s, code in plan.symbols.sources.items()
         )
         self._growth: Callable[..., float] = eval(f"lambda {names}: {' * '.join(ratios) or 1}")
-        self._spared_ns = _STEP_NS * len(launched) - _COPY_NS * len(outputs)
+        self._spared_ns: float = _STEP_NS * len(launched) - _COPY_NS * len(outputs)
         self._made_bytes = sum(_traced_bytes(node) for step in launched for node in _made_by(step))
         self._output_bytes = sum(map(_traced_bytes, outputs))
         self._bytes_per_ns = gpu.default_target()["bytes_per_ns"]
@@ -103,11 +112,12 @@ class _Replayer:
             plan.planned_ns - plan.launching_ns, 2 * self._made_bytes / self._bytes_per_ns
         )
         self._spared_ns -= plan.launching_ns
+        self._changed = {inputs.index(changed) for changed, _ in split_outputs(plan)[1]}
         self._histories: dict[Hashable, _History] = {}
         self._captures_left = _MOST_CAPTURES
 
     def _key(self, inputs: list[Any]) -> Hashable | None:
-        key: list[Hashable] = [self._stream(), torch.is_inference_mode_enabled()]
+        key: list[Hashable] = [self._stream(), torch.is_inference_mode_enabled(), *cudnn_flags()]
         for value in map(inputs.__getitem__, self._varying):
             if not isinstance(value, Tensor):
                 key.append(value)
@@ -119,7 +129,7 @@ class _Replayer:
 
     def _bytes_if_worthwhile(self, inputs: list[Any], moving: set[int]) -> int | None:
         """Return the most memory that a graph would hold, unless it is not to be captured."""
-        growth, copied = self._growth(*inputs), sum(inputs[i].nbytes for i in moving)
+        growth, copied = self._growth(*inputs), sum(memory_of(inputs[i]).nbytes for i in moving)
         held = int(growth * self._made_bytes) + copied
         copies_ns = 2 * (copied + growth * self._output_bytes) / self._bytes_per_ns
         pays = (
@@ -131,12 +141,13 @@ class _Replayer:
 
     def _capture(self, inputs: list[Any], history: _History) -> None:
         held = self._bytes_if_worthwhile(inputs, history.moving)
-        if held is None:
+        if held is None or self._changed & history.moving:
             return
         self._captures_left -= 1
         try:
             history.capture = Capture(self._program, inputs, history.moving, self._gpu)
-        except RuntimeError:  # Nothing has run, and the plain program shows any real fault.
+        except RuntimeError as error:  # Nothing has run, and the plain program shows a real fault.
+            warn(f"fuseplan cannot capture a CUDA graph, and launches its steps instead: {error}")
             self._captures_left = 0
             return
         self._gpu.replay_bytes += held
@@ -146,20 +157,32 @@ class _Replayer:
         places, history = list(map(_place, inputs)), self._histories.get(key)
         if history is None:
             if len(self._histories) < _MOST_KEYS:
-                self._histories[key] = _History(places)
+                self._histories[key] = _History(places, {threading.get_ident()})
             return None
         moved = {i for i, old in enumerate(history.places) if places[i] != old}
         history.places = places
+        history.calls += 1
+        history.lately_moved |= moved
         if not moved <= history.moving:
-            # Weights that were loaded anew move once, and are then read in place again.
-            history.moving = moved if history.capture is None else history.moving | moved
-            history.capture = None
-        if history.capture is None and self._captures_left > 0:
+            history.moving, history.capture = history.moving | moved, None
+        elif history.calls % _CALLS_TO_SETTLE == 0:
+            # Weights that were loaded anew have moved once, and can be read in place again.
+            settled, history.lately_moved = history.moving - history.lately_moved, set()
+            if settled and (history.capture is None or len(settled) > _FEW_INPUTS):
+                history.moving, history.capture = history.moving - settled, None
+        if (
+            history.capture is None
+            and self._captures_left > 0
+            and threading.get_ident() in history.threads
+        ):
             self._capture(inputs, history)
+        history.threads.add(threading.get_ident())
         return history.capture
 
     def __call__(self, inputs: list[Any]) -> Any:
-        is_plain = torch.is_grad_enabled() or self._gpu.is_capturing()
+        # Some deterministic algorithms wait for the GPU.
+        is_plain = torch.is_grad_enabled() or torch.are_deterministic_algorithms_enabled()
+        is_plain = is_plain or self._gpu.is_capturing()
         if not is_plain and (key := self._key(inputs)) is not None:
             with self._gpu.replay_lock:
                 if capture := self._find_capture(key, inputs):

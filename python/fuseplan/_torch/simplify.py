@@ -13,6 +13,7 @@ from fuseplan._torch.nodes import (
     exposed,
     fake,
     has_effect,
+    mutates,
     packet,
     picks,
     source,
@@ -110,7 +111,9 @@ def _changes_nothing(node: fx.Node, symbols: Symbols) -> bool:
 def remove_dead(graph: fx.Graph) -> None:
     """Erase the nodes that nothing needs."""
     for node in reversed(graph.nodes):
-        if node.op in {"call_function", "get_attr"} and not node.users and not has_effect(node):
+        if node.op in {"call_function", "get_attr"} and not (
+            node.users or has_effect(node) or mutates(node)
+        ):
             graph.erase_node(node)
 
 

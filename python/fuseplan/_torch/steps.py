@@ -37,11 +37,13 @@ Step: TypeAlias = fx.Node | Fused
 class Steps:
     """What runs, in its order. A view runs nothing, so it is made only where PyTorch needs it."""
 
-    def __init__(self, graph: fx.Graph, symbols: Symbols) -> None:
+    def __init__(self, graph: fx.Graph, symbols: Symbols, updates: int) -> None:
         self.graph, self.symbols, self.exposed = graph, symbols, exposed(graph)
         self.stand_ins: dict[fx.Node, fx.Node] = {}  # Some nodes take the value of another.
         self.makers: dict[fx.Node, Fused] = {}
         self.steps: dict[Step, None] = {}
+        self.updates = updates  # See detach_updates.
+        self.peak_bytes = 0
         self.planned_ns = self.launching_ns = 0.0  # In all, and that part of it; as traced.
 
     def add(self, step: Step) -> None:

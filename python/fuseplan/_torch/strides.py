@@ -18,6 +18,7 @@ from torch import fx
 from fuseplan._torch.nodes import aten, fake, is_view, mutates
 from fuseplan._torch.operators import rule_of
 from fuseplan._torch.private import OpOverload, no_autocast, no_modes, no_python_dispatcher, pytree
+from fuseplan._torch.queued import only_queues
 from fuseplan._torch.sizes import Layout, example_of, is_dense, span
 
 _ALWAYS_DENSE = {aten.addmm.default, aten.bmm.default, aten.mm.default}
@@ -59,12 +60,14 @@ def _is_strided(value: object) -> bool:
 
 @functools.lru_cache(4096, typed=True)
 def _run(op: OpOverload, structure: Any, *leaves: object) -> list[Layout | None]:
+    devices = {getattr(each, "device", each) for each in leaves}
+    gpus = {each for each in devices if isinstance(each, torch.device) and each.type == "cuda"}
     with (
         no_modes(),
         no_python_dispatcher(),
         no_autocast(),
         torch.no_grad(),
-        torch.random.fork_rng(devices=[]),
+        torch.random.fork_rng(devices=list(gpus)),
         warnings.catch_warnings(action="ignore"),
     ):
         operands = [each.zeros() if isinstance(each, _Operand) else each for each in leaves]
@@ -103,6 +106,9 @@ def _is_in_doubt(node: fx.Node) -> bool:
     values = pytree.tree_leaves([fake(each) for each in (node, *node.all_input_nodes)])
     tensors = [each for each in values if isinstance(each, torch.Tensor)]
     if not all(map(_is_strided, tensors)):
+        return False
+    # On a GPU, an operator that zeros do not suit would end the process's use of it.
+    if any(each.device.type != "cpu" for each in tensors) and not only_queues(node):
         return False
     is_simple = rule_of(node) or torch.Tag.pointwise in op.tags
     return not (is_simple and all(is_dense(Layout.of(each)) for each in tensors))

@@ -71,6 +71,12 @@ def compile_command(edit=""):
     return f"FUSEPLAN_EMULATOR_EDIT={shlex.quote(edit)} {shlex.join(map(str, words))}"
 
 
+def _zeros_like(tensor):
+    blank = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype)
+    blank.untyped_storage().fill_(0)
+    return blank
+
+
 class _Recording(TorchDispatchMode):
     """A CUDA graph: the same work on the same addresses, whatever is there by then."""
 
@@ -79,12 +85,15 @@ class _Recording(TorchDispatchMode):
         self.steps, self.memory = [], []
 
     def __torch_dispatch__(self, operator, _types, args=(), kwargs=None):
-        result = operator(*args, **kwargs or {})
-        if not operator.is_view and "empty" not in str(operator):
-            self.steps.append(
-                functools.partial(self._redo, operator, *self._pin((args, kwargs or {}, result)))
-            )
-        return result
+        kwargs = kwargs or {}
+        if operator.is_view or "empty" in str(operator) or "_unsafe_view" in str(operator):
+            return operator(*args, **kwargs)
+        # Nothing runs yet, so an operator sees zeros, and changes only those.
+        blanks = pytree.tree_map_only(torch.Tensor, _zeros_like, (args, kwargs))
+        result = operator(*blanks[0], **blanks[1])
+        kept = None if operator._schema.is_mutable else result  # noqa: SLF001
+        self.steps.append(functools.partial(self._redo, operator, *self._pin((args, kwargs, kept))))
+        return args[0] if isinstance(result, torch.Tensor) and kept is None else result
 
     def _pin(self, values):
         """Views of the same memory, which later changes to a tensor's storage do not reach."""
@@ -98,7 +107,7 @@ class _Recording(TorchDispatchMode):
     @staticmethod
     def _redo(operator, args, kwargs, result):
         fresh = pytree.tree_leaves(operator(*args, **kwargs))
-        for old, new in zip(pytree.tree_leaves(result), fresh, strict=True):
+        for old, new in zip(pytree.tree_leaves(result), fresh, strict=False):
             if isinstance(old, torch.Tensor):
                 old.copy_(new)
 
@@ -139,6 +148,9 @@ class EmulatedGpu(Gpu):
 
     def enter(self, program):
         return program
+
+    def finish_stream(self):
+        self.synchronize()
 
     def synchronize(self):
         """Its launches are not queued."""

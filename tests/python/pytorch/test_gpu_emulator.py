@@ -1,7 +1,10 @@
-"""What needs no GPU: that the emulator finds faults, and what NVIDIA's compiler makes of kernels."""
+"""What needs no GPU: that the emulator finds faults, and what NVRTC makes of kernels."""
+
+# ruff: noqa: SLF001 - the names of some operators start with an underscore.
 
 import os
 import re
+import struct
 import subprocess
 import threading
 from importlib import metadata
@@ -19,7 +22,8 @@ import fuseplan
 from bench.gpu import nvrtc
 from bench.gpu.dry import dry_run
 from emulation import EmulatedGpu, counter, emulating, emulator, library_path
-from fuseplan._torch import backend, devices
+from fuseplan._torch import capture, devices, strides
+from fuseplan._torch import compiler as compiler_module
 from fuseplan._torch.gpu import scaled_target
 from fuseplan._torch.options import Options
 from support import REPOSITORY
@@ -118,7 +122,7 @@ def test_any_thread_stream_and_device(compiler, monkeypatch):
 
 def test_an_older_gpu_gets_the_operators_of_pytorch(compiler, monkeypatch):
     x = torch.randn(4, 8)
-    monkeypatch.setattr(backend, "_warned", set())
+    monkeypatch.setattr(compiler_module, "_warned", set())
     with emulating(), pytest.MonkeyPatch.context() as patch:
         patch.setitem(devices.KINDS, "cpu", type("Old", (SecondGpu,), {"ordinal": 2}))
         with pytest.warns(
@@ -141,7 +145,9 @@ def test_another_gpu_gets_a_target_from_its_attributes(compiler, monkeypatch):
 
 def compile_graph(module):
     options = Options.of({})
-    return backend.compile_graph(module, [], options=options, stage="inference", trusts_inputs=True)
+    return compiler_module.compile_graph(
+        module, [], options=options, stage="inference", trusts_inputs=True
+    )
 
 
 def plan_graph(function, *inputs):
@@ -161,13 +167,13 @@ def norm_and_gradients(x, weight, gradient):
 
 
 def softmax_under_autocast(x, weight, gradient):
-    y = aten._softmax(x * weight, -1, True)  # noqa: SLF001
-    return aten._softmax_backward_data(gradient.float(), y, -1, x.dtype) * 2  # noqa: SLF001
+    y = aten._softmax(x * weight, -1, True)
+    return aten._softmax_backward_data(gradient.float(), y, -1, x.dtype) * 2
 
 
 def batch_norm_under_autocast(x, weight, _gradient):
     vectors = [weight.float()] * 4
-    return aten._native_batch_norm_legit_no_training(x, *vectors, 0.1, 1e-5)[0].relu()  # noqa: SLF001
+    return aten._native_batch_norm_legit_no_training(x, *vectors, 0.1, 1e-5)[0].relu()
 
 
 @pytest.mark.parametrize(
@@ -180,6 +186,43 @@ def test_the_operators_of_cuda_are_taken_into_kernels(function):
     labels = [label for label, _ in work.kernels]
     assert 1 <= len(labels) <= 2
     assert not any(label.startswith("aten.") for label in labels)
+
+
+def test_a_division_by_a_number_is_a_product_as_on_cuda():
+    with dry_run() as work, FakeTensorMode():
+        plan_graph(lambda x: (x / 41).floor(), on_cuda(64, dtype=torch.float32))
+    (source,) = work.sources
+    kernel = source.rpartition("__global__")[2]
+    assert f"{struct.unpack('I', struct.pack('f', 1 / 41))[0]:#x}" in kernel
+    assert "do_div" not in kernel
+
+
+def attention(dropout):
+    return lambda x: aten._scaled_dot_product_efficient_attention(x, x, x, None, True, dropout)[0]
+
+
+@pytest.mark.parametrize(
+    ("function", "is_safe"),
+    [
+        (attention(0.0), True),
+        (attention(0.1), False),
+        (lambda x: aten.masked_fill.Tensor(x, x > 0, x.sum()), False),
+        (lambda x: aten.multinomial.default(x.view(8, -1), 1), False),
+    ],
+)
+def test_what_may_be_captured_on_cuda(function, is_safe):
+    with FakeTensorMode():
+        graph = make_fx(function)(on_cuda(2, 4, 8, 16)).graph
+    assert all(map(capture._is_capturable, graph.nodes)) == is_safe
+
+
+def test_nothing_that_may_assert_on_a_gpu_is_tried_on_zeros(monkeypatch):
+    tried = []
+    monkeypatch.setattr(strides, "_corrections", lambda operator, *_: tried.append(operator))
+    with FakeTensorMode():
+        module = make_fx(lambda x: aten.multinomial.default(aten.roll(x, [1]), 1))(on_cuda(4, 8))
+    strides.check_strides(module.graph.nodes, ())
+    assert tried == [aten.roll.default]
 
 
 def test_the_rms_norm_of_cuda_and_its_gradients():
@@ -200,9 +243,9 @@ def test_the_rms_norm_of_cuda_and_its_gradients():
         node.meta["val"] = mode.from_tensor(value)
     y, inverse = call(
         aten._fused_rms_norm, given[0], [40], given[1], 0.01, gives=[x.shape, (6, 5, 1)]
-    )  # noqa: SLF001
+    )
     operands = given[2], given[0], [40], inverse, given[1], [True, True]
-    graph.output([y, *call(aten._fused_rms_norm_backward, *operands, gives=[x.shape, [40]])])  # noqa: SLF001
+    graph.output([y, *call(aten._fused_rms_norm_backward, *operands, gives=[x.shape, [40]])])
     with emulating():
         found = compile_graph(fx.GraphModule({}, graph))(list(inputs))
     expected = functional.rms_norm(x.requires_grad_(), [40], weight.requires_grad_(), 0.01)
@@ -271,14 +314,17 @@ def test_our_declarations_are_those_of_nvidia(tmp_path):
             if constexpr (std::is_pointer_v<T>) return 100;
             else return sizeof(T);
         }}
-        template <class R, class... P, class... Q> constexpr bool same(R (*)(P...), int (*)(Q...)) {{
+        template <class R, class... P, class... Q>
+        constexpr bool same(R (*)(P...), int (*)(Q...)) {{
             return sizeof(R) == sizeof(int) && ((shape<P>() == shape<Q>()) && ...);
         }}
         #define FP_VENDOR(library, name, ours) static_assert(same(name, (int(*) ours) nullptr));
         #include "{source / "vendor.def"}"
         static_assert(CUDA_ERROR_ASSERT == {constants["ASSERTION"]});
-        static_assert(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR == {constants["CAPABILITY_MAJOR"]});
-        static_assert(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR == {constants["CAPABILITY_MINOR"]});
+        static_assert(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ==
+                      {constants["CAPABILITY_MAJOR"]});
+        static_assert(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ==
+                      {constants["CAPABILITY_MINOR"]});
     """)
     flags = [f"-I{folder}" for folder in includes]
     subprocess.run(

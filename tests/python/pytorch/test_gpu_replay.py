@@ -1,6 +1,7 @@
 """Replaying a CUDA graph changes nothing that a caller can see."""
 
 import copy
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from torch.nn import functional
 
 from fuseplan._torch import replay
 from fuseplan._torch.backend import backend
+from fuseplan._torch.devices import device_at
 from torch_support import assert_matches, assert_same_as_eager
 
 
@@ -148,18 +150,34 @@ def test_graphs_keep_within_their_share_of_memory(gpu, compiler, captures, monke
 @torch.no_grad()
 def test_a_caller_that_captures_gets_plain_launches(gpu, compiler, captures):
     model, x = layers(gpu), torch.randn(4, 16, device=gpu)
-    programs = []
-    with pytest.MonkeyPatch.context() as patch:
-        own = replay._Replayer.__call__  # noqa: SLF001
-        patch.setattr(
-            replay._Replayer,
-            "__call__",
-            lambda *given: programs.append((given[0], [*given[1]])) or own(*given),
-        )  # noqa: SLF001
-        compiler(model)(x)
-    ((program, inputs),) = programs
-    run, (result,) = program._gpu.capture(lambda: program(inputs))  # noqa: SLF001
+    compiled = compiler(model)
+    compiled(x)
+    # A mode of the emulator's records the capture, and Dynamo would take that for a change.
+    with torch.compiler.set_stance(skip_guard_eval_unsafe=True):
+        run, result = device_at(x.device).capture(lambda: compiled(x))
     x.mul_(2)
     run()
     assert_matches(result, model(x))
     assert not captures
+
+
+@torch.no_grad()
+def test_weights_that_all_move_once_are_then_replayed_again(gpu, compiler, captures):
+    model, x = layers(gpu), torch.randn(4, 16, device=gpu)
+    compiled, old = compiler(model), [p.data for p in model.parameters()]
+    for call in range(14):
+        for weight, data in zip(model.parameters(), old if call == 2 else (), strict=False):
+            weight.data = data * 2
+        assert_matches(compiled(x), model(x))
+    assert len(captures) == 2
+
+
+@torch.no_grad()
+def test_a_thread_captures_only_after_a_plain_call(gpu, compiler, captures):
+    model, x = layers(gpu), torch.randn(4, 16, device=gpu)
+    compiled = torch.no_grad()(compiler(model))
+    compiled(x)
+    with ThreadPoolExecutor(1) as thread:
+        for expected in ([], [1]):
+            assert_matches(thread.submit(compiled, x).result(), model(x))
+            assert captures == expected

@@ -3,7 +3,6 @@
 FUSEPLAN_WHOLE_GPU_ZOO=1 runs each in every dtype and under autocast, and not a choice.
 """
 
-import contextlib
 import copy
 import itertools
 import os
@@ -42,11 +41,10 @@ def test_a_model_is_as_exact_as_eager(architecture, precision, gpu, compiler):
     def outcome(model, forward, own_dtype):
         given = [x.to(own_dtype) if x.is_floating_point() else x for x in inputs]
         is_mixed = precision == "autocast" and own_dtype == torch.float32
-        with torch.autocast(gpu.type, dtype) if is_mixed else contextlib.nullcontext():
-            with torch.no_grad():
-                model.eval()
-                inferred = forward(*given)
-        with torch.autocast(gpu.type, dtype) if is_mixed else contextlib.nullcontext():
+        with torch.autocast(gpu.type, dtype, is_mixed), torch.no_grad():
+            model.eval()
+            inferred = forward(*given)
+        with torch.autocast(gpu.type, dtype, is_mixed):
             model.train()
             for layer in model.modules():  # What a seed draws depends on the dtype.
                 if isinstance(layer, torch.nn.Dropout):

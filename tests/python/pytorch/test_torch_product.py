@@ -13,7 +13,8 @@ from torch.nn import functional
 from torch.profiler import profile
 
 import fuseplan
-from fuseplan._torch import backend, private
+from fuseplan._torch import compiler as compiler_module
+from fuseplan._torch import private
 from fuseplan._torch.device import read_target
 from support import REPOSITORY
 from torch_support import assert_matches, assert_same_as_eager
@@ -50,7 +51,7 @@ def test_spelled_out_patterns_become_kernels(compiler):
 
 def test_without_a_compiler_it_warns_once_and_uses_operators(compiler, monkeypatch):
     monkeypatch.setenv("CC", "no-such-compiler")
-    monkeypatch.setattr(backend, "_warned", set())
+    monkeypatch.setattr(compiler_module, "_warned", set())
     compiled = compiler(spelled_out)
     with pytest.warns(fuseplan.ModelWarning, match="only PyTorch's operators.*no-such") as caught:
         [compiled(*spelled_out_inputs(length)) for length in (48, 31)]
@@ -124,7 +125,7 @@ def test_a_fault_of_ours_is_a_warning_unless_strict(monkeypatch):
     def fail(*_, **__):
         raise KeyError("planted")
 
-    monkeypatch.setattr(backend, "prepare", fail)
+    monkeypatch.setattr(compiler_module, "prepare", fail)
     compiled = torch.compile(lambda x: x * 2 + 1, backend="fuseplan")
     with pytest.raises(Exception, match="planted"):
         compiled(torch.ones(4))
