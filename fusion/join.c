@@ -44,6 +44,11 @@ static fp_price price_of(const joiner *j, uint32_t node)
                               : fp_signature_of(&j->planner->pricing, node)->price;
 }
 
+static uint32_t launches_of(const joiner *j, uint32_t node)
+{
+    return fusion_of(j, node) ? fusion_of(j, node)->launches : 1;
+}
+
 static bool is_lone_view(const joiner *j, uint32_t node)
 {
     return !fusion_of(j, node) && fp_is_free(&j->planner->pricing, node) &&
@@ -200,6 +205,7 @@ static fp_status try_pair(joiner *j, uint32_t first, uint32_t second, uint32_t m
         return FP_OK;
     FP_TRY(fp_assess(planner, planner->generic, 0, &both));
     if (both.refusal.reason != FP_ACCEPTED ||
+        both.launches >= launches_of(j, first) + launches_of(j, second) ||
         (most_results && planner->flow.boundary.outputs.count > most_results) ||
         both.fused.time_ps >= price_of(j, first).time_ps + price_of(j, second).time_ps)
         return FP_OK;
