@@ -79,7 +79,7 @@ static fp_status check_value(const fp_builder *b, const fp_value_spec *spec, fp_
 {
     bool is_stored = spec->kind == FP_VALUE_WEIGHT || spec->kind == FP_VALUE_LITERAL;
 
-    if ((unsigned)spec->kind > FP_VALUE_KEPT_INPUT)
+    if ((unsigned)spec->kind > FP_VALUE_CHANGED_INPUT)
         return fp_fail(error, FP_ERR_ARGUMENT, "`kind` is no fp_value_kind");
     if (is_stored && !spec->type)
         return fp_fail(error, FP_ERR_ARGUMENT, "a weight or a literal needs a `type`");
@@ -124,8 +124,8 @@ static fp_status fill(fp_builder *b, fp_tensor *tensor, const fp_value_spec *spe
 static fp_status add_value(fp_builder *b, const fp_value_spec *spec, fp_value *value,
                            fp_error *error)
 {
-    static const fp_role roles[] = {FP_ROLE_RESULT, FP_ROLE_INPUT, FP_ROLE_WEIGHT, FP_ROLE_LITERAL,
-                                    FP_ROLE_INPUT};
+    static const fp_role roles[] = {FP_ROLE_RESULT,  FP_ROLE_INPUT, FP_ROLE_WEIGHT,
+                                    FP_ROLE_LITERAL, FP_ROLE_INPUT, FP_ROLE_INPUT};
     fp_model *draft = b->reader.model;
     fp_type type;
     uint32_t id;
@@ -142,7 +142,8 @@ static fp_status add_value(fp_builder *b, const fp_value_spec *spec, fp_value *v
         draft->graph->tensors.count--;
         return status;
     }
-    draft->graph->tensors.items[id].is_kept = spec->kind == FP_VALUE_KEPT_INPUT;
+    draft->graph->tensors.items[id].is_kept = spec->kind >= FP_VALUE_KEPT_INPUT;
+    draft->graph->tensors.items[id].is_changed = spec->kind == FP_VALUE_CHANGED_INPUT;
     if (*spec->name)
         fp_pool_intern(&b->scratch, &b->value_names, spec->name, strlen(spec->name));
     FP_TRY(check_open(b, error));

@@ -22,8 +22,11 @@ static fp_status add_function(const fp_plan *plan, size_t index, fp_library *lib
 
     fp_id_vec symbols = site.symbols;
     const char **names = FP_NEW(arena, const char *, symbols.count);
+    uint64_t *overwritable = FP_NEW(arena, uint64_t, kernel.group.results.count);
 
-    FP_TRY_ALLOC(names);
+    FP_TRY_ALLOC(names && overwritable);
+    FP_TRY(fp_find_overwritable(&kernel, overwritable));
+    fusion->overwritable = overwritable;
     for (uint32_t i = 0; i < symbols.count; i++)
         names[i] = fp_symbol_at(x, fp_as_symbol(x, symbols.items[i]))->name;
     fusion->kernel = site.name;

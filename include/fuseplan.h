@@ -124,9 +124,10 @@ typedef uint32_t fp_value;
 typedef enum fp_value_kind {
     FP_VALUE_RESULT = 0, /* of the one node that lists it among its results */
     FP_VALUE_INPUT = 1,
-    FP_VALUE_WEIGHT = 2,    /* constant while the model runs */
-    FP_VALUE_LITERAL = 3,   /* an attribute in operand position, such as axes: it moves no bytes */
-    FP_VALUE_KEPT_INPUT = 4 /* one that outlives the run, so a plan's peak memory leaves it out */
+    FP_VALUE_WEIGHT = 2,     /* constant while the model runs */
+    FP_VALUE_LITERAL = 3,    /* an attribute in operand position, such as axes: it moves no bytes */
+    FP_VALUE_KEPT_INPUT = 4, /* one that outlives the run, so a plan's peak memory leaves it out */
+    FP_VALUE_CHANGED_INPUT = 5 /* a kept one that gets a new value; see fp_fusion.overwritable */
 } fp_value_kind;
 
 typedef struct fp_value_spec {
@@ -489,6 +490,10 @@ struct fp_fusion {
     /* Nodes of earlier fusions that it computes again, so that their results are never written. */
     const uint64_t *recomputed;
     size_t recomputed_count;
+
+    /* Of a generated fusion, by result: bit i is set if it may be given the address of operand i,
+     * which is then an FP_VALUE_CHANGED_INPUT with the same layout. Else NULL. */
+    const uint64_t *overwritable;
 };
 
 #define FP_NO_FUSION SIZE_MAX
@@ -565,7 +570,8 @@ typedef void fp_team(void (*work)(void *data), void *data, unsigned threads, uns
 
 /* What that library exports for each generated fusion, unless the target is ONNX Runtime. The
  * arguments are the addresses of the fusion's results, those of its operands, then the values of
- * its symbols. Each tensor has the strides of its type, and no result overlaps another tensor.
+ * its symbols. Each tensor has the strides of its type, and no result overlaps another tensor
+ * but as `overwritable` allows.
  * `team` may be NULL. An index out of range is FP_ERR_ARGUMENT, sizes that do not fit FP_ERR_SHAPE,
  * and a CPU that lacks the instructions FP_ERR_UNSUPPORTED. */
 typedef fp_status fp_kernel_function(const int64_t *arguments, fp_team *team, unsigned threads);

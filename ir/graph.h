@@ -67,8 +67,9 @@ struct fp_tensor {
     /* A float weight of a model file, or a constant made from one. A session may be given other
      * values for it, so it is not merged, stored anew or written into a kernel. */
     bool is_replaceable : 1;
-    bool is_hinted : 1; /* its own node's rule took part of its shape from a file's annotation */
-    bool is_kept : 1; /* an input that its caller keeps */
+    bool is_hinted : 1;  /* its own node's rule took part of its shape from a file's annotation */
+    bool is_changed : 1; /* an input that a kernel may overwrite */
+    bool is_kept : 1;    /* an input that its caller keeps */
 };
 
 /* A tensor's type, values and stage say what is to be expected. They may rest on what no runtime

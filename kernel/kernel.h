@@ -64,6 +64,11 @@ fp_status fp_verify_kernel(const fp_kernel *kernel, fp_error *error);
 /* The arrays that the results need, one on a line, each line after `prefix`. */
 void fp_print_kernel(const fp_kernel *kernel, const char *prefix, fp_text *out);
 
+/* Whether a buffer of a lowered kernel may be given the address of another. */
+bool fp_may_overlap(const fp_kernel *kernel, uint32_t buffer);
+/* Sets, by result, a bit for each operand whose address it may be given. */
+fp_status fp_find_overwritable(const fp_kernel *kernel, uint64_t *by_result);
+
 /* Keeps the first obstacle. Yields false. */
 bool fp_obstruct(fp_kernel *kernel, const char *obstacle);
 /* Running out of memory stops the work as an obstacle does. */

@@ -2,6 +2,7 @@ sources += files(
   'affine.c',
   'array.c',
   'build.c',
+  'in_place.c',
   'kernel.c',
   'lower/cover.c',
   'lower/elements.c',

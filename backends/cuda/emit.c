@@ -437,7 +437,8 @@ static void emit_parameters(emitter *e, uint32_t wave)
         const fp_buffer *buffer = &e->k->buffers.items[id];
 
         new_line(e, buffer->role == FP_BUFFER_OPERAND ? "const " : "");
-        fp_text_format(e->out, "%s *__restrict__ ", type_name(buffer->dtype));
+        fp_text_format(e->out, fp_may_overlap(e->k, id) ? "%s *" : "%s *__restrict__ ",
+                       type_name(buffer->dtype));
         print_buffer(e, id);
         fp_text_add(e->out, ",");
     }

@@ -12,7 +12,9 @@ from fuseplan._errors import DependencyError
 OK, ERR_NOMEM, ERR_ARGUMENT, ERR_IO = range(4)
 ERR_UNSUPPORTED, ERR_ILLEGAL_FUSION, ERR_INTERNAL, ERR_COMPILER, ERR_DEVICE = 9, 11, 12, 14, 15
 FORMAT_TEXT, FORMAT_JSON, FORMAT_CSV, FORMAT_DOT, FORMAT_HTML = range(5)
-VALUE_RESULT, VALUE_INPUT, VALUE_WEIGHT, VALUE_LITERAL, VALUE_KEPT_INPUT = range(5)
+VALUE_RESULT, VALUE_INPUT, VALUE_WEIGHT, VALUE_LITERAL, VALUE_KEPT_INPUT, VALUE_CHANGED_INPUT = (
+    range(6)
+)
 NO_VALUE = 2**32 - 1
 NO_DEVICE = -1
 NO_FUSION = 2**64 - 1
@@ -199,6 +201,9 @@ class Fusion(Structure):
         ("op_params", POINTER(Param)),
         ("op_param_count", c_size_t),
         ("op_strided_views", POINTER(POINTER(StridedView))),
+        ("recomputed", POINTER(c_uint64)),
+        ("recomputed_count", c_size_t),
+        ("overwritable", POINTER(c_uint64)),
     )
 
 

@@ -39,9 +39,10 @@ static void emit_nest(fp_emitter *e, uint32_t index)
         if (buffer->role == FP_BUFFER_SCRATCH)
             fp_print_line(e, "SCRATCH(%B, %E);", id, buffer->elements);
         else
-            fp_print_line(e, "%s%s *restrict %B = buffers[%u];",
+            fp_print_line(e, "%s%s *%s%B = buffers[%u];",
                           buffer->role == FP_BUFFER_OPERAND ? "const " : "",
-                          element_type(buffer->dtype), id, fp_buffer_slot(k, id));
+                          element_type(buffer->dtype), fp_may_overlap(k, id) ? "" : "restrict ", id,
+                          fp_buffer_slot(k, id));
     }
     for (uint32_t i = 0; i < nest->body.count; i++)
         if (nest->body.items[i].kind == FP_MULTIPLY)

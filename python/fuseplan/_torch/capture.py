@@ -17,7 +17,9 @@ from fuseplan._torch.steps import Steps
 def _is_capturable(node: fx.Node) -> bool:
     # A capture leaves the seed of attention's dropout on the GPU, and a plain backward pass would
     # read it on the host.
-    return only_queues(node) and not (is_builtin(node) and getattr(arguments(node), "dropout_p", False))
+    return only_queues(node) and not (
+        is_builtin(node) and getattr(arguments(node), "dropout_p", False)
+    )
 
 
 def can_capture(plan: Steps, where: torch.device) -> bool:

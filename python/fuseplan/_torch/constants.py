@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch import fx
 
-from fuseplan._torch.nodes import aten, fake, has_effect, is_tensor, packet
+from fuseplan._torch.nodes import aten, fake, has_effect, is_tensor, is_view, packet
 from fuseplan._torch.operators import rule_of
 from fuseplan._torch.private import no_autocast, no_modes, no_python_dispatcher
 from fuseplan._torch.steps import Steps
 
-_LARGEST_BYTES = 4 << 20  # Of a tensor that is kept.
+_LARGEST_BYTES, _MOST_BYTES = 4 << 20, 32 << 20  # Of a tensor, and of all that a graph has.
 _MAY_FAIL = {aten.embedding, aten.gather, aten.index_select}  # That has to show in a call.
 
 
@@ -31,6 +31,7 @@ def _has_only_numbers(node: fx.Node) -> bool:
 def constant_nodes(plan: Steps) -> list[fx.Node]:
     """Return the nodes whose values are the same on every call. Exposed ones still run."""
     found: dict[fx.Node, None] = {}
+    room = _MOST_BYTES
     for node in plan.graph.nodes:
         if (
             node.op == "call_function"
@@ -42,7 +43,9 @@ def constant_nodes(plan: Steps) -> list[fx.Node]:
             and _has_only_numbers(node)
             and packet(node) not in _MAY_FAIL
         ):
-            found[node] = None
+            room -= 0 if is_view(node) else fake(node).numel() * fake(node).element_size()
+            if room >= 0:
+                found[node] = None
     return list(found)
 
 

@@ -46,10 +46,10 @@ class Device:
         """Return the target that describes it."""
         return read_target("torch")
 
-    def keeps_operator(self, kind: str, generated: set[str]) -> bool:
-        """Say whether a fusion may run as PyTorch's operator, where these kinds are generated."""
-        del kind, generated
-        return True
+    def operators(self, usual: set[str], generated: set[str]) -> set[str]:
+        """Return the kinds that may run as PyTorch's operators, beside those that are generated."""
+        del generated
+        return usual
 
     def names(self) -> dict[str, Any]:
         """Return ALLOCATE, FAIL, and the other globals that a program's kernels need."""

@@ -10,6 +10,7 @@ from torch.fx import Node
 from fuseplan._torch.algebra import FLOATS, HALVES, KERNEL_DTYPES, Algebra, formula
 from fuseplan._torch.nodes import REMARK, aten, fake, is_tensor, packet, picks
 from fuseplan._torch.operators import ARITHMETIC, COMPARISONS, REALS
+from fuseplan._torch.sizes import Layout
 
 _NONE, _MEAN = 0, 1  # Of a loss's reductions.
 
@@ -84,6 +85,37 @@ ON_TENSORS: dict[object, Any] = {
     for operator in (aten.add, aten.sub, aten.mul, aten.div)
     for overload in ("Tensor", "Scalar")
 }
+
+
+@formula(FLOATS, aten.addcmul.default, aten.addcdiv.default, widens=True)
+def _add_product(e: Algebra, node: Node, given: Any) -> Node:
+    scaled = given.tensor1 if given.value == 1 else e.mul(given.tensor1, given.value)
+    second = aten.mul.Tensor if node.target is aten.addcmul.default else aten.div.Tensor
+    return e.add(given.self, e(second, scaled, given.tensor2))
+
+
+@formula(FLOATS, aten.lerp.Scalar, widens=True)
+def _between(e: Algebra, _: Node, given: Any) -> Node:
+    """Start from the nearer end, so that a weight of 1 gives that end exactly."""
+    span = e.sub(given.end, given.self)
+    if abs(given.weight) < 0.5:
+        return e(aten.add.Tensor, given.self, span, alpha=given.weight)
+    return e(aten.add.Tensor, given.end, span, alpha=given.weight - 1)
+
+
+@formula(FLOATS, *filter(None, [getattr(torch.ops.prims, "fma", None)]), widens=True)
+def _multiply_add(e: Algebra, _: Node, given: Any) -> Node | None:
+    first, factor, addend = vars(given).values()
+    return e(aten.add.Tensor, addend, first, alpha=factor) if type(factor) is float else None
+
+
+@formula(KERNEL_DTYPES, aten.copy.default)
+def _copy(e: Algebra, node: Node, given: Any) -> Node | None:
+    is_alike = (Layout.of(fake(given.src)).shape, fake(given.src).dtype) == (
+        Layout.of(fake(node)).shape,
+        fake(node).dtype,
+    )
+    return e.copy_like(given.src, fake(node)) if is_alike else None
 
 
 def _past_the_end(e: Algebra, indices: Node, size: object, ignored: int | None = None) -> Node:

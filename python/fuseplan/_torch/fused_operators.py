@@ -14,6 +14,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fuseplan._torch.nodes import aten
+
 
 def _matmul(a: Tensor, b: Tensor, /, *, trans_a: bool = False, trans_b: bool = False) -> Tensor:
     return (a.mT if trans_a else a) @ (b.mT if trans_b else b)
@@ -30,8 +32,14 @@ def _linear(
     trans_b: bool = False,
     alpha: float = 1,
     beta: float = 1,
+    activation: str | None = None,
 ) -> Tensor:
     a, b = a.mT if trans_a else a, b.mT if trans_b else b
+    if activation:
+        assert bias is not None
+        if a.is_cuda:  # cuBLASLt's epilogue. On the CPU this operator has another GELU.
+            return aten._addmm_activation(bias, a, b, use_gelu=activation == "gelu_tanh")  # type: ignore[no-any-return]
+        return _FUNCTIONS.get(activation, torch.relu)(torch.addmm(bias, a, b))
     if residual is not None:  # It may be added to a reshape of the product.
         batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])  # type: ignore[no-untyped-call]
         residual = residual.reshape(*batch, a.shape[-2], b.shape[-1])
@@ -134,6 +142,12 @@ def _masks_alike(mask: Tensor, values: object) -> bool:
     return values == [1] and mask.device.type == "cpu"
 
 
+def _has_epilogue(slots: list[Tensor | None], named: Mapping[str, Any]) -> bool:
+    ranks = [slot is not None and slot.dim() for slot in slots]
+    is_plain = ranks == [2, 2, 1] and not named.keys() & {"alpha", "beta"}
+    return is_plain and named["activation"] in {"relu", "gelu_tanh"}
+
+
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "flash_attn": _attention,
     "fused_linear": _linear,
@@ -163,6 +177,8 @@ def find(
     except (KeyError, TypeError):
         return None
     if "mask" in bound and not _masks_alike(bound["mask"], named.get("mask_values")):
+        return None
+    if "activation" in named and not _has_epilogue(slots, named):
         return None
     function = functools.partial(_FUNCTIONS[op], **named)
     is_given = [slot is not None for slot in slots]

@@ -103,11 +103,11 @@ class Gpu(Device):
         """See Device."""
         return scaled_target(self.properties())
 
-    def keeps_operator(self, kind: str, generated: set[str]) -> bool:
+    def operators(self, usual: set[str], generated: set[str]) -> set[str]:
         """See Device."""
         # An operator rounds once where its parts round each, and a kernel rounds as they do.
         # `addmm` first copies a residual, which costs as much as adding it.
-        return kind not in generated and kind != "matmul_residual"
+        return usual - generated - {"matmul_residual"} | {"matmul_bias_activation"}
 
     def names(self) -> dict[str, Any]:
         """See Device."""

@@ -12,6 +12,7 @@ from fuseplan import _header as fp
 from fuseplan._graph import Graph
 from fuseplan._torch import operators
 from fuseplan._torch.nodes import (
+    CHANGED,
     HANDED_OVER,
     PLAIN_VIEWS,
     REMARK,
@@ -91,6 +92,7 @@ class Lowering:
                 name = (weights or {}).get(node.name)
                 is_freed = weights is not None or HANDED_OVER in node.meta
                 kind = fp.VALUE_INPUT if is_freed else fp.VALUE_KEPT_INPUT
+                kind = fp.VALUE_CHANGED_INPUT if CHANGED in node.meta else kind
                 self._define(node, fp.VALUE_WEIGHT if name else kind, name)
             elif node.op == "call_function" and node not in self._values and node not in skipped:
                 self._add(node)

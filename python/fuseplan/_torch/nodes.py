@@ -19,6 +19,8 @@ RELAID = "fuseplan_relaid"
 # an input, that the program frees it, since nothing else holds it.
 REMARK, WORKSPACE, HANDED_OVER = "fuseplan_remark", "fuseplan_workspace", "fuseplan_handed_over"
 
+CHANGED = "fuseplan_changed"  # In that of an input that gets a new value.
+
 RESHAPES = {
     aten.view.default,
     aten._unsafe_view.default,

@@ -30,7 +30,7 @@ def runnable(target: StrPath | None, device: Device) -> tuple[str, bool]:
     own, kernels = read_target("torch"), given.get("kernels", {})
     generated = {kind for kind in kernels if kind.startswith("generated_") and device.generator}
     kinds = {kind.removeprefix("generated_") for kind in generated}
-    operators = {kind for kind in own["kernels"] if device.keeps_operator(kind, kinds)}
+    operators = device.operators(set(own["kernels"]), kinds)
     given["kernels"] = {k: v for k, v in kernels.items() if k in operators | generated}
     given |= {name: own[name] for name in ("writes", "free_ops")}
     return json.dumps(given | {"generator": device.generator or "cpu"}), bool(generated)
@@ -58,6 +58,7 @@ def _as_kernel(fusion: fp.Fusion, kernel: Kernel, nodes: dict[int, fx.Node]) -> 
         [nodes[value] for value in fusion.results[: fusion.result_count]],
         [name.decode() for name in fusion.symbols[: fusion.symbol_count]],
         kernel.workspace,
+        fusion.overwritable[: fusion.result_count],
     )
 
 

@@ -9,6 +9,7 @@ from fuseplan._torch.attention import group_queries
 from fuseplan._torch.convolutions import convolve_by_matmul
 from fuseplan._torch.device import Device
 from fuseplan._torch.expand import Expansion, expand
+from fuseplan._torch.foreach import unroll_lists
 from fuseplan._torch.lower import Lowering
 from fuseplan._torch.nodes import results
 from fuseplan._torch.simplify import simplify
@@ -52,6 +53,8 @@ def prepare(graph: fx.Graph, device: Device, *, generates: bool) -> Prepared:
     symbols, expansions = Symbols(graph), []
     simplify(graph, symbols)
     if generates:
+        if unroll_lists(graph, symbols, device):
+            simplify(graph, symbols)
         if device.generator == "cpu" and convolve_by_matmul(graph, symbols, device):
             simplify(graph, symbols)
         if device.generator == "cuda" and group_queries(graph, symbols):

@@ -19,7 +19,7 @@ from fuseplan._torch.options import Options
 from fuseplan._torch.private import copy_each
 from fuseplan._torch.sizes import Layout, span
 from fuseplan._torch.steps import Fused, Step, Steps
-from fuseplan._torch.updates import scatters_in_place, split_outputs
+from fuseplan._torch.updates import IN_PLACE, split_outputs, updates_in_place
 
 
 def _is_kernel(step: Step) -> bool:
@@ -56,7 +56,7 @@ class _Writer:
         self.module, self.plan, self.symbols, self.device = module, plan, plan.symbols, device
         # A check may need any earlier value, so then none is freed.
         self.trusts_inputs, self.checks = trusts_inputs, options.check
-        self.in_place = scatters_in_place(plan) if trusts_inputs and not options.check else {}
+        self.in_place = updates_in_place(plan) if trusts_inputs and not options.check else {}
         self.lines: list[str] = []
         self.globals: dict[str, Any] = {
             **device.names(),
@@ -200,7 +200,7 @@ class _Writer:
             given = [*map(self._argument, node.args)]
             if node.kwargs:
                 given.append(f"**{self._argument(dict(node.kwargs))}")
-            function = self._global(self.in_place.get(node, node.target))
+            function = self._global(IN_PLACE[node.target] if node in self.in_place else node.target)
             self.lines.append(f"{node.name} = {function}({', '.join(given)})")
         self._check(node)
 
@@ -221,7 +221,9 @@ class _Writer:
     def _write_kernel(self, fused: Fused) -> None:
         names = [n.name if n in self._made_by(fused) else f"{n.name}_Unused" for n in fused.results]
         for name, node in zip(names, fused.results, strict=True):
-            if node not in self.inherited:
+            if node in self.in_place:
+                self.lines.append(f"{name} = {self.in_place[node].name}")
+            elif node not in self.inherited:
                 self.lines.append(f"{name} = ALLOCATE({', '.join(self._layout(node))})")
         words = [f"{name}.data_ptr()" for name in names]
         words += [*map(self._address, fused.operands), *(fused.symbols or ())]

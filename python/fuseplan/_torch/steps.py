@@ -28,6 +28,7 @@ class Fused:
     results: list[fx.Node]
     symbols: list[str] | None = None
     workspace: Callable[..., int] | None = None  # See Kernel.
+    overwritable: Sequence[int] = ()  # Of a kernel: see fp_fusion.
     views: Sequence[View | None] = ()  # Of an operator: for each operand, then for its result.
 
 

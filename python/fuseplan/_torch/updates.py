@@ -1,16 +1,18 @@
 """Inputs that a graph changes, such as a decoder's cache.
 
 AOTAutograd computes each one's new value, and copies that in at the end. A scatter into the input
-would so copy all of it twice, and is done in place instead.
+would so copy all of it twice, and is done in place instead. So is an elementwise kernel.
 """
 
+import collections
 from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor, fx
 
-from fuseplan._torch.nodes import aten, back_to_storage, mutates, source
-from fuseplan._torch.steps import Steps
+from fuseplan._torch.nodes import CHANGED, aten, back_to_storage, fake, mutates, source
+from fuseplan._torch.sizes import Layout
+from fuseplan._torch.steps import Step, Steps
 
 
 def _into_slice(whole: Tensor, part: Tensor, *bounds: Any, **named: Any) -> Tensor:
@@ -23,7 +25,7 @@ def _into_selection(whole: Tensor, part: Tensor, axis: int, index: int) -> Tenso
     return whole
 
 
-_IN_PLACE: dict[object, Callable[..., Tensor]] = {
+IN_PLACE: dict[object, Callable[..., Tensor]] = {
     aten.index_add.default: aten.index_add_.default,
     aten.index_copy.default: aten.index_copy_.default,
     aten.index_put.default: aten.index_put_.default,
@@ -56,6 +58,7 @@ def detach_updates(graph: fx.Graph) -> int:
     if updates:
         output.args = ((*output.args[0], *pairs),)  # type: ignore[misc]
     for update in updates:
+        source(update).meta[CHANGED] = True
         update.replace_all_uses_with(source(update))
         graph.erase_node(update)
     return len(updates)
@@ -70,29 +73,38 @@ def split_outputs(plan: Steps) -> tuple[Any, list[tuple[fx.Node, fx.Node]]]:
     return listed[: -2 * plan.updates], list(zip(pairs[::2], pairs[1::2], strict=True))
 
 
-def scatters_in_place(plan: Steps) -> dict[fx.Node, Callable[..., Tensor]]:
-    """Return the steps that may write into their input, each with a function that does."""
+def _may_overwrite(step: Step, changed: fx.Node, value: fx.Node) -> bool:
+    if isinstance(step, fx.Node):
+        return step.target in IN_PLACE and step.args[0] is changed and step.args.count(changed) == 1
+    return (
+        changed in step.operands
+        and bool(step.overwritable)
+        and bool(step.overwritable[step.results.index(value)] >> step.operands.index(changed) & 1)
+        and Layout.of(fake(changed)) == Layout.of(fake(value))
+    )
+
+
+def updates_in_place(plan: Steps) -> dict[fx.Node, fx.Node]:
+    """Return the new values that may be written straight into their inputs, each with that."""
     outputs, updates = split_outputs(plan)
-    turns, found = {step: turn for turn, step in enumerate(plan.steps)}, {}
-    last_reads: dict[fx.Node, list[int]] = {}
+    last_readers: dict[fx.Node, Step] = {}
 
     def owner(node: fx.Node) -> fx.Node:
         return list(back_to_storage(plan.actual(node)))[-1]
 
-    for step, turn in turns.items():
-        for node in () if step is plan.graph.output_node() else plan.reads(step):
-            last_reads.setdefault(owner(node), []).append(turn)
-    shown = [owner(n) for n in (*outputs, *(v for _, v in updates)) if isinstance(n, fx.Node)]
+    for step in plan.steps if updates else ():
+        if step is not plan.graph.output_node():
+            last_readers |= dict.fromkeys(map(owner, plan.reads(step)), step)
+    given = (*outputs, *(value for _, value in updates)) if updates else ()
+    shown = collections.Counter(owner(node) for node in given if isinstance(node, fx.Node))
+    found = {}
     for changed, value in updates:
-        if value not in turns or value.target not in _IN_PLACE or value.args[0] is not changed:
-            continue
+        step = plan.makers.get(value, value)
         # Nothing else may see the old elements from this step on, or the new ones as its own.
-        is_last = max(last_reads[changed]) == turns[value] and changed not in shown
-        operands = [owner(node) for node in value.all_input_nodes]
-        if (
-            is_last
-            and operands.count(changed) == shown.count(value) == 1
-            and value.args.count(changed) == 1
+        if last_readers.get(changed) is not step or shown[changed] or shown[value] != 1:
+            continue
+        if [*map(owner, plan.reads(step))].count(changed) == 1 and _may_overwrite(
+            step, changed, value
         ):
-            found[value] = _IN_PLACE[value.target]
+            found[value] = changed
     return found

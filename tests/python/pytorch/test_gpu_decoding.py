@@ -98,3 +98,18 @@ def test_a_layer_takes_seven_launches():
         return work.launches
 
     assert 0 < launches(3) - launches(2) <= 7
+
+
+@pytest.mark.parametrize(
+    ("approximate", "is_epilogue"), [("tanh", True), ("none", False), (None, True)]
+)
+def test_a_large_product_takes_only_the_activations_of_cublas(
+    approximate, is_epilogue, gpu, compiler
+):
+    def function(x, weight, bias):
+        y = functional.linear(x, weight, bias)
+        return functional.gelu(y, approximate=approximate) if approximate else y.relu()
+
+    inputs = tensors([(2, 64, 64), (128, 64), (128,)], torch.bfloat16, gpu)
+    assert_same_as_eager(compiler(function), function, *inputs)
+    assert any(kind.startswith("matmul_bias_") for kind in compiler.kinds()) == is_epilogue

@@ -147,4 +147,6 @@ def test_the_samples_reach_every_rule_and_formula():
         "_native_batch_norm_legit_no_training",
         "alias",
         "convert_element_type",
+        "copy",
+        "fma",
     }
