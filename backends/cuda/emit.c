@@ -480,7 +480,8 @@ void fp_emit_wave(const fp_kernel *kernel, uint32_t wave, fp_text *out)
 {
     emitter e = {kernel, kernel->schedule, .out = out, .indent = 1};
 
-    fp_text_add(out, "extern \"C\" __global__ void __launch_bounds__(BLOCK) ");
+    /* Without the 1, the compiler spills a few registers to fit one more block on a unit. */
+    fp_text_add(out, "extern \"C\" __global__ void __launch_bounds__(BLOCK, 1) ");
     fp_name_cuda_kernel(kernel, out);
     fp_text_add(out, "(");
     emit_parameters(&e, wave);

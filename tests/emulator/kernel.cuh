@@ -5,7 +5,7 @@
 #define __shared__
 #define __noinline__
 #define __forceinline__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 struct Position {
     unsigned x;
