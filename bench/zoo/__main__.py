@@ -13,7 +13,7 @@ GROUPS = [*get_args(Size), "published", "example"]
 
 
 def write_example() -> Path:
-    """Write the model that `./dev demo` plans."""
+    """Write the model that the examples use."""
     from bench.zoo.export import export
 
     path = REPOSITORY / "examples" / "encoder.onnx"
