@@ -133,8 +133,10 @@ def test_a_freed_storage_is_an_error(size, first_row, compiler):
         compiled(x)
 
 
-def test_tangents_of_forward_mode_pass_through(compiler):
-    compiled, x, tangent = compiler(squash), torch.randn(8, 16), torch.randn(8, 16)
+def test_tangents_of_forward_mode_pass_through():
+    # Not as one whole graph: a new PyTorch breaks the graph by itself at a tangent.
+    compiled = torch.compile(squash, backend="fuseplan")
+    x, tangent = torch.randn(8, 16), torch.randn(8, 16)
     compiled(x)
     with forward_ad.dual_level():
         found, expected = (
