@@ -181,6 +181,7 @@ static fp_status run_targets(const request *r, const fp_sink *sink, fp_error *er
 const command commands[] = {
     {"plan", "MODEL", "Chooses the fusions, and shows the cost before and after.",
      "An unbound size is assumed: 1 on the first axis of an input, else 128.\n"
+     "A decoder with a KV cache gets one new token after 128.\n"
      "With a range, as in --dim sequence=1..4096, it shows where the fusions change.\n"
      "A NODE is a node's name, the name of one of its outputs, or #ID.",
      1, 1, run_plan, REPORTS | PLANS | TAKES(CANDIDATES)},

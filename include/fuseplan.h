@@ -401,9 +401,10 @@ typedef struct fp_plan_options {
 typedef struct fp_plan fp_plan;
 
 /* Takes time linear in the graph. Fusions are legal at every size, and priced at the given ones: a
- * size that is not bound is assumed to be 1 on the first axis of an input, else 128. Fails as
- * fp_costs_create does; an unknown node or kind is FP_ERR_ARGUMENT too, and nodes that cannot be
- * pinned together are FP_ERR_ILLEGAL_FUSION. On failure `*plan` is NULL. */
+ * size that is not bound is assumed to be 1 on the first axis of an input, else 128; a decoder with
+ * a KV cache gets one new token. Fails as fp_costs_create does; an unknown node or kind is
+ * FP_ERR_ARGUMENT too, and nodes that cannot be pinned together are FP_ERR_ILLEGAL_FUSION. On
+ * failure `*plan` is NULL. */
 FP_API fp_status fp_plan_create(const fp_model *model, const fp_plan_options *options,
                                 fp_plan **plan, fp_error *error);
 /* One plan is for one thread at a time. */

@@ -20,6 +20,7 @@ sources += files(
   'rewrite/write_form.c',
   'sizes.c',
   'sizes/assume.c',
+  'sizes/decoder.c',
   'sizes/equations.c',
   'sizes/symbols.c',
   'sweep.c',

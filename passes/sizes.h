@@ -32,8 +32,8 @@ fp_status fp_specialise(const fp_model *model, const fp_size_options *given, fp_
 
 /* For planning: types stay symbolic, and every symbol gets a number. One that is not given is
  * FP_ASSUMED_BATCH on the first axis of an input, else the number that it is broadcast with, else
- * FP_ASSUMED_SIZE. An input that was declared without a rank takes that from `given`, with new
- * symbols for its sizes. */
+ * FP_ASSUMED_SIZE; but a decoder gets one new token. An input that was declared without a rank
+ * takes that from `given`, with new symbols for its sizes. */
 fp_status fp_assume_sizes(const fp_model *model, const fp_size_options *given, fp_model **fork,
                           fp_sizes *sizes, fp_error *error);
 

@@ -75,8 +75,10 @@ fp_status fp_assume_the_rest(const fp_binder *b, const bool **assumed_symbols)
         left[i] = fp_substitute(x, &b->sizes->subst, fp_symbol_at(x, i)->expr);
         assumed[i] = !fp_as_count(x, left[i], &value);
     }
-    if (count > 0)
+    if (count > 0) {
         assume_broadcast_sizes(b, is_batch, b->model->graph);
+        fp_assume_one_new_token(b);
+    }
     for (uint32_t i = 0; i < count; i++)
         if (left[i] == fp_symbol_at(x, i)->expr)
             fp_subst_equate(x, &b->sizes->subst, left[i],

@@ -34,6 +34,12 @@ fp_status fp_solve_equations(const fp_binder *b);
 /* Gives a number to each symbol that has none yet, and says by symbol which those were. */
 fp_status fp_assume_the_rest(const fp_binder *b, const bool **assumed_symbols);
 
+/* ---- decoder.c ------------------------------------------------------------------------------- */
+
+/* If the inputs hold a KV cache, binds those of its lengths that are open to one step of decoding:
+ * one new token after FP_ASSUMED_SIZE, and their sum as the total. */
+void fp_assume_one_new_token(const fp_binder *b);
+
 /* ---- symbols.c ------------------------------------------------------------------------------- */
 
 /* By symbol. Inference leaves behind symbols that it has since explained, and annotations bring

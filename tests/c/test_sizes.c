@@ -69,6 +69,40 @@ static void planning_assumes_the_rest_and_keeps_the_types(void **state)
            (fp_size_options){0}, "f32[5, m, 7] batch~1 m~128 n~7");
 }
 
+static void a_decoder_gets_one_new_token(void **state)
+{
+    static const char step[] = "input y: i64[batch, new]; input mask: i64[batch, total]\n"
+                               "input past_key: f32[batch, 2, past, 8]";
+    static const struct {
+        const char *text;
+        fp_dim_binding given[2];
+        const char *expected;
+    } cases[] = {
+        {step, {{0}}, "i64[batch, new] batch~1 new~1 total~129 past~128"},
+        {step, {{"new", 16}}, "i64[batch, new] batch~1 new=16 total~144 past~128"},
+        {step, {{"past", 0}}, "i64[batch, new] batch~1 new~1 total~1 past=0"},
+        {step, {{"total", 512}}, "i64[batch, new] batch~1 new~1 total=512 past~511"},
+        {step, {{"total", 20}, {"past", 16}}, "i64[batch, new] batch~1 new~4 total=20 past=16"},
+        {step, {{"total", 4}, {"new", 9}}, "i64[batch, new] batch~1 new=9 total=4 past~128"},
+        {"input y: i64[b, 1]; input mask: i64[b, total]; input k_cache: f32[b, past, 8]\n"
+         "input encoder_states: f32[b, source, 8]; input past_v: f32[b, past, 8]",
+         {{0}},
+         "i64[b, 1] b~1 total~129 past~128 source~128"},
+        {"input y: i64[b, n]; input mask: i64[b, m]", {{0}}, "i64[b, n] b~1 n~128 m~128"},
+        {"input y: f32[b, frames, 80]; input cache: f32[b, kept, 8]",
+         {{0}},
+         "f32[b, frames, 80] b~1 frames~128 kept~128"},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < FP_COUNT_OF(cases); i++) {
+        const fp_dim_binding *dims = cases[i].given;
+        size_t count = (dims[0].name != NULL) + (dims[1].name != NULL);
+
+        expect(fp_assume_sizes, cases[i].text, (fp_size_options){dims, count}, cases[i].expected);
+    }
+}
+
 static void equal_symbols_are_bound_together(void **state)
 {
     (void)state;
@@ -153,6 +187,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(counting_leaves_the_rest_symbolic),
         cmocka_unit_test(planning_assumes_the_rest_and_keeps_the_types),
+        cmocka_unit_test(a_decoder_gets_one_new_token),
         cmocka_unit_test(equal_symbols_are_bound_together),
         cmocka_unit_test(a_shape_binds_each_axis),
         cmocka_unit_test(mistakes_are_explained),

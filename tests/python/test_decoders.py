@@ -71,6 +71,7 @@ def test_a_decoder_is_recognised_and_keeps_its_results(name, tmp_path):
     kinds = Counter(
         entry["kind"] for fusion in plan["fusions"] for entry in (fusion, *fusion["contains"])
     )
+    assert plan["dims"] == {"batch": 1, "sequence": 1, "past": 128, "total": 129}
     assert cost_json(path)["total"]["uncounted"] == 0
     assert (kinds["attention"], kinds["rope"]) == (1, 2)
     assert plan["lower_bound_ns"] == plan["after"]["time_ns"]
