@@ -246,29 +246,49 @@ static fp_status record_outcomes(const chooser *c, const choice *made, fp_fusion
     return FP_OK;
 }
 
+/* Books what each of the runtime's own fusions saves on one of its nodes that the plan fuses. */
+static fp_status credit_runtime(const chooser *c, const choice *baseline, fp_fusion_plan *plan)
+{
+    uint64_t *saves = FP_NEW(c->planner->arena, uint64_t, c->planner->graph->nodes.count);
+
+    FP_TRY_ALLOC(saves);
+    for (uint32_t i = 0; i < baseline->chosen.count; i++) {
+        const fp_candidate *own = candidate_at(c, baseline->chosen.items[i]);
+        uint32_t at = 0;
+
+        while (at + 1 < own->member_count && plan->chosen_of[own->members[at]] == FP_NONE)
+            at++;
+        saves[own->members[at]] = saving_of(c, own);
+    }
+    plan->runtime_saves_ps = saves;
+    return FP_OK;
+}
+
 static fp_status choose(chooser *c, fp_fusion_plan *plan)
 {
     uint32_t *order = fp_new_ids(c->planner->arena, c->planner->graph->nodes.count);
     uint32_t *chosen_of = fp_new_ids(c->planner->arena, c->planner->graph->nodes.count);
-    choice made;
+    choice baseline, made;
 
     FP_TRY_ALLOC(order && chosen_of);
     plan->order = order;
     plan->chosen_of = chosen_of;
     FP_TRY(measure_peak(c, &(choice){0}, &plan->before, order));
     plan->baseline = plan->after = plan->before;
-    FP_TRY(pack(c, FP_PACK_OPTIMAL, OFFER_BASELINE, &made));
-    FP_TRY(apply_choice(c, &made, &plan->baseline));
+    FP_TRY(pack(c, FP_PACK_OPTIMAL, OFFER_BASELINE, &baseline));
+    FP_TRY(apply_choice(c, &baseline, &plan->baseline));
 
-    bool has_baseline = made.chosen.count > 0;
+    bool has_baseline = baseline.chosen.count > 0;
 
     if (has_baseline)
-        FP_TRY(measure_peak(c, &made, &plan->baseline, order));
+        FP_TRY(measure_peak(c, &baseline, &plan->baseline, order));
     FP_TRY(choose_by_strategy(c, plan, &made));
     FP_TRY(apply_choice(c, &made, &plan->after));
     if (has_baseline || made.chosen.count > 0)
         FP_TRY(measure_peak(c, &made, &plan->after, order));
     FP_TRY(regroup(c, plan, &made, order, chosen_of));
+    if (has_baseline)
+        FP_TRY(credit_runtime(c, &baseline, plan));
     return record_outcomes(c, &made, plan);
 }
 

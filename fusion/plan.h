@@ -62,8 +62,9 @@ typedef struct {
     fp_plan_total before;   /* nothing fused */
     fp_plan_total baseline; /* only what the runtime fuses by itself */
     fp_plan_total after;
-    uint64_t lower_bound_ps;       /* after.price.time_ps when the plan is proven the cheapest */
-    uint64_t recomputing_saves_ps; /* on top of the selection; `after` and the bound have it */
+    const uint64_t *runtime_saves_ps; /* by canonical node, or NULL; see fp_runtime_saving */
+    uint64_t lower_bound_ps;          /* after.price.time_ps when the plan is proven the cheapest */
+    uint64_t recomputing_saves_ps;    /* on top of the selection; `after` and the bound have it */
     bool out_of_budget;
     uint32_t capped_roots; /* nodes at which a cap cut the listing of generic groups short */
     uint64_t steps;
@@ -87,6 +88,22 @@ fp_price fp_candidate_parts(const fp_fusion_plan *plan, const fp_candidate *cand
 
 /* Of a priced candidate, in picoseconds; negative when it loses. For ranking and display. */
 double fp_candidate_saving(const fp_fusion_plan *plan, const fp_candidate *candidate);
+
+/* What the runtime's own fusions save among a chosen candidate's nodes, in picoseconds. One of
+ * them that spans several chosen candidates counts for the last. */
+static inline uint64_t fp_runtime_saving(const fp_fusion_plan *plan, const fp_candidate *candidate)
+{
+    uint64_t saving = 0;
+
+    for (uint32_t i = 0; plan->runtime_saves_ps && i < candidate->member_count; i++)
+        saving += plan->runtime_saves_ps[candidate->members[i]];
+    return saving;
+}
+
+static inline bool fp_runtime_fuses(const fp_fusion_plan *plan)
+{
+    return plan->runtime_saves_ps != NULL;
+}
 
 /* A chosen fusion, or a node on its own. */
 typedef struct {

@@ -414,7 +414,7 @@ FP_API fp_status fp_plan_write(const fp_plan *plan, fp_format format, const fp_s
  * node is FP_ERR_ARGUMENT. Takes time linear in the graph. */
 FP_API fp_status fp_plan_explain(const fp_plan *plan, const char *node, const char *other,
                                  fp_format format, const fp_sink *sink, fp_error *error);
-/* One line: the fusions, and the kernels and time before and after. */
+/* One line: the fusions and what they gain, as the text report starts. */
 FP_API fp_status fp_plan_write_summary(const fp_plan *plan, const fp_sink *sink, fp_error *error);
 FP_API void fp_plan_free(fp_plan *plan);
 

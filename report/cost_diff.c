@@ -122,7 +122,7 @@ static fp_quantity quantity(const comparison *c, int side, fp_expr count)
 static void print_totals(const comparison *c)
 {
     const fp_annotation *a = &c->sides[BEFORE]->annotation, *b = &c->sides[AFTER]->annotation;
-    fp_table table = fp_change_table(c->stream);
+    fp_table table = fp_change_table(c->stream, "before");
 
     if (has_times(c))
         fp_add_change(&table, "Time (estimate)", fp_in_time,

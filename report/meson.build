@@ -27,6 +27,7 @@ sources += files(
   'stream.c',
   'targets.c',
   'units.c',
+  'verdict.c',
 )
 
 subdir('html')

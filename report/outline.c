@@ -9,28 +9,42 @@ fp_plan_figures fp_figures_of(const fp_fusion_plan *plan, const fp_plan_total *t
                              fp_quantity_of(plan->canonical.model->exprs, total->peak_bytes)};
 }
 
-fp_table fp_plan_figures_table(fp_stream *stream, const fp_plan_figures *before,
-                               const fp_plan_figures *after)
+static void add_time(fp_table *table, const fp_plan_figures *before, const fp_plan_figures *after)
+{
+    fp_add_change(table, "Time (estimate)", fp_in_time, FP_EXACTLY(before->price.time_ps),
+                  FP_EXACTLY(after->price.time_ps));
+}
+
+static void add_counts(fp_table *table, const fp_plan_figures *before, const fp_plan_figures *after)
 {
     const fp_price *a = &before->price, *b = &after->price;
-    fp_table table = fp_change_table(stream);
 
-    fp_add_change(&table, "Time (estimate)", fp_in_time, FP_EXACTLY(a->time_ps),
-                  FP_EXACTLY(b->time_ps));
-    fp_add_change(&table, "Kernels", fp_in_full, FP_EXACTLY(before->kernels),
+    fp_add_change(table, "Kernels", fp_in_full, FP_EXACTLY(before->kernels),
                   FP_EXACTLY(after->kernels));
-    fp_add_change(&table, "Bytes moved", fp_in_bytes, FP_EXACTLY(a->bytes_moved),
+    fp_add_change(table, "Bytes moved", fp_in_bytes, FP_EXACTLY(a->bytes_moved),
                   FP_EXACTLY(b->bytes_moved));
-    fp_add_change(&table, "FLOPs", fp_in_flops, FP_EXACTLY(a->flops), FP_EXACTLY(b->flops));
-    fp_add_change(&table, "Peak live memory", fp_in_bytes, before->peak_bytes, after->peak_bytes);
+    fp_add_change(table, "FLOPs", fp_in_flops, FP_EXACTLY(a->flops), FP_EXACTLY(b->flops));
+    fp_add_change(table, "Peak live memory", fp_in_bytes, before->peak_bytes, after->peak_bytes);
+}
+
+fp_table fp_plan_totals_table(fp_stream *stream, const fp_fusion_plan *plan)
+{
+    fp_plan_figures before = fp_figures_of(plan, &plan->baseline);
+    fp_plan_figures after = fp_figures_of(plan, &plan->after);
+    fp_table table = fp_change_table(stream, fp_runtime_fuses(plan) ? "runtime alone" : "before");
+
+    add_time(&table, &before, &after);
+    add_counts(&table, &before, &after);
     return table;
 }
 
 void fp_print_plan_figures(fp_stream *stream, const fp_plan_figures *before,
                            const fp_plan_figures *after)
 {
-    fp_table table = fp_plan_figures_table(stream, before, after);
+    fp_table table = fp_change_table(stream, "before");
 
+    add_time(&table, before, after);
+    add_counts(&table, before, after);
     fp_table_print(&table);
 }
 
@@ -81,6 +95,7 @@ fp_status fp_outline_plan(fp_arena *arena, const fp_plan *plan, fp_outline *outl
         .target = copy(arena, fp_target_name(fusion->target)),
         .before = fp_figures_of(fusion, &fusion->before),
         .after = fp_figures_of(fusion, &fusion->after),
+        .baseline = fp_figures_of(fusion, &fusion->baseline),
     };
     for (uint32_t i = 0; i < plan->sizes.dims.count; i++)
         FP_TRY(fp_outline_add_dim(arena, outline, plan->sizes.dims.items[i]));

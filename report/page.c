@@ -13,11 +13,11 @@ fp_quantity fp_quantity_of(const fp_exprs *x, fp_expr count)
     return fp_as_count(x, count, &value) ? FP_EXACTLY(value) : (fp_quantity){0};
 }
 
-fp_table fp_change_table(fp_stream *stream)
+fp_table fp_change_table(fp_stream *stream, const char *before)
 {
     fp_table table = {stream, "lrrr"};
 
-    FP_ROW(&table, "", "before", "after", "change");
+    FP_ROW(&table, "", before, "after", "change");
     return table;
 }
 

@@ -16,8 +16,8 @@ typedef struct {
 fp_quantity fp_quantity_of(const fp_exprs *x, fp_expr count);
 
 /* A table of figures before and after, and how each changed. A row with no known figure is left
- * out. */
-fp_table fp_change_table(fp_stream *stream);
+ * out. `before` heads the first column of figures. */
+fp_table fp_change_table(fp_stream *stream, const char *before);
 void fp_add_change(fp_table *table, const char *label, fp_unit *unit, fp_quantity before,
                    fp_quantity after);
 

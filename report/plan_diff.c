@@ -201,6 +201,7 @@ static void write_stretch(fp_sweep_report *report, uint64_t first, uint64_t last
     fp_json_number(json, "last", last);
     write_total(json, "before", &plan->before);
     write_total(json, "after", &plan->after);
+    write_total(json, "baseline", &plan->baseline);
     fp_json_number(json, "fusions", plan->fusions.count);
     write_changes(json, previous ? previous : &(fp_outline){0}, plan);
     fp_json_close(json, '}');
@@ -223,7 +224,7 @@ static void print_stretch(const fp_sweep_report *report, uint64_t first, uint64_
     fp_paragraph(report->stream, "%s=%s: %s; at %" PRIu64 ", an estimated %s before and %s after",
                  report->range.name, fp_text_string(&sizes),
                  fp_so_many(plan->fusions.count, "fusion").text, first,
-                 fp_in_time(plan->before.price.time_ps).text,
+                 fp_in_time(plan->baseline.price.time_ps).text,
                  fp_in_time(plan->after.price.time_ps).text);
     if (previous)
         add_changes(&table, previous, plan);

@@ -6,6 +6,7 @@
 #include "base/quote.h"
 #include "report/outline.h"
 #include "report/sources.h"
+#include "report/verdict.h"
 
 enum { MAX_FUSION_ROWS = 12, MAX_REFUSAL_ROWS = 4, MAX_LISTED_OPS = 48, MAX_SEEN_OPS = 256 };
 
@@ -32,27 +33,13 @@ static const fp_node *member(const plan_page *page, const fp_candidate *candidat
 
 /* ---- Totals ---------------------------------------------------------------------------------- */
 
-static bool runtime_fuses(const fp_fusion_plan *plan)
-{
-    return plan->baseline.kernels != plan->before.kernels ||
-           plan->baseline.price.time_ps != plan->before.price.time_ps;
-}
-
 static void print_heading(const plan_page *page)
 {
-    const fp_fusion_plan *plan = page->fusion;
-    uint64_t before = plan->baseline.price.time_ps, after = plan->after.price.time_ps;
-    fp_text gain = {.arena = &page->stream->scratch};
+    fp_text verdict = {.arena = &page->stream->scratch};
 
-    if (before != after)
-        fp_text_format(
-            &gain, ", an estimated %s %s%s",
-            fp_factor(before > after ? before : after, before > after ? after : before).text,
-            before > after ? "faster" : "slower",
-            runtime_fuses(plan) ? " than the runtime alone" : "");
-    fp_paragraph(page->stream, "%s: %s for target %s%s", fp_model_title(page->plan->model),
-                 fp_so_many(plan->fusions.count, "fusion").text, fp_target_name(plan->target),
-                 fp_text_string(&gain));
+    fp_plan_verdict(page->fusion, &verdict);
+    fp_paragraph(page->stream, "%s: %s", fp_model_title(page->plan->model),
+                 fp_text_string(&verdict));
     fp_sizes_paragraph(page->stream, &page->plan->sizes);
     fp_text_add(&page->stream->text, "\n");
 }
@@ -87,11 +74,9 @@ static void print_bodies(fp_stream *stream, const fp_fusion_plan *plan)
 
 static void print_totals(const plan_page *page)
 {
-    const fp_fusion_plan *plan = page->fusion;
-    fp_plan_figures before = fp_figures_of(plan, &plan->before);
-    fp_plan_figures after = fp_figures_of(plan, &plan->after);
+    fp_table totals = fp_plan_totals_table(page->stream, page->fusion);
 
-    fp_print_plan_figures(page->stream, &before, &after);
+    fp_table_print(&totals);
     fp_text_add(&page->stream->text, "\n");
 }
 
@@ -119,10 +104,10 @@ static void print_caveats(const plan_page *page)
         fp_paragraph(page->stream, "These totals leave out %s; `fuseplan cost` says why.",
                      fp_so_many(plan->before.uncounted, "uncounted node").text);
     print_bodies(page->stream, plan);
-    if (runtime_fuses(plan))
-        fp_paragraph(page->stream, "With only the runtime's own fusions: %s, in %s.",
-                     fp_in_time(plan->baseline.price.time_ps).text,
-                     fp_so_many(plan->baseline.kernels, "kernel").text);
+    if (fp_runtime_fuses(plan))
+        fp_paragraph(page->stream, "Without even the runtime's own fusions: %s, in %s.",
+                     fp_in_time(plan->before.price.time_ps).text,
+                     fp_so_many(plan->before.kernels, "kernel").text);
     if (advice)
         fp_paragraph(page->stream, "%s", advice);
 }
@@ -175,6 +160,8 @@ static fp_status group_fusions(const plan_page *page, group_vec *groups)
         fp_price prices[] = {fp_candidate_parts(page->fusion, fusion), fusion->fused};
         uint64_t ops = 0, runs = fp_runs_of(page->fusion, fusion->members[0]);
 
+        /* What the runtime saves by itself is no gain. */
+        prices[1].time_ps += fp_runtime_saving(page->fusion, fusion);
         /* In any order, since equal layers may be numbered differently. */
         for (uint32_t m = 0; m < fusion->member_count; m++)
             ops += fp_hash(&member(page, fusion, m)->op, sizeof(uint16_t));
@@ -306,7 +293,8 @@ static fp_status print_fusions(plan_page *page)
     }
     if (rest.count > 0)
         add_fusion_row(page, &table, &rest, "others", "");
-    fp_text_add(&page->stream->text, "\nFusions, by estimated time saved\n");
+    fp_text_format(&page->stream->text, "\nFusions, by estimated time saved%s\n",
+                   fp_runtime_fuses(page->fusion) ? " over the runtime alone" : "");
     fp_table_print(&table);
     return FP_OK;
 }
@@ -391,18 +379,11 @@ fp_status fp_report_plan_text(fp_stream *stream, const fp_plan *plan)
 
 void fp_report_plan_summary(fp_text *out, const fp_plan *plan)
 {
-    const fp_fusion_plan *fusion = &plan->fusion;
     const char *advice = advice_on_target(plan);
+    fp_text verdict = {.arena = out->arena};
 
-    fp_text_format(out, "%s for ", fp_so_many(fusion->fusions.count, "fusion").text);
-    fp_text_add_printable(out, fp_target_name(fusion->target));
-    fp_text_format(out, ": %s → %s, an estimated %s → %s", fp_in_full(fusion->before.kernels).text,
-                   fp_so_many(fusion->after.kernels, "kernel").text,
-                   fp_in_time(fusion->before.price.time_ps).text,
-                   fp_in_time(fusion->after.price.time_ps).text);
-    if (runtime_fuses(fusion))
-        fp_text_format(out, " (the runtime alone: %s)",
-                       fp_in_time(fusion->baseline.price.time_ps).text);
+    fp_plan_verdict(&plan->fusion, &verdict);
+    fp_text_add_printable(out, fp_text_string(&verdict));
     if (advice)
         fp_text_format(out, ". %s", advice);
     fp_text_add(out, "\n");

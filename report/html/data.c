@@ -30,9 +30,7 @@ static void write_text(writer *w, const char *key, const char *text)
 static void write_summary(writer *w)
 {
     const fp_target *target = w->fusion->target;
-    fp_plan_figures before = fp_figures_of(w->fusion, &w->fusion->before);
-    fp_plan_figures after = fp_figures_of(w->fusion, &w->fusion->after);
-    fp_table totals = fp_plan_figures_table(w->json.stream, &before, &after);
+    fp_table totals = fp_plan_totals_table(w->json.stream, w->fusion);
 
     write_text(w, "title", fp_model_title(w->plan->model));
     fp_json_ids(&w->json, "heading", FP_IDS(w->prose.heading));
@@ -126,6 +124,8 @@ static fp_status write_box(writer *w, uint32_t id)
         write_text(w, "kind", fusion->kind);
         write_cost(w, box->id, fusion->fused);
     }
+    if (fusion && fp_runtime_fuses(w->fusion))
+        fp_json_time(&w->json, "runtime_saves", fp_runtime_saving(w->fusion, fusion));
     if (fusion && fp_is_generated(fusion))
         fp_json_flag(&w->json, "generated", true);
     if (box->is_extra)

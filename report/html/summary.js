@@ -14,6 +14,8 @@
 
   // The cells of the text report's table, four to a row, after its heading.
   function showTotals() {
+    const from = plan.totals[1] === "before" ? "from" : `${plan.totals[1]}:`;
+
     for (let cell = 4; cell < plan.totals.length; cell += 4) {
       const [label, before, after, change] = plan.totals.slice(cell, cell + 4);
       const tone = change.startsWith("-") ? "good" : change.startsWith("~") ? "quiet" : "bad";
@@ -22,7 +24,7 @@
         element("dt", {}, label),
         element("dd", {},
           element("strong", {}, after),
-          element("span", { class: "quiet" }, `from ${before} `),
+          element("span", { class: "quiet" }, `${from} ${before} `),
           element("span", { class: tone }, change))));
     }
   }

@@ -28,10 +28,12 @@ function listKind(list, kind) {
   function groupEntry(group) {
     const node = group.members.at(-1);
     const apart = group.ns === undefined ? undefined : sum(group.members, (member) => member.ns);
+    // In whole picoseconds, so that a fusion which the runtime makes by itself saves exactly 0.
+    const saves = apart === undefined ? undefined : Math.round(1000 * (apart - group.ns - (group.runtime_saves ?? 0))) / 1000;
 
     return {
       decision: group.reason ?? "fused", kind: group.kind, name: node.name, id: node.id,
-      size: group.members.length, apart, fused: group.ns, saves: apart === undefined ? undefined : apart - group.ns,
+      size: group.members.length, apart, fused: group.ns, saves,
       node, members: group.members, refusal: group.reason ? group : undefined,
     };
   }

@@ -1,0 +1,79 @@
+#include "report/verdict.h"
+
+#include "report/units.h"
+
+/* A gain below one part in so many is lost in the noise of any timing. */
+enum { NEGLIGIBLE = 100 };
+
+static bool is_product(fp_op op)
+{
+    return op == FP_OP_MATMUL || op == FP_OP_FUSED_LINEAR || op == FP_OP_MATMUL_INTEGER ||
+           op == FP_OP_QMATMUL || op == FP_OP_NF4_MATMUL || op == FP_OP_CONV ||
+           op == FP_OP_CONV_INTEGER || op == FP_OP_CONV_TRANSPOSE;
+}
+
+/* Of the main graph's matmuls and convolutions, unfused. */
+static uint64_t time_of_products(const fp_fusion_plan *plan)
+{
+    const fp_graph *graph = plan->canonical.model->graph;
+    uint64_t time = 0;
+
+    for (uint32_t id = 0; id < graph->nodes.count; id++)
+        if (is_product(graph->nodes.items[id].op) && fp_host_of(graph, id) == 0)
+            time += fp_node_time(plan, id);
+    return time;
+}
+
+static bool any_was_too_slow(const fp_fusion_plan *plan)
+{
+    for (uint32_t i = 0; i < plan->candidate_count; i++)
+        if (plan->candidates[i].refusal.reason == FP_REJECT_NO_GAIN)
+            return true;
+    return false;
+}
+
+/* A plan that the user steered says nothing about what the model has to gain. */
+static bool has_nothing_to_gain(const fp_fusion_plan *plan)
+{
+    uint64_t before = plan->baseline.price.time_ps;
+
+    return plan->strategy == FP_SELECT_OPTIMAL && !plan->constrained &&
+           (plan->fusions.count == 0 || plan->after.price.time_ps > before - before / NEGLIGIBLE ||
+            plan->after.price.time_ps == before);
+}
+
+static void say_why_nothing(const fp_fusion_plan *plan, fp_text *out)
+{
+    uint64_t before = plan->baseline.price.time_ps, products = time_of_products(plan);
+    fp_figure fusions = fp_so_many(plan->fusions.count, "fusion");
+
+    if (plan->fusions.count == 0)
+        fp_text_add(out, any_was_too_slow(plan) ? "no fusion is faster than its parts"
+                                                : "it can fuse none of the nodes");
+    else if (fp_runtime_fuses(plan) && plan->after.price.time_ps >= before)
+        fp_text_format(out, "the runtime alone does as well as %s", fusions.text);
+    else if (products > before / 10 * 9 && products <= before)
+        fp_text_format(out, "matmuls and convolutions take %s of the time",
+                       fp_share(products, before).text);
+    else
+        fp_text_format(out, "%s would save under 1%% of the time", fusions.text);
+}
+
+void fp_plan_verdict(const fp_fusion_plan *plan, fp_text *out)
+{
+    uint64_t before = plan->baseline.price.time_ps, after = plan->after.price.time_ps;
+    const char *target = fp_target_name(plan->target);
+
+    if (has_nothing_to_gain(plan)) {
+        fp_text_format(out, "nothing to gain for target %s: ", target);
+        say_why_nothing(plan, out);
+        return;
+    }
+    fp_text_format(out, "%s for target %s", fp_so_many(plan->fusions.count, "fusion").text, target);
+    if (before != after)
+        fp_text_format(
+            out, ", an estimated %s %s%s",
+            fp_factor(before > after ? before : after, before > after ? after : before).text,
+            before > after ? "faster" : "slower",
+            fp_runtime_fuses(plan) ? " than the runtime alone" : "");
+}
