@@ -24,6 +24,11 @@ const char *fp_target_backend(const fp_target *target)
     return target->backend;
 }
 
+bool fp_target_is_nominal(const fp_target *target)
+{
+    return target->is_nominal;
+}
+
 bool fp_target_is_refined(const fp_target *target)
 {
     return target->refinement != NULL;

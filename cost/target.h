@@ -56,6 +56,8 @@ const char *fp_target_name(const fp_target *target);
 const char *fp_target_description(const fp_target *target);
 /* What cost functions are bound to (cost/bindings.h). */
 const char *fp_target_backend(const fp_target *target);
+/* Whether it stands for no runtime, so that nobody would get the speed-up of its plans. */
+bool fp_target_is_nominal(const fp_target *target);
 /* Whether profiles correct its times (cost/profile/refine.h). */
 bool fp_target_is_refined(const fp_target *target);
 /* The text that it was read from, with escapes for what is not printable. */

@@ -18,6 +18,7 @@ struct fp_target {
     fp_generator_kind generator;
     bool writes[FP_WRITING_COUNT];
     bool is_free[FP_OP_COUNT];
+    bool is_nominal;
     const char *hardware;            /* words of its device's name; NULL for the machine at hand */
     const fp_refinement *refinement; /* or NULL */
     uint8_t digest[16];

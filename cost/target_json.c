@@ -156,10 +156,10 @@ static fp_status read_generator(const fp_fields *r, fp_generator_kind *generator
 
 static fp_status read_target(const fp_fields *r, fp_target *target)
 {
-    static const char *const fields[] = {
-        "format",   "version",      "name",         "description", "backend",
-        "hardware", "flops_per_ns", "bytes_per_ns", "overhead_ns", "writes",
-        "kernels",  "free_ops",     "device",       "generator",   NULL};
+    static const char *const fields[] = {"format",      "version",   "name",         "description",
+                                         "backend",     "hardware",  "flops_per_ns", "bytes_per_ns",
+                                         "overhead_ns", "writes",    "kernels",      "free_ops",
+                                         "device",      "generator", "nominal",      NULL};
 
     FP_TRY(check_format(r));
     FP_TRY(fp_refuse_unknown_fields(r, fields));
@@ -174,6 +174,7 @@ static fp_status read_target(const fp_fields *r, fp_target *target)
     FP_TRY(read_rate(r, "bytes_per_ns", &target->bytes_rate));
     FP_TRY(read_overhead(r, &target->overhead_ns));
     FP_TRY(read_writes(r, target->writes));
+    FP_TRY(fp_read_flag(r, "nominal", &target->is_nominal));
     FP_TRY(fp_read_device_model(r, fp_target_flops_per_ns(target), fp_target_bytes_per_ns(target),
                                 &target->device));
     FP_TRY(read_kernels(r, target));

@@ -33,7 +33,8 @@ fp_table fp_plan_totals_table(fp_stream *stream, const fp_fusion_plan *plan)
     fp_plan_figures after = fp_figures_of(plan, &plan->after);
     fp_table table = fp_change_table(stream, fp_runtime_fuses(plan) ? "runtime alone" : "before");
 
-    add_time(&table, &before, &after);
+    if (!fp_target_is_nominal(plan->target))
+        add_time(&table, &before, &after);
     add_counts(&table, &before, &after);
     return table;
 }
@@ -96,6 +97,7 @@ fp_status fp_outline_plan(fp_arena *arena, const fp_plan *plan, fp_outline *outl
         .before = fp_figures_of(fusion, &fusion->before),
         .after = fp_figures_of(fusion, &fusion->after),
         .baseline = fp_figures_of(fusion, &fusion->baseline),
+        .is_nominal = fp_target_is_nominal(fusion->target),
     };
     for (uint32_t i = 0; i < plan->sizes.dims.count; i++)
         FP_TRY(fp_outline_add_dim(arena, outline, plan->sizes.dims.items[i]));

@@ -12,7 +12,7 @@ typedef struct {
 } fp_plan_figures;
 
 fp_plan_figures fp_figures_of(const fp_fusion_plan *plan, const fp_plan_total *total);
-/* Compares the plan with what its runtime does by itself. */
+/* Compares the plan with what its runtime does by itself. A nominal target shows no time. */
 fp_table fp_plan_totals_table(fp_stream *stream, const fp_fusion_plan *plan);
 void fp_print_plan_figures(fp_stream *stream, const fp_plan_figures *before,
                            const fp_plan_figures *after);
@@ -28,7 +28,8 @@ typedef struct {
     const char *title, *target;
     fp_sizes sizes; /* `dims` alone */
     fp_plan_figures before, after;
-    fp_plan_figures baseline; /* not read from JSON */
+    fp_plan_figures baseline; /* not read from JSON, nor is the next */
+    bool is_nominal;
     FP_VEC(fp_outlined_fusion) fusions;
     fp_pool keys; /* numbered as the fusions are: equal for the same kind on the same nodes */
 } fp_outline;

@@ -211,6 +211,17 @@ static void write_stretch(fp_sweep_report *report, uint64_t first, uint64_t last
     }
 }
 
+static const char *gain_of(fp_stream *stream, const fp_outline *plan)
+{
+    if (plan->is_nominal)
+        return fp_arena_format(&stream->scratch, "%s before and %s after",
+                               fp_so_many(plan->baseline.kernels, "kernel").text,
+                               fp_in_full(plan->after.kernels).text);
+    return fp_arena_format(&stream->scratch, "an estimated %s before and %s after",
+                           fp_in_time(plan->baseline.price.time_ps).text,
+                           fp_in_time(plan->after.price.time_ps).text);
+}
+
 static void print_stretch(const fp_sweep_report *report, uint64_t first, uint64_t last,
                           const fp_outline *previous, const fp_outline *plan)
 {
@@ -221,11 +232,9 @@ static void print_stretch(const fp_sweep_report *report, uint64_t first, uint64_
     if (last > first)
         fp_text_format(&sizes, "..%" PRIu64, last);
     fp_text_add(&report->stream->text, "\n");
-    fp_paragraph(report->stream, "%s=%s: %s; at %" PRIu64 ", an estimated %s before and %s after",
-                 report->range.name, fp_text_string(&sizes),
-                 fp_so_many(plan->fusions.count, "fusion").text, first,
-                 fp_in_time(plan->baseline.price.time_ps).text,
-                 fp_in_time(plan->after.price.time_ps).text);
+    fp_paragraph(report->stream, "%s=%s: %s; at %" PRIu64 ", %s", report->range.name,
+                 fp_text_string(&sizes), fp_so_many(plan->fusions.count, "fusion").text, first,
+                 gain_of(report->stream, plan));
     if (previous)
         add_changes(&table, previous, plan);
     fp_table_print(&table);

@@ -80,18 +80,21 @@ static void print_totals(const plan_page *page)
     fp_text_add(&page->stream->text, "\n");
 }
 
-/* For whoever came to make an ONNX model faster, and would not get that; else NULL. */
+/* For whoever came to make an ONNX model faster, and is not there yet; else NULL. */
 static const char *advice_on_target(const fp_plan *plan)
 {
     const fp_target *target = plan->fusion.target;
 
-    if (!plan->source->is_onnx || plan->fusion.backend || fp_target_is_refined(target))
+    if (!plan->source->is_onnx)
         return NULL;
-    if (strcmp(fp_target_name(target), FP_DEFAULT_TARGET) == 0)
-        return "This target is nominal; for ONNX Runtime, use --target ort --kernels LIB.so.";
-    if (fp_target_writes(target, FP_WRITES_MICROSOFT) && fp_target_generated(target, NULL))
-        return "--kernels LIB.so may gain more.";
-    return NULL;
+    if (fp_target_is_nominal(target))
+        return "For a faster model in ONNX Runtime, use `fuseplan tune`.";
+    if (!fp_target_writes(target, FP_WRITES_MICROSOFT) || !fp_target_generated(target, NULL))
+        return NULL;
+    if (plan->fusion.backend)
+        return "The plan counts on generated kernels; `fuseplan tune` builds them and measures the "
+               "gain.";
+    return fp_target_is_refined(target) ? NULL : "--kernels LIB.so may gain more.";
 }
 
 static void print_caveats(const plan_page *page)
@@ -108,6 +111,10 @@ static void print_caveats(const plan_page *page)
         fp_paragraph(page->stream, "Without even the runtime's own fusions: %s, in %s.",
                      fp_in_time(plan->before.price.time_ps).text,
                      fp_so_many(plan->before.kernels, "kernel").text);
+    if (fp_target_is_nominal(plan->target))
+        fp_paragraph(
+            page->stream,
+            "This target is nominal: its times rank the fusions, and promise no speed-up.");
     if (advice)
         fp_paragraph(page->stream, "%s", advice);
 }

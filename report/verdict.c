@@ -37,9 +37,10 @@ static bool has_nothing_to_gain(const fp_fusion_plan *plan)
 {
     uint64_t before = plan->baseline.price.time_ps;
 
-    return plan->strategy == FP_SELECT_OPTIMAL && !plan->constrained &&
-           (plan->fusions.count == 0 || plan->after.price.time_ps > before - before / NEGLIGIBLE ||
-            plan->after.price.time_ps == before);
+    if (plan->strategy != FP_SELECT_OPTIMAL || plan->constrained)
+        return false;
+    return plan->fusions.count == 0 || (!fp_target_is_nominal(plan->target) &&
+                                        plan->after.price.time_ps >= before - before / NEGLIGIBLE);
 }
 
 static void say_why_nothing(const fp_fusion_plan *plan, fp_text *out)
@@ -70,7 +71,12 @@ void fp_plan_verdict(const fp_fusion_plan *plan, fp_text *out)
         return;
     }
     fp_text_format(out, "%s for target %s", fp_so_many(plan->fusions.count, "fusion").text, target);
-    if (before != after)
+    if (fp_target_is_nominal(plan->target))
+        fp_text_format(out, ": %s → %s, %s → %s moved", fp_in_full(plan->baseline.kernels).text,
+                       fp_so_many(plan->after.kernels, "kernel").text,
+                       fp_in_bytes(plan->baseline.price.bytes_moved).text,
+                       fp_in_bytes(plan->after.price.bytes_moved).text);
+    else if (before != after)
         fp_text_format(
             out, ", an estimated %s %s%s",
             fp_factor(before > after ? before : after, before > after ? after : before).text,

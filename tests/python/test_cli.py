@@ -185,14 +185,18 @@ def test_a_full_standard_output_is_noticed(words):
 
 @pytest.mark.parametrize(
     ("options", "advice"),
-    [([], "This target is nominal"), (["--target", "ort"], "--kernels LIB.so may gain more")],
+    [
+        (["--target", "cpu"], "For a faster model in ONNX Runtime, use `fuseplan tune`"),
+        (["--target", "ort"], "--kernels LIB.so may gain more"),
+    ],
 )
 def test_the_way_to_a_faster_model_is_shown(tmp_path, options, advice):
     summary = run("fuse", EXAMPLE, "-o", tmp_path / "fused.onnx", *options).stderr
     assert (advice in summary, summary.count("\n")) == (True, 1)
-    assert ("the runtime alone" in summary) == bool(options)
+    assert ("the runtime alone" in summary) == ("ort" in options)
     assert advice in run("plan", EXAMPLE, *options).stdout
-    assert "LIB.so" not in run("plan", EXAMPLE, "--kernels", "unwritten.so").stdout
+    generated = run("plan", EXAMPLE, "--kernels", "unwritten.so").stdout
+    assert ("LIB.so" in generated, "`fuseplan tune` builds them" in generated) == (False, True)
 
 
 def test_explain_names_its_target():

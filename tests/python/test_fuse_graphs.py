@@ -308,7 +308,7 @@ def test_the_summary_is_one_line_and_the_output_repeats(tmp_path):
 
     assert (result.returncode, result.stdout) == (0, "")
     assert len(result.stderr.splitlines()) == 1
-    assert "fusions for cpu" in result.stderr
+    assert "fusions for target cpu" in result.stderr
     assert (tmp_path / "a.onnx").read_bytes() == (tmp_path / "b.onnx").read_bytes()
 
 

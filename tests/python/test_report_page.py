@@ -65,14 +65,24 @@ def search(browser, words):
     browser.type(words)
 
 
-def test_the_totals_are_those_of_the_text(page):
-    browser, text = page(EXAMPLE), output("plan", EXAMPLE)
-    rows = [re.split(r"\s\s+", line.strip()) for line in text.splitlines()[4:9]]
+@pytest.mark.parametrize(("target", "base"), [("cpu", "from"), ("ort", "runtime alone:")])
+def test_the_totals_are_those_of_the_text(page, target, base):
+    browser, text = page(EXAMPLE, "--target", target), output("plan", EXAMPLE, "--target", target)
+    heading, table, *_ = text.split("\n\n")
+    rows = [[*re.split(r"\s\s+", line.strip()), ""][:4] for line in table.splitlines()[1:]]
     assert browser.texts("#totals > div") == [
-        f"{n}{b}from {a} {change}" for n, a, b, change in rows
+        f"{n}{b}{base} {a} {change}" for n, a, b, change in rows
     ]
-    assert ": ".join(browser.texts("#title, #heading :first-child")) == text.splitlines()[0]
+    first = " ".join(heading.partition("Sizes:")[0].split())
+    assert ": ".join(browser.texts("#title, #heading :first-child")) == first
     assert browser.texts("#notes p")[0] in text
+
+
+def test_a_fusion_that_the_runtime_makes_by_itself_saves_nothing(page):
+    browser = page(EXAMPLE, "--target", "ort")
+    search(browser, "fused kind:layer_norm")
+    apart, fused, saves = (column(browser, number)[0] for number in (6, 7, 8))
+    assert (apart != fused, saves.split()[0]) == (True, "0")
 
 
 def test_the_shares_and_the_roofline_hold_every_kernel(page):

@@ -1,10 +1,11 @@
 """A plan claims only the gain that its user can get, and says when there is none."""
 
+import json
 import re
 
 import pytest
 
-from support import EXAMPLE, output, plan_json
+from support import EXAMPLE, output, plan_json, run
 
 GENERATED = "--target", "ort", "--kernels", "unwritten.so"
 UNITS = {"ps": 1e-3, "ns": 1, "µs": 1e3, "ms": 1e6}
@@ -82,3 +83,23 @@ def test_the_first_line_says_why_there_is_nothing_to_gain(text, reason, model_fi
 def test_a_steered_plan_does_not_say_that_the_model_has_nothing_to_gain():
     assert "× faster than the runtime alone" in first_line(EXAMPLE, *GENERATED)
     assert first_line(EXAMPLE, "--target", "h100", "--strategy=none") == "0 fusions for target h100"
+
+
+@pytest.mark.parametrize("target", ["cpu", "onnx"])
+def test_a_nominal_target_claims_no_speed_up(target, tmp_path):
+    options = "--target", target
+    plan, text = plan_json(EXAMPLE, *options), output("plan", EXAMPLE, *options)
+    kernels = f"{plan['before']['kernels']} → {plan['after']['kernels']} kernels"
+    summary = run("fuse", EXAMPLE, *options, "-o", tmp_path / "fused.onnx").stderr
+    page = output("plan", EXAMPLE, *options, "--format", "html")
+    assert re.search(rf"{kernels}, .*B → .*B moved$", first_line(EXAMPLE, *options))
+    assert summary.startswith(first_line(EXAMPLE, *options))
+    for report in (text, summary, page):
+        assert not re.search(r"× faster|Time \(estimate\)", report)
+    assert nanoseconds(output("plan", EXAMPLE, *options, "--dim", "sequence=64..64")) == []
+
+
+def test_a_target_that_is_not_nominal_claims_one():
+    target = json.loads(output("targets", "cpu"))
+    del target["nominal"]
+    assert first_line(EXAMPLE, "--target", json.dumps(target)).endswith("× faster")
