@@ -30,9 +30,22 @@ fp_status fp_copy_plan_options(const fp_plan_options *given, fp_plan_options *op
     if ((unsigned)options->strategy > FP_SELECT_NONE)
         return fp_fail(error, FP_ERR_ARGUMENT, "the options name no fp_selection");
     if (options->flags & ~(uint64_t)(FP_PLAN_ALL_CANDIDATES | FP_PLAN_NO_MEMO | FP_PLAN_GENERATE |
-                                     FP_PLAN_RECOMPUTE))
+                                     FP_PLAN_RECOMPUTE | FP_PLAN_FASTEST | FP_PLAN_PORTABLE))
         return fp_fail(error, FP_ERR_ARGUMENT, "the options have an unknown flag");
     return FP_OK;
+}
+
+/* A profile is measured for one target, which is FP_DEFAULT_TARGET unless its maker said so. */
+static void choose_default_target(const fp_model *model, fp_plan_options *options)
+{
+    bool is_open = model->is_onnx && options->profiles.count == 0;
+
+    if (is_open && options->flags & FP_PLAN_FASTEST)
+        options->flags |= FP_PLAN_GENERATE;
+    if (options->flags & FP_PLAN_GENERATE)
+        options->target = "ort";
+    else if (is_open && options->flags & FP_PLAN_PORTABLE)
+        options->target = "onnx";
 }
 
 static fp_status make_plan(const fp_model *model, const fp_run *run, const fp_plan_options *options,
@@ -100,6 +113,8 @@ fp_status fp_plan_create(const fp_model *model, const fp_plan_options *options, 
     *plan = NULL;
     FP_NEED(model, error);
     FP_TRY(fp_copy_plan_options(options, &own, error));
+    if (!own.target)
+        choose_default_target(model, &own);
 
     fp_status status = fp_start_passes(model, own.passes, own.flags & FP_PLAN_GENERATE, &own.sizes,
                                        fp_assume_sizes, &run, error);

@@ -13,11 +13,12 @@ static fp_cost_options cost_options(const request *r)
     };
 }
 
-static fp_plan_options plan_options(const request *r)
+/* `aim` is the flag that chooses the default target. */
+static fp_plan_options plan_options(const request *r, uint64_t aim)
 {
     return (fp_plan_options){
         .size = sizeof(fp_plan_options),
-        .target = r->kernels && !r->target ? "ort" : r->target,
+        .target = r->target,
         .sizes = r->sizes,
         .profiles = r->profiles,
         .warnings = warning_sink(),
@@ -29,7 +30,7 @@ static fp_plan_options plan_options(const request *r)
         .cache = r->cache,
         .strategy = r->strategy,
         .budget = r->budget,
-        .flags = (r->given & TAKES(CANDIDATES) ? FP_PLAN_ALL_CANDIDATES : 0) |
+        .flags = aim | (r->given & TAKES(CANDIDATES) ? FP_PLAN_ALL_CANDIDATES : 0) |
                  (r->given & TAKES(NO_MEMO) ? FP_PLAN_NO_MEMO : 0) |
                  (r->kernels ? FP_PLAN_GENERATE : 0),
     };
@@ -38,7 +39,7 @@ static fp_plan_options plan_options(const request *r)
 static fp_status write_plan(const fp_model *model, const request *r, const fp_sink *sink,
                             fp_error *error)
 {
-    fp_plan_options settings = plan_options(r);
+    fp_plan_options settings = plan_options(r, FP_PLAN_FASTEST);
     fp_plan *plan;
 
     if (r->range.name)
@@ -115,7 +116,7 @@ static fp_status run_fuse(const request *r, const fp_sink *sink, fp_error *error
             error, FP_ERR_ARGUMENT,
             "`fuse` needs somewhere to write; add -o OUT.onnx, or -o - for standard output");
 
-    fp_plan_options settings = plan_options(r);
+    fp_plan_options settings = plan_options(r, FP_PLAN_PORTABLE);
     fp_model *model = NULL;
     fp_plan *plan = NULL;
     fp_status status = check_kernel_options(r, error);
@@ -193,6 +194,7 @@ const command commands[] = {
      "The report is text or JSON.",
      2, 3, run_plan, REPORTS | PLANS},
     {"fuse", "MODEL -o OUT", "Writes the fused model.",
+     "By default it writes only standard operators. For speed, see `tune` or --kernels.\n"
      "Sizes guide the costs as for `plan`, and the result still runs at any size.\n"
      "OUT is ONNX, or the text IR if it ends in .fp. It may be MODEL itself.",
      1, 1, run_fuse, REPORTS | PLANS | TAKES(WEIGHTS) | TAKES(KEEP_SOURCE), .writes_model = true},

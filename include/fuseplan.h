@@ -364,7 +364,10 @@ enum {
     FP_PLAN_ALL_CANDIDATES = 1, /* reports list every candidate that was not chosen */
     FP_PLAN_NO_MEMO = 2,        /* price equal candidates again: for benchmarks */
     FP_PLAN_GENERATE = 4,       /* count on the kernels that fp_kernels_create makes */
-    FP_PLAN_RECOMPUTE = 8       /* let fusions have `recomputed` nodes, as those of a file may */
+    FP_PLAN_RECOMPUTE = 8,      /* let fusions have `recomputed` nodes, as those of a file may */
+    /* These two choose the target of an ONNX model, if neither it nor a profile is given. */
+    FP_PLAN_FASTEST = 16, /* "ort", with FP_PLAN_GENERATE: the default of `fuseplan plan` */
+    FP_PLAN_PORTABLE = 32 /* "onnx", which has only standard operators: that of `fuseplan fuse` */
 };
 
 typedef struct fp_fusion fp_fusion;
@@ -378,7 +381,7 @@ typedef int fp_fusion_filter(void *context, const fp_fusion *candidate);
  * outputs, or as "#ID". */
 typedef struct fp_plan_options {
     size_t size;
-    const char *target;
+    const char *target; /* NULL: "ort" with FP_PLAN_GENERATE, else as the flags say, else "cpu" */
     fp_size_options sizes;
     fp_sink warnings;
     const char *const *pins; /* each lists nodes that must be one fusion, with commas between */

@@ -38,7 +38,7 @@ class Usage:
 
 def plan_command(model: Path, *options: str | Path) -> Command:
     """Return the command that plans a model."""
-    return [TOOL, "plan", model, *options]
+    return [TOOL, "plan", model, "--target", "cpu", *options]
 
 
 def _run(command: Command) -> Usage:

@@ -19,6 +19,7 @@ NO_VALUE = 2**32 - 1
 NO_DEVICE = -1
 NO_FUSION = 2**64 - 1
 PLAN_ALL_CANDIDATES, PLAN_GENERATE, PLAN_RECOMPUTE = 1, 4, 8
+PLAN_FASTEST, PLAN_PORTABLE = 16, 32
 # In the order of their enums.
 CONVENTIONS = ("kernel", "onnx")
 STRATEGIES = ("optimal", "greedy", "all", "none")

@@ -58,7 +58,7 @@ class Question:
     """All that decides a plan, so that asking again gives the same one."""
 
     source: Source
-    target: bytes
+    target: bytes | None
     sizes: Sizes
     strategy: int
     pins: list[bytes]
@@ -68,14 +68,14 @@ class Question:
     flags: int = 0
 
     @classmethod
-    def of(cls, model: Model | Graph, target: StrPath, choices: Choices) -> Self:
+    def of(cls, model: Model | Graph, target: StrPath | None, choices: Choices) -> Self:
         """Check and copy a caller's arguments."""
         if unknown := choices.keys() - Choices.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         pins, bans, cache = choices.get("pins", ()), choices.get("bans", ()), choices.get("cache")
         return cls(
             Source.of(model),
-            lasting_target(target),
+            None if target is None else lasting_target(target),
             Sizes.of(choices.get("dims"), choices.get("shapes")),
             choice("strategy", choices.get("strategy", "optimal"), fp.STRATEGIES),
             [b",".join(_nodes(pin)) for pin in ([pins] if isinstance(pins, str) else pins)],
@@ -175,7 +175,7 @@ class Plan(Report):
 
 def plan(
     model: "Model | TorchModel",
-    target: StrPath = "cpu",
+    target: StrPath | None = None,
     *,
     inputs: object = None,
     dims: Dims | None = None,
@@ -188,7 +188,7 @@ def plan(
     objective: Objective = "median",
     hardware: str | None = None,
     candidates: bool = False,
-    kernels: bool = False,
+    kernels: bool | None = None,
 ) -> Plan:
     """Choose the fusions of a model: a path, bytes or an onnx.ModelProto.
 
@@ -197,6 +197,10 @@ def plan(
     that is never fused. With `candidates`, the report lists every candidate that was not chosen.
     `profile` is one file of measured times, or several; `hardware` names the device that they are
     of, or is "any". With `kernels`, the plan counts on generated kernels, as `session` does.
+
+    With no target and no profile, an ONNX model is planned for "ort" with generated kernels, or
+    with `kernels=False` for "onnx", as `fuse` does. Any other model is planned for "cpu", or a
+    module with `kernels` for "torch".
     """
     choices = Choices(
         dims=dims,
@@ -209,9 +213,12 @@ def plan(
         objective=objective,
         hardware=hardware,
     )
-    flags = bool(candidates) * fp.PLAN_ALL_CANDIDATES | bool(kernels) * fp.PLAN_GENERATE
-    question = Question.of(traced(model, inputs, kernels=kernels), target, choices)
-    return Plan(replace(question, flags=flags))
+    source = traced(model, inputs, kernels=bool(kernels))
+    if target is None and kernels and isinstance(source, Graph):
+        target = "torch"
+    aim = fp.PLAN_FASTEST if kernels is None else fp.PLAN_GENERATE if kernels else fp.PLAN_PORTABLE
+    flags = aim | bool(candidates) * fp.PLAN_ALL_CANDIDATES
+    return Plan(replace(Question.of(source, target, choices), flags=flags))
 
 
 def _check_library(kernels: StrPath, source: Source, output: StrPath | None) -> None:
@@ -233,7 +240,7 @@ def write_options(scope: Scope, weights: StrPath | None) -> fp.WriteOptions:
 @overload
 def fuse(
     model: Model,
-    target: StrPath = ...,
+    target: StrPath | None = ...,
     *,
     output: None = None,
     weights: StrPath | None = ...,
@@ -243,7 +250,7 @@ def fuse(
 @overload
 def fuse(
     model: Model,
-    target: StrPath = ...,
+    target: StrPath | None = ...,
     *,
     output: StrPath,
     weights: StrPath | None = ...,
@@ -252,7 +259,7 @@ def fuse(
 ) -> None: ...
 def fuse(
     model: Model,
-    target: StrPath = "cpu",
+    target: StrPath | None = None,
     *,
     output: StrPath | None = None,
     weights: StrPath | None = None,
@@ -261,14 +268,14 @@ def fuse(
 ) -> "onnx.ModelProto | None":
     """Return the fused model, or save it as the ONNX file `output`, which can be of any size.
 
-    `weights` is a folder, besides the model's own, from which external data may be read. For the
-    target "ort", `kernels` is the shared library to generate and compile beside it. The other
-    keywords are those of `plan`: dims, shapes, strategy, pins, bans, cache, profile, objective
-    and hardware.
+    With no target and no profile it has only standard operators, unless `kernels` names a shared
+    library to generate and compile for ONNX Runtime. `weights` is a folder, besides the model's
+    own, from which external data may be read. The other keywords are those of `plan`: dims,
+    shapes, strategy, pins, bans, cache, profile, objective and hardware.
     """
     if output is None:
         require("fuse() without output=PATH", "onnx")
-    flags = 0 if kernels is None else fp.PLAN_GENERATE
+    flags = fp.PLAN_PORTABLE if kernels is None else fp.PLAN_GENERATE
     question = replace(Question.of(model, target, choices), flags=flags)
     if kernels is not None:
         _check_library(kernels, question.source, output)

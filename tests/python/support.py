@@ -41,13 +41,22 @@ sys.exit(status != 0)
 """
 
 
-def run(*args, tool=TOOL, **options):
+def with_target(args, target):
+    """Names the target of a command that plans, unless its options choose one."""
+    is_chosen = any(str(word).startswith(("--target", "--kernels")) for word in args)
+    if target and args and args[0] in ("plan", "explain", "fuse") and not is_chosen:
+        return args[0], "--target", target, *args[1:]
+    return args
+
+
+def run(*args, tool=TOOL, target="cpu", **options):
     """Runs the tool and returns its CompletedProcess; `options` go to `subprocess.run`.
 
+    It plans for `cpu`, which has every fusion; `target=None` leaves the choice to the tool.
     The exit status is the caller's to judge, but a signal or a sanitizer's report fails the test.
     """
     assert Path(tool).is_file(), f"{tool} is missing: run ./dev build"
-    command = [str(word) for word in (tool, *args)]
+    command = [str(word) for word in (tool, *with_target(args, target))]
     options = {"stdout": subprocess.PIPE, "timeout": HANG_SECONDS, **options}
     result = subprocess.run(
         command, stderr=subprocess.PIPE, encoding="utf-8", errors="replace", check=False, **options
@@ -67,7 +76,7 @@ def output(*args, **options):
 
 def peak_bytes(*args):
     """Runs the release build, and returns the most memory that it held."""
-    command = [sys.executable, "-I", "-S", "-c", MEASURE, RELEASE_TOOL, *args]
+    command = [sys.executable, "-I", "-S", "-c", MEASURE, RELEASE_TOOL, *with_target(args, "cpu")]
     return int(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 

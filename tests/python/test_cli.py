@@ -103,7 +103,7 @@ def test_overflow_names_the_node(model):
 def test_spellings_of_one_request_agree(model):
     expected = output("plan", model, "--dim", "batch=2", "--dim", "sequence=3")
     assert output(model, "--dim=sequence=3", "--dim=batch=2", "--target=CPU") == expected
-    assert output("--shape", "x=2x3x8", "-o", "-", "plan", "--", model) == expected
+    assert output("--target=cpu", "--shape", "x=2x3x8", "-o", "-", "plan", "--", model) == expected
     assert output(model, "--shape", "x=2,3,8", "--format", "TEXT") == expected
 
 

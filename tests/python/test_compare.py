@@ -88,7 +88,8 @@ def test_a_sweep_agrees_with_plans_on_both_sides_of_each_flip():
         fusions = fusions - fusion_set(stretch["removed"]) | fusion_set(stretch["added"])
         for size in (stretch["first"], stretch["last"]):
             assert fusion_set(plan_json(EXAMPLE, f"--dim=sequence={size}")["fusions"]) == fusions
-    assert f"\nsequence={ranges[-1]['first']}" in output(EXAMPLE, "--dim", "sequence=1..300")
+    text = output("plan", EXAMPLE, "--dim", "sequence=1..300")
+    assert f"\nsequence={ranges[-1]['first']}" in text
 
 
 def test_a_sweep_without_flips_says_so(tmp_path):

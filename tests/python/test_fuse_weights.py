@@ -99,7 +99,7 @@ def test_l26_saving_elsewhere_takes_the_weights_along(source, out):
 
 
 def test_l26_a_pipe_gets_one_piece(source, out):
-    command = [RELEASE_TOOL, "fuse", source, "-o", "/dev/stdout"]
+    command = [RELEASE_TOOL, "fuse", "--target=cpu", source, "-o", "/dev/stdout"]
     out.write_bytes(subprocess.run(command, capture_output=True, check=True).stdout)
     assert_is_layer(out)
 
@@ -179,7 +179,7 @@ def test_l26_another_folder_must_be_allowed(tmp_path, out, way):
 
 def test_l26_a_model_from_a_pipe_has_no_folder(source, out):
     def through_pipe(*options):
-        command = [RELEASE_TOOL, "fuse", "-", "-o", out, *options]
+        command = [RELEASE_TOOL, "fuse", "--target=cpu", "-", "-o", out, *options]
         how = {"input": source.read_bytes(), "cwd": source.parent, "capture_output": True}
         return subprocess.run(command, check=False, **how)
 
@@ -313,7 +313,7 @@ def test_a_kill_at_any_moment_leaves_a_whole_model(tmp_path, out, external):
     delay, kills = 0.0, 0
     # Each kill comes later than the last, until a run gets to its end.
     while True:
-        command = [RELEASE_TOOL, "fuse", out, "-o", out]
+        command = [RELEASE_TOOL, "fuse", "--target=cpu", out, "-o", out]
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
             time.sleep(delay)
             process.kill()

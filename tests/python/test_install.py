@@ -46,7 +46,7 @@ class Venv:
         self.output("python", "-c", MAIN_JOB)
         assert self.output("fuseplan", "--help") == output("--help")
         assert self.output("python", "-m", "fuseplan", "--version") == output("--version")
-        assert "fusions for target cpu" in self.output("fuseplan", "model.onnx")
+        assert "fusions for target ort" in self.output("fuseplan", "model.onnx")
         self.output("fuseplan", "fuse", "model.onnx", "-o", "command.onnx")
 
     def check_verifying(self):

@@ -176,7 +176,7 @@ def test_a_kill_of_every_process_leaves_a_pair_that_runs(site):
 def test_a_kill_leaves_no_file_where_files_must_have_names(site):
     """Without /proc, as without O_TMPFILE. strace waits for every process that is left."""
     faults = "--inject=/access:error=ENOENT", "--inject=fsync:signal=KILL"
-    command = [RELEASE_TOOL, "fuse", site.originals["Erf"], "-o", "models/new.onnx"]
+    command = [RELEASE_TOOL, "fuse", "--target=cpu", site.originals["Erf"], "-o", "models/new.onnx"]
     log = subprocess.run(
         ["strace", "-f", *faults, *command], cwd=site.folder, capture_output=True, check=False
     ).stderr

@@ -7,7 +7,7 @@ import pytest
 
 import oversized as o
 from oversized import node, one_node, text
-from support import RELEASE_TOOL, run
+from support import RELEASE_TOOL, run, with_target
 
 # The time is against a hang: each run takes a fraction of it.
 CAPS = "ulimit -v 1048576 && ulimit -t 20 && ulimit -s 256 && ulimit -f 65536"
@@ -27,7 +27,8 @@ def capped(tmp_path):
         fused = tmp_path / ("fused.fp" if contents.startswith(b"fuseplan") else "fused.onnx")
         options = options or (["-o", fused] if command == "fuse" else ["--format", "json"])
         script = f'{CAPS} && exec "$0" "$@"'
-        result = run("-c", script, RELEASE_TOOL, command, path, *options, tool="/bin/sh")
+        words = with_target((command, path, *options), "cpu")
+        result = run("-c", script, RELEASE_TOOL, *words, tool="/bin/sh")
         assert "out of memory" not in result.stderr
         return result
 

@@ -55,19 +55,21 @@ def test_every_form_of_a_model_gives_the_commands_plan(form):
 )
 def test_keywords_are_the_commands_options(model_file, keywords, words):
     model = EXAMPLE if "candidates" in keywords else model_file(LINEAR)
-    report = fuseplan.plan(model, **keywords).to_dict()
+    report = fuseplan.plan(model, "cpu", **keywords).to_dict()
     assert report == plan_json(model, *words)
     assert report != plan_json(model)
 
 
 def test_a_cache_lasts_between_plans(tmp_path):
-    first, second = (fuseplan.plan(EXAMPLE, cache=tmp_path).to_dict()["memo"] for _ in range(2))
+    first, second = (
+        fuseplan.plan(EXAMPLE, "cpu", cache=tmp_path).to_dict()["memo"] for _ in range(2)
+    )
     assert second["misses"] < first["misses"]
 
 
 def test_a_plan_prints_and_explains_as_the_command_does(model_file):
     model = model_file(LINEAR)
-    plan = fuseplan.plan(model)
+    plan = fuseplan.plan(model, "cpu")
     assert f"{plan}\n" == f"{plan!r}\n" == output("plan", model)
     assert plan.explain("product") + "\n" == output("explain", model, "product")
     assert plan.explain(0, "y") + "\n" == output("explain", model, "#0", "y")
@@ -148,14 +150,14 @@ def test_a_fused_proto_holds_its_external_weights(tmp_path):
         (lambda m: fuseplan.plan(m, dims={"batch": 2**64 + 1}), fuseplan.ArgumentError, "63"),
         (lambda m: fuseplan.plan(m, dims={"batch\0x": 1}), fuseplan.ArgumentError, "NUL"),
         (lambda m: fuseplan.plan(m, strategy="best"), fuseplan.ArgumentError, "greedy"),
-        (lambda m: fuseplan.plan(m, pins=[[0, 2]]), fuseplan.IllegalFusionError, "."),
+        (lambda m: fuseplan.plan(m, "cpu", pins=[[0, 2]]), fuseplan.IllegalFusionError, "."),
         (lambda m: fuseplan.plan(m).explain("nothing"), fuseplan.ArgumentError, "nothing"),
         (lambda m: fuseplan.cost(m).evaluate({"x": (1, 2)}), fuseplan.ArgumentError, "64"),
         (lambda m: fuseplan.cost(m).evaluate({"x": "big"}), TypeError, "str"),
         (lambda m: fuseplan.fuse(m, output=m / "x.onnx"), fuseplan.FileError, "cannot write"),
         (lambda _: fuseplan.plan(""), fuseplan.ArgumentError, "a path is empty"),
         (lambda m: fuseplan.plan(m, dims="batch=1"), TypeError, "dims is a dict by name, not str"),
-        (lambda m: fuseplan.plan(m, kernels="k.so"), fuseplan.ArgumentError, "no generated"),
+        (lambda m: fuseplan.plan(m, "cpu", kernels="k.so"), fuseplan.ArgumentError, "no generated"),
         (lambda m: fuseplan.cost(m).evaluate(np.ones(2)), TypeError, "inputs is a dict"),
         (lambda m: fuseplan.verify(m, m, inputs=np.ones(2)), TypeError, "inputs is a dict"),
         (lambda m: fuseplan.fuse(m, "ort", kernels=True), TypeError, "path of the library"),

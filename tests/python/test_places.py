@@ -114,9 +114,9 @@ def shell(line, model):
 )
 def test_pipes(plain, tmp_path, way):
     for command in ("plan --format=json", "cost --format=json"):
-        assert shell(way.format(command), plain) == output(*command.split(), plain)
+        assert shell(way.format(command), plain) == output(*command.split(), plain, target=None)
     shell(way.format(f"fuse -o {tmp_path}/piped.onnx"), plain)
-    output("fuse", plain, "-o", tmp_path / "named.onnx")
+    output("fuse", plain, "-o", tmp_path / "named.onnx", target=None)
     assert (tmp_path / "piped.onnx").read_bytes() == (tmp_path / "named.onnx").read_bytes()
 
 

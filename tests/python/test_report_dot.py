@@ -56,7 +56,7 @@ def test_every_way_to_ask_gives_the_same_bytes(tmp_path, form):
     output("plan", EXAMPLE, "-o", tmp_path / f"plan.{form}")
     written = (tmp_path / f"plan.{form}").read_text("utf-8")
     assert written == output("plan", EXAMPLE, "--format", form)
-    assert written == getattr(fuseplan.plan(EXAMPLE), f"to_{form}")()
+    assert written == getattr(fuseplan.plan(EXAMPLE, "cpu"), f"to_{form}")()
 
 
 @pytest.mark.parametrize("form", ["dot", "html"])

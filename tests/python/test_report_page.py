@@ -313,7 +313,7 @@ def test_every_fusion_of_the_zoo_is_a_box(zoo_entry, options):
 
 
 def test_a_notebook_shows_the_page_apart_from_its_own(chromium, tmp_path):
-    plan = fuseplan.plan(EXAMPLE)
+    plan = fuseplan.plan(EXAMPLE, "cpu")
     assert plan.to_html() == output("plan", EXAMPLE, "--format", "html")
     host = tmp_path / "notebook.html"
     frame = plan._repr_html_()

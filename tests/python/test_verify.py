@@ -90,13 +90,13 @@ def test_what_matches(expected, found, matches):
 
 
 def test_every_exported_model_matches_its_fused_self(zoo_entry):
-    result = verify(zoo_entry.path(), fuseplan.fuse(zoo_entry.path())).to_dict()
+    result = verify(zoo_entry.path(), fuseplan.fuse(zoo_entry.path(), "cpu")).to_dict()
     assert (result["match"], result["trials"], result["notes"]) == (True, 3, [])
 
 
 def test_every_published_model_matches_its_fused_self(published):
     path = published.path()
-    result = verify(path, fuseplan.fuse(path)).to_dict()
+    result = verify(path, fuseplan.fuse(path, "cpu")).to_dict()
     assert (result["match"], result["trials"]) == (True, 3)
     assert all("random" in note for note in result["notes"])
 

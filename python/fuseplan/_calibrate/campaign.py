@@ -63,7 +63,8 @@ def choose_runtime(target: bytes, device: str, threads: int) -> Runtime:
 
 def with_inputs(source: Source, sizes: Sizes) -> Piece:
     """Return a model with inputs that it runs on, of the sizes that a plan would take."""
-    bound = plan(source.data or source.path(), dims=sizes.dims, shapes=sizes.shapes).to_dict()
+    model = source.data or source.path()
+    bound = plan(model, "cpu", dims=sizes.dims, shapes=sizes.shapes).to_dict()
     subject = Subject(source, "")
     shapes = {
         value.name: tuple(

@@ -161,7 +161,7 @@ def test_plan_takes_a_module():
     (fusion,) = plan.fusions
     assert (fusion.kind, fusion.names) == ("matmul_bias_relu", ["body.0/addmm", "body.1/relu"])
     assert "matmul_bias_relu" in plan.explain("body.1/relu")
-    generated = fuseplan.plan(Network(), "torch", inputs={"x": torch.randn(64, 16)}, kernels=True)
+    generated = fuseplan.plan(Network(), inputs={"x": torch.randn(64, 16)}, kernels=True)
     assert "matmul" in {fusion.kind for fusion in generated.fusions}
     with pytest.raises(fuseplan.ArgumentError, match="needs example inputs"):
         fuseplan.plan(Network())
