@@ -72,7 +72,8 @@ void fp_shape_call(fp_site *s)
 
 int fp_known_branch(fp_exprs *x, fp_subst *sizes, const fp_graph *graph, const fp_node *node)
 {
-    const fp_values *values = fp_input(graph, node, 0)->values;
+    const fp_tensor *operand = fp_input(graph, node, 0);
+    const fp_values *values = operand ? operand->values : NULL;
     fp_expr condition = values && values->ints && values->count == 1 ? values->ints[0] : FP_UNKNOWN;
     int64_t number;
 
