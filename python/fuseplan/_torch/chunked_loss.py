@@ -98,7 +98,13 @@ def _results(hidden: Tensor, weight: Tensor, wanted: list[bool]) -> list[Tensor]
     ]
 
 
-@torch.library.custom_op("fuseplan::linear_cross_entropy", mutates_args=())
+@torch.library.custom_op(
+    "fuseplan::linear_cross_entropy",
+    mutates_args=(),
+    # PyTorch 2.6 cannot infer it from these annotations.
+    schema="(Tensor hidden, Tensor weight, Tensor? bias, Tensor labels, Tensor? slopes, "
+    "str chain, SymInt ignored, bool[] wanted) -> Tensor[]",
+)
 def linear_cross_entropy(
     hidden: Tensor,
     weight: Tensor,
