@@ -143,27 +143,32 @@ fp_status fp_ask_backend(fp_planner *planner, const fp_flow *flow, fp_refusal *r
     return FP_OK;
 }
 
-void fp_price_schedule(const fp_planner *planner, fp_ids members, const fp_kernel_work *work,
-                       fp_price *price)
+void fp_price_schedule(const fp_planner *planner, const fp_kernel_spec *spec, fp_ids members,
+                       const fp_kernel_work *work, fp_price *price)
 {
-    if (work->launches == 0)
+    /* Any schedule moves its bytes as an elementwise kernel would. */
+    fp_workload as_map = {spec->kind,  FP_OP_OPAQUE,       FP_WORK_MAP,     FP_DTYPE_F32,   0,
+                          work->bytes, price->overhead_ns, work->bytes / 8, work->bytes / 8};
+    fp_price parts = fp_parts_price(planner, members), streaming;
+
+    if (work->launches == 0 || price->sources ||
+        !fp_target_time(planner->target, spec, &as_map, &streaming))
         return;
 
-    double launch_ns = (double)price->overhead_ns, ns = (double)price->time_ps / 1e3;
-    /* The rate of flops counts a multiply-add as two. */
-    double compute_ns = 2 * (double)work->operations / fp_target_flops_per_ns(planner->target);
-
-    fp_price parts = fp_parts_price(planner, members);
+    double launch_ns = (double)streaming.overhead_ns;
+    double ns = (double)streaming.time_ps / 1e3 - launch_ns;
+    double beyond =
+        work->bytes > price->bytes_moved ? (double)(work->bytes - price->bytes_moved) : 0;
 
     /* A target takes a small kernel's bytes to be in the cache. A group may have too many for that,
      * but they lie where they did for its parts. */
-    ns = fmin(ns, launch_ns + fmax((double)parts.time_ps / 1e3 - (double)parts.overhead_ns, 0));
-    if (work->bytes > price->bytes_moved) {
-        ns += (double)(work->bytes - price->bytes_moved) / fp_target_bytes_per_ns(planner->target);
-        price->bytes_moved = work->bytes;
-    }
-    ns = fmax(ns, launch_ns + compute_ns) + launch_ns * (work->launches - 1);
-    price->overhead_ns *= work->launches;
+    ns = fmin(ns, fmax((double)parts.time_ps / 1e3 - (double)parts.overhead_ns, 0) +
+                      beyond / fp_target_bytes_per_ns(planner->target));
+    /* The rate of flops counts a multiply-add as two. */
+    ns = fmax(ns, 2 * (double)work->operations / fp_target_flops_per_ns(planner->target));
+    ns += (double)work->latency_ns + launch_ns * work->launches;
+    price->bytes_moved += (uint64_t)beyond;
+    price->overhead_ns = streaming.overhead_ns * work->launches;
     price->time_ps = (uint64_t)fmin(round(ns * 1e3), 0x1p62);
 }
 

@@ -126,7 +126,7 @@ fp_status fp_assess(fp_planner *planner, const fp_kernel_spec *spec, uint32_t co
                 : FP_REFUSE(UNKNOWN, FP_NONE, "the fused kernel has no cost estimate");
         return FP_OK;
     }
-    fp_price_schedule(planner, fp_members(candidate), &work, &record.fused);
+    fp_price_schedule(planner, spec, fp_members(candidate), &work, &record.fused);
     candidate->priced = true;
     candidate->launches = written && written->node_count > 1 ? (uint8_t)written->node_count : 1;
     if (work.launches > 1)

@@ -27,10 +27,10 @@ fp_refusal fp_may_generate(const fp_planner *planner, uint32_t node);
 /* Whether the flow's boundary has a kernel, and what that does. */
 fp_status fp_ask_backend(fp_planner *planner, const fp_flow *flow, fp_refusal *refusal,
                          fp_kernel_work *work);
-/* Adds to a group's price what its schedule does besides: more launches, bytes that are read again
- * or wasted, and work that is repeated. */
-void fp_price_schedule(const fp_planner *planner, fp_ids members, const fp_kernel_work *work,
-                       fp_price *price);
+/* Prices a group anew by its schedule, if the back end has described that and no profile has
+ * measured it. */
+void fp_price_schedule(const fp_planner *planner, const fp_kernel_spec *spec, fp_ids members,
+                       const fp_kernel_work *work, fp_price *price);
 
 /* Offers the named candidates again, and single nodes, where the target can generate their kind. */
 fp_status fp_offer_generated(fp_planner *planner);

@@ -18,6 +18,7 @@ typedef struct {
     const char *drawback; /* why it would lose to the host's own operators, or NULL */
     /* Where these are known, the price follows them. Bytes that are read again count again. */
     uint64_t bytes;
+    uint64_t latency_ns; /* that one thread waits, however idle the device */
     uint32_t launches;
 } fp_kernel_work;
 

@@ -110,6 +110,11 @@ static const char *article_of(const fp_candidate *fusion)
     return fusion->pinned ? "a pinned" : strspn(fusion->kind, "aeiou") ? "an" : "a";
 }
 
+static bool is_priced_by_schedule(const page *p, const fp_candidate *candidate)
+{
+    return fp_is_generated(candidate) && p->plan->backend->prices_schedules;
+}
+
 /* What limits each side of the decision, on a target that describes its device. */
 static fp_status print_causes(page *p, const fp_candidate *candidate, const char *indent)
 {
@@ -119,7 +124,8 @@ static fp_status print_causes(page *p, const fp_candidate *candidate, const char
     if (!candidate->priced || !fp_target_device(p->plan->target))
         return FP_OK;
     FP_TRY(fp_candidate_launches(p->plan, candidate, &launches));
-    print_cause(p, &launches, indent, "Fused, it runs");
+    if (!is_priced_by_schedule(p, candidate))
+        print_cause(p, &launches, indent, "Fused, it runs");
     for (uint32_t m = 1; m < candidate->member_count; m++)
         if (fp_node_time(p->plan, candidate->members[m]) >= fp_node_time(p->plan, slowest))
             slowest = candidate->members[m];
@@ -132,6 +138,27 @@ static fp_status print_causes(page *p, const fp_candidate *candidate, const char
     launches = fp_node_launches(p->plan, slowest);
     print_cause(p, &launches, indent, lead);
     return FP_OK;
+}
+
+static fp_status print_schedule(const page *p, const fp_candidate *fusion)
+{
+    if (!is_priced_by_schedule(p, fusion))
+        return FP_OK;
+
+    fp_arena scratch = fp_arena_make(&p->stream->scratch.allocator);
+    fp_exprs *x = fp_exprs_fork(&scratch, p->plan->canonical.model->exprs);
+    fp_kernel kernel;
+    fp_status status =
+        x ? fp_candidate_kernel(p->plan, fusion, x, &scratch, &kernel, NULL) : FP_ERR_NOMEM;
+
+    if (status == FP_OK) {
+        fp_paragraph(p->stream,
+                     "  Its schedule takes %u launch%s at these sizes:", fusion->launches,
+                     fusion->launches == 1 ? "" : "es");
+        p->plan->backend->print(&kernel, "    ", &p->stream->text);
+    }
+    fp_arena_free(&scratch);
+    return status;
 }
 
 fp_status fp_print_fusion(fp_stream *stream, const fp_plan *plan, const fp_candidate *fusion)
@@ -165,6 +192,7 @@ fp_status fp_print_fusion(fp_stream *stream, const fp_plan *plan, const fp_candi
     add_sources(p, fusion, &line);
     fp_paragraph(p->stream, "  %s: %s", fusion->fused.sources ? "Time" : "Estimate",
                  fp_text_string(&line));
+    FP_TRY(print_schedule(p, fusion));
     return print_causes(p, fusion, "  ");
 }
 

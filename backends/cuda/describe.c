@@ -7,6 +7,9 @@ enum {
     SECTOR_BYTES = 32, /* the least that memory delivers */
     /* Operations that one of the functions of primitives.def takes, from FP_DO_EXP to FP_DO_POW. */
     FUNCTION_COST = 16,
+    /* Assumed: for a load to arrive, and for a team to join its values. */
+    LOAD_NS = 400,
+    JOIN_NS = 100,
 };
 
 typedef struct {
@@ -96,6 +99,21 @@ static void count_nest(tally *t, const fp_nest_layout *layout)
     }
 }
 
+/* A thread's loads overlap within a sweep: all if it holds the row, and else two at a time. */
+static double latency_of(const tally *t, const fp_nest_layout *layout, int64_t slices)
+{
+    const fp_nest_outline *outline = &t->nest->outline;
+    double run = outline->kind == FP_SCHEDULE_ROWS ? layout->lanes : 1;
+
+    if (outline->kind < FP_SCHEDULE_ROWS)
+        return 0;
+
+    double steps = (double)t->sizes[outline->length] / run / layout->team / (double)slices;
+
+    return JOIN_NS * outline->reductions +
+           (layout->steps ? 0 : LOAD_NS * steps / 2 * t->nest->sweeps.count);
+}
+
 fp_kernel_work fp_cuda_describe(const fp_kernel *kernel, fp_subst *sizes)
 {
     const fp_cuda_schedule *schedule = kernel->schedule;
@@ -110,10 +128,16 @@ fp_kernel_work fp_cuda_describe(const fp_kernel *kernel, fp_subst *sizes)
     for (uint32_t wave = 0; wave < schedule->recipe.wave_count; wave++) {
         fp_lay_out_wave(&schedule->recipe, wave, numbers, NULL, &layout);
         work.launches += layout.phases;
+
+        double latency = 0;
+
         for (uint32_t i = 0; i < layout.nest_count; i++) {
             t.nest = &schedule->nests.items[layout.first_nest + i];
             count_nest(&t, &layout.variant.nests[i]);
+            latency =
+                fmax(latency, latency_of(&t, &layout.variant.nests[i], layout.grids[i].slices));
         }
+        work.latency_ns += (uint64_t)fmin(latency, 0x1p50);
     }
     work.bytes = (uint64_t)fmin(fmax(t.bytes, 0), 0x1p60);
     work.operations = (uint64_t)fmin(fmax(t.operations, 0), 0x1p60);
@@ -164,7 +188,8 @@ void fp_cuda_print(const fp_kernel *kernel, const char *prefix, fp_text *out)
     for (uint32_t n = 0; n < schedule->nests.count; n++) {
         const fp_cuda_nest *nest = &schedule->nests.items[n];
 
-        fp_text_format(out, "%slaunch %u: %s", prefix, nest->outline.wave + 1,
+        fp_text_format(out, "%s%s%s", prefix,
+                       n > 0 && nest->outline.wave > nest[-1].outline.wave ? "then " : "",
                        words[nest->outline.kind]);
         if (nest->outline.kind >= FP_SCHEDULE_ROWS)
             print_loops(kernel, &nest->rows.merged, out);

@@ -268,3 +268,22 @@ def test_a_bad_case_is_named_by_its_line(old, new, cause, tmp_path):
     path.write_text(f"{line}\n{line.replace(old, new)}\n")
     with pytest.raises(DataError, match=f"cases.jsonl:2: {cause}"):
         read_cases(path, PATTERNS)
+
+
+COLUMN_SUMS = """fuseplan 1
+input x: bf16[rows, 1024]
+input y: bf16[rows, 1024]
+t = tanh(x)
+p = mul(t, y)
+s = reduce_sum(p, [0])
+output s
+output p
+"""
+
+
+@pytest.mark.parametrize(("rows", "launches"), [(64, "1 launch"), (65536, "2 launches")])
+def test_a_generated_kernel_is_explained_by_its_schedule(rows, launches, tmp_path):
+    (path := tmp_path / "sums.fuseplan").write_text(COLUMN_SUMS)
+    flags = "--target", "h100", "--kernels", "unused.so", "--dim", f"rows={rows}"
+    words = " ".join(output("explain", path, "p", *flags).split())
+    assert f"takes {launches} at these sizes: columns 1024 sweep rows: load" in words

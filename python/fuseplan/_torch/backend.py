@@ -29,6 +29,13 @@ from fuseplan._torch.strides import MistracedError, check_strides, with_eager_st
 from fuseplan._torch.updates import only_updates
 
 
+def _takes_gradients(module: fx.GraphModule, inputs: Sequence[Any]) -> bool:
+    # A graph may turn them on itself.
+    given = (*inputs, *module.parameters()) if torch.is_grad_enabled() else ()
+    made = (n.meta.get("example_value") for n in module.graph.output_node().all_input_nodes)
+    return any(getattr(each, "requires_grad", False) for each in (*given, *made))
+
+
 @dataclass
 class _Compilers:
     """What AOTAutograd calls for one graph of Dynamo's."""
@@ -63,9 +70,7 @@ class _Compilers:
         return partition_within(self.options, joint, *args, **kwargs)
 
     def compile(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
-        takes_gradients = torch.is_grad_enabled() and any(
-            getattr(each, "requires_grad", False) for each in (*inputs, *module.parameters())
-        )
+        takes_gradients = _takes_gradients(module, inputs)
         while True:
             compiler = aot_autograd(
                 inference_compiler=self.inference,

@@ -85,6 +85,14 @@ def _follow_forward(loss: Node) -> _Loss | None:
     return found if is_linear and is_loss and fake(node).dtype in FLOATS else None
 
 
+def _unturned(node: Any) -> tuple[Node, bool]:
+    """Return the matrix that this one is, and whether it is that one transposed."""
+    is_turned = False
+    while packet(node) in {aten.alias, aten.detach, aten.t}:
+        node, is_turned = source(node), is_turned != (packet(node) is aten.t)
+    return node, is_turned
+
+
 def _follow_backward(found: _Loss, node: Node) -> set[Node] | None:
     """Return its nodes, if it is the chain's own gradient, which a custom Function's may not be."""
     nodes, chain = {node}, []
@@ -106,7 +114,15 @@ def _follow_backward(found: _Loss, node: Node) -> set[Node] | None:
                 pending.append((user, not is_turned))
             elif user.target is aten.mm.default and user.args[0] is not user.args[1]:
                 is_right = user.args[1] is gradient
-                found.gradients[user] = 1 + (is_turned != is_right), is_right
+                place = 1 + (is_turned != is_right)
+                matrix, is_flipped = _unturned(found.product.args[-place])
+                # The hidden state's gradient takes the weight transposed, unless it is on the left.
+                if _unturned(user.args[not is_right]) != (
+                    matrix,
+                    is_flipped != (is_right != (place == 1)),
+                ):
+                    return None
+                found.gradients[user] = place, is_right
             elif user.target is aten.sum.dim_IntList and user.args[1] == [int(is_turned)]:
                 found.gradients[user] = 3, False
             else:

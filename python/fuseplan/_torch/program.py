@@ -66,6 +66,7 @@ class _Writer:
             "COPY_EACH": copy_each,
             "CONFORM": runtime.conform,
             "IS_ORDINARY": runtime.is_ordinary,
+            "OVERLAPS": runtime.overlaps,
             "UNVIEW": runtime.unview,
             "VIEW": runtime.view,
             "broadcast": lambda first, second: second if first == 1 else first,
@@ -271,6 +272,10 @@ class _Writer:
                     f"if not IS_ORDINARY({node.name}, {self._global(fake(node).device)}):",
                     "    return AS_TRACED(*Inputs)",
                 ]
+        if self.in_place:  # Dynamo does not guard against that.
+            tensors = [node for node in inputs if self.symbols.describes(fake(node))]
+            lists = ", ".join(map(self._argument, ([*self.in_place.values()], tensors)))
+            self.lines += [f"if OVERLAPS({lists}):", "    return AS_TRACED(*Inputs)"]
         self.lines += [f"{n.name}_Given = {n.name}" for n, _ in split_outputs(self.plan)[1]]
         # The list is ours to empty, so that a backward pass frees what was saved as it goes.
         self.lines += ["Inputs.clear()", self.device.prologue]

@@ -1,6 +1,7 @@
 """What a program calls while it runs, besides PyTorch's operators."""
 
 import functools
+from collections.abc import Sequence
 
 import torch
 
@@ -39,6 +40,21 @@ def check_storage(tensor: torch.Tensor) -> None:
             f"a tensor of shape {tuple(tensor.shape)} has a storage of only "
             f"{tensor.untyped_storage().nbytes()} bytes; its data is not allocated"
         )
+
+
+def overlaps(changed: Sequence[torch.Tensor], inputs: Sequence[torch.Tensor]) -> bool:
+    """Say whether one of the first shares memory with another of the inputs, which it is among."""
+    if len({each.untyped_storage().data_ptr() for each in inputs}) == len(inputs):
+        return False
+    written, ends = set(map(id, changed)), [0, 0]  # So far: of all inputs, and of changed ones.
+    for tensor in sorted(filter(torch.numel, inputs), key=torch.Tensor.data_ptr):
+        start, is_written = tensor.data_ptr(), id(tensor) in written
+        if start < ends[not is_written]:
+            return True
+        steps = zip(tensor.shape, tensor.stride(), strict=True)
+        end = start + (1 + sum((size - 1) * step for size, step in steps)) * tensor.element_size()
+        ends = [max(ends[0], end), max(ends[1], end * is_written)]
+    return False
 
 
 def as_ordinary(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:

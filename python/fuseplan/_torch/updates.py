@@ -75,7 +75,9 @@ def split_outputs(plan: Steps) -> tuple[Any, list[tuple[fx.Node, fx.Node]]]:
 
 def _may_overwrite(step: Step, changed: fx.Node, value: fx.Node) -> bool:
     if isinstance(step, fx.Node):
-        return step.target in IN_PLACE and step.args[0] is changed and step.args.count(changed) == 1
+        others: list[fx.Node] = []
+        fx.map_arg((step.args[1:], step.kwargs), others.append)
+        return step.target in IN_PLACE and step.args[0] is changed and changed not in others
     return (
         changed in step.operands
         and bool(step.overwritable)

@@ -126,6 +126,27 @@ def test_the_report_says_why_not(change, extra, reason, tmp_path):
     assert reason in " ".join((tmp_path / "plan.txt").read_text().split())
 
 
+class StraightThrough(torch.autograd.Function):
+    @staticmethod
+    def forward(context, hidden, weight):
+        context.save_for_backward(hidden, weight)
+        return hidden @ weight.sign().t()
+
+    @staticmethod
+    def backward(context, gradient):
+        hidden, weight = context.saved_tensors
+        return gradient @ weight, gradient.t() @ hidden
+
+
+def test_a_layer_with_a_gradient_of_its_own_keeps_it(compiler):
+    def function(hidden, weight, _bias, labels):
+        return functional.cross_entropy(
+            StraightThrough.apply(hidden.flatten(0, 1), weight), labels.flatten()
+        )
+
+    assert_same_as_eager(compiler(function), function, *inputs_of(torch.float32))
+
+
 def test_fifty_steps_of_a_llama_follow_eager(compiler):
     model = modules.build(recipes.SMALL["llama"].resized(num_hidden_layers=1)).model.train()
     tokens, runs = torch.randint(WORDS, (4, 130)), []

@@ -60,3 +60,33 @@ def test_what_is_read_elsewhere_is_not_overwritten(update, compiler):
     own = [torch.randn(40, 40), torch.randn(40, 40)]
     theirs = [each.clone() for each in own]
     assert_matches([compiler(update)(*own), own], [update(*theirs), theirs])
+
+
+def centre(x, row):
+    x.copy_(x * 2 - row)
+
+
+def write_rows(x, rows):
+    x[torch.tensor([0, 1])] = rows.clone()
+
+
+@pytest.mark.parametrize(
+    ("update", "part"),
+    [(centre, lambda x: x[0]), (centre, torch.t), (write_rows, lambda x: x[1:3])],
+)
+def test_inputs_that_overlap_only_in_a_later_call(update, part, compiler):
+    compiled, x = compiler(update), torch.randn(40, 40)
+    compiled(x.clone(), part(x.clone()))
+    own, theirs = x.clone(), x.clone()
+    compiled(own, part(own))
+    update(theirs, part(theirs))
+    assert_matches(own, theirs)
+
+
+def test_an_index_that_is_a_copy_of_its_target(compiler):
+    def invert(order, places):
+        order[order.clone()] = places
+
+    order = torch.randperm(9)
+    compiler(invert)(own := order.clone(), torch.arange(9))
+    assert_matches(own, order.argsort())
