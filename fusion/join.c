@@ -1,14 +1,18 @@
 /* Enumeration offers few groups with several results, and none of unrelated nodes. Where a back end
  * can price any group, the kernels that selection leaves are then joined two at a time: one with
- * its reader, two that read the same tensor, or two that are too small to fill the device. */
+ * its reader, two that read the same tensor, or one that is too small to fill the device with
+ * one just before it. */
+#include <string.h>
+
 #include "fusion/generated.h"
 #include "fusion/generic/grow.h"
 
 enum {
     MAX_NEIGHBOURS = 16,
+    MAX_PREVIOUS = 3,
     MAX_SIBLINGS = 16,    /* readers of one tensor that are looked at */
     SMALL_LAUNCHES = 3,   /* a small kernel takes no longer than so many empty ones */
-    MAX_SIDE_BY_SIDE = 12 /* results of a kernel that is made of small ones */
+    MAX_SIDE_BY_SIDE = 12 /* results of a kernel that is made of unrelated ones */
 };
 
 /* A unit is a fusion or a lone node, and goes by any of its nodes. */
@@ -20,7 +24,7 @@ typedef struct {
     fp_id_vec found;   /* by the last walk: the nodes of other units... */
     fp_id_vec views;   /* ...and the lone views on the way */
     fp_id_vec members, copies;
-    uint32_t last_small;
+    uint32_t previous[MAX_PREVIOUS]; /* the last units that may be joined, latest first */
 } joiner;
 
 static const fp_candidate *fusion_of(const joiner *j, uint32_t node)
@@ -182,8 +186,20 @@ static uint32_t list_union(joiner *j, uint32_t first, uint32_t second)
     return j->members.count > FP_MAX_KERNEL_NODES || hides_what_copies_read(j) ? 0 : count;
 }
 
-/* `first` has the earlier turn. With `most_results`, only `second` may move. */
-static fp_status try_pair(joiner *j, uint32_t first, uint32_t second, uint32_t most_results,
+/* The results of the second take up memory sooner. That is worth it if it is small, or if the two
+ * read the same input. */
+static bool suit_each_other(const joiner *j, uint32_t first, uint32_t second,
+                            const fp_candidate *both)
+{
+    fp_price later = price_of(j, second);
+
+    return j->planner->flow.boundary.outputs.count <= MAX_SIDE_BY_SIDE &&
+           (later.time_ps / 1000 <= SMALL_LAUNCHES * later.overhead_ns ||
+            both->fused.bytes_moved < price_of(j, first).bytes_moved + later.bytes_moved);
+}
+
+/* `first` has the earlier turn. If no edge ties them, only `second` may move. */
+static fp_status try_pair(joiner *j, uint32_t first, uint32_t second, bool are_unrelated,
                           bool *is_joined)
 {
     fp_planner *planner = j->planner;
@@ -194,7 +210,7 @@ static fp_status try_pair(joiner *j, uint32_t first, uint32_t second, uint32_t m
         return FP_OK;
 
     bool moves_up = may_move(j, second, first);
-    uint32_t count = moves_up || (!most_results && may_move(j, first, second))
+    uint32_t count = moves_up || (!are_unrelated && may_move(j, first, second))
                          ? list_union(j, first, second)
                          : 0;
     uint32_t turn = j->turn_of[moves_up ? first : second];
@@ -206,7 +222,7 @@ static fp_status try_pair(joiner *j, uint32_t first, uint32_t second, uint32_t m
     FP_TRY(fp_assess(planner, planner->generic, 0, &both));
     if (both.refusal.reason != FP_ACCEPTED ||
         both.launches >= launches_of(j, first) + launches_of(j, second) ||
-        (most_results && planner->flow.boundary.outputs.count > most_results) ||
+        (are_unrelated && !suit_each_other(j, first, second, &both)) ||
         both.fused.time_ps >= price_of(j, first).time_ps + price_of(j, second).time_ps)
         return FP_OK;
     *is_joined = both.is_regrouped = true;
@@ -252,25 +268,18 @@ static uint32_t list_neighbours(joiner *j, uint32_t unit, uint32_t *neighbours)
 static fp_status join_to_earlier(joiner *j, uint32_t unit)
 {
     uint32_t neighbours[MAX_NEIGHBOURS];
-    bool is_joined = true, is_alone = true;
+    bool is_joined = true;
 
     while (is_joined) {
         is_joined = false;
         for (uint32_t i = 0, count = list_neighbours(j, unit, neighbours); i < count && !is_joined;
              i++)
-            FP_TRY(try_pair(j, neighbours[i], unit, 0, &is_joined));
-        is_alone &= !is_joined;
+            FP_TRY(try_pair(j, neighbours[i], unit, false, &is_joined));
     }
-
-    fp_price price = price_of(j, unit);
-
-    if (!is_alone || price.time_ps / 1000 > SMALL_LAUNCHES * price.overhead_ns)
-        return FP_OK;
-    if (j->last_small != FP_NONE)
-        FP_TRY(try_pair(j, j->last_small, unit, MAX_SIDE_BY_SIDE, &is_joined));
-    /* What reads no other node can always move up, so it need not give way to what cannot. */
-    if (!is_joined && (j->last_small == FP_NONE || may_move(j, unit, j->last_small)))
-        j->last_small = unit;
+    for (int i = 0; i < MAX_PREVIOUS && j->previous[i] != FP_NONE && !is_joined; i++)
+        FP_TRY(try_pair(j, j->previous[i], unit, true, &is_joined));
+    memmove(j->previous + 1, j->previous, sizeof j->previous - sizeof *j->previous);
+    j->previous[0] = unit;
     return FP_OK;
 }
 
@@ -278,8 +287,9 @@ fp_status fp_join_kernels(fp_planner *planner, const uint32_t *order, fp_arena *
                           uint32_t *chosen_of, uint32_t *last_copy_of)
 {
     uint32_t count = planner->graph->nodes.count;
-    joiner j = {planner, scratch, .turn_of = fp_new_ids(scratch, count), .last_small = FP_NONE};
+    joiner j = {planner, scratch, .turn_of = fp_new_ids(scratch, count)};
 
+    memset(j.previous, 0xff, sizeof j.previous);
     j.chosen_of = chosen_of;
     j.last_copy_of = last_copy_of;
     FP_TRY_ALLOC(j.turn_of);
