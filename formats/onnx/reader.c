@@ -146,9 +146,8 @@ static fp_status read_outline(onnx_reader *reader, fp_wire *graph)
 {
     const fp_wire whole = fp_wire_over(reader->model->source, &reader->fault);
     fp_wire message = whole;
-    size_t graph_count = 0, import_count = 0;
+    size_t graph_count = 0, import_count = 0, function_count = 0;
 
-    FP_TRY(fp_onnx_note_imports(reader, whole));
     for (fp_wire_field field; fp_onnx_next(reader, &message, &field);) {
         if (field.tag == ONNX_MODEL_IR_VERSION) {
             reader->ir_version = (int64_t)field.value;
@@ -156,6 +155,8 @@ static fp_status read_outline(onnx_reader *reader, fp_wire *graph)
             *graph = field.inner;
             graph_count++;
         } else if (field.tag == ONNX_MODEL_FUNCTION) {
+            if (function_count++ == 0)
+                FP_TRY(fp_onnx_note_imports(reader, whole));
             FP_TRY(fp_onnx_declare_function(reader, field.inner));
         }
         import_count += field.tag == ONNX_MODEL_OPSET_IMPORT;

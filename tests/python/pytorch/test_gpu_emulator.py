@@ -159,9 +159,13 @@ def on_cuda(*shape, dtype=torch.bfloat16):
     return torch.empty(shape, device="cuda", dtype=dtype)
 
 
-def norm_and_gradients(x, weight, gradient):
-    y, mean, inverse = aten.native_layer_norm(x + gradient, [768], weight, weight, 1e-5)
-    return y, *aten.native_layer_norm_backward(
+def norm_with_statistics(x, weight, gradient):
+    return aten.native_layer_norm(x + gradient, [768], weight, weight, 1e-5)
+
+
+def norm_gradients(x, weight, gradient):
+    mean, inverse = (on_cuda(len(x), 1, dtype=torch.float32) for _ in range(2))
+    return aten.native_layer_norm_backward(
         gradient, x, [768], mean, inverse, weight, weight, [True] * 3
     )
 
@@ -178,12 +182,13 @@ def batch_norm_under_autocast(x, weight, _gradient):
 
 @pytest.mark.parametrize(
     "function",
-    [norm_and_gradients, softmax_under_autocast, batch_norm_under_autocast],
+    [norm_with_statistics, norm_gradients, softmax_under_autocast, batch_norm_under_autocast],
 )
 def test_the_operators_of_cuda_are_taken_into_kernels(function):
     with dry_run() as work, FakeTensorMode():
         plan_graph(function, on_cuda(4096, 768), on_cuda(768), on_cuda(4096, 768))
     labels = [label for label, _ in work.kernels]
+    labels = [label for label in labels if "empty" not in label]
     assert 1 <= len(labels) <= 2
     assert not any(label.startswith("aten.") for label in labels)
 
