@@ -1,6 +1,7 @@
 """Turns PyTorch's own OpInfo samples into programs, with elementwise ops around each operator."""
 
 import functools
+import os
 import random
 import warnings
 from dataclasses import dataclass
@@ -107,6 +108,12 @@ def _with_numbers(case):
     return case.varied(lambda x: x if x is first or not x.numel() else x.flatten()[0].item())
 
 
+def _may_overflow(case):
+    """A GPU's kernel sums a broadcast's gradient in its own order, which decides whether it does."""
+    is_broadcast = len({each.shape for each in case.tensors}) > 1
+    return is_broadcast and "FUSEPLAN_TEST_DEVICE" in os.environ
+
+
 def _is_elementwise(info):
     return type(info).__name__ in {"UnaryUfuncInfo", "BinaryUfuncInfo"} or info.name == "clamp"
 
@@ -144,7 +151,9 @@ def cases_of(name, dtype):
                     own = [case, _with_numbers(case)] if len(case.tensors) > 1 else [case]
                     cases += own[1:]
                     if dtype == torch.float32:
-                        cases += [each.varied(_with_special_values) for each in own]
+                        cases += [
+                            c.varied(_with_special_values) for c in own if not _may_overflow(c)
+                        ]
         return list(filter(_runs, cases))
 
 
