@@ -65,7 +65,8 @@ static fp_status launch(fp_cuda_kernels *kernels, const fp_fusion *fusion, fp_er
     cudaStream_t stream;
 
     for (int value = 0; value < VALUE_COUNT; value++) {
-        cudaMallocManaged((void **)&tensors[value], sizeof(float) * ROWS * WIDTH, cudaMemAttachGlobal);
+        cudaMallocManaged((void **)&tensors[value], sizeof(float) * ROWS * WIDTH,
+                          cudaMemAttachGlobal);
         for (int i = 0; i < ROWS * WIDTH; i++)
             tensors[value][i] = 3;
     }
@@ -95,7 +96,8 @@ typedef struct {
 
 static fp_status run(handles *h, fp_error *error)
 {
-    fp_plan_options planning = {sizeof planning, "h100", .flags = FP_PLAN_GENERATE, .can_run = can_run};
+    fp_plan_options planning = {sizeof planning, "h100", .flags = FP_PLAN_GENERATE,
+                                .can_run = can_run};
     fp_cuda_options compiling = {sizeof compiling, DEVICE};
     fp_fusion fusion = {sizeof fusion};
 

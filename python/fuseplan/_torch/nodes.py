@@ -136,7 +136,8 @@ def has_effect(node: fx.Node) -> bool:
 def back_to_storage(node: fx.Node) -> Iterator[fx.Node]:
     """Yield the node, and then each that it is a view or a part of."""
     yield node
-    while is_view(node) or node.target is operator.getitem:
+    # The gradient of a product with a complex number takes a view of that number.
+    while (is_view(node) or node.target is operator.getitem) and isinstance(node.args[0], fx.Node):
         node = source(node)
         yield node
 

@@ -157,7 +157,7 @@ def test_fifty_steps_of_a_llama_follow_eager(compiler):
 
         step, optimiser = (
             loss_of if runs else compiler(loss_of),
-            torch.optim.SGD(own.parameters(), 0.1),
+            torch.optim.SGD(own.parameters(), 0.02),
         )
         assert is_fused(step, [tokens]) != bool(runs)
         runs.append([])
@@ -166,5 +166,5 @@ def test_fifty_steps_of_a_llama_follow_eager(compiler):
             runs[-1].append(loss := step(tokens))
             loss.backward()
             optimiser.step()
-    torch.testing.assert_close(*runs, rtol=2e-3, atol=0)
+    torch.testing.assert_close(*runs, rtol=1e-4, atol=0)
     assert runs[0][-1] < runs[0][0]

@@ -34,6 +34,7 @@ def _trials():
         return [(name, dtype) for name in NAMES for dtype in DTYPES]
     rng = random.Random(0)
     trials = [(name, torch.float32) for name in sorted({*rng.sample(NAMES, 14), *ONCE_WRONG})]
+    trials.append(("__rmul__", torch.complex64))
     return [*trials, *((name, rng.choice(DTYPES[1:10])) for name in rng.sample(NAMES, 10))]
 
 

@@ -109,7 +109,7 @@ def _with_numbers(case):
 
 
 def _may_overflow(case):
-    """A GPU's kernel sums a broadcast's gradient in its own order, which decides whether it does."""
+    """A GPU's kernel sums a broadcast's gradient in its own order, which decides that."""
     is_broadcast = len({each.shape for each in case.tensors}) > 1
     return is_broadcast and "FUSEPLAN_TEST_DEVICE" in os.environ
 
