@@ -15,8 +15,10 @@ static void schedule(fp_kernel *kernel)
         return;
     }
     fp_find_cuda_nests(kernel);
-    if (!kernel->obstacle)
-        fp_make_recipe(kernel);
+    if (!fp_has_room(kernel, fp_arena_status(kernel->arena)) || kernel->obstacle)
+        return;
+    fp_find_carriers(kernel);
+    fp_make_recipe(kernel);
 }
 
 static fp_status emit(fp_library *library, fp_kernel *kernel, fp_call_site *site)

@@ -16,6 +16,7 @@ typedef struct {
     const fp_kernel *k;
     const int64_t *sizes;
     const fp_cuda_nest *nest;
+    const fp_cuda_nest *carrier; /* of that nest, or NULL */
     double bytes, operations;
 } tally;
 
@@ -69,7 +70,9 @@ static void count_values(tally *t, const fp_space *space, fp_id_vec values)
         bool is_function =
             value->form == FP_VALUE_MAP && value->how >= FP_DO_EXP && value->how <= FP_DO_POW;
 
-        if (!space && fp_varies_along_row(t->nest, value))
+        if (space
+                ? t->carrier && fp_is_common_load(t->k, t->carrier, t->nest, space, values.items[i])
+                : fp_varies_along_row(t->nest, value))
             continue;
         t->operations += steps * (is_function ? FUNCTION_COST : 1);
         if (value->form == FP_VALUE_LOAD)
@@ -78,10 +81,17 @@ static void count_values(tally *t, const fp_space *space, fp_id_vec values)
     }
 }
 
-static void count_nest(tally *t, const fp_nest_layout *layout)
+static void count_nest(tally *t, const fp_nest_layout *layout, int64_t slices)
 {
     const fp_cuda_nest *nest = t->nest;
+    const fp_nest_outline *outline = &nest->outline;
 
+    t->carrier = NULL;
+    if (layout->sharing == FP_ROWS_CARRIED) {
+        t->carrier = &fp_cuda_schedule_of(t->k)->nests.items[outline->partner];
+        t->bytes += 2.0 * (double)slices * (double)t->sizes[outline->rows] * outline->reductions *
+                    outline->cell_bytes;
+    }
     count_values(t, NULL, nest->values);
     for (uint32_t i = 0; i < nest->stores.count; i++)
         if (t->k->stores.items[nest->stores.items[i]].inner.count == 0)
@@ -100,7 +110,8 @@ static void count_nest(tally *t, const fp_nest_layout *layout)
 }
 
 /* A thread's loads overlap within a sweep: all if it holds the row, and else two at a time. */
-static double latency_of(const tally *t, const fp_nest_layout *layout, int64_t slices)
+static double latency_of(const tally *t, const fp_nest_layout *layout, int64_t slices,
+                         uint32_t block)
 {
     const fp_nest_outline *outline = &t->nest->outline;
     double run = outline->kind == FP_SCHEDULE_ROWS ? layout->lanes : 1;
@@ -109,9 +120,11 @@ static double latency_of(const tally *t, const fp_nest_layout *layout, int64_t s
         return 0;
 
     double steps = (double)t->sizes[outline->length] / run / layout->team / (double)slices;
+    double loads = layout->steps ? 0 : steps * t->nest->sweeps.count;
 
-    return JOIN_NS * outline->reductions +
-           (layout->steps ? 0 : LOAD_NS * steps / 2 * t->nest->sweeps.count);
+    if (layout->sharing == FP_ROWS_WALKED) /* One for each row that it takes. */
+        loads = (double)t->sizes[outline->rows] * layout->team / block / (double)slices;
+    return JOIN_NS * outline->reductions + LOAD_NS * loads / 2;
 }
 
 fp_kernel_work fp_cuda_describe(const fp_kernel *kernel, fp_subst *sizes)
@@ -133,9 +146,9 @@ fp_kernel_work fp_cuda_describe(const fp_kernel *kernel, fp_subst *sizes)
 
         for (uint32_t i = 0; i < layout.nest_count; i++) {
             t.nest = &schedule->nests.items[layout.first_nest + i];
-            count_nest(&t, &layout.variant.nests[i]);
-            latency =
-                fmax(latency, latency_of(&t, &layout.variant.nests[i], layout.grids[i].slices));
+            count_nest(&t, &layout.variant.nests[i], layout.grids[i].slices);
+            latency = fmax(latency, latency_of(&t, &layout.variant.nests[i], layout.grids[i].slices,
+                                               layout.variant.block));
         }
         work.latency_ns += (uint64_t)fmin(latency, 0x1p50);
     }
@@ -193,7 +206,8 @@ void fp_cuda_print(const fp_kernel *kernel, const char *prefix, fp_text *out)
                        words[nest->outline.kind]);
         if (nest->outline.kind >= FP_SCHEDULE_ROWS)
             print_loops(kernel, &nest->rows.merged, out);
-        fp_text_add(out, "\n");
+        fp_text_add(out, nest->outline.common_bytes ? ", in one pass with the rows if that pays\n"
+                                                    : "\n");
         for (uint32_t s = 0; s < nest->sweeps.count; s++) {
             fp_text_format(out, "%s  sweep", prefix);
             print_sweep(kernel, nest, &nest->sweeps.items[s], out);

@@ -17,6 +17,7 @@ typedef struct {
     const fp_cuda_nest *nest;
     const fp_space *space; /* of the sweep that is being printed, or NULL */
     uint32_t lane;         /* its variable, or FP_NONE */
+    bool is_carried;       /* its sweeps are being printed within its partner's first */
     fp_text *out;
     int indent;
 } emitter;
@@ -267,66 +268,19 @@ static void emit_turning(emitter *e)
     enter(e, e->space);
 }
 
-static void open_sweep(emitter *e, uint32_t stage, bool has_teams)
-{
-    const fp_loops *loops = &e->space->merged;
-
-    if (e->nest->outline.kind == FP_SCHEDULE_TILE) {
-        emit_turning(e);
-        open_tile_sweep(e, false);
-        return;
-    }
-    new_line(e, "t.sweep(");
-    if (has_teams)
-        fp_text_format(e->out, "%u, ", stage);
-    print_size(e, fp_loops_product(e->k->x, loops, loops->count), "Index");
-    fp_text_add(e->out, ", [&](Index at, int step) {");
-    e->indent++;
-    emit_variables(e, loops, loops->count, "at");
-}
-
-static void emit_sweep(emitter *e, const fp_row_sweep *sweep, bool has_teams)
-{
-    bool spares_registers =
-        e->nest->outline.kind == FP_SCHEDULE_ROWS && sweep->reductions.count > SUMS_BY_LANE;
-
-    enter(e, &e->nest->spaces.items[sweep->space]);
-    open_sweep(e, sweep->stage, has_teams);
-    if (sweep->repeated.count > 0) {
-        new_line(e, "if (!Nest::HOLDS) {");
-        e->indent++;
-        for (uint32_t i = 0; i < sweep->repeated.count; i++)
-            emit_value(e, sweep->repeated.items[i]);
-        close_block(e, "}");
-    }
-    for (uint32_t i = 0; i < sweep->fresh.count; i++)
-        emit_value(e, sweep->fresh.items[i]);
-    for (uint32_t i = 0; i < sweep->reductions.count; i++) {
-        const fp_loop_value *reduction = &e->k->values.items[sweep->reductions.items[i]];
-
-        new_line(e, "");
-        fp_text_format(e->out, "EACH reduce_%s::take(v%u[%s], ", fp_reduction_names[reduction->how],
-                       sweep->reductions.items[i], spares_registers ? "0" : "lane");
-        print_element(e, reduction->operands[0]);
-        fp_text_add(e->out, ");");
-    }
-    for (uint32_t i = 0; i < sweep->stores.count; i++)
-        emit_store(e, sweep->stores.items[i], has_teams ? "if (t.is_real) " : "");
-    close_block(e, "});");
-    enter(e, NULL);
-}
-
 static void emit_declarations(emitter *e)
 {
     const fp_cuda_nest *nest = e->nest;
 
+    enter(e, NULL);
     for (uint32_t i = 0; i < nest->values.count; i++) {
         uint32_t id = nest->values.items[i];
         const fp_loop_value *value = &e->k->values.items[id];
 
-        if (fp_varies_along_row(nest, value))
+        if (fp_varies_along_row(nest, value) || (e->is_carried && value->level > 0))
             continue;
-        new_line(e, type_name(value->dtype));
+        new_line(e, e->is_carried ? "[[maybe_unused]] " : "");
+        fp_text_add(e->out, type_name(value->dtype));
         fp_text_format(e->out, " v%u[%s];", id, value->row || has_lanes(e, id) ? "V" : "1");
         if (value->row)
             fp_text_format(e->out, " EACH v%u[lane] = reduce_%s::start();", id,
@@ -347,6 +301,111 @@ static void emit_declarations(emitter *e)
     enter(e, NULL);
 }
 
+static void emit_steps(emitter *e, const fp_row_sweep *sweep, bool has_teams)
+{
+    bool spares_registers =
+        e->nest->outline.kind == FP_SCHEDULE_ROWS && sweep->reductions.count > SUMS_BY_LANE;
+
+    if (sweep->repeated.count > 0) {
+        new_line(e, "if (!Nest::HOLDS) {");
+        e->indent++;
+        for (uint32_t i = 0; i < sweep->repeated.count; i++)
+            emit_value(e, sweep->repeated.items[i]);
+        close_block(e, "}");
+    }
+    for (uint32_t i = 0; i < sweep->fresh.count; i++)
+        emit_value(e, sweep->fresh.items[i]);
+    for (uint32_t i = 0; i < sweep->reductions.count; i++) {
+        const fp_loop_value *reduction = &e->k->values.items[sweep->reductions.items[i]];
+
+        new_line(e, e->is_carried ? "if (t.is_real) " : "");
+        fp_text_format(e->out,
+                       e->is_carried ? "EACH reduce_%s::take(carried%u[step][%s], "
+                                     : "EACH reduce_%s::take(v%u[%s], ",
+                       fp_reduction_names[reduction->how], sweep->reductions.items[i],
+                       spares_registers ? "0" : "lane");
+        print_element(e, reduction->operands[0]);
+        fp_text_add(e->out, ");");
+    }
+    for (uint32_t i = 0; i < sweep->stores.count; i++)
+        emit_store(e, sweep->stores.items[i], has_teams ? "if (t.is_real) " : "");
+}
+
+/* Those of a stage that hold for a whole row. */
+static void emit_row_values(emitter *e, uint32_t stage)
+{
+    for (uint32_t i = 0; i < e->nest->values.count; i++) {
+        const fp_loop_value *value = &e->k->values.items[e->nest->values.items[i]];
+
+        if (value->level == stage && !value->row && !fp_varies_along_row(e->nest, value))
+            emit_value(e, e->nest->values.items[i]);
+    }
+}
+
+/* The nest that this one may carry, or NULL. */
+static const fp_cuda_nest *carried_nest(const emitter *e)
+{
+    const fp_nest_outline *outline = &e->nest->outline;
+
+    return outline->kind == FP_SCHEDULE_ROWS && outline->partner != FP_NONE
+               ? &e->schedule->nests.items[outline->partner]
+               : NULL;
+}
+
+/* Its rows are the carrier's columns. The compiler merges the loads that the two have in common. */
+static void emit_carried_sweeps(const emitter *carrier)
+{
+    emitter e = *carrier;
+
+    e.nest = carried_nest(carrier);
+    e.is_carried = true;
+    new_line(&e, "if (Nest::WALKS) {");
+    e.indent++;
+    new_line(&e, "Index column = at;");
+    emit_variables(&e, &e.nest->rows.merged, e.nest->rows.merged.count, "column");
+    emit_declarations(&e);
+    emit_row_values(&e, 0);
+    for (uint32_t s = 0; s < e.nest->sweeps.count; s++) {
+        enter(&e, &e.nest->spaces.items[e.nest->sweeps.items[s].space]);
+        new_line(&e, "{");
+        e.indent++;
+        new_line(&e, "Index down = t.row;");
+        emit_variables(&e, &e.space->merged, e.space->merged.count, "down");
+        emit_steps(&e, &e.nest->sweeps.items[s], true);
+        close_block(&e, "}");
+    }
+    close_block(&e, "}");
+}
+
+static void open_sweep(emitter *e, const fp_row_sweep *sweep, bool has_teams)
+{
+    const fp_loops *loops = &e->space->merged;
+
+    if (e->nest->outline.kind == FP_SCHEDULE_TILE) {
+        emit_turning(e);
+        open_tile_sweep(e, false);
+        return;
+    }
+    new_line(e, "t.sweep(");
+    if (has_teams)
+        fp_text_format(e->out, "%u, ", sweep->stage);
+    print_size(e, fp_loops_product(e->k->x, loops, loops->count), "Index");
+    fp_text_add(e->out, ", [&](Index at, int step) {");
+    e->indent++;
+    if (sweep == e->nest->sweeps.items && carried_nest(e))
+        emit_carried_sweeps(e);
+    emit_variables(e, loops, loops->count, "at");
+}
+
+static void emit_sweep(emitter *e, const fp_row_sweep *sweep, bool has_teams)
+{
+    enter(e, &e->nest->spaces.items[sweep->space]);
+    open_sweep(e, sweep, has_teams);
+    emit_steps(e, sweep, has_teams);
+    close_block(e, "});");
+    enter(e, NULL);
+}
+
 static void emit_end_of_phase(emitter *e, uint32_t phase)
 {
     new_line(e, "");
@@ -359,12 +418,7 @@ static void emit_stage(emitter *e, uint32_t stage, bool has_teams)
     char leads[32];
 
     snprintf(leads, sizeof leads, "if (t.leads(%u)) ", stage);
-    for (uint32_t i = 0; i < nest->values.count; i++) {
-        const fp_loop_value *value = &e->k->values.items[nest->values.items[i]];
-
-        if (value->level == stage && !value->row && !fp_varies_along_row(nest, value))
-            emit_value(e, nest->values.items[i]);
-    }
+    emit_row_values(e, stage);
     for (uint32_t i = 0; has_teams && i < nest->stores.count; i++) {
         const fp_store *store = &e->k->stores.items[nest->stores.items[i]];
 
@@ -388,6 +442,44 @@ static void emit_stage(emitter *e, uint32_t stage, bool has_teams)
     }
     if (stage + 1 < nest->stage_count)
         emit_end_of_phase(e, 2 * stage);
+}
+
+static void open_walk(emitter *e)
+{
+    const fp_cuda_nest *carried = carried_nest(e);
+
+    for (uint32_t i = 0; i < carried->values.count; i++) {
+        uint32_t id = carried->values.items[i];
+        const fp_loop_value *value = &e->k->values.items[id];
+
+        if (!value->row)
+            continue;
+        new_line(e, type_name(value->dtype));
+        fp_text_format(e->out, " carried%u[Nest::SLOTS][V]; t.start<reduce_%s>(carried%u);", id,
+                       fp_reduction_names[value->how], id);
+    }
+    new_line(e, "do {");
+    e->indent++;
+}
+
+/* `number` is the nest's own, in its wave. */
+static void close_walk(emitter *e, uint32_t number)
+{
+    const fp_cuda_nest *carried = carried_nest(e);
+
+    close_block(e, "} while (t.takes_another_row());");
+    for (uint32_t i = 0, reduction = 0; i < carried->values.count; i++) {
+        const fp_loop_value *value = &e->k->values.items[carried->values.items[i]];
+
+        if (!value->row)
+            continue;
+        new_line(e, "");
+        fp_text_format(e->out, "t.hand_over<reduce_%s>(carried%u, %u, partials%d, ",
+                       fp_reduction_names[value->how], carried->values.items[i], reduction++,
+                       (int)number + (int)(carried - e->nest));
+        print_size(e, e->schedule->sizes.items[carried->outline.rows], "Index");
+        fp_text_add(e->out, ");");
+    }
 }
 
 static void emit_nest(emitter *e, uint32_t number)
@@ -414,13 +506,16 @@ static void emit_nest(emitter *e, uint32_t number)
         print_size(e, sizes[i ? outline->height : outline->width], "Index");
     }
     fp_text_add(e->out, ");");
+    if (carried_nest(e))
+        open_walk(e);
     if (e->nest->rows.merged.count > 0)
         new_line(e, "Index row = t.row;");
     emit_variables(e, &e->nest->rows.merged, e->nest->rows.merged.count, "row");
-    enter(e, NULL);
     emit_declarations(e);
     for (uint32_t stage = 0; stage < e->nest->stage_count; stage++)
         emit_stage(e, stage, has_teams);
+    if (carried_nest(e))
+        close_walk(e, number);
     new_line(e, "return;");
     close_block(e, "}");
     new_line(e, "");

@@ -15,6 +15,8 @@ enum {
     STEPS_OF_A_SLICE = 8,
     LONGEST_SUM = 1024, /* of one thread's; a longer one would lose digits */
     MOST_SLICES = 1024,
+    WALKING_BLOCKS = 256,   /* about two for each unit of a large GPU */
+    LAUNCH_BYTES = 4 << 20, /* that such a GPU streams in the time of a launch */
     TILE_ELEMENTS = 4096,
     TILE_SIDE = 64,
     WORKSPACE_ALIGNMENT = 256,
@@ -68,7 +70,8 @@ static uint16_t choose_lanes(const fp_cuda_recipe *recipe, uint32_t nest, const 
     return lanes;
 }
 
-static uint64_t aligned_buffers(const fp_cuda_recipe *recipe, uint32_t nest, int64_t lanes,
+/* `nests` has a bit for each that moves so many lanes. */
+static uint64_t aligned_buffers(const fp_cuda_recipe *recipe, uint64_t nests, int64_t lanes,
                                 const int64_t *sizes, const int64_t *addresses)
 {
     uint64_t moved = 0, unaligned = 0;
@@ -80,7 +83,7 @@ static uint64_t aligned_buffers(const fp_cuda_recipe *recipe, uint32_t nest, int
         int64_t address =
             addresses && need->buffer < recipe->given_buffers ? addresses[need->buffer] : 0;
 
-        if (need->nest != nest)
+        if (!(nests >> need->nest & 1))
             continue;
         moved |= 1ULL << need->buffer;
         if (address % piece != 0 || sizes[need->size] % (piece / bytes) != 0)
@@ -122,13 +125,20 @@ static int64_t lay_out_teams(const fp_nest_outline *outline, int64_t rows, int64
         pieces(steps, LONGEST_SUM));
 
     nest->steps = steps <= most_steps ? (uint16_t)most(steps, 1) : 0;
-    nest->is_split = slices > 1 && outline->reductions > 0;
-    return nest->is_split ? least(slices, MOST_SLICES) : 1;
+    nest->sharing = slices > 1 && outline->reductions > 0 ? FP_ROWS_SPLIT : FP_ROWS_WHOLE;
+    return nest->sharing == FP_ROWS_SPLIT ? least(slices, MOST_SLICES) : 1;
 }
 
-static uint32_t shared_bytes_of(const fp_nest_outline *outline, const fp_nest_layout *nest,
-                                uint32_t block)
+static bool has_slices(const fp_nest_layout *nest)
 {
+    return nest->sharing == FP_ROWS_SPLIT || nest->sharing == FP_ROWS_CARRIED;
+}
+
+static uint32_t shared_bytes_of(const fp_cuda_recipe *recipe, const fp_nest_outline *outline,
+                                const fp_nest_layout *nest, uint32_t block)
+{
+    if (nest->sharing == FP_ROWS_WALKED)
+        return recipe->nests.items[outline->partner].cell_bytes * block * nest->lanes;
     if (outline->kind == FP_SCHEDULE_TILE)
         return outline->cell_bytes * (nest->team * (nest->steps + 2U) + 3);
     if (outline->kind == FP_SCHEDULE_COLUMNS)
@@ -148,7 +158,7 @@ static int64_t blocks_of(const fp_nest_outline *outline, const fp_nest_layout *n
         return (int64_t)((uint64_t)rows * (uint64_t)pieces(sizes[outline->width], nest->team) *
                          (uint64_t)pieces(sizes[outline->height], nest->steps));
     case FP_SCHEDULE_ROWS:
-        return pieces(rows, block / nest->team);
+        return nest->sharing == FP_ROWS_WALKED ? 1 : pieces(rows, block / nest->team);
     case FP_SCHEDULE_COLUMNS:
         return pieces(rows / nest->lanes, block / nest->team);
     }
@@ -175,7 +185,8 @@ static void lay_out_nest(const fp_cuda_recipe *recipe, uint32_t i, const int64_t
     fp_nest_layout *nest = &layout->variant.nests[i];
 
     nest->lanes = choose_lanes(recipe, layout->first_nest + i, sizes);
-    nest->aligned = aligned_buffers(recipe, layout->first_nest + i, nest->lanes, sizes, addresses);
+    nest->aligned =
+        aligned_buffers(recipe, 1ULL << (layout->first_nest + i), nest->lanes, sizes, addresses);
     layout->grids[i].slices = 1;
     if (outline->kind == FP_SCHEDULE_MAP) { /* A thread has 16 bytes on their way, if it can. */
         nest->steps = (uint16_t)least(outline->most_lanes / nest->lanes, MOST_HELD_STEPS);
@@ -186,6 +197,40 @@ static void lay_out_nest(const fp_cuda_recipe *recipe, uint32_t i, const int64_t
             lay_out_teams(outline, sizes[outline->rows], sizes[outline->length], nest);
         layout->variant.block = (uint32_t)most(layout->variant.block, nest->team);
     }
+}
+
+/* Has the wave's nest `i` carried by its partner, if the registers hold that and it costs less. */
+static void carry_if_cheaper(const fp_cuda_recipe *recipe, uint32_t i, const int64_t *sizes,
+                             const int64_t *addresses, fp_wave_layout *layout)
+{
+    const fp_nest_outline *carried = &recipe->nests.items[layout->first_nest + i];
+    fp_nest_outline carrier = recipe->nests.items[carried->partner];
+    uint32_t partner = carried->partner - layout->first_nest;
+    fp_nest_layout *nests = layout->variant.nests;
+    fp_nest_layout walk = {(uint16_t)least(nests[i].lanes, nests[partner].lanes)};
+    int64_t rows = sizes[carrier.rows];
+
+    carrier.kept += carried->reductions;
+    lay_out_teams(&carrier, rows, sizes[carrier.length], &walk);
+    if (walk.steps == 0 || carrier.kept * walk.lanes > HELD_ELEMENTS)
+        return;
+
+    int64_t turns = pieces(rows, most(USUAL_BLOCK / walk.team, 1));
+    int64_t blocks =
+        least(turns, power_of_two(turns / STEPS_OF_A_SLICE, WALKING_BLOCKS, MOST_SLICES));
+    /* For each column. Partial sums are written, and then read. */
+    double spared = (double)rows * carried->common_bytes -
+                    2.0 * (double)blocks * carried->reductions * carried->cell_bytes;
+
+    if (spared * (double)sizes[carried->rows] <= (has_slices(&nests[i]) ? 0 : LAUNCH_BYTES))
+        return;
+    walk.sharing = FP_ROWS_WALKED;
+    walk.aligned = aligned_buffers(recipe, 1ULL << carried->partner | 1ULL << carrier.partner,
+                                   walk.lanes, sizes, addresses);
+    nests[partner] = walk;
+    nests[i] = (fp_nest_layout){1, WARP, 0, FP_ROWS_CARRIED};
+    layout->grids[i].slices = layout->grids[partner].slices = blocks;
+    layout->variant.block = (uint32_t)most(layout->variant.block, walk.team);
 }
 
 void fp_lay_out_wave(const fp_cuda_recipe *recipe, uint32_t wave, const int64_t *sizes,
@@ -205,14 +250,17 @@ void fp_lay_out_wave(const fp_cuda_recipe *recipe, uint32_t wave, const int64_t 
     variant->is_wide = needs_wide_indices(recipe, sizes);
     for (uint32_t i = 0; i < layout->nest_count; i++)
         lay_out_nest(recipe, i, sizes, addresses, layout);
+    for (uint32_t i = 0; i < layout->nest_count; i++)
+        if (recipe->nests.items[layout->first_nest + i].common_bytes > 0)
+            carry_if_cheaper(recipe, i, sizes, addresses, layout);
     for (uint32_t i = 0; i < layout->nest_count; i++) {
         const fp_nest_outline *outline = &recipe->nests.items[layout->first_nest + i];
         const fp_nest_layout *nest = &variant->nests[i];
 
         layout->grids[i].blocks = blocks_of(outline, nest, sizes, variant->block);
-        variant->shared_bytes =
-            (uint16_t)most(variant->shared_bytes, shared_bytes_of(outline, nest, variant->block));
-        if (!nest->is_split)
+        variant->shared_bytes = (uint16_t)most(
+            variant->shared_bytes, shared_bytes_of(recipe, outline, nest, variant->block));
+        if (!has_slices(nest))
             continue;
         layout->phases = (uint32_t)most(layout->phases, outline->phases);
         layout->grids[i].partials = layout->workspace;
@@ -225,10 +273,10 @@ void fp_lay_out_wave(const fp_cuda_recipe *recipe, uint32_t wave, const int64_t 
 int64_t fp_blocks_in_phase(const fp_cuda_recipe *recipe, const fp_wave_layout *layout, uint32_t i,
                            uint32_t phase)
 {
-    uint32_t phases =
-        layout->variant.nests[i].is_split ? recipe->nests.items[layout->first_nest + i].phases : 1;
+    const fp_nest_layout *nest = &layout->variant.nests[i];
+    uint32_t phases = has_slices(nest) ? recipe->nests.items[layout->first_nest + i].phases : 1;
 
-    if (phase >= phases)
+    if (phase >= phases || (phase == 0 && nest->sharing == FP_ROWS_CARRIED))
         return 0;
     return (int64_t)((uint64_t)layout->grids[i].blocks *
                      (uint64_t)(phase % 2 ? 1 : layout->grids[i].slices));

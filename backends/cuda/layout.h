@@ -5,12 +5,20 @@
 
 #include "backends/cuda/recipe.h"
 
+/* How blocks share a nest's rows. */
+typedef enum {
+    FP_ROWS_WHOLE,
+    FP_ROWS_SPLIT,   /* each into slices */
+    FP_ROWS_WALKED,  /* a block takes many in turn, and sums a slice of its partner's columns */
+    FP_ROWS_CARRIED, /* split, and its partner sweeps the slices */
+} fp_row_sharing;
+
 /* The arguments of a template of runtime/schedules.cuh. */
 typedef struct {
     uint16_t lanes;
-    uint16_t team;  /* threads to a row; or a tile's width */
-    uint16_t steps; /* that a thread takes, or 0 for as many as it needs; or a tile's height */
-    uint16_t is_split;
+    uint16_t team;    /* threads to a row; or a tile's width */
+    uint16_t steps;   /* that a thread takes, or 0 for as many as it needs; or a tile's height */
+    uint16_t sharing; /* an fp_row_sharing */
     uint64_t aligned; /* bit i: buffer i takes a thread's lanes in one piece */
 } fp_nest_layout;
 

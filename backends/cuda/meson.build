@@ -1,6 +1,7 @@
 sources += files(
   'axes.c',
   'backend.c',
+  'carry.c',
   'compile.c',
   'describe.c',
   'device.c',

@@ -45,15 +45,20 @@ static void mark_sources(const fp_kernel *k, const fp_loop_value *value, bool *m
     }
 }
 
-static void list_values(fp_kernel *k, fp_cuda_nest *nest, bool *marks)
+static void mark_needs(const fp_kernel *k, fp_ids stores, bool *marks)
 {
     memset(marks, 0, k->values.count);
-    nest->values.count = 0;
-    for (uint32_t i = 0; i < nest->stores.count; i++)
-        marks[k->stores.items[nest->stores.items[i]].value] = true;
+    for (uint32_t i = 0; i < stores.count; i++)
+        marks[k->stores.items[stores.items[i]].value] = true;
     for (uint32_t id = k->values.count; id-- > 0;)
         if (marks[id])
             mark_sources(k, &k->values.items[id], marks);
+}
+
+static void list_values(fp_kernel *k, fp_cuda_nest *nest, bool *marks)
+{
+    mark_needs(k, FP_IDS(nest->stores), marks);
+    nest->values.count = 0;
     for (uint32_t id = 0; id < k->values.count; id++)
         if (marks[id])
             (void)FP_PUSH(k->arena, &nest->values, id);
@@ -62,6 +67,41 @@ static void list_values(fp_kernel *k, fp_cuda_nest *nest, bool *marks)
 static bool has_reductions(const fp_kernel *k, const fp_cuda_nest *nest)
 {
     return k->values.items[k->stores.items[nest->stores.items[0]].value].level > 0;
+}
+
+/* 1 if a matrix is contiguous along the row, -1 if it is across the rows, and else 0. */
+static int grain_of(const fp_kernel *k, const fp_affine *at)
+{
+    int grain = 0;
+    bool has_role[FP_VARIABLE_GATHERED + 1] = {false};
+
+    for (uint32_t i = 0; at && i < at->count; i++) {
+        fp_variable_role role = k->variables.items[at->strides[i].variable].role;
+
+        has_role[role] = true;
+        if (at->strides[i].step == FP_ONE)
+            grain += (role == FP_VARIABLE_INNER) - (role == FP_VARIABLE_OUTER);
+    }
+    return has_role[FP_VARIABLE_INNER] && has_role[FP_VARIABLE_OUTER] ? grain : 0;
+}
+
+/* The sums along a square's rows take the same loops as those down its columns, but they need
+ * another schedule. `needs` marks the store's values. */
+static bool lies_across(const fp_kernel *k, const fp_store *store, const bool *needs,
+                        const fp_cuda_nest *nest)
+{
+    int own = grain_of(k, store->access.at), theirs = 0;
+
+    for (uint32_t id = 0; id < k->values.count; id++)
+        own += needs[id] ? grain_of(k, k->values.items[id].access.at) : 0;
+    for (uint32_t i = 0; i < nest->values.count; i++) {
+        const fp_loop_value *value = &k->values.items[nest->values.items[i]];
+
+        if (value->row && needs[nest->values.items[i]])
+            return false;
+        theirs += grain_of(k, value->access.at);
+    }
+    return own * theirs < 0;
 }
 
 /* A store with no rows and no reduction joins only those that take the same steps. */
@@ -90,11 +130,14 @@ static void place_store(fp_kernel *k, uint32_t id, bool *marks)
     const fp_store *store = &k->stores.items[id];
     uint32_t n = 0;
 
-    while (n < schedule->nests.count && !belongs_to(k, store, &schedule->nests.items[n]))
+    mark_needs(k, (fp_ids){&id, 1}, marks);
+    while (n < schedule->nests.count && (!belongs_to(k, store, &schedule->nests.items[n]) ||
+                                         lies_across(k, store, marks, &schedule->nests.items[n])))
         n++;
 
-    fp_cuda_nest added = {space_over(&store->outer),
-                          .outline.wave = k->values.items[store->value].wave};
+    fp_cuda_nest added = {
+        space_over(&store->outer),
+        .outline = {.wave = k->values.items[store->value].wave, .partner = FP_NONE}};
 
     if (n == FP_CUDA_MAX_NESTS)
         fp_obstruct(k, "it falls into too many pieces");

@@ -69,6 +69,7 @@ fp_status fp_add_cuda_kernel(fp_cuda_kernels *all, const fp_kernel *kernel, fp_s
 void fp_write_cuda_source(const fp_cuda_function *function, const fp_cuda_variant *variant,
                           fp_text *out)
 {
+    static const char *const sharings[] = {"WHOLE", "SPLIT", "WALKED", "CARRIED"};
     const char *index = variant->is_wide ? "long long" : "int";
 
     fp_text_format(out,
@@ -79,7 +80,7 @@ void fp_write_cuda_source(const fp_cuda_function *function, const fp_cuda_varian
         const fp_nest_layout *nest = &variant->nests[i];
 
         fp_text_format(out, "#define LAYOUT%u %u, %u, %u, %s, 0x%" PRIx64 "ull\n", i, nest->lanes,
-                       nest->team, nest->steps, nest->is_split ? "true" : "false", nest->aligned);
+                       nest->team, nest->steps, sharings[nest->sharing], nest->aligned);
     }
     fp_text_format(out, "typedef %s Index;\ntypedef unsigned %s Unsigned;\n\n%s\n%s\n%s", index,
                    index, FP_RUNTIME_ELEMENTS, FP_RUNTIME_SCHEDULES, function->text);

@@ -33,6 +33,9 @@ typedef struct {
     uint32_t cell_bytes;    /* of shared memory: for each element of a tile, or of a reduction */
     uint32_t reductions, phases;
     uint32_t kept; /* how many values a later sweep takes from an earlier one */
+    /* The nest over columns that this one may carry, or the one over rows that may carry this; or
+     * FP_NONE. The former then need not read `common_bytes` for each element. */
+    uint32_t partner, common_bytes;
 } fp_nest_outline;
 
 /* A nest moves several elements of a buffer at once only if they divide this size. */

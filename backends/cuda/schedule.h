@@ -73,6 +73,14 @@ uint32_t fp_lane_variable(const fp_cuda_nest *nest, const fp_space *space);
 bool fp_has_adjacent_lanes(const fp_kernel *kernel, const fp_affine *at, uint32_t lane);
 fp_expr fp_loops_product(fp_exprs *x, const fp_loops *loops, uint32_t count);
 
+/* ---- carry.c --------------------------------------------------------------------------------- */
+
+/* Pairs each nest over columns with one over the same tensors' rows, if there is one. */
+void fp_find_carriers(fp_kernel *kernel);
+/* Whether a value of a sweep over that space is a load that the carrier's first sweep has too. */
+bool fp_is_common_load(const fp_kernel *kernel, const fp_cuda_nest *carrier,
+                       const fp_cuda_nest *carried, const fp_space *space, uint32_t value);
+
 /* ---- outline.c ------------------------------------------------------------------------------- */
 
 void fp_make_recipe(fp_kernel *kernel);

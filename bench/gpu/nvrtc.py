@@ -20,10 +20,15 @@ class Compiled:
     spilled_bytes: int
 
     @property
-    def widest_load(self) -> int:
-        """Return the most bytes that one instruction reads of global memory."""
+    def loads(self) -> list[int]:
+        """Return the bytes of each instruction that reads global memory."""
         loads = re.findall(r"ld\.global[\w.:]*?(?:\.v(\d))?\.[a-z](\d+)\s", self.ptx)
-        return max((int(count or 1) * int(bits) // 8 for count, bits in loads), default=0)
+        return [int(count or 1) * int(bits) // 8 for count, bits in loads]
+
+    @property
+    def widest_load(self) -> int:
+        """Return the most of those."""
+        return max(self.loads, default=0)
 
 
 @functools.cache
