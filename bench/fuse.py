@@ -14,6 +14,7 @@ from bench.planning.measure import TOOL, Command, measure
 
 LEAST_LEAD = 10
 MOST_SLOWDOWN = 1.03
+MOST_BARE_SLOWDOWN = 1.02
 
 Model = zoo.Entry | zoo.Published
 
@@ -64,11 +65,27 @@ def _running(models: Sequence[Model], out: Path, seconds: float) -> Iterator[str
             yield f"{model.name} runs {ratio - 1:.1%} slower once fused"
 
 
+def _running_bare(models: Sequence[Model], out: Path, seconds: float) -> Iterator[str]:
+    print("\n| Model | Original, ms | Without its library, ms | Ratio |\n|---|--:|--:|--:|")
+    for model in models:
+        measure({0: [*_fuse(model, out), "--kernels", out.with_suffix(".so")]}, 1)
+        # Where its weights land in memory can make one session a few percent slower than its twin.
+        sessions = [session(path) for path in (model.path(), out, out, model.path())]
+        times = race(sessions, model.inputs(), seconds)
+        before, after = (times[0] + times[3]) / 2, (times[1] + times[2]) / 2
+        ratio = after / before
+        print(
+            f"| {model.name} | {before * 1e3:.1f} | {after * 1e3:.1f} | {ratio:.3f} |", flush=True
+        )
+        if ratio > MOST_BARE_SLOWDOWN:
+            yield f"{model.name} runs {ratio - 1:.1%} slower without its library"
+
+
 def main() -> int:
     """Run the parts that the command line names, and return the exit status."""
     parser = argparse.ArgumentParser(prog="./dev bench fuse", description=__doc__)
     parser.add_argument("models", nargs="*", help="only those whose names start like this")
-    parser.add_argument("--only", choices=["writing", "running"])
+    parser.add_argument("--only", choices=["writing", "running", "bare"])
     parser.add_argument("--repeats", type=int, default=3, help="of each command that writes")
     parser.add_argument("--seconds", type=float, default=5, help="to run each pair of models")
     arguments = parser.parse_args()
@@ -79,10 +96,12 @@ def main() -> int:
     misses: list[str] = []
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder) / "fused.onnx"
-        if arguments.only != "running":
+        if arguments.only in (None, "writing"):
             misses += _writing(models, out, arguments.repeats)
-        if arguments.only != "writing":
+        if arguments.only in (None, "running"):
             misses += _running(models, out, arguments.seconds)
+        if arguments.only in (None, "bare"):
+            misses += _running_bare(models, out, arguments.seconds)
     return exit_status(misses)
 
 

@@ -429,7 +429,7 @@ PRODUCTS = [
         "gemm_of_dequantised",
         "(uint8[n,8] q, T[8,4] W, T[4] B) => (T[n,4] y)",
         "x = DequantizeLinear(q, c_half) " + LINEAR,
-        {"ort": "!unsupported", "onnx": "DequantizeLinear Gemm"},
+        {"ort": "!runtime", "onnx": "DequantizeLinear Gemm"},
     ),
 ]
 

@@ -57,6 +57,14 @@ def assert_keeps_the_runtimes_work(original, fused):
             assert after[op] == before[op], op
 
 
+def assert_gains_no_slow_operator(original, bare):
+    """Both are graphs that the runtime optimised, and `bare` lacked its library."""
+    before, after = count_ops(original), count_ops(bare)
+    assert_keeps_the_runtimes_work(original, bare)
+    for op in ("SkipLayerNormalization", "BiasGelu"):
+        assert after[op] <= before[op], op
+
+
 def check_real_model(source, dims, folder):
     path, pricing = source.path(), ["--target", "ort", *dim_options(dims)]
     compiler = "" if TAKES_ALL else compiler_script(folder, QUICKEST)
@@ -69,6 +77,7 @@ def check_real_model(source, dims, folder):
     session, after = load_with(without_original_nodes(fused), [library], folder, level, threads=2)
     assert len(kernel_nodes(after)) == len(kernel_nodes(fused))
     assert_keeps_the_runtimes_work(before, after)
+    assert_gains_no_slow_operator(before, load_with(fused, [], folder, level)[1])
     for sizes in (PLANNED, OTHER):
         feed = source.inputs(**sizes)
         assert_match(session.run(None, feed), original.run(None, feed))

@@ -91,6 +91,37 @@ static bool is_dequantised(const fp_graph *graph, uint32_t tensor)
     return false;
 }
 
+/* The node of this op that makes an operand of `reader`, or NULL. */
+static const fp_node *made_by(const fp_graph *graph, const fp_node *reader, fp_op op)
+{
+    for (uint32_t slot = 0; reader && slot < reader->operand_count; slot++) {
+        const fp_tensor *operand = fp_input(graph, reader, slot);
+
+        if (operand && operand->producer != FP_NONE &&
+            graph->nodes.items[operand->producer].op == op)
+            return &graph->nodes.items[operand->producer];
+    }
+    return NULL;
+}
+
+/* The runtime adds an integer product's bias for nothing, as it scales the result. */
+static fp_refusal check_integer_bias(const fp_form_finder *f)
+{
+    const fp_graph *graph = f->graph;
+    const fp_candidate *candidate = f->query->candidate;
+
+    for (uint32_t m = 0; f->microsoft && m < candidate->member_count; m++) {
+        const fp_node *node = &graph->nodes.items[candidate->members[m]];
+        const fp_node *cast = made_by(graph, made_by(graph, node, FP_OP_MUL), FP_OP_CAST);
+
+        if (node->op == FP_OP_ADD && made_by(graph, cast, FP_OP_MATMUL_INTEGER) &&
+            fp_input(graph, node, 0)->stage != fp_input(graph, node, 1)->stage)
+            return FP_REFUSE(RUNTIME, node->outputs[0],
+                             "comes from a node that the runtime works into a quantised kernel");
+    }
+    return FP_ACCEPT;
+}
+
 static fp_refusal check_operands(const fp_form_finder *f, const fp_form_step *step)
 {
     for (uint32_t slot = 0; slot < step->operand_count; slot++) {
@@ -99,7 +130,7 @@ static fp_refusal check_operands(const fp_form_finder *f, const fp_form_step *st
         if (operand->source != FP_FROM_TENSOR)
             continue;
         if (f->microsoft && is_dequantised(f->graph, operand->index))
-            return FP_REFUSE(UNSUPPORTED, operand->index,
+            return FP_REFUSE(RUNTIME, operand->index,
                              "is dequantised, and the runtime has integer kernels for the nodes "
                              "as they are");
         FP_REQUIRE(check_view(f, operand->index, operand->type, operand->type));
@@ -198,6 +229,7 @@ fp_refusal fp_find_form(const fp_form_query *query, fp_form *form)
         return refusal.reason == FP_UNRELATED ? no_operator() : refusal;
     for (uint32_t s = 0; s < form->step_count; s++)
         FP_REQUIRE(check_operands(&f, &form->steps[s]));
+    FP_REQUIRE(check_integer_bias(&f));
     FP_REQUIRE(check_results(&f));
     FP_REQUIRE(check_placement(&f));
     return fp_check_proven(&f);

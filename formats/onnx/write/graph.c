@@ -1,7 +1,5 @@
 /* The GraphProto of the main graph or a rewritten body: new nodes, and of the rest whatever still
  * describes a value. The recursion is bounded by FP_MAX_NESTING. */
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "formats/onnx/write/writer.h"
@@ -147,22 +145,15 @@ static fp_status copy_if_kept(onnx_writer *w, onnx_draft *out, const graph_chang
                                   : fp_onnx_copy_field(w, out, ONNX_IN_GRAPH, field, whole);
 }
 
-/* A runtime lets tensors share memory by the names of their sizes, so only a proof gives two the
- * same. */
+/* A symbolic size gets no name. ONNX Runtime joins an Add and a norm whose sizes have equal names
+ * into a SkipLayerNormalization, which is several times as slow as the two. */
 static void write_size(const fp_exprs *x, onnx_draft *out, fp_expr size)
 {
     onnx_mark mark = fp_draft_open(out, ONNX_SHAPE_DIM);
-    uint32_t symbol = fp_as_symbol(x, size);
     uint64_t number;
-    char name[32];
 
-    snprintf(name, sizeof name, "fuseplan_size_%" PRIu32, size);
     if (fp_as_count(x, size, &number))
         fp_draft_number(out, ONNX_DIM_VALUE, number);
-    else if (symbol != FP_NONE && fp_symbol_at(x, symbol)->origin == FP_SYMBOL_INPUT)
-        fp_draft_string(out, ONNX_DIM_PARAM, fp_symbol_at(x, symbol)->name);
-    else if (fp_is_known(size))
-        fp_draft_string(out, ONNX_DIM_PARAM, name);
     fp_draft_close(out, mark);
 }
 
