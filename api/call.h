@@ -2,7 +2,7 @@
 #ifndef FP_API_CALL_H
 #define FP_API_CALL_H
 
-#include "cost/target.h"
+#include "cost/profile/refine.h"
 #include "ir/meter.h"
 #include "passes/manager.h"
 #include "passes/sizes.h"
@@ -35,10 +35,9 @@ fp_status fp_finish_report(fp_stream *stream, fp_status status, fp_error *error)
 fp_status fp_open_target(fp_arena *arena, const char *name, const fp_target **target,
                          fp_error *error);
 
-/* The same, with its times corrected by the profiles. */
-fp_status fp_open_profiled_target(fp_arena *arena, const char *name,
-                                  const fp_profile_choice *profiles, const fp_sink *warnings,
-                                  const fp_target **target, fp_error *error);
+/* Checks the choice, and reads its files for fp_apply_profiles. */
+fp_status fp_open_profiles(fp_arena *arena, const fp_profile_choice *choice,
+                           const fp_sink *warnings, fp_profiles *profiles, fp_error *error);
 
 /* Tells the warnings of a fork and of all its ancestors, each once. */
 fp_status fp_tell_warnings(const fp_model *model, const fp_sink *sink);

@@ -18,12 +18,15 @@ static fp_status annotate(fp_run *run, const fp_cost_options *options, fp_costs 
 {
     fp_model *fork = run->fork;
     fp_costs *costs = FP_NEW(&fork->arena, fp_costs, 1);
+    fp_profiles profiles;
 
     FP_TRY_ALLOC(costs);
     *costs = (fp_costs){fork, run->sizes, {.convention = options->convention}};
     costs->pricing.sizes = &costs->sizes.subst;
-    FP_TRY(fp_open_profiled_target(&fork->arena, options->target, &options->profiles,
-                                   &options->warnings, &costs->pricing.target, error));
+    FP_TRY(fp_open_target(&fork->arena, options->target, &costs->pricing.target, error));
+    FP_TRY(
+        fp_open_profiles(&fork->arena, &options->profiles, &options->warnings, &profiles, error));
+    FP_TRY(fp_apply_profiles(&profiles, &costs->pricing.target));
     FP_TRY(
         fp_adopt_costs(options->registry, costs->pricing.target, fork, &costs->pricing.bindings));
     FP_TRY(fp_blame(fork, fp_annotate(fork, &costs->pricing, &costs->annotation, error), error));

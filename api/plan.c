@@ -35,20 +35,40 @@ fp_status fp_copy_plan_options(const fp_plan_options *given, fp_plan_options *op
     return FP_OK;
 }
 
-/* A profile is measured for one target, which is FP_DEFAULT_TARGET unless its maker said so. */
-static void choose_default_target(const fp_model *model, fp_plan_options *options)
+static bool may_generate(const fp_model *model, const fp_plan_options *options)
 {
-    bool is_open = model->is_onnx && options->profiles.count == 0;
-
-    if (is_open && options->flags & FP_PLAN_FASTEST)
-        options->flags |= FP_PLAN_GENERATE;
-    if (options->flags & FP_PLAN_GENERATE)
-        options->target = "ort";
-    else if (is_open && options->flags & FP_PLAN_PORTABLE)
-        options->target = "onnx";
+    return options->flags & FP_PLAN_GENERATE ||
+           (!options->target && model->is_onnx && options->flags & FP_PLAN_FASTEST);
 }
 
-static fp_status make_plan(const fp_model *model, const fp_run *run, const fp_plan_options *options,
+/* The times of another framework say nothing of ONNX Runtime, so they leave FP_DEFAULT_TARGET. */
+static void choose_default_target(const fp_model *model, fp_profiles *profiles,
+                                  fp_plan_options *options)
+{
+    bool is_open = fp_are_of_onnx_runtime(profiles);
+
+    if (options->flags & FP_PLAN_GENERATE || (is_open && may_generate(model, options))) {
+        options->flags |= FP_PLAN_GENERATE;
+        options->target = "ort";
+    } else if (is_open && model->is_onnx && options->flags & FP_PLAN_PORTABLE) {
+        options->target = "onnx";
+    }
+    profiles->for_onnx_runtime = is_open && options->target;
+}
+
+static fp_status open_target(const fp_model *model, fp_arena *arena, fp_plan_options *options,
+                             const fp_target **target, fp_error *error)
+{
+    fp_profiles profiles;
+
+    FP_TRY(fp_open_profiles(arena, &options->profiles, &options->warnings, &profiles, error));
+    if (!options->target)
+        choose_default_target(model, &profiles, options);
+    FP_TRY(fp_open_target(arena, options->target, target, error));
+    return fp_apply_profiles(&profiles, target);
+}
+
+static fp_status make_plan(const fp_model *model, const fp_run *run, fp_plan_options *options,
                            fp_plan **result, fp_error *error)
 {
     fp_model *fork = run->fork;
@@ -70,8 +90,7 @@ static fp_status make_plan(const fp_model *model, const fp_run *run, const fp_pl
         .no_memo = options->flags & FP_PLAN_NO_MEMO,
     };
 
-    FP_TRY(fp_open_profiled_target(&fork->arena, options->target, &options->profiles,
-                                   &options->warnings, &settings.target, error));
+    FP_TRY(open_target(model, &fork->arena, options, &settings.target, error));
     settings.backend = options->flags & FP_PLAN_GENERATE ? fp_backend_of(settings.target) : NULL;
     plan->can_run = options->can_run;
     plan->context = options->context;
@@ -113,10 +132,8 @@ fp_status fp_plan_create(const fp_model *model, const fp_plan_options *options, 
     *plan = NULL;
     FP_NEED(model, error);
     FP_TRY(fp_copy_plan_options(options, &own, error));
-    if (!own.target)
-        choose_default_target(model, &own);
 
-    fp_status status = fp_start_passes(model, own.passes, own.flags & FP_PLAN_GENERATE, &own.sizes,
+    fp_status status = fp_start_passes(model, own.passes, may_generate(model, &own), &own.sizes,
                                        fp_assume_sizes, &run, error);
 
     if (status == FP_OK)

@@ -7,7 +7,7 @@
 #include "cost/profile/refine.h"
 #include "cost/profile/samples.h"
 
-static const char trace_target[] = "ort", trace_driver[] = "onnxruntime";
+static const char trace_target[] = "ort";
 
 static fp_status check_paths(const char *const *paths, size_t count, fp_error *error)
 {
@@ -17,18 +17,16 @@ static fp_status check_paths(const char *const *paths, size_t count, fp_error *e
     return FP_OK;
 }
 
-fp_status fp_open_profiled_target(fp_arena *arena, const char *name,
-                                  const fp_profile_choice *profiles, const fp_sink *warnings,
-                                  const fp_target **target, fp_error *error)
+fp_status fp_open_profiles(fp_arena *arena, const fp_profile_choice *choice,
+                           const fp_sink *warnings, fp_profiles *profiles, fp_error *error)
 {
-    FP_TRY(check_paths(profiles->paths, profiles->count, error));
-    if ((unsigned)profiles->objective > FP_OBJECTIVE_P95)
+    FP_TRY(check_paths(choice->paths, choice->count, error));
+    if ((unsigned)choice->objective > FP_OBJECTIVE_P95)
         return fp_fail(error, FP_ERR_ARGUMENT, "the options name no fp_objective");
-    if (profiles->objective == FP_OBJECTIVE_P95 && profiles->count == 0)
+    if (choice->objective == FP_OBJECTIVE_P95 && choice->count == 0)
         return fp_fail(error, FP_ERR_ARGUMENT,
                        "only measurements have a p95; add a --profile, or leave the objective out");
-    FP_TRY(fp_open_target(arena, name, target, error));
-    return fp_apply_profiles(arena, profiles, warnings, target, error);
+    return fp_read_profiles((fp_reading){arena, warnings, error}, choice, profiles);
 }
 
 typedef struct {
@@ -50,7 +48,7 @@ static fp_status read_trace(job *j, fp_blob text, fp_model *fork)
 
     FP_TRY(fp_open_target(reading->arena, name, &pricing.target, reading->error));
     if (!device.hardware.driver)
-        device.hardware.driver = trace_driver;
+        device.hardware.driver = FP_ONNX_RUNTIME_DRIVER;
     FP_TRY(fp_complete_hardware(reading->arena, &device.hardware));
     device.backend = fp_target_backend(pricing.target);
 

@@ -365,7 +365,8 @@ enum {
     FP_PLAN_NO_MEMO = 2,        /* price equal candidates again: for benchmarks */
     FP_PLAN_GENERATE = 4,       /* count on the kernels that fp_kernels_create makes */
     FP_PLAN_RECOMPUTE = 8,      /* let fusions have `recomputed` nodes, as those of a file may */
-    /* These two choose the target of an ONNX model, if neither it nor a profile is given. */
+    /* These two choose the target of an ONNX model, if none is named and any profiles are
+     * of ONNX Runtime. */
     FP_PLAN_FASTEST = 16, /* "ort", with FP_PLAN_GENERATE: the default of `fuseplan plan` */
     FP_PLAN_PORTABLE = 32 /* "onnx", which has only standard operators: that of `fuseplan fuse` */
 };

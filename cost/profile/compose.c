@@ -15,6 +15,7 @@ typedef struct {
     const char *wanted; /* words of the device's name, or NULL for `host` */
     fp_hardware host;
     fp_refinement *refinement;
+    bool for_onnx_runtime;
 } composer;
 
 /* One device's measurements in a profile. */
@@ -31,6 +32,14 @@ static bool is_wanted(const composer *c, const fp_hardware *hardware)
                fp_device_is_called(hardware->device, c->wanted);
     return fp_same_name(hardware->device, c->host.device) &&
            (!*hardware->architecture || fp_same_name(hardware->architecture, c->host.architecture));
+}
+
+/* `calibrate` times `cpu` and `onnx` in that runtime too, but a framework may claim those names. */
+static bool is_of_onnx_runtime(const fp_device *device)
+{
+    return fp_same_name(device->backend, "ort") ||
+           ((fp_same_name(device->backend, "cpu") || fp_same_name(device->backend, "onnx")) &&
+            fp_device_is_called(device->hardware.driver, FP_ONNX_RUNTIME_DRIVER));
 }
 
 static section section_at(const fp_measurement_vec *all, uint32_t first)
@@ -80,7 +89,8 @@ static fp_status choose_section(composer *c, const fp_profile *profile, section 
 
         if (fits || !closest)
             closest = device;
-        fits = fits && fp_same_name(device->backend, c->target->backend);
+        fits = fits && (c->for_onnx_runtime ? is_of_onnx_runtime(device)
+                                            : fp_same_name(device->backend, c->target->backend));
         rivals += fits;
         if (fits && (!best->items || next.usable > best->usable))
             *best = next;
@@ -118,17 +128,16 @@ static fp_status add_landmark(composer *c, const fp_measurement *measured, uint3
     return FP_OK;
 }
 
-static fp_status add_profile(composer *c, const char *path)
+static fp_status add_profile(composer *c, const char *path, const fp_profile *profile)
 {
-    fp_profile profile;
     section chosen;
 
-    FP_TRY(fp_profile_read(&c->reading, path, &profile));
-    FP_TRY(choose_section(c, &profile, &chosen));
+    fp_reading_begin(&c->reading, path);
+    FP_TRY(choose_section(c, profile, &chosen));
     for (uint32_t i = 0; i < chosen.count; i++)
         if (chosen.items[i].samples >= FP_MIN_SAMPLES)
             FP_TRY(add_landmark(c, &chosen.items[i],
-                                profile.is_community ? FP_SOURCE_COMMUNITY : FP_SOURCE_LOCAL));
+                                profile->is_community ? FP_SOURCE_COMMUNITY : FP_SOURCE_LOCAL));
     return FP_OK;
 }
 
@@ -155,9 +164,38 @@ static fp_status extend_digest(fp_arena *arena, fp_target *target)
     return FP_OK;
 }
 
-fp_status fp_apply_profiles(fp_arena *arena, const fp_profile_choice *choice,
-                            const fp_sink *warnings, const fp_target **target, fp_error *error)
+fp_status fp_read_profiles(fp_reading reading, const fp_profile_choice *choice,
+                           fp_profiles *profiles)
 {
+    *profiles = (fp_profiles){reading, *choice};
+    if (choice->count == 0)
+        return FP_OK;
+    profiles->items = FP_NEW(reading.arena, fp_profile, choice->count);
+    FP_TRY_ALLOC(profiles->items);
+    for (size_t i = 0; i < choice->count; i++)
+        FP_TRY(fp_profile_read(&profiles->reading, choice->paths[i], &profiles->items[i]));
+    return FP_OK;
+}
+
+bool fp_are_of_onnx_runtime(const fp_profiles *profiles)
+{
+    for (size_t i = 0; i < profiles->choice.count; i++) {
+        const fp_measurement_vec *all = &profiles->items[i].measurements;
+        uint32_t m = 0;
+
+        while (m < all->count && !is_of_onnx_runtime(all->items[m].device))
+            m++;
+        if (m == all->count)
+            return false;
+    }
+    return true;
+}
+
+fp_status fp_apply_profiles(const fp_profiles *profiles, const fp_target **target)
+{
+    const fp_profile_choice *choice = &profiles->choice;
+    fp_arena *arena = profiles->reading.arena;
+
     if (choice->count == 0)
         return FP_OK;
 
@@ -166,16 +204,15 @@ fp_status fp_apply_profiles(fp_arena *arena, const fp_profile_choice *choice,
 
     fp_text_add_tidy(&named, choice->hardware ? choice->hardware : "");
 
-    composer c = {{arena, warnings, error},
-                  *target,
+    composer c = {profiles->reading, *target,
                   choice->hardware ? fp_text_string(&named) : (*target)->hardware,
-                  .refinement = FP_NEW(arena, fp_refinement, 1)};
+                  .refinement = FP_NEW(arena, fp_refinement, 1), profiles->for_onnx_runtime};
 
     FP_TRY_ALLOC(refined && c.refinement);
     *c.refinement = (fp_refinement){*target, choice->objective};
     FP_TRY(fp_complete_hardware(arena, &c.host));
     for (size_t i = 0; i < choice->count; i++)
-        FP_TRY(add_profile(&c, choice->paths[i]));
+        FP_TRY(add_profile(&c, choice->paths[i], &profiles->items[i]));
     if (c.refinement->landmarks.count == 0)
         return FP_OK;
     refined->refinement = c.refinement;

@@ -8,6 +8,7 @@
 
 #define FP_PROFILE_FORMAT "fuseplan.profile"
 #define FP_TELEMETRY_FORMAT "fuseplan.telemetry"
+#define FP_ONNX_RUNTIME_DRIVER "onnxruntime"
 
 /* A cell with fewer samples is kept, since a merge may add to it, but prices nothing. */
 enum { FP_MIN_SAMPLES = 5 };

@@ -26,10 +26,22 @@ struct fp_refinement {
 
 /* ---- compose.c ------------------------------------------------------------------------------- */
 
+/* The files of a choice, each read once, since it may be a pipe. */
+typedef struct {
+    fp_reading reading;
+    fp_profile_choice choice;
+    fp_profile *items;
+    /* Times from ONNX Runtime count, whichever built-in target they were taken for. */
+    bool for_onnx_runtime;
+} fp_profiles;
+
+fp_status fp_read_profiles(fp_reading reading, const fp_profile_choice *choice,
+                           fp_profiles *profiles);
+/* Whether each has times from ONNX Runtime. True of none at all. */
+bool fp_are_of_onnx_runtime(const fp_profiles *profiles);
 /* Replaces `*target` by one whose times follow the profiles, and whose digest covers them. A
  * profile that has nothing for the hardware and the backend is FP_ERR_UNSUPPORTED. */
-fp_status fp_apply_profiles(fp_arena *arena, const fp_profile_choice *choice,
-                            const fp_sink *warnings, const fp_target **target, fp_error *error);
+fp_status fp_apply_profiles(const fp_profiles *profiles, const fp_target **target);
 
 /* ---- refine.c -------------------------------------------------------------------------------- */
 

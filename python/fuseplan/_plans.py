@@ -198,9 +198,9 @@ def plan(
     `profile` is one file of measured times, or several; `hardware` names the device that they are
     of, or is "any". With `kernels`, the plan counts on generated kernels, as `session` does.
 
-    With no target and no profile, an ONNX model is planned for "ort" with generated kernels, or
-    with `kernels=False` for "onnx", as `fuse` does. Any other model is planned for "cpu", or a
-    module with `kernels` for "torch".
+    With no target, an ONNX model is planned for "ort" with generated kernels, or with
+    `kernels=False` for "onnx", as `fuse` does. Any other model is planned for "cpu", as is one
+    whose profile is not of ONNX Runtime, and a module with `kernels` for "torch".
     """
     choices = Choices(
         dims=dims,
@@ -268,8 +268,8 @@ def fuse(
 ) -> "onnx.ModelProto | None":
     """Return the fused model, or save it as the ONNX file `output`, which can be of any size.
 
-    With no target and no profile it has only standard operators, unless `kernels` names a shared
-    library to generate and compile for ONNX Runtime. `weights` is a folder, besides the model's
+    With no target it has only standard operators, unless `kernels` names a shared library
+    to generate and compile for ONNX Runtime. `weights` is a folder, besides the model's
     own, from which external data may be read. The other keywords are those of `plan`: dims,
     shapes, strategy, pins, bans, cache, profile, objective and hardware.
     """

@@ -42,9 +42,28 @@ def test_the_text_ir_is_planned_for_cpu():
     assert fuseplan.plan(TEXT_MODEL).to_dict()["target"] == "cpu"
 
 
-def test_a_profile_keeps_the_target_that_calibrate_defaults_to():
-    options = "--profile", FORMATS / "profile-v1.json", "--hardware", "any"
-    assert plan_json(FORMATS / "layer.onnx", *options, target=None)["target"] == "cpu"
+@pytest.mark.parametrize(
+    ("backend", "driver", "planned", "fused"),
+    [
+        ("ort", "", "ort", "onnx"),
+        ("cpu", "onnxruntime 1.32.0, threads=1", "ort", "onnx"),
+        ("onnx", "onnxruntime 1.32.0, threads=1", "ort", "onnx"),
+        ("cpu", "runtime 1.0", "cpu", "cpu"),
+    ],
+)
+def test_only_a_profile_of_another_runtime_changes_the_default(
+    backend, driver, planned, fused, tmp_path
+):
+    profile = json.loads((FORMATS / "profile-v1.json").read_text())
+    profile["devices"][0]["backend"], profile["devices"][0]["hardware"]["driver"] = backend, driver
+    options = "--profile", "-", "--hardware", "any"
+    piped = {"target": None, "input": json.dumps(profile)}
+    plan = plan_json(EXAMPLE, *options, **piped)
+    assert (plan["target"], plan["after"]["basis"]) == (planned, "scaled")
+
+    output("fuse", EXAMPLE, "-o", tmp_path / "fused.onnx", *options, **piped)
+    domains = {node.domain for node in onnx.load(tmp_path / "fused.onnx").graph.node}
+    assert domains == ({""} if fused == "onnx" else {"", "fuseplan"})
 
 
 def test_fuse_writes_standard_operators_only(tmp_path):
