@@ -76,25 +76,31 @@ static fp_status add_kernel(fp_stream *stream, const fp_fusion_plan *plan,
 
     fp_build_kernel(&built, &plan->backend->numerics);
     FP_TRY(fp_arena_status(arena));
-    add_candidate(stream, plan, "kernel", fusion);
     fp_print_kernel(&built, "#   ", &stream->text);
     fp_text_add(&stream->text, "# schedule\n");
     plan->backend->print(&kernel, "#   ", &stream->text);
     return fp_arena_status(arena);
 }
 
+fp_status fp_dump_kernel(fp_stream *stream, const fp_fusion_plan *plan, const fp_candidate *fusion,
+                         fp_error *error)
+{
+    fp_arena arena = fp_arena_make(&stream->scratch.allocator);
+    fp_status status = add_kernel(stream, plan, fusion, &arena, error);
+
+    fp_arena_free(&arena);
+    return status;
+}
+
 static fp_status add_kernels(fp_stream *stream, const fp_fusion_plan *plan, fp_error *error)
 {
-    fp_status status = FP_OK;
-
-    for (fp_planned_step step = {0}; status == FP_OK && fp_next_step(plan, &step);) {
-        fp_arena arena = fp_arena_make(&stream->scratch.allocator);
-
-        if (step.fusion && fp_is_generated(step.fusion))
-            status = add_kernel(stream, plan, step.fusion, &arena, error);
-        fp_arena_free(&arena);
+    for (fp_planned_step step = {0}; fp_next_step(plan, &step);) {
+        if (!step.fusion || !fp_is_generated(step.fusion))
+            continue;
+        add_candidate(stream, plan, "kernel", step.fusion);
+        FP_TRY(fp_dump_kernel(stream, plan, step.fusion, error));
     }
-    return status;
+    return FP_OK;
 }
 
 fp_status fp_report_dump(fp_stream *stream, const fp_pass_result *result, fp_error *error)

@@ -8,4 +8,8 @@
 
 fp_status fp_report_dump(fp_stream *stream, const fp_pass_result *result, fp_error *error);
 
+/* The kernel IR of a generated fusion, a line "# schedule", and its schedule. */
+fp_status fp_dump_kernel(fp_stream *stream, const fp_fusion_plan *plan, const fp_candidate *fusion,
+                         fp_error *error);
+
 #endif

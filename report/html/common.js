@@ -5,6 +5,7 @@
 const byId = (id) => document.getElementById(id);
 const plan = JSON.parse(byId("data").textContent);
 const { nodes, boxes } = plan;
+const tuning = JSON.parse(byId("measurements").textContent);
 
 const sum = (items, value) => items.reduce((total, item) => total + (value(item) ?? 0), 0);
 const least = (items, value) => items.reduce((low, item) => Math.min(low, value(item)), Infinity);
@@ -20,8 +21,15 @@ for (const box of boxes) {
   for (const consumer of box.consumers) consumer.producers.push(box);
   box.label = box.kind ?? box.name ?? box.members[0].op;
   if (!box.kind) {
-    const { flops, bytes, ns, runs, uncounted, open } = box.members[0] ?? {};
-    Object.assign(box, { flops, bytes, ns, runs, uncounted, open });
+    const { flops, bytes, ns, basis, runs, uncounted, open } = box.members[0] ?? {};
+    Object.assign(box, { flops, bytes, ns, basis, runs, uncounted, open });
+  }
+}
+// `tune` times one of each set of equal fusions. A box gets its times only if it is such a fusion.
+for (const timed of tuning?.timed ?? []) {
+  for (const node of timed.nodes.map((id) => nodes[id])) {
+    node.timed = timed;
+    if (timed.is_drawn && node.box?.kind) node.box.timed = timed;
   }
 }
 

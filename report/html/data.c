@@ -7,6 +7,7 @@
 #include "report/html/prose.h"
 #include "report/json.h"
 #include "report/outline.h"
+#include "report/sources.h"
 
 typedef struct {
     fp_json json;
@@ -51,6 +52,8 @@ static void write_cost(writer *w, uint32_t node, fp_price price)
     fp_json_number(&w->json, "flops", price.flops);
     fp_json_number(&w->json, "bytes", price.bytes_moved);
     fp_json_time(&w->json, "ns", price.time_ps);
+    if (price.sources)
+        fp_json_string(&w->json, "basis", fp_basis_name(price.sources));
 }
 
 /* A node that was merged into an equal one has that one's box, and no cost. */
@@ -126,8 +129,10 @@ static fp_status write_box(writer *w, uint32_t id)
     }
     if (fusion && fp_runtime_fuses(w->fusion))
         fp_json_time(&w->json, "runtime_saves", fp_runtime_saving(w->fusion, fusion));
-    if (fusion && fp_is_generated(fusion))
-        fp_json_flag(&w->json, "generated", true);
+    if (fusion && fp_is_generated(fusion)) {
+        FP_TRY(fp_prose_kernel(&w->prose, fusion, &w->ids));
+        fp_json_ids(&w->json, "kernel", FP_IDS(w->ids));
+    }
     if (box->is_extra)
         fp_json_flag(&w->json, "extra", true);
     fp_json_number(&w->json, "row", box->row);

@@ -1,4 +1,4 @@
-// What `fuseplan explain` says of the selection, and links to its neighbours.
+// What `fuseplan explain` says of the selection, its kernel, and links to its neighbours.
 {
   const MAX_LINKS = 12;
 
@@ -31,6 +31,22 @@
     "The page leaves out what is slow to work out, such as the best plan with each alternative. Run ",
     element("code", {}, `fuseplan explain MODEL '#${node.id}'`), " with this plan's options."];
 
+  function measurementOf({ kind, before_ns, after_ns, speedup, is_drawn }) {
+    const times = `${inTime(after_ns)} against ${inTime(before_ns)} in ONNX Runtime, so ${speedup.toFixed(2)}× as fast`;
+
+    return element("p", {}, is_drawn ? `Measured alone, such a fusion takes ${times}.`
+      : `Measured alone, the first plan's ${kind} here takes ${times}. It was not kept.`);
+  }
+
+  // The dump has both as comments, with a line between them.
+  function showKernel({ kernel, kind, members }) {
+    const dump = kernel.map((id) => plan.paragraphs[id].replace(/^# {3}/, "")).join("\n");
+
+    byId("kernel-title").replaceChildren(`The ${kind} kernel at `, isolated(members.at(-1).name));
+    [byId("arrays").textContent, byId("schedule").textContent] = dump.split("\n# schedule\n");
+    byId("kernel").showModal();
+  }
+
   function linksTo(title, neighbours) {
     const link = (box) => element("button", {
       class: "plain",
@@ -49,6 +65,8 @@
 
     byId("details").classList.toggle("idle", !box && !node);
     byId("details").scrollTop = 0;
+    byId("timed").replaceChildren(node?.timed ? measurementOf(node.timed) : "");
+    byId("show-kernel").hidden = !box?.kernel;
     byId("explanation").replaceChildren(...explanationOf(selection));
     byId("left-out").replaceChildren(...(node?.abridged ? whatIsLeftOut(node) : []));
     byId("links").replaceChildren(
@@ -57,6 +75,9 @@
 
   selectionWatchers.push(show);
   byId("close").addEventListener("click", () => select({}));
+  byId("show-kernel").addEventListener("click", () => showKernel(selection.box));
+  // Escape closes the kernel, and leaves the selection.
+  byId("kernel").addEventListener("keydown", (event) => event.stopPropagation());
   document.addEventListener("keydown", (event) => event.key === "Escape" && select({}));
   show();
 }

@@ -1,52 +1,106 @@
-// The graph. The library has placed the boxes in rows; this turns that into pixels, folds repeats,
-// and draws only the rows that are in view.
+// The graph. The library has placed the boxes in rows; this fits those to the window's width, folds
+// repeats, and draws only the rows that are in view.
 {
-  const BOX_WIDTH = 236;
+  // A crowded row has narrower boxes. Below ROOMY_BOX, a box leaves out its type.
+  const [NARROWEST_BOX, ROOMY_BOX, WIDEST_BOX] = [72, 150, 236];
   const COLUMN_PITCH = 260;
+  const GAP = 12;
   const LINE_HEIGHT = 20;
   const BOX_PADDING = 8;
   const ROW_GAP = 24;
   const FOLD_HEIGHT = 32;
-  const MARGIN = 28;
-  const CHIPS_PER_LINE = 3;
-  const MAX_CHIPS = 24;
+  const MARGIN = 22;
+  const CHIP_WIDTH = 70;
+  const MAX_CHIP_LINES = 8;
   const OVERSCAN = 600;
 
   const view = byId("graph");
-  const leftmost = least(boxes, (box) => Math.min(box.x, ...box.lane));
-  const toPixels = (x) => MARGIN + BOX_WIDTH / 2 + (x - leftmost) / 100 * COLUMN_PITCH;
-  const width = toPixels(most(boxes, (box) => Math.max(box.x, ...box.lane))) + BOX_WIDTH / 2 + MARGIN;
   const isDrawn = (from, to) => to.row <= from.row + from.lane.length + 1;
 
   // A row's `sources` are the boxes whose edges leave it, directly or by their lanes.
   const rows = Array.from({ length: Math.max(0, most(boxes, (box) => box.row) + 1) },
-    () => ({ boxes: [], sources: [] }));
+    () => ({ boxes: [], sources: [], stops: [] }));
   // What is on show, from top to bottom: rows, and after each repeat the button that folds it.
   let bands = [];
   let zoom = 1;
+  let width = 0;
+  let fittedTo = 0;
   let drawn = { top: 0, bottom: 0 };
 
   for (const box of boxes) {
-    const chipLines = box.kind ? Math.ceil(Math.min(box.members.length, MAX_CHIPS) / CHIPS_PER_LINE) : 0;
+    // A lane has no width, so it keeps closer to its box.
+    const towardsBox = (x) => x + Math.max(-40, Math.min(40, box.x - x));
 
-    box.height = BOX_PADDING + LINE_HEIGHT * (2 + chipLines);
+    // Where it or its lane passes each row. `x` is the library's, and `middle` will be in pixels.
+    box.stops = [{ x: box.x, box }, ...box.lane.map((x) => ({ x: towardsBox(x) }))];
     rows[box.row].boxes.push(box);
-    for (let step = 0; step <= box.lane.length; step++) rows[box.row + step].sources.push(box);
+    box.stops.forEach((stop, step) => {
+      rows[box.row + step].sources.push(box);
+      rows[box.row + step].stops.push(stop);
+    });
   }
   for (const row of rows) {
     row.boxes.sort((a, b) => a.x - b.x);
-    row.height = most(row.boxes, (box) => box.height);
+    row.stops.sort((a, b) => a.x - b.x);
   }
   for (const repeat of plan.repeats) {
     const own = rows.slice(repeat.first, repeat.first + repeat.period * repeat.count);
     const later = own.slice(repeat.period).flatMap((row) => row.boxes);
 
-    Object.assign(repeat, {
-      rows: own, isFolded: true, height: FOLD_HEIGHT, ns: sum(later, (box) => box.ns),
-      left: toPixels(least(own, (row) => row.boxes[0].x)) - BOX_WIDTH / 2,
-      right: toPixels(most(own, (row) => row.boxes.at(-1).x)) + BOX_WIDTH / 2,
-    });
+    Object.assign(repeat, { rows: own, isFolded: true, height: FOLD_HEIGHT, ns: sum(later, (box) => box.ns) });
     own.forEach((row, index) => Object.assign(row, { repeat, isLater: index >= repeat.period }));
+  }
+
+  // ---- Fitting the width ----
+
+  const roomFor = (row, boxWidth) => 2 * MARGIN + row.boxes.length * boxWidth + (row.stops.length - 1) * GAP;
+  const leftOf = (box) => box.stops[0].middle - box.width / 2;
+
+  function sizeBox(box, boxWidth) {
+    box.width = boxWidth;
+    box.chipsPerLine = Math.max(1, Math.floor(boxWidth / CHIP_WIDTH));
+    const chipLines = box.kind ? Math.min(MAX_CHIP_LINES, Math.ceil(box.members.length / box.chipsPerLine)) : 0;
+    box.height = BOX_PADDING + LINE_HEIGHT * (2 + chipLines);
+  }
+
+  // A stop's shift is how far right it lies of its place in a row that is packed to the left. Shifts
+  // that never fall keep the stops apart: here the mean of pushing them right, and of pushing left.
+  function fitRow(row, wanted) {
+    const boxWidth = Math.min(WIDEST_BOX, (width - roomFor(row, 0)) / row.boxes.length);
+    const slack = width - roomFor(row, boxWidth);
+    let [edge, pushedRight, pushedLeft] = [MARGIN, 0, slack];
+
+    for (const box of row.boxes) sizeBox(box, boxWidth);
+    row.height = most(row.boxes, (box) => box.height);
+    for (const stop of row.stops) {
+      stop.packed = edge + (stop.box ? boxWidth / 2 : 0);
+      stop.shift = Math.max(0, Math.min(slack, wanted(stop.x) - stop.packed));
+      pushedRight = Math.max(pushedRight, stop.shift);
+      stop.middle = stop.packed + pushedRight / 2;
+      edge += (stop.box ? boxWidth : 0) + GAP;
+    }
+    for (const stop of [...row.stops].reverse()) {
+      pushedLeft = Math.min(pushedLeft, stop.shift);
+      stop.middle += pushedLeft / 2;
+    }
+  }
+
+  function fit() {
+    const needed = (boxWidth) => most(rows, (row) => roomFor(row, boxWidth));
+    const [left, right] = [least(rows, (row) => row.stops[0].x), most(rows, (row) => row.stops.at(-1).x)];
+
+    fittedTo = view.clientWidth;
+    zoom = Math.max(0.75, Math.min(1, fittedTo / needed(ROOMY_BOX)));
+    width = Math.max(Math.floor(fittedTo / zoom) - 1, needed(NARROWEST_BOX));
+
+    const scale = Math.max(0, Math.min(COLUMN_PITCH / 100, (width - 2 * MARGIN - ROOMY_BOX) / (right - left || 1)));
+
+    for (const row of rows) fitRow(row, (x) => width / 2 + (x - (left + right) / 2) * scale);
+    for (const repeat of plan.repeats) {
+      repeat.left = least(repeat.rows, (row) => leftOf(row.boxes[0]));
+      repeat.right = most(repeat.rows, (row) => leftOf(row.boxes.at(-1)) + row.boxes[0].width);
+    }
+    stack();
   }
 
   const isHidden = (row) => row.isLater && row.repeat.isFolded;
@@ -72,8 +126,9 @@
   const topOf = (box) => rows[box.row].top + (rows[box.row].height - box.height) / 2;
   const isMarked = (node) => selection.refusal?.members.includes(node);
 
-  function chipsOf({ members }) {
-    const shown = members.length > MAX_CHIPS ? members.slice(0, MAX_CHIPS - 1) : members;
+  function chipsOf({ members, chipsPerLine }) {
+    const room = MAX_CHIP_LINES * chipsPerLine;
+    const shown = members.length > room ? members.slice(0, room - 1) : members;
     const chip = (node, text, selected) => element("span", {
       class: classes({ clipped: true, selected, marked: isMarked(node) }),
       title: `${node.op} ${node.name}`,
@@ -85,14 +140,19 @@
     if (shown !== members)
       chips.push(chip(members[shown.length], `+${inFull(members.length - shown.length)}`,
         members.includes(selection.node, shown.length)));
-    return element("div", { class: "chips" }, ...chips);
+    return element("div", { class: "chips", style: `--columns: ${chipsPerLine}` }, ...chips);
   }
 
   function boxElement(box) {
     const isPort = box.members.length === 0;
     const title = element("b", { class: "clipped" }, box.label);
     const runs = box.runs === undefined ? "" : ` ×${inFull(box.runs)}`;
-    const time = box.uncounted ? "uncounted" : box.ns ? inTime(box.ns) + runs : box.open ? "body above" : "free";
+    const ns = box.timed?.after_ns ?? box.ns;
+    const time = box.uncounted ? "uncounted" : ns ? inTime(ns) + runs : box.open ? "body above" : "free";
+    const isMeasured = box.timed || box.basis === "measured";
+    const figure = element("span", { class: classes({ time: true, measured: isMeasured }) }, time);
+    const isNarrow = !isPort && box.width < ROOMY_BOX;
+    const about = [box.kernel && "generated", box.type].filter(Boolean).join(" · ");
 
     return element("div", {
       class: classes({
@@ -101,14 +161,14 @@
         "far-in": box.producers.some((from) => !isDrawn(from, box)),
         "far-out": box.consumers.some((to) => !isDrawn(box, to)),
       }),
-      style: frame(toPixels(box.x) - BOX_WIDTH / 2, topOf(box), BOX_WIDTH, box.height),
+      style: frame(leftOf(box), topOf(box), box.width, box.height),
       title: `${box.label}\n${box.members.at(-1)?.name ?? ""}\n${box.type ?? ""}`,
       click: () => selectBox(box),
     },
-    isPort ? element("div", { class: "clipped" }, title) : element("div", { class: "top" }, title, time),
+    isPort || isNarrow ? element("div", { class: "clipped" }, title) : element("div", { class: "top" }, title, figure),
     box.kind ? chipsOf(box) : "",
     element("div", { class: "type clipped" },
-      box.extra ? element("mark", {}, "not repeated") : "", box.generated ? "generated · " : "", box.type ?? ""));
+      isNarrow ? figure : "", box.extra ? element("mark", {}, "not repeated") : "", isNarrow ? "" : about));
   }
 
   function foldElement(repeat) {
@@ -128,15 +188,14 @@
     return element("div", { class: "repeat", style });
   }
 
-  // Where a box or its lane passes a row. A lane has no width, so it keeps closer to its box.
+  // Where a box or its lane passes a row.
   function passage(box, row) {
     const band = bandOf(rows[row]);
-    const x = row === box.row ? box.x : box.lane[row - box.row - 1];
-    const pull = Math.max(-40, Math.min(40, box.x - x));
     const isBox = row === box.row && band === rows[row];
     const top = isBox ? topOf(box) : band.top;
+    const bottom = top + (isBox ? box.height : band.height);
 
-    return { band, x: toPixels(x + pull), top, bottom: top + (isBox ? box.height : band.height) };
+    return { band, x: box.stops[row - box.row].middle, reach: box.width / 4, top, bottom };
   }
 
   function step(from, to, isLane) {
@@ -145,7 +204,7 @@
     const end = to.band.top;
     const bend = end - ROW_GAP / 2;
     // Edges from the sides arrive beside the one from above.
-    const x = isLane ? to.x : to.x + Math.max(-60, Math.min(60, (from.x - to.x) / 2));
+    const x = isLane ? to.x : to.x + Math.max(-to.reach, Math.min(to.reach, (from.x - to.x) / 2));
 
     return `M${from.x} ${from.bottom}V${end - ROW_GAP}C${from.x} ${bend} ${x} ${bend - 4} ${x} ${end - 4}` +
       (isLane ? `V${to.bottom}` : `V${to.top}m-4 -5l4 5l4 -5`);
@@ -194,11 +253,11 @@
   }
 
   function reveal(box) {
-    const [x, y] = [toPixels(box.x), topOf(box) + box.height / 2];
+    const [x, y] = [box.stops[0].middle, topOf(box) + box.height / 2];
     const isOutside = (middle, size, start, room) =>
       (middle - size / 2) * zoom < start || (middle + size / 2) * zoom > start + room;
 
-    if (isOutside(x, BOX_WIDTH, view.scrollLeft, view.clientWidth) ||
+    if (isOutside(x, box.width, view.scrollLeft, view.clientWidth) ||
         isOutside(y, box.height, view.scrollTop, view.clientHeight)) centre(x, y);
   }
 
@@ -219,15 +278,6 @@
     draw();
   }
 
-  // Starts on all the boxes if they fit across, and else on the inputs.
-  function showStart() {
-    const [left, right] = [least, most].map((pick) => toPixels(pick(boxes, (box) => box.x)));
-    const [first, last] = [rows[0].boxes[0], rows[0].boxes.at(-1)].map((box) => toPixels(box.x));
-    const fits = (right - left + BOX_WIDTH) * zoom <= view.clientWidth;
-
-    centre(fits ? (left + right) / 2 : (first + last) / 2, 0);
-  }
-
   const selectedRow = () => rows[selection.box?.row];
 
   function moveDown(steps) {
@@ -235,7 +285,7 @@
     const here = selectedRow();
     const at = !here ? -1 : shown.indexOf(isHidden(here) ? here.repeat.rows[0] : here);
     const row = shown[Math.max(0, Math.min(shown.length - 1, at + steps))];
-    const distance = (box) => Math.abs(box.x - (selection.box?.x ?? 0));
+    const distance = (box) => Math.abs(box.stops[0].middle - (selection.box?.stops[0].middle ?? width / 2));
 
     if (row) selectBox(row.boxes.reduce((a, b) => (distance(b) < distance(a) ? b : a)));
   }
@@ -271,6 +321,7 @@
   });
   byId("zoom-in").addEventListener("click", () => zoomBy(1.25));
   byId("zoom-out").addEventListener("click", () => zoomBy(0.8));
+  byId("measured-key").hidden = !boxes.some((box) => box.timed || box.basis === "measured");
   byId("fold-all").hidden = plan.repeats.length === 0;
   byId("fold-all").addEventListener("click", () => {
     const isFolded = !plan.repeats.some((repeat) => repeat.isFolded);
@@ -281,9 +332,11 @@
   });
 
   if (boxes.length > 0) {
-    zoom = Math.max(0.75, Math.min(1, (view.clientWidth - 20) / width));
-    stack();
-    showStart();
-    new ResizeObserver(draw).observe(view);
+    fit();
+    centre(rows[0].boxes[0].stops[0].middle, 0);
+    new ResizeObserver(() => {
+      if (view.clientWidth !== fittedTo) fit();
+      draw();
+    }).observe(view);
   }
 }

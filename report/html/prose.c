@@ -2,7 +2,9 @@
 
 #include <string.h>
 
+#include "report/dump.h"
 #include "report/explain.h"
+#include "report/layout.h"
 
 typedef fp_status printer(fp_stream *stream, const fp_prose *prose, const void *subject);
 
@@ -61,6 +63,18 @@ static fp_status print_alternatives(fp_stream *stream, const fp_prose *prose, co
     return fp_print_alternatives(stream, prose->plan, subject);
 }
 
+static fp_status print_kernel(fp_stream *stream, const fp_prose *prose, const void *fusion)
+{
+    fp_error error = {0};
+    fp_status status = fp_dump_kernel(stream, &prose->plan->fusion, fusion, &error);
+
+    if (status != FP_ERR_INTERNAL)
+        return status;
+    /* The verifier's complaint takes the kernel's place. */
+    fp_paragraph(stream, "%s", error.message);
+    return FP_OK;
+}
+
 fp_status fp_prose_open(fp_prose *prose, const fp_plan *plan, fp_arena *arena)
 {
     *prose = (fp_prose){plan, arena, .captured = {.arena = arena}};
@@ -108,4 +122,10 @@ fp_status fp_prose_explain(fp_prose *prose, uint32_t node, fp_id_vec *paragraphs
 
     fp_arena_free(&scratch);
     return status;
+}
+
+fp_status fp_prose_kernel(fp_prose *prose, const fp_candidate *fusion, fp_id_vec *lines)
+{
+    lines->count = 0;
+    return capture(prose, print_kernel, fusion, lines);
 }

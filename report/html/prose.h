@@ -23,4 +23,7 @@ fp_status fp_prose_open(fp_prose *prose, const fp_plan *plan, fp_arena *arena);
  */
 fp_status fp_prose_explain(fp_prose *prose, uint32_t node, fp_id_vec *paragraphs, bool *abridged);
 
+/* Replaces `lines` by what `--dump-after kernels` prints of a generated fusion. */
+fp_status fp_prose_kernel(fp_prose *prose, const fp_candidate *fusion, fp_id_vec *lines);
+
 #endif

@@ -1,10 +1,10 @@
-// The heading, the totals, and where the time goes.
+// What `tune` measured, the heading, the totals, and where the time goes.
 {
   const MAX_SHARES = 9;
+  const paragraph = (text) => element("p", {}, text);
 
   function showHeading() {
     const [first, ...others] = plan.heading.map((id) => plan.paragraphs[id]);
-    const paragraph = (text) => element("p", {}, text);
 
     document.title = `${plan.title} – fuseplan`;
     byId("title").append(plan.title);
@@ -37,8 +37,11 @@
       const { count = 0, ns = 0 } = shares.get(label) ?? {};
       shares.set(label, { label, count: count + 1, ns: ns + wholeTime(kernel) });
     }
+    return [...shares.values()];
+  }
 
-    const ranked = [...shares.values()].sort((a, b) => b.ns - a.ns);
+  function largest(shares) {
+    const ranked = shares.sort((a, b) => b.ns - a.ns);
     if (ranked.length <= MAX_SHARES) return ranked;
 
     const rest = ranked.splice(MAX_SHARES - 1);
@@ -49,26 +52,40 @@
   const listOf = (side, label) =>
     (side === "before" ? "nodes" : boxes.some((box) => box.kind === label) ? "fusions" : "unfused");
 
-  function showShares(side, shares, longest) {
-    const total = sum(shares, (share) => share.ns);
+  // `sides` holds the shares before and after, which get one scale.
+  function showShares(place, sides, pick) {
+    const lists = Object.entries(sides).map(([side, shares]) => [side, largest(shares)]);
+    const longest = most(lists.flatMap(([, shares]) => shares), (share) => share.ns);
 
-    for (const { label, count, ns, isRest } of shares) {
-      const click = isRest ? undefined : () => listKind(listOf(side, label), label);
+    for (const [side, shares] of lists) {
+      const total = sum(shares, (share) => share.ns);
 
-      byId(`time-${side}`).append(element(isRest ? "div" : "button",
-        { class: `plain share ${side}`, title: label, click },
-        element("span", { class: "clipped" }, label, element("span", { class: "quiet" }, ` ×${inFull(count)}`)),
-        element("span", {}, inTime(ns), element("span", { class: "quiet" }, ` ${Math.round(100 * ns / total) || "<1"}%`)),
-        element("i", { style: `width: ${100 * ns / longest}%` })));
+      for (const { label, count, ns, isRest } of shares) {
+        const click = pick && !isRest ? () => pick(side, label) : undefined;
+
+        byId(`${place}-${side}`).append(element(click ? "button" : "div",
+          { class: `plain share ${side}`, title: label, click },
+          element("span", { class: "clipped" }, label, element("span", { class: "quiet" }, ` ×${inFull(count)}`)),
+          element("span", {}, inTime(ns), element("span", { class: "quiet" }, ` ${Math.round(100 * ns / total) || "<1"}%`)),
+          element("i", { style: `width: ${100 * ns / longest}%` })));
+      }
     }
   }
 
-  const before = sharesOf(kernelsBefore, (node) => node.op);
-  const after = sharesOf(kernelsAfter, (box) => box.label);
-  const longest = most([...before, ...after], (share) => share.ns);
+  function showTuning() {
+    byId("tuning").hidden = byId("plan-title").hidden = false;
+    byId("tuning-heading").append(...tuning.heading.map(paragraph));
+    showShares("measured", tuning.shares);
+    byId("tuning-notes").append(...tuning.notes.map(paragraph));
+    byId("loading").append(tuning.loading);
+    byId("plan-title").append(tuning.plan_title);
+  }
 
+  if (tuning) showTuning();
   showHeading();
   showTotals();
-  showShares("before", before, longest);
-  showShares("after", after, longest);
+  byId("time-basis").append(kernelsBefore.some((node) => node.basis) ? "corrected by the profile" : "estimated");
+  showShares("time",
+    { before: sharesOf(kernelsBefore, (node) => node.op), after: sharesOf(kernelsAfter, (box) => box.label) },
+    (side, label) => listKind(listOf(side, label), label));
 }

@@ -22,6 +22,8 @@ function listKind(list, kind) {
     { key: "apart", title: "Apart", width: 9, format: inTime },
     { key: "fused", title: "Fused", width: 9, format: inTime },
     { key: "saves", title: "Saves", width: 9, format: inTime },
+    ...(nodes.some((node) => node.basis) ? [{ key: "basis", title: "Basis", width: 12 }] : []),
+    ...(tuning ? [{ key: "speedup", title: "Measured", width: 11, format: (ratio) => `${ratio.toFixed(2)}×` }] : []),
   ];
   const collator = new Intl.Collator("en", { numeric: true });
 
@@ -34,13 +36,17 @@ function listKind(list, kind) {
     return {
       decision: group.reason ?? "fused", kind: group.kind, name: node.name, id: node.id,
       size: group.members.length, apart, fused: group.ns, saves,
+      basis: group.basis ?? "", speedup: group.timed?.speedup,
       node, members: group.members, refusal: group.reason ? group : undefined,
     };
   }
 
   function nodeEntry(node) {
     const decision = !node.box ? "removed" : node.box.kind ? "fused" : node.uncounted ? "uncounted" : "unfused";
-    return { decision, kind: node.op, name: node.name, id: node.id, apart: node.ns, node, members: [node] };
+    return {
+      decision, kind: node.op, name: node.name, id: node.id, apart: node.ns, basis: node.basis ?? "",
+      node, members: [node],
+    };
   }
 
   const fusions = boxes.filter((box) => box.kind).map(groupEntry);
@@ -133,7 +139,7 @@ function listKind(list, kind) {
 
   for (const column of COLUMNS) {
     const heading = element("th",
-      { scope: "col", class: classes({ figure: column.format }), style: `width: ${column.width}%` },
+      { scope: "col", class: classes({ figure: column.format }), style: `width: ${100 * column.width / sum(COLUMNS, ({ width }) => width)}%` },
       element("button", { class: "plain", click: () => sortBy(column, heading) }, column.title));
     byId("columns").append(heading);
   }

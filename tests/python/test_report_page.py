@@ -10,7 +10,7 @@ import fuseplan
 from bench.planning.families import family_path
 from browser import Browser
 from hostile_names import HOSTILE, hostile_model
-from support import EXAMPLE, RELEASE_TOOL, output, plan_json
+from support import EXAMPLE, RELEASE_TOOL, REPOSITORY, output, plan_json, run
 
 # The one thing that `explain` says and the page does not.
 MARGIN = re.compile(r" (The best plan with it .*?(slower|faster|time)|No plan has .*? pins)\.")
@@ -170,12 +170,93 @@ def test_a_refusal_gives_its_reason_and_a_removed_node_can_be_found(page):
     assert "follows from weights and sizes alone" in on_show(browser)[0]
 
 
-def test_the_graph_starts_with_no_box_cut_off_if_they_fit(page, zoo_path):
-    browser = page(zoo_path("xenova-minilm"), "--kernels", "x")
+def check_fit(browser):
+    """Nothing scrolls sideways, and no box of the graph lies on another."""
+    for part in ("document.documentElement", "byId('graph')"):
+        assert browser.evaluate(f"{part}.scrollWidth") == browser.evaluate(f"{part}.clientWidth")
     frames = "[...document.querySelectorAll('#graph, .box')].map(e => e.getBoundingClientRect())"
-    (left, right), *boxes = browser.evaluate(f"{frames}.map(frame => [frame.left, frame.right])")
+    view, *boxes = browser.evaluate(f"{frames}.map(frame => frame.toJSON())")
     assert len(boxes) > 8
-    assert all(left <= start and end <= right for start, end in boxes)
+    assert all(view["left"] <= box["left"] and box["right"] <= view["right"] for box in boxes)
+    for a, b in itertools.combinations(boxes, 2):
+        gaps = (a[start] - b[end] for start, end in (("left", "right"), ("top", "bottom")))
+        assert max(*gaps, b["left"] - a["right"], b["top"] - a["bottom"]) > 0
+
+
+@pytest.mark.parametrize("name", ["llama-dynamo", "llama-torchscript", "xenova-minilm"])
+@pytest.mark.parametrize("options", [("--kernels", "x"), ("--strategy", "none")], ids=str)
+def test_a_transformer_fits_across_the_window(page, zoo_path, name, options):
+    check_fit(page(zoo_path(name), *options, tool=RELEASE_TOOL))
+
+
+def test_the_fullest_rows_fit_and_follow_the_window(page):
+    browser = page(family_path("tree", 1000), "--strategy", "none", window=(1600, 800))
+    check_fit(browser)
+    size = {"width": 1280, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+    browser.call("Emulation.setDeviceMetricsOverride", **size)
+    browser.settle()
+    check_fit(browser)
+
+
+@pytest.mark.parametrize("target", ["ort", "h100"])
+def test_a_generated_fusion_shows_the_kernel_of_the_dump(page, target):
+    options = "--target", target, "--kernels", "x"
+    browser, dump = page(EXAMPLE, *options), run("plan", EXAMPLE, *options, "--dump-after=kernels")
+    search(browser, "fused kind:add_layer_norm")
+    browser.press("Enter")
+    browser.click("#show-kernel")
+    arrays, schedule = (
+        re.sub(r"(?m)^", "#   ", text) for text in browser.texts("dialog[open] pre")
+    )
+    assert re.search(
+        r"# kernel add_layer_norm .*\n" + re.escape(f"{arrays}\n# schedule\n{schedule}\n# kernel"),
+        dump.stderr + "# kernel",
+    )
+    browser.press("Escape")
+    assert (browser.texts("dialog[open]"), len(browser.texts(".box.selected"))) == ([], 1)
+    browser.evaluate("selectBox(boxes[0])")
+    assert browser.texts("#show-kernel:not([hidden])") == []
+
+
+def test_only_a_time_that_a_profile_measured_is_marked(page, model_file):
+    model = model_file("""
+        linear (float[8, 64] x, float[64, 32] w) => (float[8, 32] y) {
+            product = MatMul(x, w)
+            y = Softmax(product)
+        }""")
+    profile = "--profile", REPOSITORY / "tests/formats/profile-v1.json", "--hardware", "any"
+    browser = page(model, *profile)
+    browser.evaluate("listKind('nodes', 'MatMul')")
+    assert browser.texts(".box:has(.measured) b") == ["MatMul"]
+    assert (column(browser, 6), column(browser, 9)) == (
+        browser.texts(".box .measured"),
+        ["measured"],
+    )
+    browser = page(model)
+    assert browser.texts(".box .measured, th:nth-child(9), #time-basis") == ["estimated"]
+
+
+def test_the_page_of_a_tuning_shows_what_was_measured(chromium, model_file, tmp_path):
+    model = model_file("""
+        chain (float[64, 64] x) => (float[64, 64] y) {
+            a = Abs(x)  b = Sqrt(a)  c = Neg(b)  y = Exp(c)
+        }""")
+    path = tmp_path / "tune.html"
+    result = fuseplan.tune(model, tmp_path / "<!--<script>.onnx", seconds=0.05, report=path)
+    found = result.to_dict()
+    chromium.open(path)
+    chromium.click(".box.fusion")
+
+    assert chromium.texts("#tuning-heading p")[0] == str(result).splitlines()[0]
+    assert str(result).endswith(chromium.texts("#loading")[0])
+    assert sorted(chromium.texts("#measured-before .clipped")) == sorted(
+        f"{op['op']} ×{op['before']['kernels']}" for op in found["ops"] if op["before"]
+    )
+    (timed,) = found["candidates"]
+    assert float(column(chromium, 9)[0][:-1]) == pytest.approx(timed["speedup"], abs=0.006)
+    assert chromium.texts(".box .measured") == [chromium.evaluate(f"inTime({timed['after_ns']})")]
+    assert chromium.texts("#timed")[0].startswith("Measured alone, such a fusion takes ")
+    assert chromium.complaints() == []
 
 
 def test_layers_fold_and_unfold(page):
@@ -257,7 +338,7 @@ def test_hostile_names_stay_text(page, tmp_path):
         browser.evaluate(f"selectNode(nodes[{node}])")
         assert browser.texts(LEAD)[0].startswith(f"{shown} (#{node}, ")
     assert browser.texts("#title") == [str(model)]
-    assert browser.evaluate("document.querySelectorAll('script, img, iframe').length") == 2
+    assert browser.evaluate("document.querySelectorAll('script, img, iframe').length") == 3
 
 
 @pytest.mark.parametrize(

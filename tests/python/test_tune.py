@@ -95,9 +95,12 @@ def test_a_fusion_that_loses_is_left_out(speeds, model_file, tmp_path):
     np.testing.assert_allclose(
         loaded(str(result)).run(None, FEEDS), run_onnx(path, FEEDS), atol=1e-6
     )
-    assert "&lt;i&gt;.onnx runs 1.50×" in report.read_text()
+    assert {(*each["nodes"], each["after_ns"]) for each in found["candidates"]} == {
+        (0, 1, 2, 500_000),
+        (4, 5, 6, 7, 8, 2_000_000),
+    }
+    assert r"\u003ci>.onnx runs 1.50" in report.read_text()
     assert "<i>" not in report.read_text()
-    assert "<iframe" in report.read_text()
 
 
 @pytest.mark.parametrize(

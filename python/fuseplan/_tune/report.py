@@ -1,6 +1,5 @@
 """The result of a tuning: its text, its JSON and its page."""
 
-import html
 import json
 from pathlib import Path
 from typing import Any
@@ -12,17 +11,8 @@ from fuseplan._reports import Report, table
 
 REPORT_SUFFIXES = {"", ".txt", ".json", ".html"}
 SHOWN_INPUTS, SHOWN_OPS = 4, 12
-PAGE = """<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>fuseplan tune</title>
-<body style="font-family: system-ui, sans-serif; margin: 2rem">
-<h1 style="font-size: 1.3rem">{headline}</h1>
-<pre style="overflow-x: auto">{text}</pre>
-{plan}
-</html>
-"""
+# The plan's page has this place for measurements. It escapes each "<" of a model's names.
+MEASUREMENTS = '<script type="application/json" id="measurements">{}</script>'
 
 Json = dict[str, Any]
 
@@ -32,7 +22,7 @@ class Tuning(Report):
 
     __module__ = "fuseplan"
 
-    def __init__(self, document: Json, question: Question | None) -> None:
+    def __init__(self, document: Json, question: Question) -> None:
         super().__init__("\n".join(map(printable, _lines(document))), json.dumps(document))
         self._question = question
 
@@ -42,13 +32,10 @@ class Tuning(Report):
         return float(self._members["speedup"])
 
     def to_html(self) -> str:
-        """Return the report as one page, which also holds that of the plan."""
-        headline, _, text = str(self).partition("\n")
-        plan = ""
-        if self._question:
-            heading = '<h2 style="font-size: 1.1rem">The plan, whose times are estimates</h2>'
-            plan = heading + Plan(self._question, quiet=True)._repr_html_()
-        return PAGE.format(headline=html.escape(headline), text=html.escape(text), plan=plan)
+        """Return the page of the plan that was written, or else tried, with the measurements."""
+        data = json.dumps(_for_page(self.to_dict())).replace("<", "\\u003c")
+        page = Plan(self._question, quiet=True).to_html()
+        return page.replace(MEASUREMENTS.format("null"), MEASUREMENTS.format(data))
 
     def save(self, path: Path) -> None:
         """Write the report as JSON, a page or text, by the end of the file's name."""
@@ -141,3 +128,27 @@ def _loading(document: Json) -> list[str]:
 def _lines(document: Json) -> list[str]:
     opening = [*_headline(document), _inputs(document), ""]
     return [*opening, *_ops(document), *_fusions(document), *_loading(document)]
+
+
+def _for_page(document: Json) -> Json:
+    is_fused = bool(document["fusions"])
+    shares = {
+        side: [
+            {"label": printable(op["op"]), "count": op[side]["kernels"], "ns": op[side]["ns"]}
+            for op in document["ops"]
+            if op[side]
+        ]
+        for side in ("before", "after")
+    }
+    return {
+        "heading": [printable(line) for line in (*_headline(document), _inputs(document))],
+        "shares": shares,
+        "notes": [printable(line) for line in _fusions(document) if line],
+        "loading": "\n".join(map(printable, _loading(document))),
+        "plan_title": f"The plan that was {'written' if is_fused else 'tried'}, by its estimates",
+        "timed": [
+            {**each, "is_drawn": each["kept"] or not is_fused}
+            for each in document["candidates"]
+            if each["speedup"] is not None
+        ],
+    }

@@ -32,11 +32,15 @@ Json = dict[str, Any]
 
 def _describe_duel(duel: Duel, chosen: Build | None) -> Json:
     first, outcome = duel.fusions[0], duel.outcome
+    before_ns = statistics.median(outcome.reference_ns) if outcome else 0
     return {
         "kind": first["kind"],
         "count": len(duel.fusions),
         "first": first["names"][-1],
+        "nodes": [node for fusion in duel.fusions for node in fusion["nodes"]],
         "speedup": outcome and outcome.speedup,
+        "before_ns": outcome and round(before_ns),
+        "after_ns": outcome and round(before_ns / outcome.speedup),
         "kept": chosen is not None and _gist([first])[0] in _gist(chosen.fusions),
     }
 
@@ -186,4 +190,4 @@ class Tuner:
             "ops": ops,
             "verification": verification,
         }
-        return Tuning(document, question if chosen else None)
+        return Tuning(document, question)
