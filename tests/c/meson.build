@@ -78,6 +78,7 @@ foreach instructions : instruction_sets
       include_directories: private_includes,
       dependencies: dependencies + [cmocka],
     ),
+    suite: 'vector_math',
     timeout: 300,
   )
 endforeach

@@ -21,6 +21,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 from typing import ClassVar, NamedTuple
 from unittest import mock
 
@@ -146,7 +147,7 @@ class Reader:
     def _apt_get(self, line):
         """The packages are those that `./dev` builds with; pip brings its own meson and ninja."""
         named, needed = set(shlex.split(line, comments=True)[3:]), _build_packages()
-        assert named - {"curl"} == needed - {"meson", "ninja-build"} | {"python3-venv"}
+        assert named == needed - {"meson", "ninja-build"} | {"python3-venv"}
 
     def _venv(self, line):
         self._run(line.replace("python3 -m venv", f"'{sys.executable}' -m venv --without-pip"))
@@ -176,6 +177,20 @@ class Reader:
             "PKG_CONFIG_SYSROOT_DIR": str(root),
             "LD_LIBRARY_PATH": str(description.parents[1]),
         }
+
+    def _demo(self, line):
+        """It ends with a measured time, and a page that has the measurements."""
+        command = shlex.join([*shlex.split(line, comments=True), "--seconds", "0.2"])
+        self._run(f"cd '{REPOSITORY}' && {command}")
+        assert "\nMeasured in ONNX Runtime " in self.printed
+        page = Path(self.printed.splitlines()[-1].removeprefix("The page is "))
+        assert '"speedup": ' in page.read_text()
+
+    def _test(self, line):
+        """This is a part of that command, so it checks only that CI runs the same."""
+        arguments = shlex.split(line, comments=True)[1:]
+        script = (REPOSITORY / ".ci/run").read_text()
+        assert shlex.split(script.splitlines()[-1]) == ["exec", "$(dirname $0)/../dev", *arguments]
 
     def _bench(self, line):
         """The benchmark takes these arguments, and has the options that the comment names."""
@@ -208,6 +223,8 @@ class Reader:
         "pip install ": _pip,
         "curl -fLo ": _curl,
         "meson setup B && meson install -C B": _meson,
+        "./dev demo": _demo,
+        "./dev test": _test,
         "./dev bench ": _bench,
     }
 

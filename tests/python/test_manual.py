@@ -24,10 +24,10 @@ CODE_SPAN = re.compile(r"`[^`]*`")
 
 
 def pages_with_blocks():
-    """pytorch/test_torch_manual.py has PyTorch's page."""
+    """pytorch/test_torch_manual.py has the pages that use PyTorch."""
     for page in PAGES:
-        if blocks_of(page) and page.name != "pytorch.md":
-            needs_zoo = page.name in ("README.md", "development.md")
+        if blocks_of(page) and page.name not in ("README.md", "tutorial.md", "pytorch.md"):
+            needs_zoo = page.name == "development.md"
             yield pytest.param(page, id=page.name, marks=[pytest.mark.zoo] * needs_zoo)
 
 
@@ -52,6 +52,7 @@ def test_the_examples_work(page, tmp_path, model_file):
         "sh\nfuseplan plan model.onnx --no-such-option",
         "sh\nfuseplan plan missing.onnx | cat",
         "sh\nmake",
+        "sh\n./dev test --quick",
         "sh\nsudo apt-get install build-essential",
         "sh\npip install '.[no-such-extra]'",
         "sh\n./dev bench fit -o x.json    # or --no-such-option",
@@ -89,6 +90,33 @@ def test_the_explanation_of_a_measured_loss_is_real(model_file):
 def test_the_explanation_of_a_loss_on_a_device_is_real(model_file):
     model = model_file(pattern_model(read_patterns()["layer_norm"], "f32", {"R": 2, "C": 131072}))
     assert_quoted("targets.md", model, "y", "--target", "h100")
+
+
+def wording():
+    """The text of the product's sources, with each string that spans lines made whole."""
+    folders = "api", "backends", "cli", "cost", "formats", "passes", "python", "report"
+    files = [path for folder in folders for path in (REPOSITORY / folder).rglob("*.*")]
+    sources = [path for path in files if path.suffix in (".c", ".h", ".py")]
+    text = "".join(path.read_text() for path in (REPOSITORY / "dev", *sources))
+    return re.sub(r'"\s*\n\s*f?"', "", re.sub(r'" PRI[du]64\s+"', "d", text))
+
+
+def test_the_listed_messages_exist():
+    text = wording()
+    messages = re.findall(r"^\| `(.*?)` \|", prose_of(DOCS / "messages.md"), re.MULTILINE)
+    blanks = r"(?:%[a-z]+|\$?\{[^}]*\}|: )+"
+
+    def exists(message):
+        return re.search(blanks.join(map(re.escape, message.strip("…").split("…"))), text)
+
+    assert len(messages) > 20
+    assert [message for message in messages if not exists(message)] == []
+    assert not exists("the model uses opset …, which is too old")
+
+
+def test_the_readme_opens_with_the_two_commands():
+    lines = blocks_of(README)[0].text.splitlines()
+    assert [line.partition("#")[0].strip() for line in lines] == ["./dev demo", "./dev test"]
 
 
 def anchors_of(page):
