@@ -4,8 +4,11 @@
 
 #include "api/call.h"
 #include "cost/profile/hardware.h"
+#include "cost/profile/ort_events.h"
 #include "cost/profile/refine.h"
 #include "cost/profile/samples.h"
+#include "formats/load.h"
+#include "formats/onnx/onnx.h"
 
 static const char trace_target[] = "ort";
 
@@ -35,29 +38,41 @@ typedef struct {
     fp_stream stream;
     fp_reading reading;
     fp_samples samples;
+    fp_model *as_run; /* the options' model read again, or NULL */
 } job;
 
 /* ---- import ---------------------------------------------------------------------------------- */
 
-static fp_status read_trace(job *j, fp_blob text, fp_model *fork)
+static fp_status read_trace(job *j, fp_blob text, const fp_graph *graph, fp_model *fork)
 {
     fp_reading *reading = &j->reading;
     const char *name = j->options.target ? j->options.target : trace_target;
     fp_device device = {j->options.hardware};
-    fp_pricer_options pricing = {0};
+    fp_trace_subject subject = {graph, fork, .any_provider = device.hardware.device != NULL};
 
-    FP_TRY(fp_open_target(reading->arena, name, &pricing.target, reading->error));
+    FP_TRY(fp_open_target(reading->arena, name, &subject.target, reading->error));
     if (!device.hardware.driver)
         device.hardware.driver = FP_ONNX_RUNTIME_DRIVER;
     FP_TRY(fp_complete_hardware(reading->arena, &device.hardware));
-    device.backend = fp_target_backend(pricing.target);
-
-    fp_trace_subject subject = {fp_pricer_create(fork, &pricing), j->options.model->graph,
-                                fp_keep_device(reading, &device),
-                                j->options.hardware.device != NULL};
-
-    FP_TRY_ALLOC(subject.pricer && subject.device);
+    device.backend = fp_target_backend(subject.target);
+    subject.device = fp_keep_device(reading, &device);
+    FP_TRY_ALLOC(subject.device);
     return fp_read_trace(reading, text, &subject, &j->samples);
+}
+
+static fp_status read_as_run(job *j)
+{
+    const fp_model *given = j->options.model;
+
+    if (j->as_run || !given->is_onnx || !fp_onnx_has_runtime_nodes(given->graph))
+        return FP_OK;
+
+    fp_model *loaded = fp_model_create(&given->arena.allocator);
+
+    FP_TRY_ALLOC(loaded);
+    loaded->is_as_run = true;
+    return fp_finish_model(loaded, fp_load_bytes(loaded, given->source, j->reading.error),
+                           &j->as_run, j->reading.error);
 }
 
 static fp_status read_timings(fp_reading *reading, fp_blob text, void *context)
@@ -69,9 +84,11 @@ static fp_status read_timings(fp_reading *reading, fp_blob text, void *context)
     if (!j->options.model)
         return fp_fail(reading->error, FP_ERR_ARGUMENT,
                        "a trace of ONNX Runtime needs the model that ran; add --model MODEL");
+    FP_TRY(read_as_run(j));
 
-    fp_model *fork = fp_model_fork(j->options.model);
-    fp_status status = fork ? read_trace(j, text, fork) : FP_ERR_NOMEM;
+    const fp_model *ran = j->as_run ? j->as_run : j->options.model;
+    fp_model *fork = fp_model_fork(ran);
+    fp_status status = fork ? read_trace(j, text, ran->graph, fork) : FP_ERR_NOMEM;
 
     status = fp_stop_meter(fork, status, reading->error);
     fp_model_release(fork);
@@ -162,7 +179,11 @@ static fp_status run(fp_status (*work)(job *), const fp_profile_options *options
         return fp_fail(error, FP_ERR_ARGUMENT, "the options name no file to read");
     FP_TRY(fp_start_report(&j.stream, format, FP_FORMAT_CSV, allocator, sink, error));
     j.reading = (fp_reading){&j.stream.scratch, &j.options.warnings, error};
-    return fp_finish_report(&j.stream, work(&j), error);
+
+    fp_status status = work(&j);
+
+    fp_model_release(j.as_run);
+    return fp_finish_report(&j.stream, status, error);
 }
 
 fp_status fp_profile_import(const fp_profile_options *options, const fp_allocator *allocator,

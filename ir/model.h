@@ -43,6 +43,9 @@ struct fp_model {
     fp_blob source;
     void (*release_source)(fp_blob source);
     bool is_onnx;
+    /* Set before loading. ONNX Runtime's private operators are then read as the ops whose work they
+     * do, on data in another layout. Such a model may be costed, and never planned. */
+    bool is_as_run;
     /* Reads a payload that lies beside the file `name`. NULL when the model has no folder. */
     fp_status (*read_external)(const char *name, const fp_payload *payload, void *bytes,
                                fp_error *error);

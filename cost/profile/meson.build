@@ -4,6 +4,7 @@ sources += files(
   'fields.c',
   'hardware.c',
   'merge.c',
+  'ort_events.c',
   'ort_trace.c',
   'profile.c',
   'profile_json.c',

@@ -32,13 +32,13 @@ fp_status fp_read_telemetry(fp_reading *reading, fp_blob text, fp_samples *sampl
 /* ---- ort_trace.c ----------------------------------------------------------------------------- */
 
 typedef struct {
-    fp_pricer *pricer;     /* of the model that ran */
-    const fp_graph *graph; /* that model's */
+    const fp_graph *graph; /* of the model that ran */
+    fp_model *model;       /* a fork of that one */
+    const fp_target *target;
     const fp_device *device;
     bool any_provider; /* else only what ran on the CPU is of `device` */
 } fp_trace_subject;
 
-bool fp_looks_like_trace(fp_blob text);
 /* Reads what ONNX Runtime's profiler wrote. Kernels that are no node of the model are skipped with
  * a warning; a trace that has no other is FP_ERR_FORMAT. */
 fp_status fp_read_trace(fp_reading *reading, fp_blob text, const fp_trace_subject *subject,

@@ -4,6 +4,9 @@
 
 #include "formats/onnx/wire.h"
 
+/* The attribute in which a generated kernel's node carries its function, as a model. */
+#define ONNX_ORIGINAL "original"
+
 enum {
     ONNX_MODEL_IR_VERSION = FP_WIRE_TAG(1, VARINT),
     ONNX_MODEL_GRAPH = FP_WIRE_TAG(7, BYTES),

@@ -103,6 +103,26 @@ fp_status fp_onnx_fix_upsample_attribute(onnx_node *node)
     return fp_onnx_fix_upsample(node);
 }
 
+fp_status fp_onnx_fix_whole_scales(onnx_node *node)
+{
+    const onnx_attribute *attribute = fp_onnx_take(node, "scales", ONNX_INTS);
+    fp_ints whole;
+
+    if (!attribute)
+        return fp_onnx_misfit(node, "it has no scales");
+    FP_TRY(fp_onnx_ints(node, attribute, &whole));
+
+    double *scales = FP_NEW(&node->scratch, double, whole.count);
+
+    FP_TRY_ALLOC(scales);
+    for (size_t i = 0; i < whole.count; i++)
+        scales[i] = (double)whole.items[i];
+    FP_TRY(make_slot(node, 1));
+    FP_TRY(fp_add_real_literal(node->scope->reader->model, node->scope->graph, FP_DTYPE_F32,
+                               (fp_reals){scales, whole.count}, false, &node->operands.items[1]));
+    return fp_onnx_fix_upsample(node);
+}
+
 /* ONNX Runtime's RotaryEmbedding takes the positions before the tables. */
 fp_status fp_onnx_fix_positions_first(onnx_node *node)
 {

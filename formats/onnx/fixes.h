@@ -26,6 +26,7 @@ fp_status fp_onnx_fix_slice_attributes(onnx_node *node);
 fp_status fp_onnx_fix_dft_attribute(onnx_node *node);
 fp_status fp_onnx_fix_upsample(onnx_node *node);
 fp_status fp_onnx_fix_upsample_attribute(onnx_node *node);
+fp_status fp_onnx_fix_whole_scales(onnx_node *node);
 fp_status fp_onnx_fix_positions_first(onnx_node *node);
 fp_status fp_onnx_fix_loop(onnx_node *node);
 fp_status fp_onnx_fix_constant(onnx_node *node);

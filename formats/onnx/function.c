@@ -198,11 +198,37 @@ static fp_status check_call(onnx_node *node, const onnx_function *function)
     return FP_OK;
 }
 
+/* ONNX Runtime saves a model without its functions, but a generated kernel's node carries its own.
+ */
+static fp_status declare_carried_function(const onnx_node *node)
+{
+    onnx_reader *reader = node->scope->reader;
+    const onnx_attribute *original = fp_onnx_find_attribute(node, ONNX_ORIGINAL);
+    fp_wire_field model, function;
+    uint32_t count = reader->functions.count;
+
+    if (!original || original->type != ONNX_TENSOR ||
+        !fp_wire_find(original->value.inner, ONNX_TENSOR_RAW_DATA, &model) ||
+        !fp_wire_find(model.inner, ONNX_MODEL_FUNCTION, &function))
+        return FP_OK;
+    FP_TRY(fp_onnx_declare_function(reader, function.inner));
+    /* The runtime also changes the version of the kernels' domain. */
+    if (count < reader->functions.count)
+        reader->functions.items[count].is_foreign = false;
+    return FP_OK;
+}
+
 fp_status fp_onnx_expand_call(onnx_node *node)
 {
-    onnx_function *function = find_function(node->scope->reader, normalised(node->callee));
+    onnx_reader *reader = node->scope->reader;
+    onnx_callee callee = normalised(node->callee);
     onnx_scope scope;
     onnx_call call;
+
+    if (reader->model->is_as_run && !node->scope->call && !find_function(reader, callee))
+        FP_TRY(declare_carried_function(node));
+
+    onnx_function *function = find_function(reader, callee);
 
     if (function)
         FP_TRY(check_call(node, function));

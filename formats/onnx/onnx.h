@@ -13,6 +13,8 @@ bool fp_looks_like_onnx(fp_blob bytes);
 /* Builds model->graph from model->source: one node for each ONNX node, in the file's order, and not
  * yet sorted. */
 fp_status fp_onnx_read(fp_model *model, fp_error *error);
+/* Whether it has opaque nodes that a model with `is_as_run` would not. */
+bool fp_onnx_has_runtime_nodes(const fp_graph *graph);
 
 typedef struct {
     const char *path;          /* joins `batch`, after its data file */

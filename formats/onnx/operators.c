@@ -26,6 +26,8 @@ const onnx_operator *fp_onnx_find_operator(const onnx_scope *scope, onnx_callee 
     fp_probe probe = {.hash = fp_hash(name.type.bytes, name.type.size)};
     const onnx_operator *newest = NULL;
 
+    if (domain == ONNX_DOMAIN_BLOCKED && !scope->reader->model->is_as_run)
+        return NULL;
     for (uint32_t i; (i = fp_index_next(&scope->reader->operators, &probe)) != FP_NONE;) {
         const onnx_operator *row = &operators[i];
 

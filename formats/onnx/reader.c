@@ -18,6 +18,7 @@ onnx_domain fp_onnx_domain(fp_blob name)
         [ONNX_DOMAIN_PREVIEW] = "ai.onnx.preview",
         [ONNX_DOMAIN_TRAINING] = "ai.onnx.preview.training",
         [ONNX_DOMAIN_MICROSOFT] = "com.microsoft",
+        [ONNX_DOMAIN_BLOCKED] = "com.microsoft.nchwc",
     };
     onnx_domain domain = ONNX_DOMAIN_DEFAULT;
 
@@ -212,6 +213,24 @@ static fp_status read_model(onnx_reader *reader)
     if (status != FP_ERR_NOMEM)
         FP_TRY(fp_onnx_check_bytes(reader));
     return status;
+}
+
+/* The recursion is bounded by FP_MAX_NESTING. */
+bool fp_onnx_has_runtime_nodes(const fp_graph *graph)
+{
+    for (uint32_t n = 0; n < graph->nodes.count; n++) {
+        const fp_node *node = &graph->nodes.items[n];
+        const char *domain =
+            node->op == FP_OP_OPAQUE ? ((const fp_opaque_params *)node->params)->domain : "";
+
+        if (fp_is_generated_domain(domain) ||
+            fp_onnx_domain((fp_blob){domain, strlen(domain)}) == ONNX_DOMAIN_BLOCKED)
+            return true;
+        for (uint32_t i = 0; i < fp_body_count(node); i++)
+            if (fp_onnx_has_runtime_nodes(node->extra->bodies[i]))
+                return true;
+    }
+    return false;
 }
 
 /* Returns the next origin. The recursion is bounded by FP_MAX_NESTING. */

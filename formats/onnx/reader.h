@@ -15,6 +15,7 @@ typedef enum {
     ONNX_DOMAIN_PREVIEW,
     ONNX_DOMAIN_TRAINING,
     ONNX_DOMAIN_MICROSOFT,
+    ONNX_DOMAIN_BLOCKED, /* ONNX Runtime's convolutions in a blocked layout */
     ONNX_DOMAIN_OTHER,
 } onnx_domain;
 

@@ -230,3 +230,25 @@ void fp_shape_space_to_depth(fp_site *s)
 {
     yield_blocks(s, true);
 }
+
+/* The runtime pads the channels to whole blocks, whose size depends on the processor. */
+void fp_shape_reorder(fp_site *s)
+{
+    const fp_reorder_params *params = s->node->params;
+    const fp_type *input = fp_first_operand(s, 3);
+    bool is_entering = params->channels == FP_UNSET;
+
+    if (!is_entering && params->channels < 0)
+        fp_misfit(s, "the number of channels is negative");
+    if (!input || s->misfit)
+        return;
+
+    fp_type result = fp_like(input, input->dtype);
+    int last = input->rank - 1;
+
+    for (int axis = 1; params->channels_last && axis < last; axis++)
+        result.dims[axis + is_entering] = input->dims[axis + !is_entering];
+    result.dims[params->channels_last && !is_entering ? last : 1] =
+        is_entering ? FP_UNKNOWN : fp_int(s->x, params->channels);
+    fp_yield(s, 0, &result);
+}

@@ -21,6 +21,7 @@ DOMAINS = {
     "PREVIEW": "ai.onnx.preview",
     "TRAINING": "ai.onnx.preview.training",
     "MICROSOFT": "com.microsoft",
+    "BLOCKED": "com.microsoft.nchwc",
 }
 
 

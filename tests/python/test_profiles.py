@@ -1,17 +1,31 @@
 """Measured profiles: importing, merging and showing them, and planning with them."""
 
+import collections
 import csv
 import io
 import json
 import random
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
 import fuseplan
+from bench import zoo
+from kernel_support import build, compiler_script
 from profiles import Files, cells, record, samples
-from support import EXAMPLE, REPOSITORY, cost_json, output, plan_json, run, save_model
+from support import (
+    EXAMPLE,
+    REPOSITORY,
+    cost_json,
+    dim_options,
+    output,
+    parse_model,
+    plan_json,
+    run,
+    save_model,
+)
 
 FORMATS = REPOSITORY / "tests/formats"
 LINEAR = """
@@ -377,13 +391,15 @@ def test_show_sets_the_measured_against_the_estimated(files, timed, decide):
 # --- ONNX Runtime's traces ---
 
 
-def trace(model, folder, runs, level="ORT_DISABLE_ALL"):
+def trace(model, folder, runs, level="ORT_DISABLE_ALL", library=None):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
     options.intra_op_num_threads = 1
     options.enable_profiling = True
     options.profile_file_prefix = str(folder / "trace")
     options.optimized_model_filepath = str(folder / "optimised.onnx")
+    if library:
+        options.register_custom_ops_library(str(library))
     session = onnxruntime.InferenceSession(model, options)
     for inputs in runs:
         session.run(None, inputs)
@@ -423,3 +439,89 @@ def test_a_trace_of_an_export_measures_its_whole_time(files, tmp_path, level):
     options = "--target=ort", "--dim=batch=1", "--dim=sequence=16"
     nodes = cost_json(ran, "--profile", files.text(result.stdout), *options)["nodes"]
     assert {labels(node) for node in nodes if node["time_ns"]} == {("local", "measured")}
+
+
+def import_whole(path, files):
+    """Imports a trace with the model that the runtime saved, which must leave nothing out."""
+    result = run("profile", "import", path, "--model", path.with_name("optimised.onnx"))
+    assert (result.returncode, result.stderr) == (0, "")
+    return files.text(result.stdout)
+
+
+def sample_counts(profile, member):
+    counts = collections.Counter()
+    for cell in cells(profile):
+        counts[cell["kernel"].get(member)] += cell["samples"]
+    return counts
+
+
+def event_counts(path):
+    events = json.loads(path.read_text())
+    return collections.Counter(e["args"]["op_name"] for e in events if e["cat"] == "Node")
+
+
+def without_names(model):
+    for node in model.graph.node:
+        node.ClearField("name")
+    return model
+
+
+def test_an_optimised_trace_imports_whole_with_or_without_names(zoo_entry, files, tmp_path):
+    found = []
+    for model in (onnx.load(zoo_entry.path()), without_names(onnx.load(zoo_entry.path()))):
+        runs = [zoo_entry.inputs(sequence=8)]
+        path = trace(model.SerializeToString(), tmp_path, runs, "ORT_ENABLE_ALL")
+        found.append(sample_counts(import_whole(path, files), "kind"))
+        events = event_counts(path)
+        assert found[-1]["conv"] == events["Conv"] + events["FusedConv"]
+    assert found[0] == found[1]
+
+
+def test_a_blocked_convolution_measures_the_original(files, tmp_path, model_file):
+    model = parse_model("""g (float[1,32,8,8] x) => (float[1,32,1,1] y)
+        <float[4] twice = {1, 1, 2, 2}> {
+            c = Conv<pads=[1,1,1,1]>(x, w)  r = Relu(c)
+            u = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">(r,,twice)
+            m = MaxPool<kernel_shape=[2,2]>(u)  a = AveragePool<kernel_shape=[3,3]>(m)
+            y = GlobalAveragePool(a) }""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones((32, 32, 3, 3), "f"), "w"))
+    original, runs = model_file(model), [{"x": np.ones((1, 32, 8, 8), "f")}] * 5
+    profile = import_whole(trace(original, tmp_path, runs, "ORT_ENABLE_ALL"), files)
+    plan = plan_json(original, "--target", "ort", "--profile", profile)
+    assert [fusion["kind"] for fusion in plan["fusions"]] == ["conv_relu"]
+    assert labels(plan["fusions"][0]["fused"]) == ("local", "measured")
+    times = [cell["median_ns"] for cell in cells(profile) if cell["kernel"]["kind"] != "reorder"]
+    assert plan["after"]["time_ns"] == sum(times)
+
+    # To a plan they stay unknown, or it would take their data to be laid out as usual.
+    saved = tmp_path / "optimised.onnx"
+    blocked = [node.domain.endswith("nchwc") for node in onnx.load(saved).graph.node]
+    assert [not node["time_ns"] for node in cost_json(saved)["nodes"]] == blocked
+
+
+@pytest.mark.parametrize("name", ["minilm-torchscript", "llama-dynamo", "convnext-dynamo"])
+def test_a_trace_measures_generated_kernels_at_each_size(name, zoo_path, files, tmp_path):
+    entry, compiler = zoo.entry(name), compiler_script(tmp_path, ["clang", "-O0"])
+    fused, library = build(zoo_path(name), tmp_path, "--target", "ort", CC=compiler)
+    sizes = [{"batch": 1, "sequence": 128}, {"batch": 4, "sequence": 32}]
+    runs = [entry.inputs(**size) for size in sizes] * 5
+    path = trace(fused, tmp_path, runs, "ORT_ENABLE_ALL", library)
+    profile = import_whole(path, files)
+    generated = {node.op_type for node in onnx.load(fused).graph.node if "kernels" in node.domain}
+    kinds, events = sample_counts(profile, "kind"), event_counts(path)
+    assert sum(kinds[k] for k in kinds if "generated" in k) == sum(events[op] for op in generated)
+    for size in sizes:
+        options = "--target", "ort", "--profile", profile, *dim_options(entry.dims(**size))
+        nodes = [node for node in cost_json(fused, *options)["nodes"] if node["op"] in generated]
+        assert {labels(node) for node in nodes} == {("local", "measured")}
+
+
+def test_a_trace_reaches_into_a_branch_and_names_what_it_cannot_count(files, tmp_path, model_file):
+    model = model_file("""g (bool flag, float[4,4] x) => (float y) {
+        z = If(flag) <then_branch = a () => (float[4,4] t) { [inner] t = Tanh(x) },
+                      else_branch = b () => (float[4,4] e) { e = Exp(x) }>
+        y = Det(z) }""")
+    runs = [{"flag": np.array(flag), "x": np.eye(4, dtype="f")} for flag in (True, True, False)]
+    result = run("profile", "import", trace(model, tmp_path, runs), "--model", model)
+    assert sample_counts(files.text(result.stdout), "kind") == {"tanh": 2, "exp": 1}
+    assert "left out 3 of 9 kernels that have no cost formula, such as Det" in result.stderr

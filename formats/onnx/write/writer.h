@@ -190,8 +190,6 @@ void fp_onnx_write_function(const onnx_writer *w, onnx_draft *out,
 
 /* ---- original.c ------------------------------------------------------------------------------ */
 
-#define ONNX_ORIGINAL "original"
-
 /* The attribute of a generated call from which its library runs the function, when it has to. */
 void fp_onnx_write_original(const onnx_writer *w, const onnx_block *block, const fp_node *call,
                             const onnx_new_function *function);
