@@ -159,15 +159,28 @@ fp_status fp_plan_write(const fp_plan *plan, fp_format format, const fp_sink *si
     return fp_finish_report(&stream, reports[format](&stream, plan), error);
 }
 
+static fp_status explain_op(fp_stream *stream, const fp_plan *plan, const char *type,
+                            fp_format format)
+{
+    fp_outcomes outcomes;
+
+    FP_TRY(fp_explain_op(&plan->fusion, type, &stream->scratch, &outcomes));
+    return format == FP_FORMAT_JSON ? fp_report_outcomes_json(stream, plan, type, &outcomes)
+                                    : fp_report_outcomes_text(stream, plan, type, &outcomes);
+}
+
 static fp_status explain(fp_stream *stream, const fp_plan *plan, const char *const names[2],
                          fp_format format, fp_error *error)
 {
+    const fp_graph *source = plan->fusion.canonical.source;
     uint32_t nodes[2], count = names[1] ? 2 : 1;
     fp_explanation explanation;
 
     for (uint32_t i = 0; i < count; i++)
-        FP_TRY(fp_resolve_node(plan->fusion.canonical.source, names[i], strlen(names[i]), &nodes[i],
-                               error));
+        FP_TRY(count == 1 ? fp_resolve_node_or_type(source, names[i], &nodes[i], error)
+                          : fp_resolve_node(source, names[i], strlen(names[i]), &nodes[i], error));
+    if (nodes[0] == FP_NONE)
+        return explain_op(stream, plan, names[0], format);
     FP_TRY(
         fp_explain(&plan->fusion, (fp_ids){nodes, count}, &stream->scratch, &explanation, error));
     return format == FP_FORMAT_JSON ? fp_report_explanation_json(stream, plan, &explanation)

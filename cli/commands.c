@@ -191,6 +191,7 @@ const command commands[] = {
      run_cost, REPORTS | PRICES | PASSES | TAKES(COUNT)},
     {"explain", "MODEL NODE [NODE]", "Says why a node, or a pair, is or is not fused.",
      "A NODE is a node's name, the name of one of its outputs, or #ID, its position from 0.\n"
+     "An op type, such as MatMul, sums up all nodes of that type.\n"
      "The report is text or JSON.",
      2, 3, run_plan, REPORTS | PLANS},
     {"fuse", "MODEL -o OUT", "Writes the fused model.",

@@ -67,7 +67,8 @@ static bool says_the_same(const fp_candidate *a, const fp_candidate *b)
     return a->refusal.reason == b->refusal.reason && strcmp(a->kind, b->kind) == 0;
 }
 
-/* Of the planner's candidates, only the most telling of each kind and reason is listed. */
+/* Of the planner's candidates, only the most telling of each kind and reason is listed. One that
+ * was not `offered` is a set that was put together to answer the question. */
 static void add_alternative(explainer *e, const fp_candidate *candidate, bool offered)
 {
     fp_alternative *list = e->out->alternatives;
@@ -86,7 +87,7 @@ static void add_alternative(explainer *e, const fp_candidate *candidate, bool of
     }
     for (; at > 0 && is_more_telling(e, candidate, &list[at - 1].candidate); at--)
         list[at] = list[at - 1];
-    list[at] = (fp_alternative){*candidate, offered};
+    list[at] = (fp_alternative){*candidate};
 }
 
 static bool is_alternative(const fp_fusion_plan *plan, const fp_candidate *candidate)

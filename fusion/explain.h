@@ -1,4 +1,4 @@
-/* Why one node, or a pair, is or is not fused. */
+/* Why one node, a pair, or the nodes of an op type are or are not fused. */
 #ifndef FP_FUSION_EXPLAIN_H
 #define FP_FUSION_EXPLAIN_H
 
@@ -19,7 +19,6 @@ typedef struct {
 /* Another way to fuse the nodes. */
 typedef struct {
     fp_candidate candidate;
-    bool offered; /* false for a set that was put together to answer the question */
     /* Of one that could gain: the chosen fusions that it would displace, and the time of the best
      * plan that has it, if that was `weighed`. */
     fp_id_vec rivals;
@@ -62,5 +61,18 @@ fp_status fp_survey_open(fp_survey *survey, const fp_fusion_plan *plan, fp_arena
  * whole graph. */
 fp_status fp_survey_explain(fp_survey *survey, uint32_t node, fp_arena *arena,
                             fp_explanation *explanation);
+
+/* Nodes of one op type that fared alike: in fusions of one kind, or alone for the same reason. */
+typedef struct {
+    fp_id_vec nodes;
+    uint64_t time_ps;         /* of one run of each, alone */
+    fp_explanation costliest; /* from a survey */
+} fp_outcome;
+
+typedef FP_VEC(fp_outcome) fp_outcomes;
+
+/* Of the nodes that fp_is_of_type takes, the costliest outcome first. They live in `arena`. */
+fp_status fp_explain_op(const fp_fusion_plan *plan, const char *type, fp_arena *arena,
+                        fp_outcomes *outcomes);
 
 #endif

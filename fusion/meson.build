@@ -1,4 +1,5 @@
 sources += files(
+  'advice.c',
   'any_set.c',
   'backend.c',
   'candidate.c',
@@ -8,6 +9,7 @@ sources += files(
   'custom/check.c',
   'custom/compile.c',
   'explain.c',
+  'explain_op.c',
   'flow.c',
   'generated.c',
   'generic/clusters.c',

@@ -163,5 +163,7 @@ bool fp_candidate_is_notable(const fp_candidate *candidate);
 
 /* Appends one sentence on why it was refused, in the user's names. */
 void fp_candidate_message(const fp_fusion_plan *plan, const fp_candidate *candidate, fp_text *out);
+/* Whole sentences on what the user can do about a candidate that was not chosen. */
+const char *fp_candidate_advice(const fp_fusion_plan *plan, const fp_candidate *candidate);
 
 #endif

@@ -1,10 +1,10 @@
 #include "fusion/refusal.h"
 
 static const struct {
-    const char *name, *meaning;
+    const char *name, *meaning, *advice;
 } reasons[FP_REASON_COUNT] = {
-    {"accepted", "accepted"},
-#define FP_REASON(id, name, meaning) {name, meaning},
+    {"accepted", "accepted", "The planner does not try such a group; --pin forces it."},
+#define FP_REASON(id, name, meaning, advice) {name, meaning, advice},
 #include "fusion/reasons.def"
 #undef FP_REASON
 };
@@ -17,4 +17,9 @@ const char *fp_reason_name(fp_reason reason)
 const char *fp_reason_meaning(fp_reason reason)
 {
     return reasons[reason].meaning;
+}
+
+const char *fp_reason_advice(fp_reason reason)
+{
+    return reasons[reason].advice;
 }

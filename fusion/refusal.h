@@ -6,7 +6,7 @@
 
 typedef enum {
     FP_ACCEPTED,
-#define FP_REASON(id, name, meaning) FP_REJECT_##id,
+#define FP_REASON(id, name, meaning, advice) FP_REJECT_##id,
 #include "fusion/reasons.def"
 #undef FP_REASON
     FP_REASON_COUNT,
@@ -34,5 +34,6 @@ typedef struct {
 
 const char *fp_reason_name(fp_reason reason);
 const char *fp_reason_meaning(fp_reason reason);
+const char *fp_reason_advice(fp_reason reason);
 
 #endif

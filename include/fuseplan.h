@@ -414,8 +414,9 @@ FP_API fp_status fp_plan_create(const fp_model *model, const fp_plan_options *op
 /* One plan is for one thread at a time. */
 FP_API fp_status fp_plan_write(const fp_plan *plan, fp_format format, const fp_sink *sink,
                                fp_error *error);
-/* Says why a node, or with `other` not NULL a pair, is or is not fused, as text or JSON. An unknown
- * node is FP_ERR_ARGUMENT. Takes time linear in the graph. */
+/* Says why a node, or with `other` not NULL a pair, is or is not fused, as text or JSON. A lone
+ * `node` that names none may be an op type, such as "MatMul". Anything else is FP_ERR_ARGUMENT.
+ * Takes time linear in the graph. */
 FP_API fp_status fp_plan_explain(const fp_plan *plan, const char *node, const char *other,
                                  fp_format format, const fp_sink *sink, fp_error *error);
 /* One line: the fusions and what they gain, as the text report starts. */

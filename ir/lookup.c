@@ -44,22 +44,51 @@ void fp_suggest_nodes(fp_suggestion *suggestion, const fp_graph *graph)
             fp_suggest(suggestion, graph->tensors.items[t].name);
 }
 
+static fp_status fail_lookup(const fp_graph *graph, fp_suggestion suggestion, const char *forms,
+                             fp_error *error)
+{
+    const char *word = suggestion.word;
+    int length = (int)suggestion.length;
+
+    if (length > 0 && strspn(word, "0123456789") == suggestion.length)
+        return fp_fail(error, FP_ERR_ARGUMENT, "no node is called '%.*s'; for an id, write '#%.*s'",
+                       length, word, length, word);
+    fp_suggest_nodes(&suggestion, graph);
+    return fp_fail(error, FP_ERR_ARGUMENT, "no node of the %u is called '%.*s'%s",
+                   graph->nodes.count, length, word, fp_did_you_mean(&suggestion, forms));
+}
+
 fp_status fp_resolve_node(const fp_graph *graph, const char *word, size_t length, uint32_t *node,
                           fp_error *error)
 {
     *node = fp_find_node(graph, word, length);
     if (*node != FP_NONE)
         return FP_OK;
+    return fail_lookup(graph, fp_suggest_for(word, length),
+                       "; give a node's name, one of its outputs, or #ID from #0", error);
+}
 
-    if (length > 0 && strspn(word, "0123456789") == length)
-        return fp_fail(error, FP_ERR_ARGUMENT, "no node is called '%.*s'; for an id, write '#%.*s'",
-                       (int)length, word, (int)length, word);
+bool fp_is_of_type(const fp_node *node, const char *type)
+{
+    size_t length = strlen(type);
 
-    fp_suggestion suggestion = fp_suggest_for(word, length);
+    return length > 0 && (fp_same_word(type, length, node->label) ||
+                          fp_same_word(type, length, fp_ops[node->op].name));
+}
 
-    fp_suggest_nodes(&suggestion, graph);
-    return fp_fail(
-        error, FP_ERR_ARGUMENT, "no node of the %u is called '%.*s'%s", graph->nodes.count,
-        (int)length, word,
-        fp_did_you_mean(&suggestion, "; give a node's name, one of its outputs, or #ID from #0"));
+fp_status fp_resolve_node_or_type(const fp_graph *graph, const char *word, uint32_t *node,
+                                  fp_error *error)
+{
+    fp_suggestion suggestion = fp_suggest_for(word, strlen(word));
+
+    *node = fp_find_node(graph, word, strlen(word));
+    for (uint32_t n = 0; n < graph->nodes.count; n++)
+        if (*node != FP_NONE || fp_is_of_type(&graph->nodes.items[n], word))
+            return FP_OK;
+    for (uint32_t n = 0; n < graph->nodes.count; n++)
+        fp_suggest(&suggestion, graph->nodes.items[n].label);
+    return fail_lookup(graph, suggestion,
+                       "; give a node's name, one of its outputs, #ID from #0, or an op type that "
+                       "the model has",
+                       error);
 }

@@ -15,4 +15,10 @@ void fp_suggest_nodes(fp_suggestion *suggestion, const fp_graph *graph);
 fp_status fp_resolve_node(const fp_graph *graph, const char *word, size_t length, uint32_t *node,
                           fp_error *error);
 
+/* By the model's name for its operator or by ours, in any case. */
+bool fp_is_of_type(const fp_node *node, const char *type);
+/* fp_resolve_node, but a word that names no node may be the type of some, which gives FP_NONE. */
+fp_status fp_resolve_node_or_type(const fp_graph *graph, const char *word, uint32_t *node,
+                                  fp_error *error);
+
 #endif

@@ -7,7 +7,7 @@
 #include "report/page.h"
 #include "report/sources.h"
 
-enum { MAX_NAMES = 8, MAX_RIVALS = 3 };
+enum { MAX_NAMES = 8, MAX_RIVALS = 3, MAX_OUTCOMES = 4 };
 
 typedef struct {
     fp_stream *stream;
@@ -320,12 +320,11 @@ static fp_status print_alternative(page *p, const fp_alternative *alternative)
         add_rivals(p, alternative, &line);
         if (alternative->weighed)
             add_margin(p, alternative, &line);
-        fp_text_add(&line, alternative->offered
-                               ? ""
-                               : " The planner does not try such a group; --pin forces it.");
     }
     fp_paragraph(p->stream, "    %s", fp_text_string(&line));
-    return print_causes(p, candidate, "    ");
+    FP_TRY(print_causes(p, candidate, "    "));
+    fp_paragraph(p->stream, "    What to do: %s", fp_candidate_advice(p->plan, candidate));
+    return FP_OK;
 }
 
 fp_status fp_print_alternatives(fp_stream *stream, const fp_plan *plan,
@@ -346,6 +345,14 @@ fp_status fp_print_alternatives(fp_stream *stream, const fp_plan *plan,
     return FP_OK;
 }
 
+static void print_footer(fp_stream *stream, const fp_plan *plan)
+{
+    fp_text_add(&stream->text, "\n");
+    fp_paragraph(stream, "Target: %s%s", fp_target_name(plan->fusion.target),
+                 plan->fusion.backend ? ", with generated kernels" : "");
+    fp_sizes_paragraph(stream, &plan->sizes);
+}
+
 fp_status fp_report_explanation_text(fp_stream *stream, const fp_plan *plan,
                                      const fp_explanation *explanation)
 {
@@ -364,9 +371,74 @@ fp_status fp_report_explanation_text(fp_stream *stream, const fp_plan *plan,
             FP_TRY(fp_print_fusion(stream, plan, nodes[i].fusion));
     }
     FP_TRY(fp_print_alternatives(stream, plan, explanation));
+    print_footer(stream, plan);
+    return FP_OK;
+}
+
+/* ---- An op type ------------------------------------------------------------------------------ */
+
+/* NULL when out of memory. */
+static const char *outcome_phrase(fp_stream *stream, const fp_explanation *explanation)
+{
+    static const char *const fates[] = {
+        [FP_FATE_KEPT] = "not fused",       [FP_FATE_FOLDED] = "known from weights and sizes",
+        [FP_FATE_NO_OP] = "without effect", [FP_FATE_DEAD] = "needed by no output",
+        [FP_FATE_INLINED] = "inlined",      [FP_FATE_CLOSED] = "in a body that is left whole",
+    };
+    const fp_standing *standing = explanation->nodes;
+    const fp_alternative *nearest = explanation->alternatives;
+
+    if (standing->fusion)
+        return fp_arena_format(&stream->scratch, "fused as %s", standing->fusion->kind);
+    if (standing->why_uncounted)
+        return "uncounted";
+    if (explanation->alternative_count == 0)
+        return fates[standing->fate];
+    return fp_arena_format(&stream->scratch, "not fused as %s: %s", nearest->candidate.kind,
+                           fp_alternative_verdict(nearest));
+}
+
+static fp_status print_outcome_table(fp_stream *stream, const fp_outcomes *outcomes)
+{
+    fp_table table = {stream, "rlrl"};
+
+    FP_ROW(&table, "nodes", "outcome", "time alone", "costliest");
+    for (uint32_t i = 0; i < outcomes->count; i++) {
+        const fp_outcome *outcome = &outcomes->items[i];
+        const char *phrase = outcome_phrase(stream, &outcome->costliest);
+        const char *id = fp_arena_format(&stream->scratch, "#%u", outcome->costliest.nodes[0].node);
+
+        FP_TRY_ALLOC(phrase && id);
+        FP_ROW(&table, fp_in_full(outcome->nodes.count).text, phrase,
+               outcome->time_ps > 0 ? fp_in_time(outcome->time_ps).text : "", id);
+    }
+    fp_table_print(&table);
+    return FP_OK;
+}
+
+fp_status fp_report_outcomes_text(fp_stream *stream, const fp_plan *plan, const char *type,
+                                  const fp_outcomes *outcomes)
+{
+    uint32_t count = 0, fused = 0;
+
+    for (uint32_t i = 0; i < outcomes->count; i++) {
+        count += outcomes->items[i].nodes.count;
+        fused += outcomes->items[i].costliest.nodes[0].fusion ? outcomes->items[i].nodes.count : 0;
+    }
+    fp_paragraph(stream, "%s: %s, %s fused. Times are %s.", type, fp_so_many(count, "node").text,
+                 fp_in_full(fused).text,
+                 plan->fusion.before.price.sources ? "corrected by the profile" : "estimates");
     fp_text_add(&stream->text, "\n");
-    fp_paragraph(stream, "Target: %s%s", fp_target_name(p.plan->target),
-                 p.plan->backend ? ", with generated kernels" : "");
-    fp_sizes_paragraph(stream, &plan->sizes);
+    FP_TRY(print_outcome_table(stream, outcomes));
+    for (uint32_t i = 0; i < outcomes->count && i < MAX_OUTCOMES; i++) {
+        const fp_explanation *costliest = &outcomes->items[i].costliest;
+        const fp_candidate *fusion = costliest->nodes[0].fusion;
+
+        fp_text_add(&stream->text, "\n");
+        FP_TRY(fp_print_standing(stream, plan, costliest->nodes));
+        FP_TRY(fusion ? fp_print_fusion(stream, plan, fusion)
+                      : fp_print_alternatives(stream, plan, costliest));
+    }
+    print_footer(stream, plan);
     return FP_OK;
 }

@@ -23,5 +23,9 @@ fp_status fp_report_explanation_text(fp_stream *stream, const fp_plan *plan,
                                      const fp_explanation *explanation);
 fp_status fp_report_explanation_json(fp_stream *stream, const fp_plan *plan,
                                      const fp_explanation *explanation);
+fp_status fp_report_outcomes_text(fp_stream *stream, const fp_plan *plan, const char *type,
+                                  const fp_outcomes *outcomes);
+fp_status fp_report_outcomes_json(fp_stream *stream, const fp_plan *plan, const char *type,
+                                  const fp_outcomes *outcomes);
 
 #endif

@@ -206,6 +206,7 @@ static fp_status write_alternative(fp_json *json, lister *l, const fp_alternativ
     fp_json_open(json, NULL, '{');
     FP_TRY(write_members(json, l, &alternative->candidate));
     write_refusal(json, l, fp_alternative_verdict(alternative), &alternative->candidate);
+    fp_json_string(json, "advice", fp_candidate_advice(l->plan, &alternative->candidate));
     FP_TRY(write_prices(json, l, &alternative->candidate));
     fp_json_open(json, "rivals", '[');
     for (uint32_t i = 0; i < alternative->rivals.count; i++)
@@ -217,25 +218,58 @@ static fp_status write_alternative(fp_json *json, lister *l, const fp_alternativ
     return FP_OK;
 }
 
-fp_status fp_report_explanation_json(fp_stream *stream, const fp_plan *plan,
-                                     const fp_explanation *explanation)
+static fp_json begin_explanation(fp_stream *stream, const fp_plan *plan)
 {
     fp_json json = fp_json_begin(stream, "fuseplan.explanation");
-    lister l = lister_of(stream, plan);
 
     fp_json_string(&json, "target", fp_target_name(plan->fusion.target));
     fp_json_dims(&json, &plan->sizes);
     fp_json_assumed_dims(&json, &plan->sizes);
     fp_json_time(&json, "plan_ns", plan->fusion.after.price.time_ps);
-    fp_json_open_lines(&json, "nodes");
+    return json;
+}
+
+static fp_status write_explanation(fp_json *json, lister *l, const fp_explanation *explanation)
+{
+    fp_json_open_lines(json, "nodes");
     for (uint32_t i = 0; i < explanation->node_count; i++)
-        FP_TRY(write_standing(&json, &l, &explanation->nodes[i]));
-    fp_json_close(&json, ']');
+        FP_TRY(write_standing(json, l, &explanation->nodes[i]));
+    fp_json_close(json, ']');
     if (explanation->node_count == 2)
-        fp_json_flag(&json, "together", explanation->together);
-    fp_json_open_lines(&json, "alternatives");
+        fp_json_flag(json, "together", explanation->together);
+    fp_json_open_lines(json, "alternatives");
     for (uint32_t i = 0; i < explanation->alternative_count; i++)
-        FP_TRY(write_alternative(&json, &l, &explanation->alternatives[i]));
+        FP_TRY(write_alternative(json, l, &explanation->alternatives[i]));
+    fp_json_close(json, ']');
+    return FP_OK;
+}
+
+fp_status fp_report_explanation_json(fp_stream *stream, const fp_plan *plan,
+                                     const fp_explanation *explanation)
+{
+    fp_json json = begin_explanation(stream, plan);
+    lister l = lister_of(stream, plan);
+
+    FP_TRY(write_explanation(&json, &l, explanation));
+    fp_json_end(&json);
+    return FP_OK;
+}
+
+fp_status fp_report_outcomes_json(fp_stream *stream, const fp_plan *plan, const char *type,
+                                  const fp_outcomes *outcomes)
+{
+    fp_json json = begin_explanation(stream, plan);
+    lister l = lister_of(stream, plan);
+
+    fp_json_string(&json, "op", type);
+    fp_json_open_lines(&json, "outcomes");
+    for (uint32_t i = 0; i < outcomes->count; i++) {
+        fp_json_open(&json, NULL, '{');
+        fp_json_ids(&json, "ids", FP_IDS(outcomes->items[i].nodes));
+        fp_json_time(&json, "time_ns", outcomes->items[i].time_ps);
+        FP_TRY(write_explanation(&json, &l, &outcomes->items[i].costliest));
+        fp_json_close(&json, '}');
+    }
     fp_json_close(&json, ']');
     fp_json_end(&json);
     return FP_OK;

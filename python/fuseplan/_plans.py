@@ -142,7 +142,10 @@ class Plan(Report):
         return totals
 
     def explain(self, node: Node, other: Node | None = None) -> str:
-        """Say why a node, or a pair, is or is not fused. A node is a name, an output or an id."""
+        """Say why a node, or a pair, is or is not fused. A node is a name, an output or an id.
+
+        An op type, such as "MatMul", sums up all nodes of that type.
+        """
         nodes = c_node(node), None if other is None else c_node(other)
 
         def write(scope: Scope) -> bytes:

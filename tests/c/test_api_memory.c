@@ -72,6 +72,7 @@ static fp_status plan_and_explain_text(attempt *a)
         FP_TRY(fp_plan_write(a->plan, format, &nowhere, a->error));
     FP_TRY(fp_plan_explain(a->plan, "s", NULL, FP_FORMAT_TEXT, &nowhere, a->error));
     FP_TRY(fp_plan_explain(a->plan, "y", "z", FP_FORMAT_JSON, &nowhere, a->error));
+    FP_TRY(fp_plan_explain(a->plan, "Add", NULL, FP_FORMAT_TEXT, &nowhere, a->error));
     return fp_plan_write_summary(a->plan, &nowhere, a->error);
 }
 

@@ -1,5 +1,8 @@
 #include "support.h"
 
+#include <string.h>
+
+#include "fusion/refusal.h"
 #include "report/page.h"
 
 static void figures_have_three_digits(void **state)
@@ -20,6 +23,17 @@ static void figures_have_three_digits(void **state)
     assert_string_equal(fp_change(1000000, 1000001).text, "~0%");
     assert_string_equal(fp_share(UINT64_MAX / 2, UINT64_MAX).text, "50.0%");
     assert_string_equal(fp_factor(21, 20).text, "1.05×");
+}
+
+static void every_reason_has_advice(void **state)
+{
+    (void)state;
+    for (int reason = 0; reason < FP_REASON_COUNT; reason++) {
+        const char *advice = fp_reason_advice(reason);
+
+        assert_true(advice && strlen(advice) > strlen("Nothing."));
+        assert_int_equal(advice[strlen(advice) - 1], '.');
+    }
 }
 
 static void expect_text(fp_stream *stream, const char *expected)
@@ -77,6 +91,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(figures_have_three_digits),
+        cmocka_unit_test(every_reason_has_advice),
         cmocka_unit_test(times_are_exact),
         cmocka_unit_test(tables_align_characters_and_drop_empty_columns),
         cmocka_unit_test(wide_tables_are_cut_at_whole_terms_and_path_parts),

@@ -58,7 +58,7 @@ static const shape_case movement[] = {
     {"input x: f32[s, 1]\ny = expand(x, [2, 1, 4])", "f32[2, s, 4]"},
     {"input x: f32[b, 16, h, w]\ny = reorder(x, channels=12, channels_last=true)",
      "f32[b, h, w, 12]"},
-    {"input x: f32[b, h, w, 12]\ny = reorder(x, channels_last=true)", "f32[b, ?, h, w]"},
+    {"input x: f32[b, h, w, 12]\ny = reorder(x, channels_last=true)", "f32[b, y_dim1, h, w]"},
     {"input x: f32[b, 8, h, w]\ny = depth_to_space(x, blocksize=2)", "f32[b, 2, 2*h, 2*w]"},
     {"input x: f32[h, 300*n]\ny = resize(x, _, f32[2]([2.0, 0.00333333341]))", "f32[2*h, n]"},
     {"input x: f32[9, 8]\ninput i: i64[b, s]\ny = index_select(x, i)", "f32[b, s, 8]"},

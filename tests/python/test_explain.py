@@ -2,9 +2,11 @@
 
 import json
 
+import onnx
 import pytest
 
-from support import output, plan_json, run
+import fuseplan
+from support import EXAMPLE, output, plan_json, run
 
 LINEAR = """g (float[64,128] x, float[128,256] w, float[256] b, float[64,256] r)
     => (float[64,256] y) {
@@ -16,6 +18,8 @@ NORM_WITHOUT_KEEPDIMS = """g (float[4,4] x) => (float[4,4] y) <float eps = {1e-5
 
 DETOUR = """g (float[4,4] x, float[4,4] w) => (float[4,4] y) {
     a = Relu(x)  p = MatMul(a, w)  y = Mul(a, p) }"""
+
+KERNELS = "--kernels", "unwritten.so"
 
 
 def explain(model, *args):
@@ -91,6 +95,66 @@ def test_a_vanished_node_says_why(model_file, node, status):
         size = Shape(x)  same = Reshape(x, size)  unused = Neg(x)  y = Exp(same) }"""
     )
     assert explain(model, node)["nodes"][0]["status"] == status
+
+
+def test_an_op_type_sorts_its_nodes_by_outcome():
+    outcomes = explain(EXAMPLE, "matmul", "--target", "ort", *KERNELS)["outcomes"]
+    ids = [n for n, node in enumerate(onnx.load(EXAMPLE).graph.node) if node.op_type == "MatMul"]
+    assert sorted(n for outcome in outcomes for n in outcome["ids"]) == ids
+    times = [outcome["time_ns"] for outcome in outcomes]
+    assert len(times) > 1
+    assert times == sorted(times, reverse=True)
+
+    fusions = plan_json(EXAMPLE, "--target", "ort", *KERNELS)["fusions"]
+    kinds = {n: fusion["kind"] for fusion in fusions for n in fusion["nodes"]}
+    for outcome in outcomes:
+        (shown,) = outcome["nodes"]
+        assert shown["id"] in outcome["ids"]
+        assert {kinds.get(n) for n in outcome["ids"]} == {shown.get("fusion", {}).get("kind")}
+    heading = f"MatMul: {len(ids)} nodes, {len(kinds.keys() & ids)} fused."
+    assert fuseplan.plan(EXAMPLE).explain("MatMul").startswith(heading)
+
+
+def test_a_name_comes_before_an_op_type(model_file):
+    model = model_file("g (float[4] x) => (float[4] y) { Exp = Abs(x)  y = Exp(Exp) }")
+    assert explain(model, "Exp")["nodes"][0]["op"] == "Abs"
+    assert explain(model, "exp")["outcomes"][0]["ids"] == [1]
+    assert "did you mean 'Abs'?" in run("explain", model, "Abss").stderr
+    assert run("explain", model, "MatMul").returncode == 2
+
+
+def refusal(model, kind, *args):
+    return next(a for a in explain(model, *args)["alternatives"] if a["kind"] == kind)
+
+
+def kinds_of(model, *options):
+    return [fusion["kind"] for fusion in plan_json(model, *options)["fusions"]]
+
+
+def test_the_advice_to_pin_works(model_file):
+    model = model_file(LINEAR)
+    assert "force it with --pin" in refusal(model, "matmul_bias", "p")["advice"]
+    assert "What to do: To have it anyway" in words(model, "p")
+    assert "matmul_bias" in kinds_of(model, "--pin", "p,q")
+    assert "Leave out the --pin" in refusal(model, "matmul_bias", "p", "--pin", "q,m")["advice"]
+
+
+@pytest.mark.parametrize(("kind", "op"), [("attention", "Softmax"), ("add_layer_norm", "Add")])
+def test_the_advice_to_generate_works(kind, op):
+    def advice(*options):
+        outcomes = explain(EXAMPLE, op, *options)["outcomes"]
+        return {a["advice"] for o in outcomes for a in o["alternatives"] if a["kind"] == kind}
+
+    assert any(text.startswith("Add --kernels") for text in advice("--target", "ort"))
+    assert kind in kinds_of(EXAMPLE, "--target", "ort", *KERNELS)
+    assert not any("--kernels" in text for text in advice("--target", "onnx"))
+
+
+def test_a_back_ends_refusal_has_advice(model_file):
+    model = model_file("g (float[64] x) => (float[64] y) { s = Sin(x)  y = Abs(s) }")
+    refused = refusal(model, "generic", "s", "y", "--target", "ort", *KERNELS)
+    assert refused["reason"] == "generator"
+    assert "do without that op or dtype" in refused["advice"]
 
 
 def test_an_unknown_node_is_wrong_usage(model_file):
