@@ -1,10 +1,12 @@
 """`tune` writes what it measured to be faster, else the original. Verdicts use made-up times."""
 
 import contextlib
+import itertools
 import json
 import os
 import pty
 import subprocess
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -37,7 +39,9 @@ def speeds(monkeypatch):
     def fixed(speedup_of):
         def pretend(entrants, threads, _seconds, **_):
             race.race(entrants, threads, 0)
-            return [outcome(*[speedup_of(subject)] * 8) for subject, _ in entrants[1:]]
+            first, *others = (subject for subject, _ in entrants)
+            base = speedup_of(first) if first.name == "the fused model" else 1
+            return [outcome(*[speedup_of(subject) / base] * 8) for subject in others]
 
         return pretend
 
@@ -153,6 +157,17 @@ def test_a_result_that_does_not_verify_writes_nothing(model_file, tmp_path, monk
 )
 def test_a_gain_must_be_beyond_doubt(speedups, is_faster):
     assert outcome(*speedups).is_faster == is_faster
+
+
+@pytest.mark.parametrize(("disturbed", "runs"), [(90, 8), (200, race.DECIDING_ROUNDS)])
+def test_one_disturbed_round_of_a_slow_model_vetoes_no_gain(disturbed, runs, monkeypatch):
+    times = {"a": itertools.repeat(100), "b": itertools.chain([90] * 3, [disturbed], [90] * 99)}
+    monkeypatch.setattr(race, "Session", lambda name, **_: SimpleNamespace(call=lambda _: name))
+    monkeypatch.setattr(race, "stopwatch", lambda name, _: times[name].__next__)
+    (found,) = race.race([("a", {}), ("b", {})], 1, 0, loads=2, decides=True)
+
+    assert (found.is_faster, len(found.own_ns)) == (True, runs)
+    assert found.speedup == pytest.approx(100 / 90)
 
 
 def test_a_decoder_is_timed_on_one_new_token(speeds, tmp_path):

@@ -6,8 +6,9 @@ import re
 import statistics
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from fuseplan._calibrate.timing import clock_for, stopwatch
@@ -15,7 +16,8 @@ from fuseplan._verify.runtime import Session, Subject, generated_domains
 
 LEAST_ROUNDS, MOST_ROUNDS = 4, 2000  # For each load.
 LEAST_GAIN = 1.01
-PROFILED_RUNS = 6
+DECIDING_ROUNDS = 24  # In all. Among eight, one disturbed round leaves any gain in doubt.
+PROFILED_RUNS, PROFILED_SECONDS = 6, 1
 CONTROL_FLOW = {"If", "Loop", "Scan"}  # A trace has their bodies' nodes too.
 
 
@@ -48,16 +50,21 @@ class Outcome:
         """Whether the gain is beyond doubt, and worth having."""
         return self.speedup >= LEAST_GAIN and self.speedup_range[0] > 1
 
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether more rounds may well show a gain."""
+        return self.speedup >= LEAST_GAIN and not self.is_faster
 
-def _rounds(timers: Sequence[Callable[[], float]], seconds: float, most: int) -> list[list[float]]:
+
+def _rounds(timers: Sequence[Callable[[], float]], step: int) -> Iterator[list[float]]:
     """Run each in turn, so that none runs twice in a row, on warm caches."""
-    for timer in [*timers] * 2:  # The runtime lays out its memory in the first two runs.
-        timer()
-    end = time.monotonic() + seconds
-    rounds: list[list[float]] = []
-    while len(rounds) < LEAST_ROUNDS or (len(rounds) < most and time.monotonic() < end):
-        rounds.append([max(timer(), 1) for timer in timers])
-    return rounds
+    while True:
+        yield [max(timer(), 1) for timer in timers][::step]
+
+
+def _outcomes(rounds: Sequence[list[float]]) -> list[Outcome]:
+    reference, *others = map(list, zip(*rounds, strict=True))
+    return [Outcome(reference, own) for own in others]
 
 
 def race(
@@ -67,10 +74,12 @@ def race(
     *,
     loads: int = 1,
     most_rounds: int = MOST_ROUNDS,
+    decides: bool = False,
 ) -> list[Outcome]:
     """Time each model on its inputs, and return the outcome of each but the first against that.
 
     Two loads of one model differ a little by where their memory lies, so more `loads` are fairer.
+    A race that `decides` goes on past its time if it has too few rounds to settle a doubt.
     """
     rounds: list[list[float]] = []
     for load in range(loads):
@@ -81,10 +90,16 @@ def race(
             )
             for one, inputs in entrants[::step]
         ]
-        rounds += (times[::step] for times in _rounds(timers, seconds / loads, most_rounds))
+        more = _rounds(timers, step)
+        next(more), next(more)  # The runtime lays out its memory in the first two runs.
+        end, first = time.monotonic() + seconds / loads, len(rounds)
+        rounds += islice(more, LEAST_ROUNDS)
+        while len(rounds) - first < most_rounds and time.monotonic() < end:
+            rounds.append(next(more))
+        if decides and load == loads - 1 and any(each.is_in_doubt for each in _outcomes(rounds)):
+            rounds += islice(more, max(DECIDING_ROUNDS - len(rounds), 0))
         timers.clear()
-    reference, *others = map(list, zip(*rounds, strict=True))
-    return [Outcome(reference, own) for own in others]
+    return _outcomes(rounds)
 
 
 def shares_by_op(
@@ -92,8 +107,10 @@ def shares_by_op(
 ) -> dict[str, tuple[int, float]]:
     """Return how many kernels of each operator one run has, and their share of its time."""
     session = Session(subject, optimised=True, threads=threads, trace=folder / "trace")
-    for _ in range(PROFILED_RUNS):
+    runs, end = 0, time.monotonic() + PROFILED_SECONDS
+    while runs < PROFILED_RUNS // 2 or (runs < PROFILED_RUNS and time.monotonic() < end):
         session.run(inputs)
+        runs += 1
     events = json.loads(session.trace().read_text(errors="replace"), strict=False)
     kernels: dict[tuple[str, str], list[int]] = {}
     for event in events:
@@ -104,7 +121,7 @@ def shares_by_op(
     counts, times = Counter[str](), Counter[str]()
     for (op, _), durations in kernels.items():
         name = f"generated {re.sub(r'_[0-9]+$', '', op)}" if op in generated else op
-        count = max(len(durations) // PROFILED_RUNS, 1)
+        count = max(len(durations) // runs, 1)
         counts[name] += count
         # The profiler's clock runs on while another program has the core.
         times[name] += count * sorted(durations)[len(durations) // PROFILED_RUNS]

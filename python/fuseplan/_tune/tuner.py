@@ -106,10 +106,14 @@ class Tuner:
         add(replace(self._question, flags=0), "the plan of the runtime's own operators")
         return builds, duels
 
-    def _race(self, builds: list[Build], seconds: float, loads: int = 1) -> list[Outcome]:
-        subjects = [self._original, *(each.subject for each in builds)]
-        entrants = [(subject, self._trial.inputs) for subject in subjects]
-        return race(entrants, self._threads, seconds, loads=loads)
+    def _entrants(self, *subjects: Subject) -> list[tuple[Subject, Mapping[str, object]]]:
+        return [(subject, self._trial.inputs) for subject in subjects]
+
+    def _fastest(self, builds: list[Build], seconds: float) -> Build:
+        self._say(f"racing {len(builds)} builds")
+        others = race(self._entrants(*(each.subject for each in builds)), self._threads, seconds)
+        speedups = [1, *(outcome.speedup for outcome in others)]
+        return builds[speedups.index(max(speedups))]
 
     def _verify(self, fused: Build) -> Json:
         self._say("verifying")
@@ -146,16 +150,17 @@ class Tuner:
         with temporary_folder() as folder:
             builds, duels = self._builds(folder, DUELS * seconds)
             if len(builds) > 1:
-                self._say(f"racing {len(builds)} builds")
-                speedups = [outcome.speedup for outcome in self._race(builds, HEATS * seconds)]
-                builds = [builds[speedups.index(max(speedups))]]
+                builds = [self._fastest(builds, HEATS * seconds)]
             verification = self._verify(builds[0]) if builds else None
             if builds:
                 # Anew, since the winner of the heats owes some of its lead to luck.
                 self._say("racing the result against the original")
-                (outcome,) = self._race(builds, FINAL * seconds, FINAL_LOADS)
+                pair = self._entrants(self._original, builds[0].subject)
+                (outcome,) = race(
+                    pair, self._threads, FINAL * seconds, loads=FINAL_LOADS, decides=True
+                )
             else:
-                alone = [(self._original, self._trial.inputs)] * 2
+                alone = self._entrants(self._original, self._original)
                 (outcome,) = race(alone, self._threads, 0)
             chosen = builds[0] if builds and outcome.is_faster else None
             ops = self._ops(chosen, outcome, folder)

@@ -79,12 +79,12 @@ class Subject:
         twin.outputs = list(twin.proto.graph.output)
         return twin
 
-    def runnable(self) -> tuple[str | bytes, str]:
+    def runnable(self, *, as_deployed: bool) -> tuple[str | bytes, str]:
         """Return what the runtime is to load, and the folder of its weights if that is bytes."""
-        source = self.source
-        if not self.is_edited and not self.served:
+        source, keeps_functions = self.source, as_deployed or not self.served
+        if not self.is_edited and keeps_functions:
             return source.path() if source.data is None else source.data, ""
-        if not self.served:
+        if keeps_functions:
             return self.proto.SerializeToString(), source.folder
         proto = onnx.ModelProto()
         proto.CopyFrom(self.proto)
@@ -200,7 +200,7 @@ class Session:
         self._name = subject.name
         self._outputs = [value.name for value in subject.outputs]
         self._is_raw = any(_is_foreign(v.type.tensor_type.elem_type) for v in subject.outputs)
-        model, folder = subject.runnable()
+        model, folder = subject.runnable(as_deployed=optimised)
         options = quiet_options(optimised=optimised, folder=folder)
         options.intra_op_num_threads = threads
         # Or one session's idle threads would take the cores from the other's run.
