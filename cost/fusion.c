@@ -9,6 +9,15 @@ static fp_expr whole_bytes(fp_pricer *pricer, const fp_graph *graph, uint32_t te
                          fp_pricer_type(pricer, graph->tensors.items[tensor].type));
 }
 
+/* A copy into a tensor writes only its source. */
+static fp_expr written_bytes(fp_pricer *pricer, const fp_graph *graph, uint32_t result)
+{
+    uint32_t producer = graph->tensors.items[result].producer;
+    bool is_in_part = producer != FP_NONE && graph->nodes.items[producer].op == FP_OP_INDEX_COPY;
+
+    return whole_bytes(pricer, graph, is_in_part ? graph->nodes.items[producer].inputs[2] : result);
+}
+
 /* Each value from outside once, or the parts read if those are less, and each result once. */
 static fp_expr boundary_bytes(fp_pricer *pricer, const fp_fused_group *group)
 {
@@ -52,7 +61,7 @@ static fp_expr boundary_bytes(fp_pricer *pricer, const fp_fused_group *group)
         }
     }
     for (uint32_t i = 0; i < group->results.count; i++)
-        bytes = fp_add(x, bytes, whole_bytes(pricer, graph, group->results.items[i]));
+        bytes = fp_add(x, bytes, written_bytes(pricer, graph, group->results.items[i]));
     return bytes;
 }
 

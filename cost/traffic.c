@@ -28,6 +28,7 @@ static fp_expr elements_read(fp_exprs *x, const fp_node_view *n, uint32_t slot)
     case FP_OP_SLICE:
         return fp_per_result(x, n, 1);
     case FP_OP_WRITE_SLICE:
+    case FP_OP_INDEX_COPY:
         return slot == 0 ? FP_NOUGHT : all;
     case FP_OP_INDEX_SELECT:
     case FP_OP_GATHER:
@@ -61,6 +62,8 @@ static fp_expr result_traffic(fp_exprs *x, const fp_node_view *n, uint32_t slot)
         return FP_NOUGHT;
     if (n->op == FP_OP_WRITE_SLICE)
         return fp_bytes_of(x, type->dtype, fp_input_elements(x, n, 1));
+    if (n->op == FP_OP_INDEX_COPY)
+        return fp_bytes_of(x, type->dtype, fp_input_elements(x, n, 2));
     return fp_type_bytes(x, type);
 }
 

@@ -59,13 +59,14 @@ static bool is_lone_view(const joiner *j, uint32_t node)
            (j->planner->grower->marks[node] & FP_MARK_FUSABLE);
 }
 
-/* Whether one is a matmul that the back end takes. No generic group starts with those. */
-static bool has_thin_product(const joiner *j, fp_ids nodes)
+/* Whether one is a matmul, or a write into a cache, that the back end takes. No generic group has
+ * those. */
+static bool has_joinable_op(const joiner *j, fp_ids nodes)
 {
     for (uint32_t i = 0; i < nodes.count; i++) {
         fp_op op = j->planner->graph->nodes.items[nodes.items[i]].op;
 
-        if ((op == FP_OP_MATMUL || op == FP_OP_FUSED_LINEAR) &&
+        if ((op == FP_OP_MATMUL || op == FP_OP_FUSED_LINEAR || op == FP_OP_INDEX_COPY) &&
             fp_may_generate(j->planner, nodes.items[i]).reason == FP_ACCEPTED)
             return true;
     }
@@ -78,8 +79,8 @@ static bool may_join(const joiner *j, uint32_t node)
 
     if (fusion)
         return !fusion->pinned &&
-               (fp_is_generated(fusion) || has_thin_product(j, fp_members(fusion)));
-    return has_thin_product(j, (fp_ids){&node, 1}) ||
+               (fp_is_generated(fusion) || has_joinable_op(j, fp_members(fusion)));
+    return has_joinable_op(j, (fp_ids){&node, 1}) ||
            ((j->planner->grower->marks[node] & FP_MARK_FUSABLE) && !is_lone_view(j, node));
 }
 

@@ -211,7 +211,7 @@ static void put_values(fp_pricing *pricing, const fp_tensor *tensor)
     const fp_values *values = tensor->values;
 
     put(pricing, (uintptr_t)fp_proven(tensor)->type);
-    put(pricing, tensor->is_replaceable << 1 | tensor->is_hinted);
+    put(pricing, tensor->is_changed << 2 | tensor->is_replaceable << 1 | tensor->is_hinted);
     if (values && values->ints)
         put_bytes(pricing, values->ints, values->count * sizeof *values->ints);
     if (values && values->reals && !tensor->is_replaceable)

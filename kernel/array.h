@@ -70,6 +70,9 @@ typedef enum {
     FP_ARRAY_REDUCE, /* `reduction` over `axes`, which stay as 1 */
     FP_ARRAY_MATMUL, /* of two stacks of matrices, which have its own batch axes */
     FP_ARRAY_STORED, /* its part, written to memory first. Only back ends add these. */
+    /* The operand parts[0], with parts[1] at the one position on `axis` that parts[2] holds. It is
+     * only ever a result, of which no more than that is written. */
+    FP_ARRAY_SCATTER,
 } fp_array_kind;
 
 typedef struct fp_array fp_array;

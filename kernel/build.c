@@ -87,6 +87,8 @@ const fp_array *fp_optional_array(fp_op_builder *b, uint32_t slot)
 {
     const fp_array *array = fp_operand_tensor(b, slot) ? array_of(b, b->node->inputs[slot]) : NULL;
 
+    if (array && array->kind == FP_ARRAY_SCATTER)
+        return fp_no_array(b->k, "it reads an input that it has written into");
     return array ? fp_cast(b->k, array, working_dtype(b->k, array->dtype)) : NULL;
 }
 
@@ -130,7 +132,7 @@ void fp_define_result(fp_op_builder *b, uint32_t slot, const fp_array *array)
 
     if (result->is_hinted)
         array = fp_no_array(b->k, "only an annotation gives the size of its result");
-    if (array->dtype != working_dtype(b->k, result->type->dtype))
+    if (array->kind != FP_ARRAY_SCATTER && array->dtype != working_dtype(b->k, result->type->dtype))
         array = fp_no_array(b->k, "kernels lack one of its ops in that dtype");
     array = fp_cast(b->k, fp_reshape(b->k, array, &shape), result->type->dtype);
     define(b, b->node->outputs[slot], array);
@@ -163,8 +165,8 @@ static bool is_dense_with_rows(const fp_kernel *k, uint32_t i)
 {
     const fp_tensor *result = &k->group.graph->tensors.items[k->group.results.items[i]];
 
-    return k->results[i]->has_rows && k->results[i]->shape.rank > 0 &&
-           !fp_stored_type(result)->has_strides;
+    return k->results[i]->has_rows && k->results[i]->kind != FP_ARRAY_SCATTER &&
+           k->results[i]->shape.rank > 0 && !fp_stored_type(result)->has_strides;
 }
 
 /* Of the shapes with the same rows as `own` that dense results have, the one with the most axes. */

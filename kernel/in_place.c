@@ -2,7 +2,7 @@
  *
  * Every back end runs the elementwise stores that take the same steps together, and loads an
  * element once for all of them. So a result may take an operand's place if only those read it, and
- * only where the result lies. */
+ * only where the result lies. A scatter may take the place of its base, which nothing reads. */
 #include <string.h>
 
 #include "kernel/kernel.h"
@@ -21,6 +21,17 @@ bool fp_may_overlap(const fp_kernel *kernel, uint32_t buffer)
         if (is_changed(kernel, &kernel->buffers.items[id]))
             return true;
     return false;
+}
+
+uint32_t fp_base_buffer(const fp_kernel *kernel, uint32_t result)
+{
+    const fp_array *array = kernel->results[result];
+
+    for (uint32_t id = 0; array->kind == FP_ARRAY_SCATTER && id < kernel->buffers.count; id++)
+        if (kernel->buffers.items[id].role == FP_BUFFER_OPERAND &&
+            kernel->buffers.items[id].tensor == array->parts[0]->tensor)
+            return id;
+    return FP_NONE;
 }
 
 /* Marks the values that follow from the operand. False if it is read elsewhere than at `at`. */
@@ -66,17 +77,18 @@ static bool may_overwrite(const fp_kernel *kernel, const fp_store *own, uint32_t
 fp_status fp_find_overwritable(const fp_kernel *kernel, uint64_t *by_result)
 {
     bool *reads = FP_NEW(kernel->arena, bool, kernel->values.count);
+    bool has_matmul = false; /* Its loads are a back end's. */
 
     FP_TRY_ALLOC(reads);
     for (uint32_t id = 0; id < kernel->arrays.count; id++)
-        if (kernel->arrays.items[id]->kind == FP_ARRAY_MATMUL) /* Its loads are a back end's. */
-            return FP_OK;
+        has_matmul |= kernel->arrays.items[id]->kind == FP_ARRAY_MATMUL;
     for (uint32_t i = 0; i < kernel->stores.count; i++) {
         const fp_store *store = &kernel->stores.items[i];
 
         for (uint32_t id = 0, place = 0; id < kernel->buffers.count && place < 64; id++) {
             if (store->access.buffer < kernel->group.results.count &&
-                may_overwrite(kernel, store, id, reads))
+                (id == fp_base_buffer(kernel, store->access.buffer) ||
+                 (!has_matmul && may_overwrite(kernel, store, id, reads))))
                 by_result[store->access.buffer] |= 1ULL << place;
             place += kernel->buffers.items[id].role == FP_BUFFER_OPERAND;
         }

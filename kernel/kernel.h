@@ -66,6 +66,8 @@ void fp_print_kernel(const fp_kernel *kernel, const char *prefix, fp_text *out);
 
 /* Whether a buffer of a lowered kernel may be given the address of another. */
 bool fp_may_overlap(const fp_kernel *kernel, uint32_t buffer);
+/* The buffer whose elements a result starts with, if that is a scatter; else FP_NONE. */
+uint32_t fp_base_buffer(const fp_kernel *kernel, uint32_t result);
 /* Sets, by result, a bit for each operand whose address it may be given. */
 fp_status fp_find_overwritable(const fp_kernel *kernel, uint64_t *by_result);
 

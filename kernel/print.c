@@ -43,7 +43,7 @@ static void print_details(const printer *p, const fp_array *array)
     } else if (array->kind == FP_ARRAY_CONSTANT) {
         fp_text_add(p->out, " ");
         fp_real_print(array->number, array->dtype, p->out);
-    } else if (array->kind == FP_ARRAY_CONCAT) {
+    } else if (array->kind == FP_ARRAY_CONCAT || array->kind == FP_ARRAY_SCATTER) {
         fp_text_format(p->out, " on %d", array->axis);
     }
     for (int axis = 0; array->kind == FP_ARRAY_REDUCE && axis < array->shape.rank; axis++)
@@ -59,9 +59,9 @@ static void print_details(const printer *p, const fp_array *array)
 /* The recursion is bounded by an array's depth. */
 static uint32_t print_array(printer *p, const fp_array *array)
 {
-    static const char *const kinds[] = {"operand", "constant",  "iota",   NULL,
-                                        "view",    "broadcast", "gather", "reshape",
-                                        "concat",  NULL,        "matmul", "stored"};
+    static const char *const kinds[] = {"operand",   "constant", "iota",    NULL,     "view",
+                                        "broadcast", "gather",   "reshape", "concat", NULL,
+                                        "matmul",    "stored",   "scatter"};
 
     if (p->numbers[array->id] != FP_NONE)
         return p->numbers[array->id];

@@ -51,6 +51,10 @@ static bool has_fitting_shape(fp_exprs *x, const fp_array *array)
     case FP_ARRAY_CONCAT:
         return other && keeps_sizes(array, part, 1U << array->axis) &&
                keeps_sizes(array, other, 1U << array->axis);
+    case FP_ARRAY_SCATTER:
+        return other && array->parts[2] && array->parts[2]->shape.rank == 0 &&
+               keeps_sizes(array, part, 0) && keeps_sizes(array, other, 1U << array->axis) &&
+               other->shape.dims[array->axis] == FP_ONE;
     case FP_ARRAY_REDUCE:
         return keeps_sizes(array, part, array->axes) &&
                fp_extents_product(x, &array->shape, array->axes) == FP_ONE;

@@ -93,7 +93,16 @@ static uint32_t weight_of(const fp_kernel *k, const fp_cuda_nest *nest, uint32_t
 
     if (!access || (!is_store && k->values.items[nest->values.items[i]].form != FP_VALUE_LOAD))
         return 0;
-    return (2 + is_store) << 2 * access->at->count;
+
+    uint32_t weight = 2 + is_store;
+
+    for (uint32_t s = 0; s < access->at->count; s++) {
+        const fp_variable *variable = &k->variables.items[access->at->strides[s].variable];
+
+        if (variable->role != FP_VARIABLE_GATHERED || k->values.items[variable->place].uses)
+            weight *= 4;
+    }
+    return weight;
 }
 
 /* Puts last the loop along which most of the traffic is contiguous, and returns how much is. */

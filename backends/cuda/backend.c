@@ -3,22 +3,36 @@
 #include "backends/cuda/schedule.h"
 #include "kernel/lower/lowering.h"
 
-static void schedule(fp_kernel *kernel)
+static bool goes_on(fp_kernel *kernel)
 {
-    kernel->schedule = FP_NEW(kernel->arena, fp_cuda_schedule, 1);
+    return fp_has_room(kernel, fp_arena_status(kernel->arena)) && !kernel->obstacle;
+}
+
+static void schedule_loops(fp_kernel *kernel)
+{
     fp_restate_products(kernel);
-    if (!fp_has_room(kernel, fp_arena_status(kernel->arena)) || kernel->obstacle ||
-        !fp_lower_kernel(kernel, (fp_lowering_options){0}))
+    if (!goes_on(kernel) || !fp_lower_kernel(kernel, (fp_lowering_options){.scatters = true}))
         return;
     if (kernel->buffers.count > FP_CUDA_MAX_BUFFERS) {
         fp_obstruct(kernel, "it reads too many tensors for one kernel");
         return;
     }
     fp_find_cuda_nests(kernel);
-    if (!fp_has_room(kernel, fp_arena_status(kernel->arena)) || kernel->obstacle)
+    if (goes_on(kernel))
+        fp_find_carriers(kernel);
+}
+
+static void schedule(fp_kernel *kernel)
+{
+    kernel->schedule = FP_NEW(kernel->arena, fp_cuda_schedule, 1);
+    if (!goes_on(kernel))
         return;
-    fp_find_carriers(kernel);
-    fp_make_recipe(kernel);
+    if (fp_attention_node(kernel))
+        fp_schedule_attention(kernel);
+    else
+        schedule_loops(kernel);
+    if (goes_on(kernel))
+        fp_make_recipe(kernel);
 }
 
 static fp_status emit(fp_library *library, fp_kernel *kernel, fp_call_site *site)

@@ -127,6 +127,37 @@ static double latency_of(const tally *t, const fp_nest_layout *layout, int64_t s
     return JOIN_NS * outline->reductions + LOAD_NS * loads / 2;
 }
 
+/* Returns the latency. Each bundle of queries reads its keys and values. */
+static double count_attention(tally *t, const fp_nest_layout *layout, int64_t slices,
+                              uint32_t block)
+{
+    const fp_cuda_attention *a = &fp_cuda_schedule_of(t->k)->attention;
+    const fp_nest_outline *outline = &t->nest->outline;
+    double rows = (double)t->sizes[outline->rows], length = (double)t->sizes[outline->length];
+    double bundle = (double)a->bundle, width = (double)a->width, values = (double)a->value_width;
+    const double elements[] = {
+        [FP_HEADS_QUERY] = bundle * width * (double)slices,
+        [FP_HEADS_KEY] = length * width,
+        [FP_HEADS_VALUE] = length * values,
+        [FP_HEADS_MASK] = length,
+        [FP_HEADS_RESULT] = bundle * values,
+    };
+    /* Each thread of a team sums the score, and works out its weight. */
+    double scoring = layout->team * (2 * log2(layout->team) + FUNCTION_COST);
+    double turns = ceil(length * layout->team / FP_KEYS_AT_ONCE / block / (double)slices);
+    double joins = JOIN_NS * (bundle + 2);
+
+    for (int i = 0; i < FP_HEADS_COUNT; i++)
+        if (a->tensors[i].buffer != FP_NONE)
+            t->bytes += rows * elements[i] *
+                        fp_dtype_bits(t->k->buffers.items[a->tensors[i].buffer].dtype) / 8;
+    t->operations += rows * length * ((bundle + 1) * (width + values) + bundle * scoring);
+    if (slices == 1)
+        return LOAD_NS * turns + joins;
+    t->bytes += 2 * rows * (double)slices * (double)t->sizes[outline->height] * sizeof(float);
+    return LOAD_NS * (turns + 1) + 2 * joins;
+}
+
 fp_kernel_work fp_cuda_describe(const fp_kernel *kernel, fp_subst *sizes)
 {
     const fp_cuda_schedule *schedule = kernel->schedule;
@@ -146,6 +177,11 @@ fp_kernel_work fp_cuda_describe(const fp_kernel *kernel, fp_subst *sizes)
 
         for (uint32_t i = 0; i < layout.nest_count; i++) {
             t.nest = &schedule->nests.items[layout.first_nest + i];
+            if (t.nest->outline.kind == FP_SCHEDULE_ATTENTION) {
+                latency = count_attention(&t, layout.variant.nests, layout.grids[0].slices,
+                                          layout.variant.block);
+                continue;
+            }
             count_nest(&t, &layout.variant.nests[i], layout.grids[i].slices);
             latency = fmax(latency, latency_of(&t, &layout.variant.nests[i], layout.grids[i].slices,
                                                layout.variant.block));
@@ -193,6 +229,18 @@ static void print_sweep(const fp_kernel *kernel, const fp_cuda_nest *nest,
     fp_text_add(out, "\n");
 }
 
+static void print_attention(const fp_kernel *kernel, const char *prefix, fp_text *out)
+{
+    const fp_cuda_schedule *schedule = kernel->schedule;
+
+    fp_text_format(out, "%sattention ", prefix);
+    fp_expr_print(kernel->x, schedule->sizes.items[schedule->nests.items[0].outline.rows],
+                  FP_SPELL_PYTHON, out);
+    fp_text_format(out, " x %d queries\n%s  sweep ", (int)schedule->attention.bundle, prefix);
+    fp_expr_print(kernel->x, schedule->attention.length, FP_SPELL_PYTHON, out);
+    fp_text_add(out, ": load keys, load values, running softmax\n");
+}
+
 void fp_cuda_print(const fp_kernel *kernel, const char *prefix, fp_text *out)
 {
     static const char *const words[] = {"map", "tiles", "rows", "columns"};
@@ -201,6 +249,10 @@ void fp_cuda_print(const fp_kernel *kernel, const char *prefix, fp_text *out)
     for (uint32_t n = 0; n < schedule->nests.count; n++) {
         const fp_cuda_nest *nest = &schedule->nests.items[n];
 
+        if (nest->outline.kind == FP_SCHEDULE_ATTENTION) {
+            print_attention(kernel, prefix, out);
+            continue;
+        }
         fp_text_format(out, "%s%s%s", prefix,
                        n > 0 && nest->outline.wave > nest[-1].outline.wave ? "then " : "",
                        words[nest->outline.kind]);

@@ -3,7 +3,13 @@
 #include <dlfcn.h>
 #include <string.h>
 
-enum { OLDEST_ARCHITECTURE = 80 }; /* the first that rounds to bf16 */
+enum {
+    OLDEST_ARCHITECTURE = 80, /* the first that rounds to bf16 */
+    /* The first with programmatic dependent launch, as in runtime/schedules.cuh, and the first
+     * driver whose graphs can hold one. */
+    OVERLAPPING_ARCHITECTURE = 90,
+    OVERLAPPING_DRIVER = 12030,
+};
 
 /* Neither library may be unloaded once it has run. */
 static void *open_library(const char *path)
@@ -56,7 +62,7 @@ fp_status fp_cuda_check(const fp_cuda_device *gpu, int result, const char *actio
 
 fp_status fp_open_cuda_device(fp_cuda_device *gpu, const fp_cuda_options *options, fp_error *error)
 {
-    int major = 0, minor = 0;
+    int major = 0, minor = 0, driver = 0;
 
     FP_TRY(open_libraries(gpu, options, error));
     FP_TRY(fp_cuda_check(gpu, gpu->cuInit(0), "start CUDA", error));
@@ -65,6 +71,9 @@ fp_status fp_open_cuda_device(fp_cuda_device *gpu, const fp_cuda_options *option
     gpu->cuDeviceGetAttribute(&major, FP_CUDA_CAPABILITY_MAJOR, gpu->device);
     gpu->cuDeviceGetAttribute(&minor, FP_CUDA_CAPABILITY_MINOR, gpu->device);
     gpu->architecture = 10 * major + minor;
+    gpu->cuDriverGetVersion(&driver);
+    gpu->overlaps_kernels =
+        gpu->architecture >= OVERLAPPING_ARCHITECTURE && driver >= OVERLAPPING_DRIVER;
     if (gpu->architecture < OLDEST_ARCHITECTURE)
         return fp_fail(error, FP_ERR_DEVICE, "kernels need sm_%d or newer, and this GPU is sm_%d",
                        OLDEST_ARCHITECTURE, gpu->architecture);

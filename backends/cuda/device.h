@@ -3,14 +3,8 @@
 #ifndef FP_BACKENDS_CUDA_DEVICE_H
 #define FP_BACKENDS_CUDA_DEVICE_H
 
+#include "backends/cuda/vendor.h"
 #include "kernel/backend.h"
-
-/* Of cuda.h. */
-enum {
-    FP_CUDA_ASSERTION = 710,
-    FP_CUDA_CAPABILITY_MAJOR = 75,
-    FP_CUDA_CAPABILITY_MINOR = 76,
-};
 
 /* Start from zero. */
 typedef struct {
@@ -19,6 +13,7 @@ typedef struct {
 #include "backends/cuda/vendor.def"
 #undef FP_VENDOR
     int device, architecture; /* 90 for sm_90 */
+    bool overlaps_kernels;    /* one may start before the one before it ends */
     void *context;            /* the device's primary one, which the runtime API uses too */
 } fp_cuda_device;
 

@@ -80,11 +80,37 @@ static fp_status launch_phase(call *c, uint32_t wave, const fp_wave_layout *layo
     for (uint32_t i = 0; i < count; i++)
         addresses[i] = &c->parameters[i];
     FP_TRY(find_function(c, wave, &layout->variant, &function, error));
-    return fp_cuda_check(gpu,
-                         gpu->cuLaunchKernel(function, (unsigned)blocks, 1, 1,
-                                             layout->variant.block, 1, 1, 0, c->stream, addresses,
-                                             NULL),
+
+    fp_cuda_launch_attribute early = {FP_CUDA_MAY_START_EARLY, {1}};
+    fp_cuda_launch_config config = {{(unsigned)blocks, 1, 1},
+                                    {layout->variant.block, 1, 1},
+                                    .stream = c->stream,
+                                    .attributes = &early,
+                                    .attribute_count =
+                                        gpu->overlaps_kernels && c->kernel->recipe.starts_early};
+
+    return fp_cuda_check(gpu, gpu->cuLaunchKernelEx(&config, function, addresses, NULL),
                          "launch a kernel", error);
+}
+
+/* A result that the kernel writes only part of starts as its base, if it does not lie there. */
+static fp_status copy_bases(const call *c, fp_error *error)
+{
+    const fp_cuda_recipe *recipe = &c->kernel->recipe;
+    const fp_cuda_device *gpu = &c->all->gpu;
+
+    for (uint32_t id = 0; id < recipe->given_buffers; id++) {
+        const fp_buffer_outline *buffer = &recipe->buffers.items[id];
+        size_t bytes = (size_t)c->sizes[buffer->span] * buffer->element_bytes;
+
+        if (buffer->base != FP_NONE && c->arguments[id] != c->arguments[buffer->base] && bytes > 0)
+            FP_TRY(fp_cuda_check(gpu,
+                                 gpu->cuMemcpyDtoDAsync_v2(c->arguments[id],
+                                                           c->arguments[buffer->base], bytes,
+                                                           c->stream),
+                                 "copy a tensor", error));
+    }
+    return FP_OK;
 }
 
 static fp_status launch_waves(call *c, fp_error *error)
@@ -93,6 +119,7 @@ static fp_status launch_waves(call *c, fp_error *error)
     fp_wave_layout layout;
 
     FP_TRY(compute_sizes(recipe, c->arguments + recipe->given_buffers, c->sizes, error));
+    FP_TRY(copy_bases(c, error));
     for (uint32_t id = 0; id < recipe->buffers.count; id++)
         c->parameters[c->common++] =
             id < recipe->given_buffers

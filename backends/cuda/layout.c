@@ -15,8 +15,9 @@ enum {
     STEPS_OF_A_SLICE = 8,
     LONGEST_SUM = 1024, /* of one thread's; a longer one would lose digits */
     MOST_SLICES = 1024,
-    WALKING_BLOCKS = 256,   /* about two for each unit of a large GPU */
+    ENOUGH_BLOCKS = 256,    /* about two for each unit of a large GPU */
     LAUNCH_BYTES = 4 << 20, /* that such a GPU streams in the time of a launch */
+    SPLIT_FROM_TURNS = 4,   /* of an attention's block over its keys */
     TILE_ELEMENTS = 4096,
     TILE_SIDE = 64,
     WORKSPACE_ALIGNMENT = 256,
@@ -129,6 +130,21 @@ static int64_t lay_out_teams(const fp_nest_outline *outline, int64_t rows, int64
     return nest->sharing == FP_ROWS_SPLIT ? least(slices, MOST_SLICES) : 1;
 }
 
+/* Returns the number of slices of the keys. */
+static int64_t lay_out_attention(int64_t rows, int64_t length, int64_t width, fp_nest_layout *nest)
+{
+    nest->team = power_of_two(width / nest->lanes, 1, WARP);
+    nest->steps = (uint16_t)pieces(width / nest->lanes, nest->team);
+
+    int64_t turns = pieces(length, FP_KEYS_AT_ONCE * USUAL_BLOCK / nest->team);
+    int64_t slices =
+        most(turns < SPLIT_FROM_TURNS ? 1 : least(ENOUGH_BLOCKS / most(rows, 1), turns),
+             pieces(turns, LONGEST_SUM));
+
+    nest->sharing = slices > 1 ? FP_ROWS_SPLIT : FP_ROWS_WHOLE;
+    return least(most(slices, 1), MOST_SLICES);
+}
+
 static bool has_slices(const fp_nest_layout *nest)
 {
     return nest->sharing == FP_ROWS_SPLIT || nest->sharing == FP_ROWS_CARRIED;
@@ -141,6 +157,8 @@ static uint32_t shared_bytes_of(const fp_cuda_recipe *recipe, const fp_nest_outl
         return recipe->nests.items[outline->partner].cell_bytes * block * nest->lanes;
     if (outline->kind == FP_SCHEDULE_TILE)
         return outline->cell_bytes * (nest->team * (nest->steps + 2U) + 3);
+    if (outline->kind == FP_SCHEDULE_ATTENTION) /* Each thread of each warp joins up to 8 floats. */
+        return 8 * (uint32_t)sizeof(float) * nest->team * block / WARP;
     if (outline->kind == FP_SCHEDULE_COLUMNS)
         return outline->cell_bytes * block * nest->lanes;
     return outline->cell_bytes * block / WARP;
@@ -161,8 +179,18 @@ static int64_t blocks_of(const fp_nest_outline *outline, const fp_nest_layout *n
         return nest->sharing == FP_ROWS_WALKED ? 1 : pieces(rows, block / nest->team);
     case FP_SCHEDULE_COLUMNS:
         return pieces(rows / nest->lanes, block / nest->team);
+    case FP_SCHEDULE_ATTENTION:
+        return rows;
     }
     return 0;
+}
+
+/* Of each row. */
+static uint64_t partial_bytes(const fp_nest_outline *outline, const int64_t *sizes, uint64_t slices)
+{
+    if (outline->kind == FP_SCHEDULE_ATTENTION)
+        return sizeof(float) * (uint64_t)sizes[outline->height] * slices;
+    return sizeof(double) * outline->reductions * (slices + 1);
 }
 
 /* Half of what 32 bits hold leaves room for a step past the end. */
@@ -192,6 +220,9 @@ static void lay_out_nest(const fp_cuda_recipe *recipe, uint32_t i, const int64_t
         nest->steps = (uint16_t)least(outline->most_lanes / nest->lanes, MOST_HELD_STEPS);
     } else if (outline->kind == FP_SCHEDULE_TILE) {
         lay_out_tile(sizes[outline->width], sizes[outline->height], nest);
+    } else if (outline->kind == FP_SCHEDULE_ATTENTION) {
+        layout->grids[i].slices = lay_out_attention(sizes[outline->rows], sizes[outline->length],
+                                                    sizes[outline->width], nest);
     } else {
         layout->grids[i].slices =
             lay_out_teams(outline, sizes[outline->rows], sizes[outline->length], nest);
@@ -217,7 +248,7 @@ static void carry_if_cheaper(const fp_cuda_recipe *recipe, uint32_t i, const int
 
     int64_t turns = pieces(rows, most(USUAL_BLOCK / walk.team, 1));
     int64_t blocks =
-        least(turns, power_of_two(turns / STEPS_OF_A_SLICE, WALKING_BLOCKS, MOST_SLICES));
+        least(turns, power_of_two(turns / STEPS_OF_A_SLICE, ENOUGH_BLOCKS, MOST_SLICES));
     /* For each column. Partial sums are written, and then read. */
     double spared = (double)rows * carried->common_bytes -
                     2.0 * (double)blocks * carried->reductions * carried->cell_bytes;
@@ -265,7 +296,7 @@ void fp_lay_out_wave(const fp_cuda_recipe *recipe, uint32_t wave, const int64_t 
         layout->phases = (uint32_t)most(layout->phases, outline->phases);
         layout->grids[i].partials = layout->workspace;
         layout->workspace +=
-            padded(sizeof(double) * outline->reductions * (uint64_t)(layout->grids[i].slices + 1) *
+            padded(partial_bytes(outline, sizes, (uint64_t)layout->grids[i].slices) *
                    (uint64_t)sizes[outline->rows]);
     }
 }

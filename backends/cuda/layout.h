@@ -5,6 +5,8 @@
 
 #include "backends/cuda/recipe.h"
 
+enum { FP_KEYS_AT_ONCE = 4 }; /* that a team of an attention loads */
+
 /* How blocks share a nest's rows. */
 typedef enum {
     FP_ROWS_WHOLE,

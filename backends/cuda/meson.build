@@ -1,4 +1,5 @@
 sources += files(
+  'attention.c',
   'axes.c',
   'backend.c',
   'carry.c',
@@ -6,6 +7,7 @@ sources += files(
   'describe.c',
   'device.c',
   'emit.c',
+  'emit_values.c',
   'launch.c',
   'layout.c',
   'nests.c',

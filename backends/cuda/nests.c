@@ -32,24 +32,30 @@ bool fp_varies_along_row(const fp_cuda_nest *nest, const fp_loop_value *value)
     return (value->uses & ~nest->rows.variables) != 0;
 }
 
-/* Marks what a value reads: its operands, and the indices in its position. */
-static void mark_sources(const fp_kernel *k, const fp_loop_value *value, bool *marks)
+static void mark_indices(const fp_kernel *k, const fp_affine *at, bool *marks)
 {
-    for (int i = 0; i < 3 && value->operands[i] != FP_NONE; i++)
-        marks[value->operands[i]] = true;
-    for (uint32_t i = 0; value->access.at && i < value->access.at->count; i++) {
-        const fp_variable *variable = &k->variables.items[value->access.at->strides[i].variable];
+    for (uint32_t i = 0; at && i < at->count; i++) {
+        const fp_variable *variable = &k->variables.items[at->strides[i].variable];
 
         if (variable->role == FP_VARIABLE_GATHERED)
             marks[variable->place] = true;
     }
 }
 
+static void mark_sources(const fp_kernel *k, const fp_loop_value *value, bool *marks)
+{
+    for (int i = 0; i < 3 && value->operands[i] != FP_NONE; i++)
+        marks[value->operands[i]] = true;
+    mark_indices(k, value->access.at, marks);
+}
+
 static void mark_needs(const fp_kernel *k, fp_ids stores, bool *marks)
 {
     memset(marks, 0, k->values.count);
-    for (uint32_t i = 0; i < stores.count; i++)
+    for (uint32_t i = 0; i < stores.count; i++) {
         marks[k->stores.items[stores.items[i]].value] = true;
+        mark_indices(k, k->stores.items[stores.items[i]].access.at, marks);
+    }
     for (uint32_t id = k->values.count; id-- > 0;)
         if (marks[id])
             mark_sources(k, &k->values.items[id], marks);

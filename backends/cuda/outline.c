@@ -1,7 +1,10 @@
 /* Writes down what the launcher has to know of a schedule. */
 #include "backends/cuda/schedule.h"
 
-enum { MOST_ACCUMULATORS = 64 }; /* of a thread */
+enum {
+    MOST_ACCUMULATORS = 64, /* of a thread */
+    FEW_ELEMENTS = 1 << 17,
+};
 
 /* The recursion follows one expression, whose depth is limited. */
 static uint32_t size_id(fp_kernel *k, fp_expr size)
@@ -69,12 +72,15 @@ static void outline_buffers(fp_kernel *k)
                 continue;
 
             fp_buffer_outline outline = {size_id(k, span_of(k, buffer)),
-                                         fp_dtype_bits(buffer->dtype) / 8};
+                                         fp_dtype_bits(buffer->dtype) / 8, FP_NONE};
 
             schedule->slots.items[id] = recipe->buffers.count;
             (void)FP_PUSH(k->arena, &recipe->buffers, outline);
         }
     }
+    for (uint32_t id = 0; id < k->group.results.count && id < recipe->buffers.count; id++)
+        if (fp_base_buffer(k, id) != FP_NONE)
+            recipe->buffers.items[id].base = schedule->slots.items[fp_base_buffer(k, id)];
 }
 
 static void need_multiple(fp_kernel *k, uint32_t nest, uint32_t buffer, fp_expr size)
@@ -201,6 +207,50 @@ static void outline_nest(fp_kernel *k, uint32_t id)
     }
 }
 
+static void outline_attention(fp_kernel *k)
+{
+    fp_cuda_schedule *schedule = k->schedule;
+    const fp_cuda_attention *a = &schedule->attention;
+    fp_nest_outline *outline = &schedule->nests.items[0].outline;
+    const int64_t widths[] = {a->width, a->value_width};
+
+    outline->rows = size_id(k, fp_scale(k->x, a->bundles, fp_mul(k->x, a->batch, a->heads)));
+    outline->length = size_id(k, a->length);
+    outline->width = size_id(k, fp_int(k->x, widths[a->value_width > a->width]));
+    outline->height = size_id(k, fp_int(k->x, a->bundle * (a->value_width + 2)));
+    outline->phases = 2;
+    outline->most_lanes = 4;
+    size_id(k, a->heads);
+    for (size_t i = 0; i < FP_COUNT_OF(widths); i++) {
+        fp_alignment run = {0, FP_NONE, size_id(k, fp_int(k->x, widths[i]))};
+
+        (void)FP_PUSH(k->arena, &schedule->recipe.runs, run);
+    }
+    for (const fp_cuda_heads *t = a->tensors; t < a->tensors + FP_HEADS_COUNT; t++) {
+        bool has_lanes = t != &a->tensors[FP_HEADS_MASK];
+
+        for (size_t axis = 0; t->buffer != FP_NONE && axis < FP_COUNT_OF(t->strides); axis++) {
+            size_id(k, t->strides[axis]);
+            if (has_lanes && axis + 1 < FP_COUNT_OF(t->strides))
+                need_multiple(k, 0, t->buffer, t->strides[axis]);
+        }
+        if (has_lanes && fp_is_among(k->buffers.items[t->buffer].dtype, FP_HALVES))
+            outline->most_lanes = 8;
+    }
+    schedule->recipe.starts_early = true;
+}
+
+/* Such as the norm between two thin products, which the second should not have to wait for. */
+static bool has_few_short_rows(const fp_kernel *k, const fp_nest_outline *outline)
+{
+    const fp_expr *sizes = fp_cuda_schedule_of(k)->sizes.items;
+    int64_t rows, length;
+
+    return outline->kind == FP_SCHEDULE_ROWS && fp_as_int(k->x, sizes[outline->rows], &rows) &&
+           fp_as_int(k->x, sizes[outline->length], &length) && rows <= FP_CUDA_THIN_ROWS &&
+           length <= FEW_ELEMENTS / rows;
+}
+
 void fp_make_recipe(fp_kernel *kernel)
 {
     fp_cuda_schedule *schedule = kernel->schedule;
@@ -213,10 +263,15 @@ void fp_make_recipe(fp_kernel *kernel)
         (void)FP_PUSH(kernel->arena, &recipe->conditions, condition);
     }
     for (uint32_t id = 0; id < schedule->nests.count && !kernel->obstacle; id++) {
-        outline_nest(kernel, id);
+        if (schedule->nests.items[id].outline.kind == FP_SCHEDULE_ATTENTION)
+            outline_attention(kernel);
+        else
+            outline_nest(kernel, id);
         (void)FP_PUSH(kernel->arena, &recipe->nests, schedule->nests.items[id].outline);
         recipe->wave_count = schedule->nests.items[id].outline.wave + 1;
     }
     recipe->symbol_count = schedule->symbols.count;
-    fp_has_room(kernel, fp_arena_status(kernel->arena));
+    if (fp_has_room(kernel, fp_arena_status(kernel->arena)) && !kernel->obstacle &&
+        recipe->nests.count == 1)
+        recipe->starts_early |= has_few_short_rows(kernel, recipe->nests.items);
 }

@@ -3,8 +3,6 @@
  * left to the vendor's library. */
 #include "backends/cuda/schedule.h"
 
-enum { MOST_ROWS = 16 };
-
 /* Each row is a sum of its own, so that one thread works all of them from one load of a weight. */
 static const fp_array *as_sums(fp_kernel *k, const fp_array *product, int64_t rows)
 {
@@ -12,6 +10,7 @@ static const fp_array *as_sums(fp_kernel *k, const fp_array *product, int64_t ro
     int depth = product->shape.rank - 2;
     fp_axis_source sources[FP_MAX_RANK];
 
+    fp_cuda_schedule_of(k)->recipe.starts_early = true;
     fp_same_axes(sources);
     sources[depth + 1].axis = depth;
     for (int64_t row = 0; row < rows; row++) {
@@ -38,7 +37,8 @@ static const fp_array *restate(fp_kernel *k, const fp_array *array, void *unused
                        FP_MAP2(k, MUL, fp_expand(k, array->parts[0], &array->shape),
                                fp_expand(k, array->parts[1], &array->shape)),
                        fp_f32(k, 0));
-    if (fp_as_int(k->x, array->shape.dims[array->shape.rank - 2], &rows) && rows <= MOST_ROWS)
+    if (fp_as_int(k->x, array->shape.dims[array->shape.rank - 2], &rows) &&
+        rows <= FP_CUDA_THIN_ROWS)
         return as_sums(k, array, rows);
     k->node = array->node;
     return fp_no_array(k, "kernels for a GPU multiply a fixed number of rows, up to 16");

@@ -1,6 +1,6 @@
 #include "backends/cuda/recipe.h"
 
-const char *const fp_cuda_schedule_names[] = {"Map", "Tile", "Rows", "Columns"};
+const char *const fp_cuda_schedule_names[] = {"Map", "Tile", "Rows", "Columns", "Attention"};
 
 fp_status fp_keep_recipe(fp_arena *arena, fp_cuda_recipe *recipe)
 {

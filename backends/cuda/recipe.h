@@ -15,10 +15,11 @@ typedef struct {
 } fp_size_step;
 
 typedef enum {
-    FP_SCHEDULE_MAP,     /* each thread takes a few neighbouring elements */
-    FP_SCHEDULE_TILE,    /* the same, with operands that lie along another axis */
-    FP_SCHEDULE_ROWS,    /* reductions along the axis that is contiguous */
-    FP_SCHEDULE_COLUMNS, /* reductions across it */
+    FP_SCHEDULE_MAP,       /* each thread takes a few neighbouring elements */
+    FP_SCHEDULE_TILE,      /* the same, with operands that lie along another axis */
+    FP_SCHEDULE_ROWS,      /* reductions along the axis that is contiguous */
+    FP_SCHEDULE_COLUMNS,   /* reductions across it */
+    FP_SCHEDULE_ATTENTION, /* a row is a bundle of queries, which sweeps their keys */
 } fp_cuda_schedule_kind;
 
 extern const char *const fp_cuda_schedule_names[];
@@ -27,10 +28,12 @@ extern const char *const fp_cuda_schedule_names[];
 typedef struct {
     fp_cuda_schedule_kind kind;
     uint32_t wave;
-    uint32_t most_lanes;    /* that make 16 bytes of its narrowest floats */
-    uint32_t rows, length;  /* sizes: how many rows, and the longest sweep over one */
-    uint32_t width, height; /* sizes, of a tiled nest; `rows` then counts its planes */
-    uint32_t cell_bytes;    /* of shared memory: for each element of a tile, or of a reduction */
+    uint32_t most_lanes;   /* that make 16 bytes of its narrowest floats */
+    uint32_t rows, length; /* sizes: how many rows, and the longest sweep over one */
+    /* Sizes. Of a tiled nest, whose `rows` then counts its planes; or of the widest head of an
+     * attention, and of the floats that a slice leaves for a row. */
+    uint32_t width, height;
+    uint32_t cell_bytes; /* of shared memory: for each element of a tile, or of a reduction */
     uint32_t reductions, phases;
     uint32_t kept; /* how many values a later sweep takes from an earlier one */
     /* The nest over columns that this one may carry, or the one over rows that may carry this; or
@@ -46,6 +49,7 @@ typedef struct {
 typedef struct {
     uint32_t span; /* a size: the elements from its first to its last */
     uint32_t element_bytes;
+    uint32_t base; /* the buffer whose elements it starts with, or FP_NONE */
 } fp_buffer_outline;
 
 typedef struct {
@@ -54,6 +58,9 @@ typedef struct {
     /* Results and operands, as the caller gives them; then those in the workspace. */
     FP_VEC(fp_buffer_outline) buffers;
     uint32_t given_buffers, symbol_count, wave_count;
+    /* It may be launched while the kernel before it still runs, since each thread waits for that
+     * one before it reads or writes. */
+    bool starts_early;
     FP_VEC(fp_nest_outline) nests;
     FP_VEC(fp_alignment) alignments;
     FP_VEC(fp_alignment) runs; /* sizes that a nest's lanes have to divide, whatever the buffer */

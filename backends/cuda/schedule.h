@@ -8,6 +8,8 @@
 #include "backends/cuda/layout.h"
 #include "kernel/backend.h"
 
+enum { FP_CUDA_THIN_ROWS = 16 }; /* the most rows of a product, or queries of an attention */
+
 /* Loops that threads share out as one range. */
 typedef struct {
     fp_loops lowered;
@@ -36,8 +38,33 @@ typedef struct {
     fp_nest_outline outline;
 } fp_cuda_nest;
 
+/* A tensor of [batch, heads, positions, elements]. */
 typedef struct {
-    FP_VEC(fp_cuda_nest) nests; /* by wave */
+    uint32_t buffer; /* or FP_NONE */
+    fp_expr strides[4];
+} fp_cuda_heads;
+
+enum {
+    FP_HEADS_QUERY,
+    FP_HEADS_KEY,
+    FP_HEADS_VALUE,
+    FP_HEADS_MASK,
+    FP_HEADS_RESULT,
+    FP_HEADS_COUNT
+};
+
+/* See runtime/attention.cuh. */
+typedef struct {
+    fp_cuda_heads tensors[FP_HEADS_COUNT];
+    fp_expr batch, heads, length; /* of the keys */
+    int64_t copies, queries, bundle, bundles, width, value_width;
+    double scale;
+    bool zero_if_masked;
+} fp_cuda_attention;
+
+typedef struct {
+    FP_VEC(fp_cuda_nest) nests;  /* by wave */
+    fp_cuda_attention attention; /* if that is its one nest, which then has no values */
     fp_cuda_recipe recipe;
     fp_id_vec sizes;   /* the fp_expr of each of the recipe's */
     fp_id_vec symbols; /* fp_expr, in the order of the arguments */
@@ -53,6 +80,13 @@ static inline fp_cuda_schedule *fp_cuda_schedule_of(const fp_kernel *kernel)
 
 /* Leaves the arrays with no matmul, or gives an obstacle. */
 void fp_restate_products(fp_kernel *kernel);
+
+/* ---- attention.c ----------------------------------------------------------------------------- */
+
+/* NULL if the group has none. */
+const fp_node *fp_attention_node(const fp_kernel *kernel);
+/* Gives a kernel that has one its buffers and its nest, or an obstacle. */
+void fp_schedule_attention(fp_kernel *kernel);
 
 /* ---- nests.c --------------------------------------------------------------------------------- */
 

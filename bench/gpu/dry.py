@@ -31,7 +31,7 @@ class Work:
     """The kernels of a model, besides its matmuls, convolutions and attention."""
 
     kernels: list[tuple[str, int]] = field(default_factory=list)  # A label, and the bytes moved.
-    launches: int = 0  # Of every step, and of each source of a kernel.
+    launches: int = 0  # Of each plan that has a generated kernel, matmuls included.
     sources: set[str] = field(default_factory=set)
 
     @property
@@ -86,10 +86,12 @@ def dry_run() -> Iterator[Work]:
         def load(self, scope: Scope, plan: ctypes.c_void_p) -> Callable[[int, str], Kernel]:
             options = fp.CudaOptions(ctypes.sizeof(fp.CudaOptions), fp.NO_DEVICE)
             kernels = scope.create("fp_cuda_kernels_create", "fp_cuda_kernels_free", plan, options)
+            summary = fp.PlanSummary(size=ctypes.sizeof(fp.PlanSummary))
+            call("fp_plan_get_summary", plan, summary)
+            work.launches += summary.after.kernels
 
             def find(fusion: int, _name: str) -> Kernel:
                 call("fp_cuda_count_sources", kernels, fusion, count := ctypes.c_size_t())
-                work.launches += count.value - 1
                 for index in range(count.value):
                     work.sources.add(
                         collect("fp_cuda_write_source", kernels, fusion, index).decode()
@@ -101,7 +103,6 @@ def dry_run() -> Iterator[Work]:
 
     def note(module: fx.GraphModule, steps: Steps, *_: Any, **__: Any) -> Program:
         work.kernels += filter(None, map(_describe, launched_steps(steps)))
-        work.launches += len(launched_steps(steps))
         return lambda inputs: module(*inputs)
 
     with (

@@ -4,7 +4,7 @@
 /* An array that reads a shared buffer has this for its tensor, plus the buffer. */
 #define SHARED_TENSOR 0x80000000U
 
-static uint32_t buffer_of(fp_lowering *l, uint32_t tensor)
+uint32_t fp_operand_buffer(fp_lowering *l, uint32_t tensor)
 {
     fp_kernel *k = l->kernel;
 
@@ -28,7 +28,7 @@ const fp_array *fp_buffer_array(fp_lowering *l, uint32_t buffer, const fp_extent
 static uint32_t operand_element(fp_lowering *l, const fp_array *array, const fp_index_tuple *index)
 {
     fp_expr strides[FP_MAX_RANK];
-    uint32_t buffer = buffer_of(l, array->tensor);
+    uint32_t buffer = fp_operand_buffer(l, array->tensor);
 
     for (int axis = 0; array->sources && axis < array->shape.rank; axis++)
         strides[axis] = array->sources[axis].step;
@@ -58,14 +58,14 @@ static uint32_t map_element(fp_lowering *l, const fp_array *array, const fp_inde
     return fp_add_value(l, &value);
 }
 
-static const fp_affine *gathered_position(fp_lowering *l, const fp_array *view,
-                                          const fp_index_tuple *index)
+const fp_affine *fp_gathered_position(fp_lowering *l, const fp_array *positions, fp_expr extent,
+                                      const fp_index_tuple *index)
 {
     fp_loop_value chosen = fp_blank_value(FP_VALUE_INDEX, FP_DTYPE_I64);
     fp_affine position = {FP_NOUGHT};
 
-    chosen.extent = view->parts[0]->shape.dims[view->axis];
-    chosen.operands[0] = fp_lower_element(l, view->parts[1], index);
+    chosen.extent = extent;
+    chosen.operands[0] = fp_lower_element(l, positions, index);
     if (chosen.operands[0] == FP_NONE)
         return NULL;
 
@@ -84,9 +84,10 @@ static uint32_t view_element(fp_lowering *l, const fp_array *view, const fp_inde
     fp_index_tuple source;
 
     for (int axis = 0; axis < view->parts[0]->shape.rank; axis++) {
-        source.at[axis] = view->parts[1] && axis == view->axis
-                              ? gathered_position(l, view, index)
-                              : follow(l, view->sources[axis], index);
+        source.at[axis] =
+            view->parts[1] && axis == view->axis
+                ? fp_gathered_position(l, view->parts[1], view->parts[0]->shape.dims[axis], index)
+                : follow(l, view->sources[axis], index);
         if (!source.at[axis])
             return FP_NONE;
     }
@@ -141,6 +142,8 @@ static uint32_t work_out(fp_lowering *l, const fp_array *array, const fp_index_t
         return fp_reduced_element(l, array, index);
     case FP_ARRAY_MATMUL:
         return l->options.matmul_element(l, array, index);
+    case FP_ARRAY_SCATTER: /* No array reads one. */
+        break;
     }
     return FP_NONE;
 }

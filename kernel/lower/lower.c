@@ -1,6 +1,12 @@
 /* Covers each result with stores. */
 #include "kernel/lower/lowering.h"
 
+/* The part of a result that is written. */
+static const fp_array *written_part(const fp_array *array)
+{
+    return array->kind == FP_ARRAY_SCATTER ? array->parts[1] : array;
+}
+
 static bool cover_whole(fp_lowering *l, const fp_array *array, const fp_expr *strides,
                         fp_pieces *pieces)
 {
@@ -24,13 +30,31 @@ static bool cover_whole(fp_lowering *l, const fp_array *array, const fp_expr *st
     return fp_cover(l, array, box, true, pieces);
 }
 
+/* Moves an index into the written part of a scatter to where that part goes. */
+static bool place_in_base(fp_lowering *l, const fp_array *scatter, fp_index_tuple *index)
+{
+    fp_kernel *k = l->kernel;
+
+    if (!l->options.scatters || scatter->parts[2]->has_rows)
+        return fp_obstruct(k, "it writes into an input, at an index that is not known in time");
+    fp_operand_buffer(l, scatter->parts[0]->tensor);
+    index->at[scatter->axis] =
+        fp_gathered_position(l, scatter->parts[2], scatter->shape.dims[scatter->axis], index);
+    return index->at[scatter->axis] != NULL;
+}
+
 static bool add_store(fp_lowering *l, const fp_array *array, const fp_expr *strides,
                       uint32_t buffer, const fp_piece *piece)
 {
+    fp_index_tuple index = piece->index;
+
+    if (array->kind == FP_ARRAY_SCATTER && !place_in_base(l, array, &index))
+        return false;
+
     fp_store store = {piece->outer,
                       piece->inner,
                       piece->value,
-                      {fp_address(l, &array->shape, strides, &piece->index), buffer}};
+                      {fp_address(l, &array->shape, strides, &index), buffer}};
 
     return fp_has_room(l->kernel, FP_PUSH(l->kernel->arena, &l->kernel->stores, store));
 }
@@ -155,7 +179,7 @@ static bool store_result(fp_lowering *l, const fp_array *array, uint32_t buffer,
     const fp_expr *strides = type->has_strides ? type->strides : NULL;
     fp_pieces pieces = {0};
 
-    if (!cover_whole(l, array, strides, &pieces))
+    if (!cover_whole(l, written_part(array), strides, &pieces))
         return false;
     for (uint32_t i = 0, count = pieces.count; i < count; i++) {
         uint32_t joined = pieces.count;
@@ -163,13 +187,22 @@ static bool store_result(fp_lowering *l, const fp_array *array, uint32_t buffer,
         if ((pieces.items[i].outer.count > 0) != with_rows)
             continue;
         if (with_rows ? !add_store(l, array, strides, buffer, &pieces.items[i])
-                      : !join_rows(l, array, pieces.items[i], &pieces))
+                      : !join_rows(l, written_part(array), pieces.items[i], &pieces))
             return false;
         for (; joined < pieces.count; joined++)
             if (!add_store(l, array, strides, buffer, &pieces.items[joined]))
                 return false;
     }
     return true;
+}
+
+static bool is_loaded(const fp_kernel *k, uint32_t buffer)
+{
+    for (uint32_t id = 0; buffer != FP_NONE && id < k->values.count; id++)
+        if (k->values.items[id].form == FP_VALUE_LOAD &&
+            k->values.items[id].access.buffer == buffer)
+            return true;
+    return false;
 }
 
 bool fp_lower_kernel(fp_kernel *kernel, fp_lowering_options options)
@@ -193,5 +226,8 @@ bool fp_lower_kernel(fp_kernel *kernel, fp_lowering_options options)
         for (uint32_t i = 0; i < group->results.count; i++)
             if (kernel->obstacle || !store_result(&l, kernel->results[i], i, with_rows))
                 return fp_obstruct(kernel, "no loops fit all of it");
+    for (uint32_t i = 0; i < group->results.count; i++)
+        if (is_loaded(kernel, fp_base_buffer(kernel, i)))
+            return fp_obstruct(kernel, "it reads an input that it writes into");
     return !kernel->obstacle;
 }

@@ -35,6 +35,7 @@ typedef struct {
     /* Any result that can be cut into another's rows is stored with them, however short the parts.
      */
     bool joins_unlike_rows;
+    bool scatters; /* the back end sees to it that such a result starts as its base */
 } fp_lowering_options;
 
 /* Fills the kernel's buffers, variables, values and stores. False after an obstacle. */
@@ -116,6 +117,10 @@ bool fp_cover(fp_lowering *l, const fp_array *array, fp_box box, bool may_promot
 /* ---- elements.c, reductions.c, lower.c ------------------------------------------------------- */
 
 uint32_t fp_lower_element(fp_lowering *l, const fp_array *array, const fp_index_tuple *index);
+/* The position that an element of `positions` gives on an axis of that extent, or NULL. */
+const fp_affine *fp_gathered_position(fp_lowering *l, const fp_array *positions, fp_expr extent,
+                                      const fp_index_tuple *index);
+uint32_t fp_operand_buffer(fp_lowering *l, uint32_t tensor);
 /* Where the answer for this array and index is kept. False when out of memory. */
 bool fp_find_answer(fp_lowering *l, const fp_array *array, const fp_index_tuple *index, int rank,
                     uint32_t *slot);

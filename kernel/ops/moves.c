@@ -201,6 +201,33 @@ static const fp_array *gather(fp_op_builder *b, const fp_array *x)
     return fp_gather(b->k, x, sources, axis, indices);
 }
 
+/* With several indices, equal ones would race. */
+static const fp_array *index_copy(fp_op_builder *b)
+{
+    const fp_tensor *base = fp_operand_tensor(b, 0);
+    const fp_type *type = fp_stored_type(base);
+    const fp_array *index = fp_array_at(b, 1), *source = fp_array_at(b, 2);
+    int axis = axis_of(b, b->shape.rank);
+    fp_extents written = b->shape;
+    fp_kernel *k = b->k;
+
+    if (axis < 0 || !base->is_changed || type->has_strides ||
+        fp_stored_type(fp_output(b->graph, b->node, 0))->has_strides)
+        return fp_no_array(k, "kernels write only into a dense input that they may change");
+    written.dims[axis] = FP_ONE;
+    if (!fp_is_among(index->dtype, FP_INTEGERS) ||
+        fp_extents_product(k->x, &index->shape, ~0U) != FP_ONE ||
+        fp_operand_tensor(b, 2)->type->dtype != type->dtype)
+        return fp_no_array(k, "kernels write into an input at one index only");
+
+    fp_array scatter = {FP_ARRAY_SCATTER, type->dtype, b->shape, .axis = axis};
+
+    scatter.parts[0] = fp_operand_array(k, b->node->inputs[0], type);
+    scatter.parts[1] = fp_cast(k, fp_reshape(k, source, &written), type->dtype);
+    scatter.parts[2] = fp_reshape(k, index, &(fp_extents){0});
+    return fp_add_array(k, scatter);
+}
+
 static const fp_array *build_source(fp_op_builder *b)
 {
     const fp_array *fill = b->node->op == FP_OP_FULL ? fp_optional_array(b, 1) : NULL;
@@ -222,6 +249,8 @@ const fp_array *fp_build_move(fp_op_builder *b)
 
     if (op == FP_OP_FULL || op == FP_OP_RANGE)
         return build_source(b);
+    if (op == FP_OP_INDEX_COPY)
+        return index_copy(b);
     if (!fp_op_is(op, FP_TRAIT_MOVE | FP_TRAIT_VIEW))
         return NULL;
 

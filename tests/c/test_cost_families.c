@@ -116,6 +116,7 @@ static void movement(void **state)
         {"index_select(f32[2, 8], i64[4])", 0, 224, 50},
         {"gather(f32[8, 1000], i64[8, 1], axis=1)", 0, 128, 50},
         {"index_add(f32[100, 8], i64[4], " X ")", 32, 6560, 50},
+        {"index_copy(f32[100, 8], i64[4], " X ")", 0, 288, 50},
         {"scatter_nd(f32[100, 8], i64[4, 1], " X ")", 0, 6560, 50},
         {"scatter_nd(f32[100, 8], i64[4, 1], " X ", reduction=add)", 32, 6560, 50},
         {"nll_loss(f32[8, 1000], i64[8])", 8, 100, 50},

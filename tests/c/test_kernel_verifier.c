@@ -86,6 +86,7 @@ static void shapes_follow_from_the_parts(void **state)
         {FP_ARRAY_GATHER, FP_DTYPE_F32, wide, {f->wide, f->wide}},
         {FP_ARRAY_VIEW, FP_DTYPE_F32, wide, {f->wide}, (fp_axis_source[]){{0}, {2}}},
         {FP_ARRAY_STORED, FP_DTYPE_F32, tall, {f->wide}},
+        {FP_ARRAY_SCATTER, FP_DTYPE_F32, wide, {f->wide, f->wide, f->positions}},
     };
 
     for (size_t i = 0; i < FP_COUNT_OF(misfits); i++)

@@ -13,13 +13,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "../../backends/cuda/vendor.h"
 #include "fibres.h"
 
 #define FP_VENDOR(library, name, parameters) int name parameters;
 #include "../../backends/cuda/vendor.def"
 
 enum { INVALID_VALUE = 1, INVALID_DEVICE = 101, INVALID_IMAGE = 200, INVALID_CONTEXT = 201 };
-enum { CAPABILITY_MAJOR = 75, MOST_CONTEXTS = 8, MOST_PARAMETERS = 512, MOST_SHARED = 48 << 10 };
+enum { MOST_CONTEXTS = 8, MOST_PARAMETERS = 512, MOST_SHARED = 48 << 10 };
 
 /* ---- The driver ---- */
 
@@ -29,8 +30,13 @@ typedef struct {
 } module;
 
 typedef struct {
-    const module *from;
+    const module *from; /* NULL for a copy */
     unsigned blocks;
+    bool starts_early;
+    struct {
+        void *to, *from;
+        size_t bytes;
+    } copy;
     int64_t words[MOST_PARAMETERS];
 } launch;
 
@@ -40,7 +46,8 @@ static _Thread_local int depth;
 static pthread_mutex_t device_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* For the tests. While there is a recorder, it takes each launch, as a stream that captures. */
-uint64_t emulator_launches, emulator_modules;
+uint64_t emulator_launches, emulator_early_launches, emulator_copies, emulator_modules;
+int emulator_driver_version = 13000;
 void *emulator_last_stream;
 void (*emulator_recorder)(const launch *launch, size_t size);
 int emulator_run(const launch *what);
@@ -50,10 +57,17 @@ int cuInit(unsigned flags)
     return flags == 0 ? 0 : INVALID_VALUE;
 }
 
+int cuDriverGetVersion(int *version)
+{
+    *version = emulator_driver_version;
+    return 0;
+}
+
 int cuGetErrorName(int result, const char **name)
 {
     *name = result == INVALID_CONTEXT ? "CUDA_ERROR_INVALID_CONTEXT"
             : result == DIVERGED      ? "only some threads reached a barrier or a shuffle"
+            : result == DID_NOT_WAIT  ? "a thread did not wait for the kernel before"
                                       : "an error of the emulator's";
     return 0;
 }
@@ -66,8 +80,8 @@ int cuDeviceGet(int *device, int ordinal)
 
 int cuDeviceGetAttribute(int *value, int attribute, int device)
 {
-    *value =
-        attribute == CAPABILITY_MAJOR ? architectures[device] / 10 : architectures[device] % 10;
+    *value = attribute == FP_CUDA_CAPABILITY_MAJOR ? architectures[device] / 10
+                                                   : architectures[device] % 10;
     return 0;
 }
 
@@ -160,33 +174,59 @@ int cuModuleGetFunction(void **function, void *loaded, const char *name)
 
 int emulator_run(const launch *what)
 {
+    if (!what->from) {
+        memcpy(what->copy.to, what->copy.from, what->copy.bytes);
+        return 0;
+    }
     pthread_mutex_lock(&device_lock);
     emulator_launches++;
+    emulator_early_launches += what->starts_early;
 
-    int result = run_grid(&what->from->kernel, what->blocks, what->words);
+    int result = run_grid(&what->from->kernel, what->blocks, what->words, what->starts_early);
 
     pthread_mutex_unlock(&device_lock);
     return result;
 }
 
-int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                   void *stream, void **parameters, void **extra)
+static int queue(const launch *what, void *stream)
 {
-    launch own = {function, grid_x};
-
-    if (contexts[depth] != own.from->context)
-        return INVALID_CONTEXT;
-    if (grid_x == 0 || block_x != own.from->kernel.threads ||
-        grid_y * grid_z * block_y * block_z != 1 || shared_bytes || extra)
-        return INVALID_VALUE;
-    for (int i = own.from->kernel.thread(NULL); i-- > 0;)
-        memcpy(&own.words[i], parameters[i], sizeof *own.words);
     emulator_last_stream = stream;
     if (!emulator_recorder)
-        return emulator_run(&own);
-    emulator_recorder(&own, sizeof own);
+        return emulator_run(what);
+    emulator_recorder(what, sizeof *what);
     return 0;
+}
+
+int cuLaunchKernelEx(const fp_cuda_launch_config *config, void *function, void **parameters,
+                     void **extra)
+{
+    launch own = {function, config->grid[0]};
+    const int *architecture = contexts[depth];
+
+    if (architecture != own.from->context)
+        return INVALID_CONTEXT;
+    if (own.blocks == 0 || config->block[0] != own.from->kernel.threads ||
+        config->grid[1] * config->grid[2] * config->block[1] * config->block[2] != 1 ||
+        config->shared_bytes || extra)
+        return INVALID_VALUE;
+    for (unsigned i = 0; i < config->attribute_count; i++) {
+        if (config->attributes[i].id != FP_CUDA_MAY_START_EARLY || *architecture < 90)
+            return INVALID_VALUE;
+        own.starts_early = config->attributes[i].value.flag;
+    }
+    for (int i = own.from->kernel.thread(NULL); i-- > 0;)
+        memcpy(&own.words[i], parameters[i], sizeof *own.words);
+    return queue(&own, config->stream);
+}
+
+int cuMemcpyDtoDAsync_v2(int64_t to, int64_t from, size_t bytes, void *stream)
+{
+    launch own = {.copy.bytes = bytes};
+
+    memcpy((void *)&own.copy.to, &to, sizeof to);
+    memcpy((void *)&own.copy.from, &from, sizeof from);
+    __atomic_fetch_add(&emulator_copies, 1, __ATOMIC_RELAXED);
+    return depth == 0 ? INVALID_CONTEXT : queue(&own, stream);
 }
 
 /* ---- NVRTC ---- */

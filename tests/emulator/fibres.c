@@ -1,6 +1,5 @@
 #include "fibres.h"
 
-#include <stdbool.h>
 #include <string.h>
 #include <ucontext.h>
 
@@ -19,7 +18,7 @@ typedef enum { READY, AT_SHUFFLE, AT_BARRIER, DONE, TRAPPED } fibre_state;
  */
 typedef struct {
     void *place[5];
-    bool is_started;
+    bool is_started, has_waited;
     fibre_state state;
     uint64_t sent, received;
     int lane_mask;
@@ -85,6 +84,11 @@ uint64_t emulator_shuffle(uint64_t bits, int lane_mask)
     return fibres[threadIdx].received;
 }
 
+void emulator_wait(void)
+{
+    fibres[threadIdx].has_waited = true;
+}
+
 void emulator_trap(void)
 {
     pause_as(TRAPPED);
@@ -146,7 +150,19 @@ static int run_block(void)
     return 0;
 }
 
-int run_grid(const emulated_kernel *kernel, unsigned blocks, const int64_t *words)
+static bool have_all_waited(void)
+{
+    bool all = true;
+
+    for (unsigned i = 0; i < running->threads; i++) {
+        all &= fibres[i].has_waited;
+        fibres[i].has_waited = false;
+    }
+    return all;
+}
+
+int run_grid(const emulated_kernel *kernel, unsigned blocks, const int64_t *words,
+             bool starts_early)
 {
     int result = 0;
 
@@ -155,6 +171,8 @@ int run_grid(const emulated_kernel *kernel, unsigned blocks, const int64_t *word
     for (unsigned i = 0, key = draw(); i < blocks && result == 0; i++) {
         blockIdx = shuffled(i, blocks, key);
         result = run_block();
+        if (result == 0 && !have_all_waited() && starts_early)
+            result = DID_NOT_WAIT;
     }
     if (result != 0) /* Some are still inside the kernel. */
         memset(fibres, 0, sizeof fibres);

@@ -15,6 +15,7 @@ extern "C" {
 extern Position threadIdx, blockIdx;
 void emulator_barrier();
 unsigned long long emulator_shuffle(unsigned long long bits, int lane_mask);
+void emulator_wait();
 [[noreturn]] void emulator_trap();
 
 void *memcpy(void *, const void *, unsigned long) noexcept;
@@ -32,6 +33,14 @@ float fminf(float, float) noexcept;
 #define __syncthreads() emulator_barrier()
 #define __assertfail(...) (void)0
 #define __trap() emulator_trap()
+
+#define wait_for_earlier_kernels() emulator_wait()
+
+// It reads, so that AddressSanitizer sees the address.
+inline void prefetch(const void *address)
+{
+    (void)*(const volatile char *)address;
+}
 
 template <class T> T __shfl_xor_sync(unsigned, T value, int lane_mask)
 {

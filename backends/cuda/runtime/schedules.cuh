@@ -8,6 +8,23 @@ __shared__ Piece<16> shared_memory[(SHARED_BYTES + 15) / 16];
 
 enum Sharing { WHOLE, SPLIT, WALKED, CARRIED };
 
+// From sm_90 on, a kernel may start while the one before it still runs. It then touches no memory
+// until it has waited. A prefetch is no such touch: it only fills L2, through which every write
+// goes, so even a weight that is still being written is read as it ends up.
+#if __CUDA_ARCH__ >= 900
+INLINE void prefetch(const void *address) { asm volatile("prefetch.L2 [%0];" ::"l"(address)); }
+
+// The next kernel may start from here on, so it never overlaps more than this one.
+INLINE void wait_for_earlier_kernels()
+{
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+    asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+}
+#elif defined __CUDACC__
+INLINE void prefetch(const void *) {}
+INLINE void wait_for_earlier_kernels() {}
+#endif
+
 // Divides `index` by `extent`, and returns the remainder.
 INLINE Index take_digit(Index &index, Index extent)
 {
@@ -173,6 +190,17 @@ struct Teams {
             _Pragma("unroll 2") for (Index at = (slice * TEAM + member) * RUN; at < count;
                                      at += slices * TEAM * RUN)
                 body(at, 0);
+        }
+    }
+
+    // The first steps of a sweep.
+    template <class Body> INLINE void look_ahead(int stage, Index count, Body body)
+    {
+        UNROLL for (int step = 0; step < (HOLDS ? STEPS : 4); step++) {
+            Index at = (((IS_SPLIT ? step * slices + slice : step) * TEAM) + member) * RUN;
+
+            if (sweeps(stage) && at < count)
+                body(at);
         }
     }
 

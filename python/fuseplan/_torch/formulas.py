@@ -8,7 +8,7 @@ from torch import fx
 from torch.fx import Node
 
 from fuseplan._torch.algebra import FLOATS, HALVES, KERNEL_DTYPES, Algebra, formula
-from fuseplan._torch.nodes import REMARK, aten, fake, is_tensor, packet, picks
+from fuseplan._torch.nodes import CHANGED, REMARK, aten, fake, is_tensor, packet, picks
 from fuseplan._torch.operators import ARITHMETIC, COMPARISONS, REALS
 from fuseplan._torch.sizes import Layout
 
@@ -138,6 +138,15 @@ def _gather(e: Algebra, node: Node, given: Any) -> Node | None:
         return None
     indices = _past_the_end(e, given.index, fake(given.self).shape[given.dim])
     return e(node.target, given.self, given.dim, indices)  # type: ignore[arg-type]
+
+
+@formula(KERNEL_DTYPES, aten.index_copy.default, on="cuda")
+def _write(e: Algebra, _: Node, given: Any) -> Node | None:
+    is_single = fake(given.self).dim() > 0 and Layout.of(fake(given.index)).shape == (1,)
+    if not is_single or CHANGED not in given.self.meta:
+        return None
+    index = _past_the_end(e, given.index, fake(given.self).shape[given.dim])
+    return e(aten.index_copy.default, given.self, given.dim, index, given.source)
 
 
 @formula(FLOATS, aten._safe_softmax.default, widens=True)

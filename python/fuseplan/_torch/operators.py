@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 import torch
 from torch import fx
 
-from fuseplan._torch.nodes import RESHAPES, arguments, aten, fake, is_tensor, packet, picks
-from fuseplan._torch.sizes import UnsupportedError, size_of, slice_start
+from fuseplan._torch.nodes import CHANGED, RESHAPES, arguments, aten, fake, is_tensor, packet, picks
+from fuseplan._torch.sizes import Layout, UnsupportedError, size_of, slice_start
 
 
 @dataclass(frozen=True)
@@ -375,6 +375,23 @@ def _gather(node: fx.Node, given: Any) -> Op:
     _need(fake(given.index).dim() > 0 and fake(given.self).dim() > 0)
     kind = "gather" if node.target is aten.gather.default else "index_select"
     return Op(kind, [given.self, given.index], {"axis": given.dim})
+
+
+@_rule(REALS, aten.index_copy.default, aten.index_put.default)
+def _write(node: fx.Node, given: Any) -> Op:
+    """Take only a write at one index of an input, as into a cache, since that is done in place."""
+    if node.target is aten.index_copy.default:
+        (axis,), index, source = _axes(node, [given.dim]), given.index, given.source
+    else:
+        *skipped, index = given.indices
+        _need(index and not any(skipped) and not given.accumulate)
+        axis, source = len(skipped), given.values
+    shape = Layout.of(fake(node)).shape
+    _need(CHANGED in given.self.meta and Layout.of(fake(index)).shape == (1,))
+    own = (1,) * (len(shape) - fake(source).dim()) + Layout.of(fake(source)).shape
+    _need(own == (*shape[:axis], 1, *shape[axis + 1 :]))
+    base, written = _like_first(given.self, source)
+    return Op("index_copy", [base, *_typed(torch.int64, index), written], {"axis": axis})
 
 
 # ---- Rows ----------------------------------------------------------------------------------------

@@ -68,9 +68,12 @@ def gpu():
 
 
 @pytest.fixture(autouse=True)
-def _any_test_on_the_emulator(request):
-    if os.environ.get("FUSEPLAN_TEST_DEVICE") == "emulator":
+def _on_the_chosen_device(request):
+    device = os.environ.get("FUSEPLAN_TEST_DEVICE")
+    if device == "emulator":
         request.getfixturevalue("gpu")
+    elif device == "cuda" and "gpu" not in request.fixturenames:
+        pytest.skip("it uses no GPU, and may need the emulator's compiler")
 
 
 class Compiler:

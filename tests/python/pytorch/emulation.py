@@ -33,7 +33,7 @@ Recorder = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)
 
 @functools.cache
 def _digest():
-    files = [*sorted(SOURCES.iterdir()), REPOSITORY / "backends" / "cuda" / "vendor.def"]
+    files = [*sorted(SOURCES.iterdir()), *sorted(REPOSITORY.glob("backends/cuda/vendor.*"))]
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:16]
 
 

@@ -1,11 +1,21 @@
 """One token at a time: thin products with their neighbours, and a cache that stays where it is."""
 
+import copy
+import ctypes
+import functools
+import re
+
 import pytest
 import torch
 import transformers
 from torch.nn import functional
 
+import fuseplan
+from bench.gpu import nvrtc
 from bench.gpu.dry import dry_run
+from emulation import counter, emulating, emulator
+from fuseplan._torch import devices
+from test_gpu_emulator import SecondGpu
 from test_gpu_schedules import rms_norm, rope, tensors
 from torch_support import assert_matches, assert_same_as_eager
 
@@ -73,6 +83,87 @@ def test_a_cache_is_never_copied(compiler):
     assert not copies
 
 
+def step(keys, values, position, x, weights):
+    heads = [(x @ weight.t()).view(len(x), 2, 1, 16) for weight in weights]
+    keys.index_copy_(2, position, rope(heads[0], x[0, :16]))
+    values[:, :, position - 6] = heads[1]
+    position.add_(1)
+    return keys * 2 + values
+
+
+def step_inputs(rows, dtype, device):
+    *caches, x, weights = tensors([*[(rows, 2, 6, 16)] * 2, (rows, 40), (2, 32, 40)], dtype, device)
+    return [*caches, torch.tensor([1], device=device), x, [*(w.clone() for w in weights)]]
+
+
+@pytest.mark.parametrize(
+    ("rows", "dtype", "options"),
+    [
+        (1, torch.bfloat16, {"replay": True}),
+        (2, torch.float32, {"replay": False}),
+        (1, torch.float16, {"check": True}),  # It needs the old cache, so a kernel gets a copy.
+    ],
+)
+def test_a_product_writes_into_the_cache(rows, dtype, options, gpu, compiler):
+    own = step_inputs(rows, dtype, gpu)
+    theirs, compiled = copy.deepcopy(own), compiler(step, **options)
+    copies = counter("copies") if gpu.type == "cpu" else None
+    for _ in range(4):
+        assert_matches([compiled(*own), own], [step(*theirs), theirs])
+    (writer,) = [" ".join(f["names"]) for f in compiler.fusions() if "mm" in f["names"]]
+    assert "index_copy" in writer
+    assert "index_put" in writer
+    assert copies is None or counter("copies") - copies == 4 * 2 * ("check" in options)
+
+
+def test_an_old_cache_stays_for_its_later_reader(gpu, compiler):
+    def function(cache, position, x, weight):
+        old = cache.clone()
+        cache.index_copy_(0, position, (x @ weight).tanh())
+        return old.flip(0) + cache.cumsum(0)
+
+    own = tensors([(6, 8), (1, 24), (24, 8)], torch.float32, gpu)
+    own.insert(1, torch.tensor([4], device=gpu))
+    theirs, compiled = copy.deepcopy(own), compiler(function, replay=True)
+    for _ in range(3):
+        assert_matches([compiled(*own), own], [function(*theirs), theirs])
+    assert "index_copy" in compiler.fused_nodes()
+
+
+def test_a_position_outside_the_cache_is_an_error(compiler):
+    with emulating():
+        compiled = compiler(step)
+        for position in (6, -1):
+            inputs = step_inputs(1, torch.bfloat16, "cpu")
+            before = inputs[2].fill_(position), inputs[0].clone()
+            with pytest.raises(IndexError, match="device-side assertion"):
+                compiled(*inputs)
+            assert torch.equal(inputs[0], before[1])
+
+
+def gate(x, weight):
+    return (x @ weight.t()).sigmoid() * 2
+
+
+@pytest.mark.parametrize(
+    ("ordinal", "driver", "is_early"), [(0, 12030, True), (0, 12020, False), (1, 13000, False)]
+)
+def test_a_product_starts_early_where_cuda_can(ordinal, driver, is_early, compiler, monkeypatch):
+    inputs = tensors([(1, 72), (48, 72)], torch.bfloat16, "cpu")
+    with emulating(), monkeypatch.context() as patch:
+        patch.setitem(devices.KINDS, "cpu", type("Other", (SecondGpu,), {"ordinal": ordinal}))
+        patch.setattr(ctypes.c_int.in_dll(emulator(), "emulator_driver_version"), "value", driver)
+        before = counter("early_launches")
+        assert_matches(compiler(gate)(*inputs), gate(*inputs))
+        assert counter("early_launches") - before == is_early
+
+
+def test_a_planted_failure_to_wait_is_caught(compiler):
+    edit = "s/^ *wait_for_earlier_kernels();/if (threadIdx.x) &/"
+    with emulating(edit), pytest.raises(fuseplan.Error, match="did not wait"):
+        compiler(gate)(*tensors([(1, 72), (48, 72)], torch.bfloat16, "cpu"))
+
+
 def llama(layers, device):
     config = transformers.LlamaConfig(
         vocab_size=211,
@@ -97,18 +188,49 @@ def test_generate_gives_the_same_tokens(cache, gpu):
     assert_matches([found.sequences, found.logits], [expected.sequences, expected.logits])
 
 
+@functools.cache
 @torch.no_grad()
-def test_a_layer_takes_seven_launches():
-    def launches(layers):
-        model, token = llama(layers, "cpu").bfloat16(), torch.zeros(1, 1, dtype=torch.int64)
-        cache = transformers.StaticCache(model.config, max_cache_len=64)
-        model(token, past_key_values=cache)
-        with dry_run() as work:
-            torch.compile(model.forward, backend="fuseplan")(token, past_key_values=cache)
-        torch.compiler.reset()
-        return work.launches
+def work_for_a_token(layers):
+    model, token = llama(layers, "cpu").bfloat16(), torch.zeros(1, 1, dtype=torch.int64)
+    cache = transformers.StaticCache(model.config, max_cache_len=4096)
+    model(token, past_key_values=cache)
+    with dry_run() as work:
+        torch.compile(model.forward, backend="fuseplan")(token, past_key_values=cache)
+    torch.compiler.reset()
+    return work
 
-    assert 0 < launches(3) - launches(2) <= 7
+
+def test_a_layer_takes_at_most_seven_launches():
+    assert 0 < work_for_a_token(2).launches - work_for_a_token(1).launches <= 7
+    assert not any(label.startswith("aten.") for label, _ in work_for_a_token(2).kernels)
+
+
+def touches_before_waiting(ptx):
+    """The instructions on global memory that some path reaches with no wait on it."""
+    lines = [line.strip() for line in ptx[ptx.index(".entry") :].splitlines()]
+    starts, seen = [0], set()
+    while starts:
+        for at in range(starts.pop(), len(lines)):
+            if at in seen or lines[at].startswith("griddepcontrol.wait"):
+                break
+            seen.add(at)
+            if jump := re.search(r"\bbra\S*\s+(\S+);", lines[at]):
+                starts.append(lines.index(f"{jump[1]}:"))
+            if re.match(r"bra|ret;", lines[at]):
+                break
+    touch = r"(@\S+\s+)?(ld|st|atom|red|prefetch|griddepcontrol|call)\b(?!\.param)"
+    return {match[2] for at in seen if (match := re.match(touch, lines[at]))}
+
+
+def test_only_prefetches_come_before_the_wait():
+    found = set()
+    for source in work_for_a_token(1).sources:
+        compiled = nvrtc.compile_for(source, 90)
+        assert compiled.spilled_bytes == 0
+        assert "ld.global.nc" not in compiled.ptx  # Such a load may be moved anywhere.
+        found |= touches_before_waiting(compiled.ptx)
+    assert found == {"prefetch"}
+    assert "griddepcontrol" not in nvrtc.compile_for(min(work_for_a_token(1).sources), 80).ptx
 
 
 @pytest.mark.parametrize(

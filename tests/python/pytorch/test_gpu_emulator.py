@@ -3,7 +3,6 @@
 # ruff: noqa: SLF001 - the names of some operators start with an underscore.
 
 import os
-import re
 import struct
 import subprocess
 import threading
@@ -310,11 +309,11 @@ def test_our_declarations_are_those_of_nvidia(tmp_path):
         if file.name == header
     }
     source = REPOSITORY / "backends" / "cuda"
-    constants = dict(re.findall(r"FP_CUDA_(\w+) = (\d+)", (source / "device.h").read_text()))
     (tmp_path / "check.cpp").write_text(f"""
         #include <cuda.h>
         #include <nvrtc.h>
         #include <type_traits>
+        #include "{source / "vendor.h"}"
         template <class T> constexpr int shape() {{
             if constexpr (std::is_pointer_v<T>) return 100;
             else return sizeof(T);
@@ -325,11 +324,20 @@ def test_our_declarations_are_those_of_nvidia(tmp_path):
         }}
         #define FP_VENDOR(library, name, ours) static_assert(same(name, (int(*) ours) nullptr));
         #include "{source / "vendor.def"}"
-        static_assert(CUDA_ERROR_ASSERT == {constants["ASSERTION"]});
+        static_assert(CUDA_ERROR_ASSERT == int(FP_CUDA_ASSERTION));
         static_assert(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ==
-                      {constants["CAPABILITY_MAJOR"]});
+                      int(FP_CUDA_CAPABILITY_MAJOR));
         static_assert(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ==
-                      {constants["CAPABILITY_MINOR"]});
+                      int(FP_CUDA_CAPABILITY_MINOR));
+        static_assert(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION ==
+                      int(FP_CUDA_MAY_START_EARLY));
+        #define SAME(T, theirs, U, ours) static_assert( \\
+            sizeof(T) == sizeof(U) && offsetof(T, theirs) == offsetof(U, ours));
+        SAME(CUlaunchAttribute, value.programmaticStreamSerializationAllowed,
+             fp_cuda_launch_attribute, value.flag)
+        #define CONFIG(theirs, ours) SAME(CUlaunchConfig, theirs, fp_cuda_launch_config, ours)
+        CONFIG(gridDimX, grid) CONFIG(blockDimX, block) CONFIG(sharedMemBytes, shared_bytes)
+        CONFIG(hStream, stream) CONFIG(attrs, attributes) CONFIG(numAttrs, attribute_count)
     """)
     flags = [f"-I{folder}" for folder in includes]
     subprocess.run(
