@@ -7,9 +7,10 @@ from typing import get_args
 
 from bench.zoo import PUBLISHED, Entry, Published, Size, entries, recipes
 from bench.zoo.cache import REPOSITORY
+from bench.zoo.decoders import Decoder, decoders
 
 DEFAULT_GROUPS = ["small", "published"]
-GROUPS = [*get_args(Size), "published", "example"]
+GROUPS = [*get_args(Size), "published", "decoders", "example"]
 
 
 def write_example() -> Path:
@@ -38,10 +39,12 @@ def main() -> None:
     if unknown := [group for group in options.groups if group not in GROUPS]:
         parser.error(f"no group '{unknown[0]}'; choose from {', '.join(GROUPS)}")
 
-    models: list[Entry | Published] = []
+    models: list[Entry | Published | Decoder] = []
     for group in options.groups:
         if group == "published":
             models += PUBLISHED.values()
+        elif group == "decoders":
+            models += decoders("full")
         elif group != "example":
             models += entries(group)
     chosen = [model for model in models if options.only in model.name]

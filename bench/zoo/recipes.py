@@ -112,4 +112,19 @@ _SMALL_SETTINGS: dict[str, Mapping[str, object]] = {
 }
 SMALL = {name: FULL[name].resized(**settings) for name, settings in _SMALL_SETTINGS.items()}
 
+# One has grouped heads and a gate. The other, of the shape of Pythia-160M, has biases, packs Q, K
+# and V, and rotates only part of each head.
+FULL_DECODERS = {
+    "llama": FULL["llama"],
+    "neox": Recipe(
+        "GPTNeoXForCausalLM",
+        {"vocab_size": 50304, **_encoder(12, 768, 12, 3072), "use_cache": False},
+        text_inputs=tokens,
+    ),
+}
+SMALL_DECODERS = {
+    "llama": SMALL["llama"],
+    "neox": FULL_DECODERS["neox"].resized(vocab_size=211, **_encoder(2, 64, 4, 160)),
+}
+
 EXAMPLE = FULL["minilm"].resized(vocab_size=128, **_encoder(4, 48, 4, 192))

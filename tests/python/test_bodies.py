@@ -10,6 +10,7 @@ import pytest
 from onnx import TensorProto, helper
 
 import fuseplan
+from bench.zoo.merged import under_an_if
 from cases_scan import scan
 from fusing import (
     TARGETS,
@@ -18,7 +19,6 @@ from fusing import (
     assert_match,
     check_model,
     fuse,
-    under_an_if,
 )
 from kernel_support import build, kernel_nodes, load_kernels, without_original_nodes
 from support import EXAMPLE, cost_json, output, parse_model, plan_json, run, run_onnx
