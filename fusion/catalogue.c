@@ -54,12 +54,14 @@ bool fp_is_kind(const char *word)
         if (fp_same_word(word, length, fp_patterns[p]->name))
             return true;
     return fp_same_word(word, length, FP_GENERIC_KIND) ||
+           fp_same_word(word, length, FP_THIN_MATMUL_KIND) ||
            (is_among(word, stem, stems, FP_COUNT_OF(stems)) && lists_steps(word + stem));
 }
 
 void fp_suggest_kinds(fp_suggestion *suggestion)
 {
     fp_suggest(suggestion, FP_GENERIC_KIND);
+    fp_suggest(suggestion, FP_THIN_MATMUL_KIND);
     for (size_t p = 0; p < FP_PATTERN_COUNT; p++)
         fp_suggest(suggestion, fp_patterns[p]->name);
 }

@@ -49,6 +49,38 @@ static fp_status offer_with_prologue(fp_planner *planner, fp_candidate core)
                : FP_OK;
 }
 
+/* The Concat that a tensor only repeats or rearranges, or FP_NONE. */
+static uint32_t concat_behind(const fp_planner *planner, uint32_t tensor)
+{
+    enum { MAX_STEPS = 6 };
+
+    for (int step = 0; step < MAX_STEPS && tensor != FP_NONE; step++) {
+        uint32_t node = planner->graph->tensors.items[tensor].producer;
+
+        if (node == FP_NONE || !works_on_floats(planner, node, FP_TRAIT_MOVE | FP_TRAIT_VIEW))
+            break;
+        if (planner->graph->nodes.items[node].op == FP_OP_CONCAT)
+            return node;
+        tensor = planner->graph->nodes.items[node].inputs[0];
+    }
+    return FP_NONE;
+}
+
+/* One attention node, with a KV cache that grows before it and that others read too. */
+static fp_status offer_with_cache(fp_planner *planner, fp_candidate core)
+{
+    enum { KEY = 1, VALUE };
+    const uint32_t *operands = planner->graph->nodes.items[core.members[0]].inputs;
+    uint32_t members[] = {core.members[0], concat_behind(planner, operands[KEY]),
+                          concat_behind(planner, operands[VALUE])};
+
+    core.members = members;
+    core.member_count = FP_COUNT_OF(members);
+    return members[KEY] == FP_NONE || members[VALUE] == FP_NONE || members[KEY] == members[VALUE]
+               ? FP_OK
+               : offer_with_prologue(planner, core);
+}
+
 static fp_status offer_named(fp_planner *planner, uint32_t index)
 {
     fp_candidate named = planner->candidates.items[index];
@@ -139,7 +171,10 @@ static fp_status offer_single(fp_planner *planner, uint32_t node, uint32_t *matm
     FP_TRY(fp_add_candidate(planner, single));
     if (is_matmul && single.priced)
         matmul_of[node] = node;
-    return op == FP_OP_FLASH_ATTN ? offer_with_prologue(planner, single) : FP_OK;
+    if (op != FP_OP_FLASH_ATTN)
+        return FP_OK;
+    FP_TRY(offer_with_prologue(planner, single));
+    return offer_with_cache(planner, single);
 }
 
 fp_status fp_offer_generated(fp_planner *planner)
@@ -154,5 +189,5 @@ fp_status fp_offer_generated(fp_planner *planner)
     fp_arena_release(planner->arena, matmul_of, count * sizeof *matmul_of);
     for (uint32_t i = 0; i < planner->first_named[count]; i++)
         FP_TRY(offer_named(planner, i));
-    return FP_OK;
+    return fp_offer_thin_matmuls(planner);
 }

@@ -9,6 +9,7 @@
 #include "kernel/backend.h"
 
 #define FP_GENERIC_KIND "generic"
+#define FP_THIN_MATMUL_KIND "thin_matmul"
 
 typedef struct fp_proposal fp_proposal;
 typedef struct fp_planner fp_planner;

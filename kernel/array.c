@@ -165,7 +165,8 @@ const fp_array *fp_cast(fp_kernel *k, const fp_array *array, fp_dtype dtype)
 
     if (array->dtype == dtype)
         return array;
-    if (dtype == FP_DTYPE_BOOL || (fp_dtype_is_float(array->dtype) && !fp_dtype_is_float(dtype)))
+    if (dtype == FP_DTYPE_BOOL ||
+        (fp_dtype_is_float(array->dtype) && fp_is_among(dtype, FP_INTEGERS)))
         return fp_no_array(k, "kernels lack one of its ops in that dtype");
     return fp_add_array(k, cast);
 }
@@ -299,7 +300,8 @@ const fp_array *fp_matmul(fp_kernel *k, const fp_array *left, const fp_array *ri
                           const fp_extents *shape)
 {
     if (left->shape.rank < 2 || right->shape.rank < 2 || shape->rank < 2 ||
-        left->dtype != FP_DTYPE_F32 || right->dtype != FP_DTYPE_F32)
+        left->dtype != right->dtype ||
+        (left->dtype != FP_DTYPE_F32 && left->kind != FP_ARRAY_QUANTISED))
         return fp_no_array(k, "kernels multiply matrices of f32 only");
 
     fp_extents of_left = *shape, of_right = *shape;
@@ -310,7 +312,7 @@ const fp_array *fp_matmul(fp_kernel *k, const fp_array *left, const fp_array *ri
     of_left.dims[shape->rank - 1] = of_right.dims[shape->rank - 2] = depth;
     return fp_add_array(k,
                         (fp_array){FP_ARRAY_MATMUL,
-                                   FP_DTYPE_F32,
+                                   left->dtype,
                                    *shape,
                                    {fp_expand(k, left, &of_left), fp_expand(k, right, &of_right)}});
 }

@@ -11,6 +11,7 @@ typedef struct fp_kernel fp_kernel;
 
 #define FP_FLOATS (1U << FP_DTYPE_F32 | 1U << FP_DTYPE_F64)
 #define FP_HALVES (1U << FP_DTYPE_F16 | 1U << FP_DTYPE_BF16)
+#define FP_BYTES (1U << FP_DTYPE_U8 | 1U << FP_DTYPE_I8)
 #define FP_INTEGERS (1U << FP_DTYPE_I64 | 1U << FP_DTYPE_I32)
 #define FP_BOOLS (1U << FP_DTYPE_BOOL)
 #define FP_COMPARES (1U << FP_DTYPE_UNKNOWN)
@@ -73,6 +74,10 @@ typedef enum {
     /* The operand parts[0], with parts[1] at the one position on `axis` that parts[2] holds. It is
      * only ever a result, of which no more than that is written. */
     FP_ARRAY_SCATTER,
+    /* The codes of parts[0] less the zero points of parts[1], as a matmul's operand. Codes are
+     * bytes; or, with the scales of parts[2], the nibbles of each column, in blocks as in
+     * MatMulNBits. */
+    FP_ARRAY_QUANTISED,
 } fp_array_kind;
 
 typedef struct fp_array fp_array;
@@ -93,6 +98,10 @@ struct fp_array {
         struct {
             fp_reduction reduction;
             fp_axes axes;
+        };
+        struct {
+            uint32_t block;
+            bool rounds_left; /* a matmul first rounds the same blocks of its rows to 8 bits */
         };
     };
 };

@@ -30,6 +30,7 @@ typedef struct {
     fp_pool variants; /* what tells the entry points apart */
     FP_VEC(const char *) names;
     fp_text entries;
+    uint32_t needs; /* the back end's own flags, for what else the source is to hold */
 } fp_library;
 
 static inline fp_library fp_library_make(fp_arena *arena)

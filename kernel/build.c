@@ -18,8 +18,7 @@ const fp_array *fp_constant(fp_kernel *k, fp_dtype dtype, double number)
     return fp_cast(k, fp_i64(k, fp_int(k->x, (int64_t)number)), dtype);
 }
 
-/* That in which rules compute. */
-static fp_dtype working_dtype(fp_kernel *k, fp_dtype stored)
+fp_dtype fp_working_dtype(fp_kernel *k, fp_dtype stored)
 {
     if (!fp_is_among(stored, 1U << FP_DTYPE_F32 | FP_HALVES | FP_INTEGERS | FP_BOOLS))
         fp_obstruct(k, "kernels take tensors of f32, f16, bf16, i64, i32 and bool");
@@ -46,7 +45,11 @@ static const fp_array *as_number(fp_op_builder *b, const fp_tensor *tensor)
 {
     const fp_values *values = tensor->values;
     fp_kernel *k = b->k;
-    fp_dtype dtype = working_dtype(k, tensor->type->dtype);
+
+    if (fp_is_among(tensor->type->dtype, FP_BYTES))
+        return NULL;
+
+    fp_dtype dtype = fp_working_dtype(k, tensor->type->dtype);
 
     if ((tensor->stage != FP_STAGE_CONSTANT && tensor->role != FP_ROLE_LITERAL) || !values ||
         values->count != 1 || tensor->is_replaceable)
@@ -83,13 +86,18 @@ static const fp_array *array_of(fp_op_builder *b, uint32_t id)
     return array;
 }
 
+const fp_array *fp_stored_array(fp_op_builder *b, uint32_t slot)
+{
+    return fp_operand_tensor(b, slot) ? array_of(b, b->node->inputs[slot]) : NULL;
+}
+
 const fp_array *fp_optional_array(fp_op_builder *b, uint32_t slot)
 {
-    const fp_array *array = fp_operand_tensor(b, slot) ? array_of(b, b->node->inputs[slot]) : NULL;
+    const fp_array *array = fp_stored_array(b, slot);
 
     if (array && array->kind == FP_ARRAY_SCATTER)
         return fp_no_array(b->k, "it reads an input that it has written into");
-    return array ? fp_cast(b->k, array, working_dtype(b->k, array->dtype)) : NULL;
+    return array ? fp_cast(b->k, array, fp_working_dtype(b->k, array->dtype)) : NULL;
 }
 
 const fp_array *fp_array_at(fp_op_builder *b, uint32_t slot)
@@ -132,7 +140,8 @@ void fp_define_result(fp_op_builder *b, uint32_t slot, const fp_array *array)
 
     if (result->is_hinted)
         array = fp_no_array(b->k, "only an annotation gives the size of its result");
-    if (array->kind != FP_ARRAY_SCATTER && array->dtype != working_dtype(b->k, result->type->dtype))
+    if (array->kind != FP_ARRAY_SCATTER && array->dtype != result->type->dtype &&
+        array->dtype != fp_working_dtype(b->k, result->type->dtype))
         array = fp_no_array(b->k, "kernels lack one of its ops in that dtype");
     array = fp_cast(b->k, fp_reshape(b->k, array, &shape), result->type->dtype);
     define(b, b->node->outputs[slot], array);

@@ -20,7 +20,11 @@ static inline const fp_tensor *fp_operand_tensor(const fp_op_builder *b, uint32_
     return fp_input(b->graph, b->node, slot);
 }
 
-/* NULL when the operand is omitted. */
+/* That in which rules compute. One that they cannot take is an obstacle. */
+fp_dtype fp_working_dtype(fp_kernel *k, fp_dtype stored);
+
+/* These two give NULL when the operand is omitted. The first leaves it in its own dtype. */
+const fp_array *fp_stored_array(fp_op_builder *b, uint32_t slot);
 const fp_array *fp_optional_array(fp_op_builder *b, uint32_t slot);
 const fp_array *fp_array_at(fp_op_builder *b, uint32_t slot);
 /* Expanded to the result's shape. */
@@ -40,6 +44,8 @@ void fp_define_result(fp_op_builder *b, uint32_t slot, const fp_array *array);
 
 fp_op_rule fp_build_activation, fp_build_attention, fp_build_elementwise, fp_build_loss,
     fp_build_matmul, fp_build_move, fp_build_rows;
+/* Only for a back end that names it in its numerics. */
+fp_op_rule fp_build_quantised;
 
 const fp_array *fp_softmax(fp_kernel *k, const fp_array *array, fp_axes axes, bool zero_if_masked);
 const fp_array *fp_log_softmax(fp_kernel *k, const fp_array *array, fp_axes axes);

@@ -16,6 +16,7 @@ sources += files(
   'ops/loss.c',
   'ops/matmul.c',
   'ops/moves.c',
+  'ops/quantised.c',
   'ops/rows.c',
   'print.c',
   'verify.c',

@@ -45,6 +45,9 @@ static void print_details(const printer *p, const fp_array *array)
         fp_real_print(array->number, array->dtype, p->out);
     } else if (array->kind == FP_ARRAY_CONCAT || array->kind == FP_ARRAY_SCATTER) {
         fp_text_format(p->out, " on %d", array->axis);
+    } else if (array->kind == FP_ARRAY_QUANTISED && array->block) {
+        fp_text_format(p->out, " in blocks of %u%s", array->block,
+                       array->rounds_left ? ", for rounded rows" : "");
     }
     for (int axis = 0; array->kind == FP_ARRAY_REDUCE && axis < array->shape.rank; axis++)
         if (array->axes >> axis & 1)
@@ -59,9 +62,9 @@ static void print_details(const printer *p, const fp_array *array)
 /* The recursion is bounded by an array's depth. */
 static uint32_t print_array(printer *p, const fp_array *array)
 {
-    static const char *const kinds[] = {"operand",   "constant", "iota",    NULL,     "view",
-                                        "broadcast", "gather",   "reshape", "concat", NULL,
-                                        "matmul",    "stored",   "scatter"};
+    static const char *const kinds[] = {"operand",   "constant", "iota",    NULL,       "view",
+                                        "broadcast", "gather",   "reshape", "concat",   NULL,
+                                        "matmul",    "stored",   "scatter", "quantised"};
 
     if (p->numbers[array->id] != FP_NONE)
         return p->numbers[array->id];

@@ -77,6 +77,8 @@ static const char *check_array(const fp_kernel *kernel, const fp_array *array)
         return check_map(array);
     if (!array->parts[0])
         return array->kind < FP_ARRAY_MAP ? NULL : "has no part";
+    if (array->kind == FP_ARRAY_QUANTISED)
+        return fp_is_among(array->parts[0]->dtype, FP_BYTES) ? NULL : "has codes that are no bytes";
     if (array->dtype != array->parts[0]->dtype)
         return "has another dtype than its part";
     return has_fitting_shape(kernel->x, array) ? NULL : "has a shape that its parts do not give";

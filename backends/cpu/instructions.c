@@ -1,4 +1,5 @@
-/* The primitives over the vectors of runtime/. Every integer is held in 64 bits. */
+/* The primitives over the vectors of runtime/. Integers are held in 64 bits, and bytes as floats.
+ */
 #include "backends/cpu/schedule.h"
 
 enum { F32, INTEGER, BOOL, F64, VECTOR_TYPES };
@@ -43,17 +44,17 @@ static const struct {
 
 /* By result, then by operand. Only a size, which is the same in every lane, is cast to f64. */
 static const char *const casts[VECTOR_TYPES][VECTOR_TYPES] = {
-    [F32] = {NULL, "CONVERT($0, f32v)", "CONVERT(-$0, f32v)", "narrow($0)"},
+    [F32] = {"$0", "CONVERT($0, f32v)", "CONVERT(-$0, f32v)", "narrow($0)"},
     [INTEGER] = {NULL, "$0", "CONVERT(-$0, i64v)"},
     [F64] = {"widen($0)", "f64_all((double)$0[0])"},
 };
 
 static int vector_type(fp_dtype dtype)
 {
-    return dtype == FP_DTYPE_F32    ? F32
-           : dtype == FP_DTYPE_BOOL ? BOOL
-           : dtype == FP_DTYPE_F64  ? F64
-                                    : INTEGER;
+    return fp_is_among(dtype, FP_INTEGERS) ? INTEGER
+           : dtype == FP_DTYPE_BOOL        ? BOOL
+           : dtype == FP_DTYPE_F64         ? F64
+                                           : F32;
 }
 
 const char *fp_vector_type(fp_dtype dtype)
@@ -80,6 +81,12 @@ bool fp_check_instructions(fp_kernel *kernel)
 
         if (fp_is_among(array->dtype, FP_HALVES))
             fp_obstruct(kernel, "kernels for a CPU take no 16-bit floats");
+        /* Elsewhere ONNX Runtime rounds in other blocks, and lets pairs of products saturate. */
+        if (array->kind == FP_ARRAY_QUANTISED && array->rounds_left &&
+            fp_wanted_isa() < FP_ISA_AVX2)
+            fp_obstruct(kernel, "kernels round activations to 8 bits only with AVX2 or AVX-512");
+        if (array->kind == FP_ARRAY_QUANTISED && !array->block && fp_wanted_isa() < FP_ISA_VNNI)
+            fp_obstruct(kernel, "kernels multiply bytes only with AVX-512 VNNI");
         if (count &&
             !fp_vector_code(array->primitive, array->parts[count - 1]->dtype, array->dtype))
             fp_obstruct(kernel, fp_vector_cost(array->primitive)

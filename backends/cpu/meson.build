@@ -14,5 +14,6 @@ sources += files(
   'schedule/prefetch.c',
   'schedule/search.c',
   'schedule/sweep.c',
+  'streaming.c',
   'tile.c',
 )

@@ -40,12 +40,28 @@ static void print_statement(fp_emitter *e, const fp_statement *statement, const 
     fp_print(e, "\n");
 }
 
-void fp_cpu_print(const fp_kernel *kernel, const char *prefix, fp_text *out)
+static void print_streamed(fp_emitter *e, const fp_streamed_matmul *m, const char *prefix)
+{
+    fp_print(e, "%sthreads share", prefix);
+    for (uint32_t i = 0; i < m->stack.count; i++) {
+        print_loop(e, m->stack.items[i]);
+        fp_print(e, ",");
+    }
+    fp_print(e, " columns\n%s  multiply %B to %B, streaming %B %s", prefix, m->left, m->result,
+             m->right.buffer, fp_layout_names[m->layout]);
+    fp_print(e, m->past == FP_NONE ? "\n" : " as it is copied from %B\n", m->past);
+}
+
+static void print_nests(const fp_kernel *kernel, const char *prefix, fp_text *out)
 {
     for (uint32_t n = 0; n < fp_schedule_of(kernel)->nests.count; n++) {
         const fp_nest *nest = &fp_schedule_of(kernel)->nests.items[n];
         fp_emitter e = {kernel, out, .indent = 1};
 
+        if (nest->matmul) {
+            print_streamed(&e, nest->matmul, prefix);
+            continue;
+        }
         fp_print(&e, nest->outer.count ? "%sthreads share" : "%sone thread", prefix);
         for (uint32_t i = 0; i < nest->outer.count; i++) {
             print_loop(&e, nest->outer.items[i]);
@@ -56,4 +72,17 @@ void fp_cpu_print(const fp_kernel *kernel, const char *prefix, fp_text *out)
         for (uint32_t i = 0; i < nest->body.count; i++)
             print_statement(&e, &nest->body.items[i], prefix);
     }
+}
+
+void fp_cpu_print(const fp_kernel *kernel, const char *prefix, fp_text *out)
+{
+    const fp_kernel *thin = fp_schedule_of(kernel)->thin;
+
+    print_nests(kernel, prefix, out);
+    if (!thin)
+        return;
+    fp_text_format(out, "%sor, if 0 >= ", prefix);
+    fp_expr_print(kernel->x, fp_schedule_of(thin)->excess_rows, FP_SPELL_PYTHON, out);
+    fp_text_add(out, "\n");
+    print_nests(thin, prefix, out);
 }

@@ -2,6 +2,7 @@
  *
  *   tile.c     arrays -> arrays      wide matmuls in strips; what is stored before it is repeated
  *   matmuls.c  arrays -> values      a matmul's operands and result, in scratch
+ *   streaming.c  the same, for a few rows: in memory, and the right operand where it lies
  *   schedule/  values -> statements  which loops, in which order, and what is kept between them
  *   emit/      statements -> C */
 #ifndef FP_BACKENDS_CPU_SCHEDULE_H
@@ -17,6 +18,29 @@ typedef struct {
     fp_stores left_stores, right_stores;
     fp_stores transposed_stores; /* the right ones again, where they lie in the transpose */
 } fp_block_matmul;
+
+/* How a streamed right operand is read. The last three are quantised. */
+typedef enum { FP_BY_ROWS, FP_BY_COLUMNS, FP_BY_NIBBLES, FP_BY_ROUNDING, FP_BY_BYTES } fp_layout;
+
+/* Those of their functions in runtime/. */
+extern const char *const fp_layout_names[];
+
+/* A stack of matmuls that runtime/streaming.h works out, after the nests of `wave`. */
+typedef struct {
+    fp_expr rows, depth, width;
+    uint32_t left, result; /* dense buffers */
+    fp_access right;
+    fp_layout layout;
+    fp_expr pitch;
+    double factor;
+    fp_loops stack;
+    uint32_t past; /* the buffer from which it copies the first lines on the right, or FP_NONE */
+    fp_expr past_lines;
+    uint32_t scales, zeros, left_zero; /* buffers, or FP_NONE */
+    uint32_t block;
+    bool zeros_by_column;
+    uint32_t wave;
+} fp_streamed_matmul;
 
 /* How many rows of a matmul are worked on at once. */
 enum { FP_MATMUL_ROWS = 24 };
@@ -69,6 +93,7 @@ typedef struct {
     uint32_t steady_loops;
     fp_expr work; /* vector instructions times lanes, for one step */
     fp_statements body;
+    const fp_streamed_matmul *matmul; /* in place of all that; or NULL */
 } fp_nest;
 
 static inline bool fp_is_blocked(const fp_nest *nest, uint32_t loop)
@@ -78,9 +103,12 @@ static inline bool fp_is_blocked(const fp_nest *nest, uint32_t loop)
 
 typedef struct {
     FP_VEC(fp_block_matmul) matmuls;
+    FP_VEC(fp_streamed_matmul) streamed;
     FP_VEC(fp_nest) nests;
     bool is_slow;          /* part of it works lane by lane, or its matmul is too narrow or deep */
     fp_expr rows_per_copy; /* of a lone matmul: how many share a right operand. Else unknown. */
+    fp_expr excess_rows;   /* of streamed matmuls: above 0, blocks would be faster */
+    const fp_kernel *thin; /* the same kernel, streamed, for the sizes that suit it; or NULL */
 } fp_cpu_schedule;
 
 static inline fp_cpu_schedule *fp_schedule_of(const fp_kernel *kernel)
@@ -90,6 +118,13 @@ static inline fp_cpu_schedule *fp_schedule_of(const fp_kernel *kernel)
 
 /* What runtime/launch.h has room for. */
 enum { FP_MAX_BUFFERS = 128 };
+
+/* ---- library.c ------------------------------------------------------------------------------- */
+
+typedef enum { FP_ISA_BASELINE, FP_ISA_AVX2, FP_ISA_AVX512, FP_ISA_VNNI, FP_ISA_UNKNOWN } fp_isa;
+
+/* That of $FUSEPLAN_ISA, or else the best that this CPU has. */
+fp_isa fp_wanted_isa(void);
 
 /* ---- instructions.c -------------------------------------------------------------------------- */
 
@@ -104,8 +139,10 @@ bool fp_check_instructions(fp_kernel *kernel);
 
 /* ---- tile.c, matmuls.c, schedule/nests.c: the steps, in their order -------------------------- */
 
-void fp_tile_arrays(fp_kernel *kernel);
+bool fp_cut_strips(fp_kernel *kernel); /* whether it cut any */
+void fp_store_costly_arrays(fp_kernel *kernel);
 fp_matmul_lowering fp_block_matmul_element;
+void fp_stream_matmuls(fp_lowering *l);
 void fp_schedule_nests(fp_kernel *kernel);
 
 /* FP_NONE after an obstacle. */

@@ -97,8 +97,15 @@ static const fp_array *stored_if_costly(fp_kernel *k, const fp_array *array, voi
     return fp_view(k, part, &array->shape, array->sources);
 }
 
-void fp_tile_arrays(fp_kernel *kernel)
+bool fp_cut_strips(fp_kernel *kernel)
 {
+    uint32_t count = kernel->arrays.count;
+
     fp_rewrite_arrays(kernel, in_strips, NULL);
+    return kernel->arrays.count > count;
+}
+
+void fp_store_costly_arrays(fp_kernel *kernel)
+{
     fp_rewrite_arrays(kernel, stored_if_costly, &(flags){0});
 }

@@ -90,6 +90,6 @@ const fp_array *fp_build_as_onnxruntime(fp_op_builder *b)
         /* It pads a mask that is too short, and its versions differ on a fully masked row. */
         return fp_operand_tensor(b, MASK) ? fp_no_array(b->k, "kernels lack this op") : NULL;
     default:
-        return NULL;
+        return fp_build_quantised(b);
     }
 }

@@ -1,3 +1,4 @@
+#include "backends/cpu/schedule.h"
 #include "backends/onnxruntime/parts.h"
 
 static void mark_type(const fp_exprs *x, const fp_tensor *tensor, bool *needed)
@@ -35,6 +36,8 @@ static void mark_needed(const fp_kernel *k, bool *needed)
         mark_position(x, k->stores.items[i].access.at, needed);
     for (uint32_t i = 0; i < k->conditions.count; i++)
         fp_mark_symbols(x, k->conditions.items[i], needed);
+    if (fp_schedule_of(k)->thin)
+        mark_needed(fp_schedule_of(k)->thin, needed);
 }
 
 /* Of a size that is a multiple of one symbol, plus a number. */

@@ -59,10 +59,27 @@ static bool add_store(fp_lowering *l, const fp_array *array, const fp_expr *stri
     return fp_has_room(l->kernel, FP_PUSH(l->kernel->arena, &l->kernel->stores, store));
 }
 
-const fp_array *fp_share_array(fp_lowering *l, const fp_array *array)
+bool fp_fill_buffer(fp_lowering *l, const fp_array *array, uint32_t buffer)
 {
     fp_kernel *k = l->kernel;
     fp_pieces pieces = {0};
+
+    if (k->obstacle || !cover_whole(l, array, NULL, &pieces))
+        return false;
+    for (uint32_t i = 0; i < pieces.count; i++) {
+        uint32_t wave = k->values.items[pieces.items[i].value].wave + 1;
+
+        if (wave > k->buffers.items[buffer].wave)
+            k->buffers.items[buffer].wave = wave;
+        if (!add_store(l, array, NULL, buffer, &pieces.items[i]))
+            return false;
+    }
+    return true;
+}
+
+const fp_array *fp_share_array(fp_lowering *l, const fp_array *array)
+{
+    fp_kernel *k = l->kernel;
     uint32_t slot;
 
     if (array->dtype != FP_DTYPE_F32) {
@@ -79,17 +96,7 @@ const fp_array *fp_share_array(fp_lowering *l, const fp_array *array)
                                                    fp_extents_product(l->x, &array->shape, ~0U)});
 
     l->answers.items[slot] = buffer;
-    if (k->obstacle || !cover_whole(l, array, NULL, &pieces))
-        return NULL;
-    for (uint32_t i = 0; i < pieces.count; i++) {
-        uint32_t wave = k->values.items[pieces.items[i].value].wave + 1;
-
-        if (wave > k->buffers.items[buffer].wave)
-            k->buffers.items[buffer].wave = wave;
-        if (!add_store(l, array, NULL, buffer, &pieces.items[i]))
-            return NULL;
-    }
-    return fp_buffer_array(l, buffer, &array->shape);
+    return fp_fill_buffer(l, array, buffer) ? fp_buffer_array(l, buffer, &array->shape) : NULL;
 }
 
 /* Makes the box's loops from `at` on those of `outer`, if they can be. */
@@ -179,6 +186,8 @@ static bool store_result(fp_lowering *l, const fp_array *array, uint32_t buffer,
     const fp_expr *strides = type->has_strides ? type->strides : NULL;
     fp_pieces pieces = {0};
 
+    if (k->buffers.items[buffer].wave > 0) /* It is the array's home. */
+        return true;
     if (!cover_whole(l, written_part(array), strides, &pieces))
         return false;
     for (uint32_t i = 0, count = pieces.count; i < count; i++) {
@@ -222,6 +231,8 @@ bool fp_lower_kernel(fp_kernel *kernel, fp_lowering_options options)
         l.sums_columns |= array->kind == FP_ARRAY_REDUCE && (array->axes & 1) &&
                           array->shape.dims[array->shape.rank - 1] != FP_ONE;
     }
+    if (options.prepare && !kernel->obstacle)
+        options.prepare(&l);
     for (int with_rows = 1; with_rows >= 0; with_rows--)
         for (uint32_t i = 0; i < group->results.count; i++)
             if (kernel->obstacle || !store_result(&l, kernel->results[i], i, with_rows))

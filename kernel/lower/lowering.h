@@ -36,6 +36,8 @@ typedef struct {
      */
     bool joins_unlike_rows;
     bool scatters; /* the back end sees to it that such a result starts as its base */
+    /* Comes before the results are stored, and may give arrays `homes`. May be NULL. */
+    void (*prepare)(fp_lowering *l);
 } fp_lowering_options;
 
 /* Fills the kernel's buffers, variables, values and stores. False after an obstacle. */
@@ -48,6 +50,7 @@ struct fp_lowering {
     fp_request request;
     uint32_t attempts;
     bool sums_columns; /* a reduction takes the first axis, and leaves the last */
+    uint32_t *homes;   /* by array: the buffer that holds all of it, or FP_NONE. May be NULL. */
     fp_pool positions, rows, values;
     fp_pool asked;     /* an array and an index... */
     fp_id_vec answers; /* ...and its value, or FP_NONE */
@@ -124,9 +127,12 @@ uint32_t fp_operand_buffer(fp_lowering *l, uint32_t tensor);
 /* Where the answer for this array and index is kept. False when out of memory. */
 bool fp_find_answer(fp_lowering *l, const fp_array *array, const fp_index_tuple *index, int rank,
                     uint32_t *slot);
+uint32_t fp_operand_buffer(fp_lowering *l, uint32_t tensor);
 /* An array that reads a shared buffer, or NULL. */
 const fp_array *fp_buffer_array(fp_lowering *l, uint32_t buffer, const fp_extents *shape);
 uint32_t fp_reduced_element(fp_lowering *l, const fp_array *reduction, const fp_index_tuple *index);
+/* Adds the stores that write all of an array densely, in order, and sets the buffer's wave. */
+bool fp_fill_buffer(fp_lowering *l, const fp_array *array, uint32_t buffer);
 /* Has an earlier wave write all of an array of f32, and gives an array that reads it back. */
 const fp_array *fp_share_array(fp_lowering *l, const fp_array *array);
 

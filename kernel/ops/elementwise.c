@@ -92,7 +92,7 @@ static const fp_array *build_cast(fp_op_builder *b, const fp_array *x)
 
     if (to == FP_DTYPE_BOOL && x->dtype != to)
         return FP_MAP2(b->k, NE, x, fp_constant(b->k, x->dtype, 0));
-    return fp_cast(b->k, x, fp_is_among(to, FP_HALVES) ? FP_DTYPE_F32 : to);
+    return fp_cast(b->k, x, fp_working_dtype(b->k, to));
 }
 
 static const fp_array *build_clamp(fp_op_builder *b, const fp_array *x)

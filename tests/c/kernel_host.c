@@ -39,7 +39,10 @@ static size_t operator_count;
 
 static void allocate(tensor *t, int type)
 {
-    t->size = type == TYPE_INT64 ? 8 : type == TYPE_BOOL ? 1 : 4;
+    enum { TYPE_INT8 = 3 };
+    int is_byte = type == TYPE_BOOL || type == TYPE_UINT8 || type == TYPE_INT8;
+
+    t->size = type == TYPE_INT64 ? 8 : is_byte ? 1 : 4;
     for (size_t axis = 0; axis < t->shape.rank; axis++)
         t->size *= (size_t)t->shape.dims[axis];
 

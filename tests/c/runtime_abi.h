@@ -50,6 +50,7 @@ ENTRY(ReleaseValue, void, OrtValue *);
 ENTRY(ReleaseSessionOptions, void, OrtSessionOptions *);
 CHECK((int)ORT_LOGGING_LEVEL_ERROR == LOG_ERRORS && (int)ORT_DISABLE_ALL == NO_OPTIMISATION);
 CHECK((int)ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64 == TYPE_INT64 &&
+      (int)ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8 == TYPE_UINT8 &&
       (int)ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL == TYPE_BOOL);
 
 #define PLACE(name) CHECK(offsetof(OrtCustomOp, name) == offsetof(custom_op, name))

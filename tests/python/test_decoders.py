@@ -1,4 +1,4 @@
-"""Real decoders whose KV cache is an input and an output, which the zoo lacks."""
+"""Real decoders whose KV cache is an input and an output."""
 
 from collections import Counter
 
@@ -8,7 +8,7 @@ import torch
 import transformers
 
 import fuseplan
-from fusing import under_an_if
+from bench.zoo.merged import under_an_if
 from support import cost_json, plan_json, save_model
 
 HEADS, HEAD_WIDTH = 4, 16

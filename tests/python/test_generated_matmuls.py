@@ -62,8 +62,11 @@ def test_each_product_takes_its_epilogue(model, target):
     assert sorted(len(fusion["nodes"]) for fusion in fusions) == sorted([1, 2, 4] * len(SIDES))
 
 
-def test_a_few_rows_stay_with_the_runtime(model, target):
-    assert not fuseplan.plan(model, target, kernels=True, dims={"rows": 4}).fusions
+def test_a_few_rows_are_generated_too_but_for_the_shallowest_product(model, target):
+    fusions = fuseplan.plan(model, target, kernels=True, dims={"rows": 4}).to_dict()["fusions"]
+    fused = {name for fusion in fusions for name in fusion["names"]}
+    assert {f"{name}{i}" for i in range(1, len(SIDES)) for name in ("gemm", "y", "z")} <= fused
+    assert "gemm0" not in fused
 
 
 def test_results_match_at_every_number_of_rows(model, target):

@@ -11,11 +11,13 @@ typedef struct {
     uint32_t number;   /* of the kernel in its library */
     fp_id_vec symbols; /* fp_expr: what size[i] stands for, by first use */
     int indent;
+    bool is_thin; /* `kernel` is the streamed one of two schedules */
 } fp_emitter;
 
 /* ---- print.c --------------------------------------------------------------------------------- */
 
-/* As printf, but that %E takes an fp_expr, %B a buffer's id, %u an unsigned and %s a string. */
+/* As printf, but that %E takes an fp_expr, %B a buffer's id, %F a double for an f32, %u an unsigned
+ * and %s a string. %K is the name of the kernel's function. */
 void fp_print(fp_emitter *e, const char *format, ...);
 /* The same, on a new line. */
 void fp_print_line(fp_emitter *e, const char *format, ...);
@@ -23,6 +25,8 @@ void fp_print_line(fp_emitter *e, const char *format, ...);
 uint32_t fp_size_slot(fp_emitter *e, fp_expr symbol);
 /* Its place among the buffers that the kernel is given: results, operands, then shared ones. */
 uint32_t fp_buffer_slot(const fp_kernel *kernel, uint32_t buffer);
+/* The kernel's buffer for the same result or operand as another schedule's; or FP_NONE. */
+uint32_t fp_same_buffer(const fp_kernel *kernel, const fp_buffer *other);
 
 /* ---- kernel.c -------------------------------------------------------------------------------- */
 

@@ -3,10 +3,10 @@
 
 static const char *element_type(fp_dtype dtype)
 {
-    return dtype == FP_DTYPE_F32    ? "float"
-           : dtype == FP_DTYPE_BOOL ? "uint8_t"
-           : dtype == FP_DTYPE_I32  ? "int32_t"
-                                    : "int64_t";
+    return dtype == FP_DTYPE_F32                            ? "float"
+           : dtype == FP_DTYPE_BOOL || dtype == FP_DTYPE_U8 ? "uint8_t"
+           : dtype == FP_DTYPE_I32                          ? "int32_t"
+                                                            : "int64_t";
 }
 
 static bool uses_buffer(const fp_nest *nest, uint32_t buffer)
@@ -27,9 +27,9 @@ static void emit_nest(fp_emitter *e, uint32_t index)
     const fp_nest *nest = &fp_schedule_of(k)->nests.items[index];
 
     fp_print_line(e,
-                  "static int kernel%u_nest%u(const int64_t *restrict size, void *const *buffers, "
+                  "static int %K_nest%u(const int64_t *restrict size, void *const *buffers, "
                   "const steps *share)\n{",
-                  e->number, index);
+                  index);
     e->indent++;
     for (uint32_t id = 0; id < k->buffers.count; id++) {
         const fp_buffer *buffer = &k->buffers.items[id];
@@ -62,8 +62,8 @@ static void emit_launch(fp_emitter *e, uint32_t index, const char *buffers)
 {
     const fp_nest *nest = &fp_schedule_of(e->kernel)->nests.items[index];
 
-    fp_print_line(e, "TRY(launch(threads, size, %s, &(nest){kernel%u_nest%u, %u, {%s", buffers,
-                  e->number, index, nest->outer.count, nest->outer.count ? "" : "0");
+    fp_print_line(e, "TRY(launch(threads, size, %s, &(nest){%K_nest%u, %u, {%s", buffers, index,
+                  nest->outer.count, nest->outer.count ? "" : "0");
     for (uint32_t i = 0; i < nest->outer.count; i++) {
         bool is_blocked = fp_is_blocked(nest, i);
 
@@ -71,6 +71,54 @@ static void emit_launch(fp_emitter *e, uint32_t index, const char *buffers)
                  nest->outer.items[i].extent, nest->block);
     }
     fp_print(e, "}, %E, %u}));", nest->work, nest->steady_loops);
+}
+
+static void print_field(fp_emitter *e, const char *name, const char *buffers, uint32_t buffer)
+{
+    if (buffer != FP_NONE)
+        fp_print_line(e, "    .%s = %s[%u],", name, buffers, fp_buffer_slot(e->kernel, buffer));
+}
+
+static void emit_streamed(fp_emitter *e, const fp_streamed_matmul *m, const char *buffers)
+{
+    fp_print_line(e, "TRY(stream(threads, &(streamed){%s", fp_layout_names[m->layout]);
+    fp_print(e, m->block ? "_%u_%u" : "", m->block, m->zeros != FP_NONE);
+    fp_print(e, ", .rows = %E, .depth = %E, .width = %E,", m->rows, m->depth, m->width);
+    print_field(e, "result", buffers, m->result);
+    print_field(e, "left", buffers, m->left);
+    fp_print_line(e, "    .right = (const float *)%s[%u] + %E, .pitch = %E, .factor = %F,", buffers,
+                  fp_buffer_slot(e->kernel, m->right.buffer), m->right.at->first, m->pitch,
+                  m->factor);
+    print_field(e, "scales", buffers, m->scales);
+    print_field(e, "zeros", buffers, m->zeros);
+    print_field(e, "left_zero", buffers, m->left_zero);
+    if (m->layout == FP_BY_BYTES)
+        fp_print(e, " .is_unsigned = %u, .zeros_by_column = %u,",
+                 e->kernel->buffers.items[m->right.buffer].dtype == FP_DTYPE_U8,
+                 m->zeros_by_column);
+    print_field(e, "past", buffers, m->past);
+    if (m->past != FP_NONE)
+        fp_print(e, " .past_lines = %E,", m->past_lines);
+    for (uint32_t i = 0; i < m->stack.count; i++)
+        fp_print_line(e, "    .extents[%u] = %E, .steps[%u] = %E,", i, m->stack.items[i].extent, i,
+                      fp_step_of(m->right.at, m->stack.items[i].variable));
+    fp_print(e, " .loops = %u}));", m->stack.count);
+}
+
+static void emit_call_of_thin(fp_emitter *e, const fp_kernel *thin)
+{
+    const char *separator = "";
+
+    fp_print_line(e, "if (%E <= 0)\n        return thin%u(size, (void *const[]){",
+                  fp_schedule_of(thin)->excess_rows, e->number);
+    for (uint32_t id = 0; id < thin->buffers.count; id++) {
+        if (thin->buffers.items[id].tensor == FP_NONE)
+            continue;
+        fp_print(e, "%sbuffers[%u]", separator,
+                 fp_buffer_slot(e->kernel, fp_same_buffer(e->kernel, &thin->buffers.items[id])));
+        separator = ", ";
+    }
+    fp_print(e, "}, threads);");
 }
 
 /* Returns the name of the array that holds all buffers. */
@@ -98,20 +146,33 @@ static const char *emit_shared_buffers(fp_emitter *e)
 void fp_emit_kernel(fp_emitter *e)
 {
     const fp_kernel *k = e->kernel;
+    const fp_cpu_schedule *schedule = k->schedule;
 
-    for (uint32_t i = 0; i < fp_schedule_of(k)->nests.count; i++)
-        emit_nest(e, i);
+    if (schedule->thin) {
+        fp_emitter other = {schedule->thin, e->out, e->number, e->symbols, .is_thin = true};
+
+        fp_emit_kernel(&other);
+        e->symbols = other.symbols;
+    }
+    for (uint32_t i = 0; i < schedule->nests.count; i++)
+        if (!schedule->nests.items[i].matmul)
+            emit_nest(e, i);
     fp_print_line(
-        e, "static int kernel%u(const int64_t *size, void *const *buffers, const pool *threads)\n{",
-        e->number);
+        e, "static int %K(const int64_t *size, void *const *buffers, const pool *threads)\n{");
     e->indent++;
     for (uint32_t i = 0; i < k->conditions.count; i++)
         fp_print_line(e, "if (%E != 0)\n        return BAD_SHAPE;", k->conditions.items[i]);
+    if (schedule->thin)
+        emit_call_of_thin(e, schedule->thin);
 
     const char *buffers = emit_shared_buffers(e);
 
-    for (uint32_t i = 0; i < fp_schedule_of(k)->nests.count; i++)
-        emit_launch(e, i, buffers);
+    for (uint32_t i = 0; i < schedule->nests.count; i++) {
+        if (schedule->nests.items[i].matmul)
+            emit_streamed(e, schedule->nests.items[i].matmul, buffers);
+        else
+            emit_launch(e, i, buffers);
+    }
     fp_print_line(e, "return DONE;\n}\n");
     e->indent--;
 }

@@ -1,7 +1,9 @@
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "backends/cpu/emit/emitter.h"
+#include "ir/real.h"
 
 uint32_t fp_size_slot(fp_emitter *e, fp_expr symbol)
 {
@@ -28,6 +30,15 @@ uint32_t fp_buffer_slot(const fp_kernel *kernel, uint32_t buffer)
         slot += rank < own || (rank == own && id < buffer);
     }
     return slot;
+}
+
+uint32_t fp_same_buffer(const fp_kernel *kernel, const fp_buffer *other)
+{
+    for (uint32_t id = 0; id < kernel->buffers.count; id++)
+        if (kernel->buffers.items[id].role == other->role &&
+            kernel->buffers.items[id].tensor == other->tensor)
+            return id;
+    return FP_NONE;
 }
 
 /* The recursion follows one expression, whose depth is limited. */
@@ -67,6 +78,16 @@ static void print_buffer(fp_emitter *e, uint32_t buffer)
              fp_buffer_slot(e->kernel, buffer));
 }
 
+static void print_number(fp_emitter *e, double number)
+{
+    if (isnan(number) || isinf(number)) {
+        fp_text_add(e->out, isnan(number) ? "NAN" : number < 0 ? "-INFINITY" : "INFINITY");
+        return;
+    }
+    fp_real_print(number, FP_DTYPE_F32, e->out);
+    fp_text_add(e->out, "F");
+}
+
 static void print_all(fp_emitter *e, const char *format, va_list arguments)
 {
     for (const char *mark; (mark = strchr(format, '%')); format = mark + 2) {
@@ -75,6 +96,10 @@ static void print_all(fp_emitter *e, const char *format, va_list arguments)
             print_size(e, va_arg(arguments, fp_expr));
         else if (mark[1] == 'B')
             print_buffer(e, va_arg(arguments, uint32_t));
+        else if (mark[1] == 'F')
+            print_number(e, va_arg(arguments, double));
+        else if (mark[1] == 'K')
+            fp_text_format(e->out, e->is_thin ? "thin%u" : "kernel%u", e->number);
         else if (mark[1] == 'u')
             fp_text_format(e->out, "%u", va_arg(arguments, unsigned));
         else

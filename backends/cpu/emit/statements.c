@@ -1,8 +1,5 @@
 /* The body of a nest. */
-#include <math.h>
-
 #include "backends/cpu/emit/emitter.h"
-#include "ir/real.h"
 
 typedef struct {
     fp_emitter *e;
@@ -76,17 +73,6 @@ static void print_store(const writer *w, uint32_t value, fp_access access)
     fp_print(w->e, ", v%u);", value);
 }
 
-static void print_number(fp_emitter *e, double number)
-{
-    if (isnan(number) || isinf(number)) {
-        fp_print(e, "all(%s)", isnan(number) ? "NAN" : number < 0 ? "-INFINITY" : "INFINITY");
-        return;
-    }
-    fp_print(e, "all(");
-    fp_real_print(number, FP_DTYPE_F32, e->out);
-    fp_print(e, "F)");
-}
-
 static void print_map(fp_emitter *e, const fp_loop_value *value)
 {
     const fp_primitive_info *info = &fp_primitives[value->how];
@@ -117,7 +103,7 @@ static void print_definition(const writer *w, const fp_statement *statement)
         print_access(w, "load", statement->access);
         fp_print(e, ")");
     } else if (value->form == FP_VALUE_CONSTANT) {
-        print_number(e, value->number);
+        fp_print(e, "all(%F)", value->number);
     } else if (value->form == FP_VALUE_IOTA) {
         fp_print(e, "counting(");
         print_position(w, value->access.at);

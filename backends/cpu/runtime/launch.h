@@ -8,7 +8,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#if defined(__OPTIMIZE__)
 #define INLINE static inline __attribute__((always_inline, unused))
+#else /* A build to debug is then quick to make. */
+#define INLINE static inline __attribute__((unused))
+#endif
 #define SELDOM static __attribute__((noinline, unused))
 #define EXPORT __attribute__((visibility("default")))
 

@@ -3,12 +3,19 @@
 #define PRAGMA(...) _Pragma(#__VA_ARGS__)
 
 #if defined(FOR_AVX512)
-#define INSTRUCTIONS "AVX-512"
-#define FEATURES "avx2,fma,avx512f,avx512dq,avx512bw,avx512vl"
-#define CPU_HAS_THEM                                                                               \
+#define CPU_HAS_AVX512                                                                             \
     (__builtin_cpu_supports("fma") && __builtin_cpu_supports("avx512f") &&                         \
      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&                   \
      __builtin_cpu_supports("avx512vl"))
+#if defined(WITH_VNNI)
+#define INSTRUCTIONS "AVX-512 VNNI"
+#define FEATURES "avx2,fma,avx512f,avx512dq,avx512bw,avx512vl,avx512vnni"
+#define CPU_HAS_THEM (CPU_HAS_AVX512 && __builtin_cpu_supports("avx512vnni"))
+#else
+#define INSTRUCTIONS "AVX-512"
+#define FEATURES "avx2,fma,avx512f,avx512dq,avx512bw,avx512vl"
+#define CPU_HAS_THEM CPU_HAS_AVX512
+#endif
 #define LANES 16
 #elif defined(FOR_AVX2)
 #define INSTRUCTIONS "AVX2"

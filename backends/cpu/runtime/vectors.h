@@ -183,7 +183,23 @@ INLINE f32v minimum(f32v a, f32v b)
 BY_LANE(f32, float, f32v, +, +)
 BY_LANE(i64, int64_t, i64v, +, +)
 BY_LANE(i32, int32_t, i64v, +, +)
+BY_LANE(u8, uint8_t, f32v, +, +)
 BY_LANE(bool, uint8_t, mask, -!!, -)
+
+/* Neighbours. The other lanes are 0. */
+INLINE f32v load_some(const float *from, int n)
+{
+#if defined(FOR_AVX512)
+    return _mm512_maskz_loadu_ps((__mmask16)((1U << n) - 1), from);
+#elif defined(FOR_AVX2)
+    return _mm256_maskload_ps(from, (__m256i)first_lanes(n));
+#else
+    f32v loaded = {0};
+
+    gather_f32(&loaded, from, 1, n);
+    return loaded;
+#endif
+}
 
 INLINE f32v load_f32(const float *from, int64_t step, int n)
 {
@@ -195,13 +211,8 @@ INLINE f32v load_f32(const float *from, int64_t step, int n)
         return *(const unaligned *)from;
     if (n == LANES)
         return (f32v){EACH_LANE(ELEMENT, from)};
-#if defined(FOR_AVX512)
     if (step == 1)
-        return _mm512_maskz_loadu_ps((__mmask16)((1U << n) - 1), from);
-#elif defined(FOR_AVX2)
-    if (step == 1)
-        return _mm256_maskload_ps(from, (__m256i)first_lanes(n));
-#endif
+        return load_some(from, n);
     gather_f32(&loaded, from, step, n);
     return loaded;
 }
@@ -223,6 +234,39 @@ INLINE void store_f32(float *to, int64_t step, int n, f32v value)
         scatter_f32(to, step, n, &(f32v[]){value}[0]);
 }
 
+INLINE mask widen_bytes(const uint8_t *from)
+{
+#if defined(FOR_AVX512)
+    return (mask)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from));
+#elif defined(FOR_AVX2)
+    return (mask)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from));
+#else
+    return (mask){EACH_LANE(NEIGHBOUR, from)};
+#endif
+}
+
+INLINE f32v load_u8(const uint8_t *from, int64_t step, int n)
+{
+    f32v loaded = {0};
+
+    if (step == 0)
+        return all(*from);
+    if (step == 1 && n == LANES)
+        return CONVERT(widen_bytes(from), f32v);
+    gather_u8(&loaded, from, step, n);
+    return loaded;
+}
+
+INLINE void store_u8(uint8_t *to, int64_t step, int n, f32v value)
+{
+    bytes narrow = CONVERT(CONVERT(value, mask), bytes);
+
+    if (step == 1 && n == LANES)
+        memcpy(to, &narrow, LANES);
+    else
+        scatter_u8(to, step, n, &(f32v[]){value}[0]);
+}
+
 INLINE mask load_bool(const uint8_t *from, int64_t step, int n)
 {
     mask loaded = {0};
@@ -235,7 +279,7 @@ INLINE mask load_bool(const uint8_t *from, int64_t step, int n)
                0;
 #elif defined(FOR_AVX2)
     if (step == 1 && n == LANES)
-        return (mask)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from)) > 0;
+        return widen_bytes(from) > 0;
 #endif
     gather_bool(&loaded, from, step, n);
     return loaded;

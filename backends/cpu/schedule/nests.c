@@ -133,11 +133,27 @@ static bool share_nest(const fp_kernel *k, const fp_store *p, const fp_store *q)
                                  : memcmp(&p->outer, &q->outer, sizeof p->outer)) == 0;
 }
 
+/* Adds those of the waves from `first` to `end`. */
+static void add_streamed(fp_scheduler *s, uint32_t first, uint32_t end)
+{
+    for (uint32_t wave = first; wave < end; wave++) {
+        for (uint32_t i = 0; i < s->schedule->streamed.count; i++) {
+            const fp_streamed_matmul *m = &s->schedule->streamed.items[i];
+            fp_nest nest = {m->stack, .matmul = m};
+
+            nest.work = fp_mul(s->x, m->rows, fp_mul(s->x, m->depth, m->width));
+            if (m->wave == wave)
+                fp_has_room(s->kernel, FP_PUSH(s->kernel->arena, &s->schedule->nests, nest));
+        }
+    }
+}
+
 void fp_schedule_nests(fp_kernel *kernel)
 {
     fp_scheduler s = {kernel, kernel->schedule, kernel->x,
                       FP_NEW(kernel->arena, fp_value_state, kernel->values.count)};
     fp_stores waiting = kernel->stores;
+    uint32_t wave = 0;
 
     (void)FP_VEC_DETACH(kernel->arena, &waiting);
     while (fp_has_room(kernel, fp_arena_status(kernel->arena)) && waiting.count > 0 &&
@@ -157,7 +173,10 @@ void fp_schedule_nests(fp_kernel *kernel)
                 return;
         }
         waiting.count = left;
+        add_streamed(&s, wave, kernel->values.items[first.value].wave);
+        wave = kernel->values.items[first.value].wave;
         if (stores.count > 0)
             schedule_nest(&s, stores);
     }
+    add_streamed(&s, wave, kernel->buffers.count); /* Each wave fills a buffer. */
 }

@@ -19,7 +19,7 @@ enum {
     API_ReleaseSessionOptions = 100,
     API_KernelInfoGetAttribute_tensor = 236,
 };
-enum { LOG_ERRORS = 3, NO_OPTIMISATION = 0, TYPE_INT64 = 7, TYPE_BOOL = 9 };
+enum { LOG_ERRORS = 3, NO_OPTIMISATION = 0, TYPE_UINT8 = 2, TYPE_INT64 = 7, TYPE_BOOL = 9 };
 
 #define RELEASE(kind, object) ((void (*)(void *))runtime[API_Release##kind])(object)
 
@@ -117,7 +117,7 @@ static status *open_original(kernel_or_original *node)
 
 static status *copy_output(void *context, size_t index, void *result, int type)
 {
-    size_t width = type == TYPE_INT64 ? 8 : type == TYPE_BOOL ? 1 : 4;
+    size_t width = type == TYPE_INT64 ? 8 : type == TYPE_BOOL || type == TYPE_UINT8 ? 1 : 4;
     void *from, *to, *output;
     shape size;
 
