@@ -48,6 +48,7 @@ try:
     from torch._functorch.partitioners import must_recompute
     from torch._guards import Guard, Source, TracingContext, detect_fake_mode
     from torch._ops import OpOverload
+    from torch._prims_common import suggest_memory_format
     from torch.fx.experimental.proxy_tensor import make_fx
     from torch.fx.experimental.symbolic_shapes import statically_known_true
     from torch.utils import _pytree as pytree
@@ -95,6 +96,7 @@ __all__ = [
     "pytree",
     "size_functions",
     "statically_known_true",
+    "suggest_memory_format",
 ]
 
 NATIVE_LIBRARY = torch._C.__file__

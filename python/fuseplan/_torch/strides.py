@@ -4,20 +4,30 @@ Strides are part of a result. They also decide what `contiguous` and `reshape` w
 `as_strided` reads, and the order in which `rand_like` draws. So an operator whose strides are in
 doubt is run once, on zeros. If tracing had it wrong, the graph is traced again, with a copy into
 the right layout after it.
+
+The stride of an axis of size 1 moves no element, but a convolution or a pooling reads from it
+whether an image has its channels last. A wrong one is corrected where it changes a later result.
 """
 
 import functools
 import warnings
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import fx
 
-from fuseplan._torch.nodes import aten, fake, is_view, mutates
+from fuseplan._torch.nodes import aten, fake, is_tensor, is_view, mutates, picks
 from fuseplan._torch.operators import rule_of
-from fuseplan._torch.private import OpOverload, no_autocast, no_modes, no_python_dispatcher, pytree
+from fuseplan._torch.private import (
+    OpOverload,
+    no_autocast,
+    no_modes,
+    no_python_dispatcher,
+    pytree,
+    suggest_memory_format,
+)
 from fuseplan._torch.queued import only_queues
 from fuseplan._torch.sizes import Layout, example_of, is_dense, span
 
@@ -76,8 +86,15 @@ def _run(op: OpOverload, structure: Any, *leaves: object) -> list[Layout | None]
     return [Layout.of(each) if _is_strided(each) else None for each in found]
 
 
-def _corrections(op: OpOverload, given: object, traced: object) -> dict[int, list[int]]:
-    """Return the order of the axes in memory, for each result that eager lays out otherwise."""
+def _memory_format(layout: Layout) -> torch.memory_format:
+    with no_modes():
+        return suggest_memory_format(
+            torch.empty_strided(layout.shape, layout.strides, device="meta")
+        )
+
+
+def _differences(op: OpOverload, given: object, traced: object) -> dict[int, tuple[Layout, bool]]:
+    """Return each of eager's layouts that is not as traced, and whether elements lie elsewhere."""
     leaves, structure = pytree.tree_flatten(given)
     try:
         real = _run(op, pytree.treespec_dumps(structure), *map(_example, leaves))
@@ -88,51 +105,80 @@ def _corrections(op: OpOverload, given: object, traced: object) -> dict[int, lis
     except Exception:  # noqa: BLE001 - zeros may not suit it, and then tracing is all we have.
         return {}
     return {
-        position: sorted(range(len(own.shape)), key=lambda axis: -own.strides[axis])
+        position: (own, is_moved)
         for position, (own, other) in enumerate(pairs)
         if own and other and own.shape == other.shape and all(own.shape)
-        if not own.agrees_with(other)
+        if (is_moved := not own.agrees_with(other))
+        or (own != other and _memory_format(own) != _memory_format(other))
     }
 
 
-def _is_in_doubt(node: fx.Node) -> bool:
-    op = node.target
-    if not isinstance(op, OpOverload) or op.namespace != "aten" or op in _ALWAYS_DENSE:
-        return False
+def _tensors_at(node: fx.Node) -> list[torch.Tensor]:
+    values = pytree.tree_leaves([fake(each) for each in (node, *node.all_input_nodes)])
+    return [each for each in values if isinstance(each, torch.Tensor)]
+
+
+def _may_try(node: fx.Node, op: OpOverload) -> bool:
     # A gradient's operator may trust a workspace that its forward pass filled.
     is_gradient = "backward" in str(op) and torch.Tag.pointwise not in op.tags
-    if is_gradient or is_view(node) or mutates(node) or node.kwargs.get("generator"):
+    if op.namespace != "aten" or is_gradient or mutates(node) or node.kwargs.get("generator"):
         return False
-    values = pytree.tree_leaves([fake(each) for each in (node, *node.all_input_nodes)])
-    tensors = [each for each in values if isinstance(each, torch.Tensor)]
-    if not all(map(_is_strided, tensors)):
-        return False
+    tensors = _tensors_at(node)
     # On a GPU, an operator that zeros do not suit would end the process's use of it.
-    if any(each.device.type != "cpu" for each in tensors) and not only_queues(node):
+    is_safe = all(each.device.type == "cpu" for each in tensors) or only_queues(node)
+    return is_safe and all(map(_is_strided, tensors))
+
+
+def _is_plain(tensor: torch.Tensor) -> bool:
+    layout = Layout.of(tensor)
+    # Dense images of one channel or one pixel may have their channels last too.
+    may_be_turned = tensor.dim() in {4, 5} and layout.strides[1] == 1
+    return is_dense(layout) and not may_be_turned
+
+
+def _is_in_doubt(node: fx.Node, op: OpOverload) -> bool:
+    if op in _ALWAYS_DENSE or is_view(node):
         return False
     is_simple = rule_of(node) or torch.Tag.pointwise in op.tags
-    return not (is_simple and all(is_dense(Layout.of(each)) for each in tensors))
+    return not (is_simple and all(map(_is_plain, _tensors_at(node))))
 
 
 def check_strides(nodes: Iterable[fx.Node], corrected: Collection[OpOverload]) -> None:
     """Raise MistracedError for the operators that need a correction, and lack it."""
-    wrong = {
-        op
-        for node in nodes
-        if isinstance(op := node.target, OpOverload) and op not in corrected and _is_in_doubt(node)
-        if _corrections(op, _traced_arguments(node), fake(node))
-    }
+    wrong: set[OpOverload] = set()
+    # The images that are wrong only in their axes of size 1: as eager has each, and whose fault.
+    images: dict[fx.Node, _Operand] = {}
+    causes: dict[fx.Node, set[OpOverload]] = {}
+    for node in nodes:
+        if not isinstance(op := node.target, OpOverload) or not _may_try(node, op):
+            continue
+        blamed = {cause for each in node.all_input_nodes for cause in causes.get(each, ())}
+        if not blamed and (op in corrected or not _is_in_doubt(node, op)):
+            continue
+        found = _differences(op, _arguments(node, images), fake(node))
+        for position, (layout, is_moved) in found.items():
+            if is_moved:
+                wrong |= blamed or {op}
+            elif result := node if is_tensor(node) else picks(node).get(position):
+                images[result] = _Operand(layout, fake(result).dtype, fake(result).device)
+                causes[result] = blamed or {op}
     if wrong:
         raise MistracedError(wrong)
 
 
-def _traced_arguments(node: fx.Node) -> object:
+def _arguments(node: fx.Node, known: Mapping[fx.Node, _Operand]) -> object:
     def plain(value: Any) -> Any:
         if isinstance(value, list | tuple):
             return [plain(each) for each in value]
-        return fake(value) if isinstance(value, fx.Node) else value
+        return known.get(value, fake(value)) if isinstance(value, fx.Node) else value
 
     return plain(node.args), {name: plain(value) for name, value in node.kwargs.items()}
+
+
+def _order_in_memory(layout: Layout) -> list[int]:
+    """Return the axes, outermost first. One of size 1 lies inside the one whose stride it has."""
+    axes = range(len(layout.shape))
+    return sorted(axes, key=lambda axis: (-layout.strides[axis], layout.shape[axis] == 1))
 
 
 def with_eager_strides(op: OpOverload) -> Callable[..., Any]:
@@ -146,7 +192,8 @@ def with_eager_strides(op: OpOverload) -> Callable[..., Any]:
         is_inside = True
         try:
             results, structure = pytree.tree_flatten(op(*args, **kwargs))
-            for position, order in _corrections(op, (args, kwargs), results).items():
+            for position, (layout, _) in _differences(op, (args, kwargs), results).items():
+                order = _order_in_memory(layout)
                 turned = aten.permute.default(results[position], order)
                 copy = aten.clone.default(turned, memory_format=torch.contiguous_format)
                 back = aten.permute.default(copy, [order.index(i) for i in range(len(order))])

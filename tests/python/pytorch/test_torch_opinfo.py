@@ -1,10 +1,12 @@
 """PyTorch's own samples of each operator give eager's results and gradients.
 
-FUSEPLAN_ALL_OPINFOS=1 runs every sample in every dtype, and not a seeded choice.
+FUSEPLAN_ALL_OPINFOS=1 runs every sample in every dtype, and not a seeded choice. With
+FUSEPLAN_OPINFO_SAMPLES=N, an operator that has more than N samples gets a seeded N of them.
 """
 
 import os
 import random
+import sys
 
 import pytest
 import torch
@@ -16,6 +18,7 @@ from torch_support import layout_of
 
 IS_WHOLE = bool(os.environ.get("FUSEPLAN_ALL_OPINFOS"))
 CASES_A_GRAPH = 24
+MOST_CASES = int(os.environ.get("FUSEPLAN_OPINFO_SAMPLES", sys.maxsize if IS_WHOLE else 12))
 ONCE_WRONG = ("add", "copysign", "nn.functional.dropout", "nn.functional.hardtanh", "roll")
 # Relative, and for results near 0 absolute.
 TOLERANCES = {
@@ -80,30 +83,43 @@ def _in_f32(tensor):
     return tensor.float() if tensor.dtype == torch.float64 else tensor
 
 
+def _turned(tensor):
+    return tensor.to(memory_format=torch.channels_last) if tensor.dim() == 4 else tensor
+
+
 def _difference(found, expected, tolerance):
     try:
         for own, theirs in zip(*map(pytree.tree_leaves, (found, expected)), strict=True):
             _assert_close(own, theirs, tolerance)
-        assert list(map(layout_of, found[0])) == list(map(layout_of, expected[0]))
     except AssertionError as error:
         return str(error)
     return None
 
 
-def _differences(compiler, cases, trains, tolerance):
+def _differences(compiler, cases, trains, dtype):
     def program(inputs):
         return [case(inputs[index]) for index, case in enumerate(cases)]
 
     torch.compiler.reset()
+    tolerance = TOLERANCES.get(dtype, 0)
     found, expected = (_outcome(each, cases, trains) for each in (compiler(program), program))
+
+    def is_as_in_a_variation(index, change):
+        outcome = _outcome(program, [each.varied(change) for each in cases], trains)[index]
+        rounded = pytree.tree_map_only(torch.Tensor, _in_f32, outcome)
+        return not _difference(found[index], rounded, tolerance)
+
+    # In f32 the rounding error may be eager's. In 16 bits a GPU's images are turned, and on the
+    # emulator that picks another of the CPU's convolutions, some of which sum in 16 bits.
+    change = {torch.float32: _in_f64, torch.float16: _turned, torch.bfloat16: _turned}.get(dtype)
     for index, case in enumerate(cases):
-        if not (difference := _difference(found[index], expected[index], tolerance)):
-            continue
-        # The rounding error may be eager's.
-        exact = _outcome(program, [each.varied(_in_f64) for each in cases], trains)[index]
-        rounded = pytree.tree_map_only(torch.Tensor, _in_f32, exact)
-        if tolerance != TOLERANCES[torch.float32] or _difference(found[index], rounded, tolerance):
-            yield f"{case}, {'training' if trains else 'inference'}: {difference}"
+        own, theirs = (list(map(layout_of, each[index][0])) for each in (found, expected))
+        stage = f"{case}, {'training' if trains else 'inference'}"
+        difference = _difference(found[index], expected[index], tolerance)
+        if own != theirs:
+            yield f"{stage}: the strides are {own}, and not {theirs}"
+        elif difference and not (change and is_as_in_a_variation(index, change)):
+            yield f"{stage}: {difference}"
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:torch")
@@ -111,14 +127,14 @@ def _differences(compiler, cases, trains, tolerance):
 def test_samples_match_eager(name, dtype, compiler):
     assert opinfos(name)
     cases = cases_of(name, dtype)
-    if not IS_WHOLE:
-        cases = random.Random(0).sample(cases, min(len(cases), 12))
+    if len(cases) > MOST_CASES or not IS_WHOLE:
+        cases = random.Random(0).sample(cases, min(len(cases), MOST_CASES))
     differences = [
         difference
         for first in range(0, len(cases), CASES_A_GRAPH)
         for trains in {False, is_differentiable(name, dtype)}
         for difference in _differences(
-            compiler, cases[first : first + CASES_A_GRAPH], trains, TOLERANCES.get(dtype, 0)
+            compiler, cases[first : first + CASES_A_GRAPH], trains, dtype
         )
     ]
     assert not differences, "\n".join(differences[:5])
@@ -126,7 +142,7 @@ def test_samples_match_eager(name, dtype, compiler):
 
 def test_samples_really_fuse(compiler):
     cases = cases_of("var", torch.float32)[:4] + cases_of("nn.functional.elu", torch.float32)[:2]
-    assert not list(_differences(compiler, cases, True, 0))
+    assert not list(_differences(compiler, cases, True, None))
     assert {"var", "elu"} <= set(compiler.fused_nodes().split())
 
 

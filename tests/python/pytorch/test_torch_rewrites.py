@@ -79,6 +79,23 @@ def test_strides_are_eagers_where_tracing_has_others(trains, dynamic, compiler):
     assert compiler.fusions()
 
 
+@pytest.mark.parametrize(
+    ("shape", "strides"),
+    [((1, 3, 6, 5), (3, 1, 15, 3)), ((2, 1, 6, 5), (30, 1, 5, 1)), ((2, 3, 1, 1), (3, 1, 3, 3))],
+    ids=["a photo given a batch axis", "one channel", "one pixel"],
+)
+def test_the_stride_of_an_axis_of_one_decides_an_images_layout(shape, strides, gpu, compiler):
+    def function(image, filters):
+        scaled, lit = (image / 255 - 0.5)[:, :, :5], image.relu().tanh()
+        convolve = torch.nn.functional.conv_transpose2d
+        return convolve(scaled, filters), convolve(lit, filters) * 2 + 1
+
+    image = torch.randn(90, device=gpu).as_strided(shape, strides)
+    inputs = image, torch.randn(shape[1], 4, 2, 2, device=gpu)
+    assert_same_as_eager(compiler(function), function, *inputs)
+    assert compiler.fusions()
+
+
 def test_arithmetic_on_constants_keeps_pytorchs_meaning(compiler):
     def function(x):
         yes, seven = torch.full((), True), torch.full((), 7)
