@@ -26,6 +26,7 @@ static fp_status write_body(fp_rewriter *r, const fp_candidate *fusion, fp_ids m
     for (uint32_t i = 0; i < body->touched.count; i++)
         body->made[body->touched.items[i]] = body->aliases[body->touched.items[i]] = FP_NONE;
     body->touched.count = body->arguments.count = 0;
+    body->is_generated = fp_is_generated(fusion);
     body->graph = FP_NEW(&r->model->arena, fp_graph, 1);
     FP_TRY_ALLOC(body->graph);
     if (form && form->starts_function)

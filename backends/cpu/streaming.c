@@ -163,7 +163,7 @@ static bool reads_each_line(fp_exprs *x, const fp_streamed_matmul *m, const fp_a
 }
 
 /* A KV cache grows by a concatenation. The matmul copies its past as it reads that, in place of the
- * first of the stores that fill it. */
+ * first of the stores that fill it. A past that is always empty has no store. */
 static void copy_on_the_way(fp_lowering *l, const fp_array *cache, uint32_t store,
                             fp_streamed_matmul *m)
 {
@@ -171,6 +171,8 @@ static void copy_on_the_way(fp_lowering *l, const fp_array *cache, uint32_t stor
 
     if (cache->kind != FP_ARRAY_CONCAT || cache->axis != cache->shape.rank - 2 ||
         !is_dense_operand(cache->parts[0]) || !reads_each_line(l->x, m, cache))
+        return;
+    if (fp_proves_le(l->x, cache->parts[0]->shape.dims[cache->axis], FP_NOUGHT))
         return;
     m->past = fp_operand_buffer(l, cache->parts[0]->tensor);
     m->past_lines = cache->parts[0]->shape.dims[cache->axis];

@@ -171,6 +171,33 @@ static void print_measure(fp_emitter *e, const custom_op *op)
     fp_print_line(e, "return DONE;");
 }
 
+/* The runtime works out a product of 4 bits in another way if its weights are not constants. */
+static bool is_packed(const fp_graph *body, uint32_t tensor)
+{
+    for (uint32_t n = 0; n < body->nodes.count; n++) {
+        const fp_node *node = &body->nodes.items[n];
+
+        for (uint32_t slot = 1; node->op == FP_OP_QMATMUL && slot < node->operand_count; slot++)
+            if (node->inputs[slot] == tensor)
+                return true;
+    }
+    return false;
+}
+
+static void print_packed(fp_emitter *e, const fp_graph *body)
+{
+    bool has_any = false;
+
+    for (uint32_t i = 0; i < body->inputs.count; i++) {
+        if (!is_packed(body, body->inputs.items[i]))
+            continue;
+        fp_print(e, has_any ? "" : ",\n    (const char[%u]){", body->inputs.count);
+        fp_print(e, "[%u] = 1, ", i);
+        has_any = true;
+    }
+    fp_print(e, has_any ? "}" : "");
+}
+
 /* The fields of the operator from its input_count on. */
 static void print_signature(fp_emitter *e, const custom_op *op, const uint32_t *positions)
 {
@@ -186,6 +213,7 @@ static void print_signature(fp_emitter *e, const custom_op *op, const uint32_t *
     for (uint32_t i = 0; i < op->read.count; i++)
         fp_print(e, "%u, ", positions[i]);
     fp_print(e, "0}");
+    print_packed(e, op->site->body);
 }
 
 static void put(fp_text *key, uint64_t word)

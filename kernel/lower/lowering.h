@@ -127,7 +127,6 @@ uint32_t fp_operand_buffer(fp_lowering *l, uint32_t tensor);
 /* Where the answer for this array and index is kept. False when out of memory. */
 bool fp_find_answer(fp_lowering *l, const fp_array *array, const fp_index_tuple *index, int rank,
                     uint32_t *slot);
-uint32_t fp_operand_buffer(fp_lowering *l, uint32_t tensor);
 /* An array that reads a shared buffer, or NULL. */
 const fp_array *fp_buffer_array(fp_lowering *l, uint32_t buffer, const fp_extents *shape);
 uint32_t fp_reduced_element(fp_lowering *l, const fp_array *reduction, const fp_index_tuple *index);

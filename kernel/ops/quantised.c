@@ -20,6 +20,11 @@ static const fp_array *build_nibble_product(fp_op_builder *b)
         fp_operand_tensor(b, GROUPS))
         return fp_no_array(k, "kernels take quantised weights of 4 bits, in blocks of 32 to 256");
 
+    /* The runtime rounds only for weights that it has packed at load. */
+    for (uint32_t slot = WEIGHTS; slot <= BIAS; slot++)
+        if (fp_operand_tensor(b, slot) && fp_operand_tensor(b, slot)->stage != FP_STAGE_CONSTANT)
+            return fp_no_array(k, "kernels take weights of 4 bits only as constants");
+
     int64_t blocks = (depth + block - 1) / block;
     const fp_array *codes = fp_stored_array(b, WEIGHTS), *scales = fp_stored_array(b, SCALES);
     const fp_array *zeros = fp_stored_array(b, ZEROS);

@@ -7,9 +7,19 @@
 static fp_status pass_to_kernel(void *rewriter, uint32_t original, uint32_t *position)
 {
     fp_rewriter *r = rewriter;
+    uint32_t id;
 
-    FP_TRY(fp_need(r, &r->body, original, position));
-    *position = fp_find_id(FP_IDS(r->body.graph->inputs), *position);
+    FP_TRY(fp_need(r, &r->body, original, &id));
+    /* A size that the body works out for itself. */
+    if (r->body.graph->tensors.items[id].role != FP_ROLE_INPUT) {
+        const char *name = fp_fresh_name(r, "size");
+
+        FP_TRY_ALLOC(name);
+        FP_TRY(fp_need(r, r->current, original, &id));
+        FP_TRY(fp_pass_to_body(r, id, &id));
+        r->body.graph->tensors.items[id].name = name;
+    }
+    *position = fp_find_id(FP_IDS(r->body.graph->inputs), id);
     return FP_OK;
 }
 

@@ -17,6 +17,7 @@ struct fp_scope {
     /* Of a fusion's: */
     fp_id_vec touched;   /* the originals that have either */
     fp_id_vec arguments; /* the caller's tensor for each input */
+    bool is_generated;   /* so its nodes seldom run */
 
     /* Of the others: */
     uint32_t id;        /* in the flat graph */

@@ -181,6 +181,42 @@ static fp_status need_in_current(fp_rewriter *r, uint32_t original, uint32_t *id
     return FP_OK;
 }
 
+/* Whether a size follows from the shape of a tensor that the fusion has made. Each node on the way
+ * takes a step from the budget, which bounds the recursion. */
+static bool follows_from_body(const fp_rewriter *r, uint32_t original, int *budget)
+{
+    const fp_tensor *tensor = &r->source->tensors.items[original];
+    uint32_t made = r->body.made[original];
+
+    if (made != FP_NONE)
+        return r->body.graph->tensors.items[made].producer != FP_NONE;
+    if (tensor->stage != FP_STAGE_SIZE || tensor->producer == FP_NONE || !is_folded(r, original) ||
+        r->current->made[original] != FP_NONE || has_numbers(r, fp_proven(tensor)) || --*budget < 0)
+        return false;
+
+    const fp_node *node = &r->source->nodes.items[tensor->producer];
+    bool follows = false, is_plain = node->output_count == 1 && fp_body_count(node) == 0;
+
+    for (uint32_t i = 0; i < node->input_count; i++) {
+        uint32_t operand = node->inputs[i] == FP_NONE ? FP_NONE : fp_merged(r, node->inputs[i]);
+
+        if (operand == FP_NONE)
+            continue;
+        is_plain &= node->input_count == 1 || is_folded(r, operand);
+        follows |= follows_from_body(r, operand, budget);
+    }
+    return follows && is_plain;
+}
+
+/* A generated kernel knows such a size from its operands' shapes, which it checks. So only the
+ * original nodes need it, and the runtime is spared its arithmetic. */
+static bool belongs_in_body(const fp_rewriter *r, uint32_t original)
+{
+    int budget = 64;
+
+    return r->body.is_generated && follows_from_body(r, original, &budget) && budget >= 0;
+}
+
 fp_status fp_need(fp_rewriter *r, fp_scope *scope, uint32_t original, uint32_t *id)
 {
     uint32_t argument;
@@ -196,6 +232,12 @@ fp_status fp_need(fp_rewriter *r, fp_scope *scope, uint32_t original, uint32_t *
         return FP_OK;
     if (r->source->tensors.items[original].role == FP_ROLE_LITERAL)
         return fp_declare(r, scope, original, FP_ROLE_LITERAL, id);
+    if (belongs_in_body(r, original)) {
+        FP_TRY(
+            fp_copy_original(r, scope, r->source->tensors.items[original].producer, (fp_ids){0}));
+        *id = scope->made[original];
+        return FP_OK;
+    }
     FP_TRY(need_in_current(r, original, &argument));
     FP_TRY(FP_PUSH(r->scratch, &scope->arguments, argument));
     return fp_declare(r, scope, original, FP_ROLE_INPUT, id);

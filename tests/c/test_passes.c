@@ -75,7 +75,7 @@ static void each_dump_reads_back_and_shows_what_its_pass_found(void **state)
         [FP_PASS_ENUMERATE] = "; refused: banned\n",
         [FP_PASS_SELECT] =
             "# fusion matmul_bias_relu of nodes 0 1 2: 292.8 ns apart, 167.2 ns fused\n",
-        [FP_PASS_KERNELS] = "#   %3: f32[batch, 16] = ",
+        [FP_PASS_KERNELS] = "#   %2: f32[batch, 16] = matmul",
         [FP_PASS_REWRITE] = "function=\"matmul_bias_relu\"",
     };
     fp_arena arena = fp_arena_make(NULL);

@@ -48,7 +48,7 @@ class Layers:
     def __init__(self):
         self.rng = np.random.default_rng(0)
         self.inputs, self.weights, self.lines, self.outputs = {}, {}, [], []
-        self.streams, self.exact, self.rounding = 0, set(), set()
+        self.streams, self.exact = 0, set()
 
     def floats(self, *shape):
         return self.rng.standard_normal(shape, np.float32) / 2
@@ -65,11 +65,11 @@ class Layers:
         self.streams += streams
         return i
 
-    def attention(self, heads, cached_heads, width):
+    def attention(self, heads, cached_heads, width, past="past"):
         i = self.add(ATTENTION, "context keys values", streams=2)
         self.inputs[f"queries{i}"] = "batch", heads, "rows", width
         for part in ("keys", "values"):
-            self.inputs[f"past_{part}{i}"] = "batch", cached_heads, "past", width
+            self.inputs[f"past_{part}{i}"] = "batch", cached_heads, past, width
             self.inputs[f"new_{part}{i}"] = "batch", cached_heads, "rows", width
 
     def gated(self, depth, width):
@@ -90,8 +90,7 @@ class Layers:
         sizes = f"K={depth}, N={width}, bits=4, block_size={block}, accuracy_level={level}"
         operands = "x{i}, w{i}, s{i}" + ', z{i}, "", b{i}' * has_zeros
         text = f"y{{i}} = com.microsoft.MatMulNBits<{sizes}>({operands})"
-        i = self.add(text, "y", 1, depth, **weights)
-        self.rounding |= {f"y{i}"} if level == 4 else set()
+        self.add(text, "y", 1, depth, **weights)
 
     def integers(self, depth, width, dtype, by_column):
         text = """q{i}, s{i}, z{i} = DynamicQuantizeLinear(x{i})  both{i} = Mul(s{i}, scale{i})
@@ -195,14 +194,46 @@ def test_an_odd_number_spreads_as_in_the_original(built, number):
     for name, value in feed.items():
         if name.startswith(("x", "past_values")):
             value[..., 1, slice(None) if number == 0 else 2] = number
-    results = layers.outputs, load(fused).run(None, feed), original.run(None, feed)
-    for name, found, expected in zip(*results, strict=True):
-        # The runtime rounds such a number to some byte, and may then lose it.
-        if name in layers.rounding and number != 0:
-            assert not np.isfinite(found[0, 1]).any()
-            assert_match(found[0, 0], expected[0, 0])
-        else:
-            assert_match(found, expected)
+    for found, expected in zip(load(fused).run(None, feed), original.run(None, feed), strict=True):
+        assert_match(found, expected)
+
+
+def test_layers_at_the_edge_of_what_streams(tmp_path):
+    layers = Layers()
+    for past in (0, 1):
+        layers.attention(2, 1, width=32, past=past)
+    layers.gated(1, 40)
+    layers.transposed(33, 1)
+    for block, has_zeros in ((64, True), (256, False)):
+        layers.nibbles(600, 9, block, 4, has_zeros)
+    model = layers.model()
+    # The runtime rounds no activations for weights that a run may replace.
+    weights = next(each for each in model.graph.initializer if each.name == "w5")
+    info = onnx.helper.make_tensor_value_info(weights.name, weights.data_type, weights.dims)
+    model.graph.input.append(info)
+    fused, library = build(save_model(tmp_path, model), tmp_path, "--dim", "rows=1")
+    sessions = load_kernels(without_original_nodes(fused), library, tmp_path), load_onnx(model)
+    for rows in (1, 3):
+        feed = layers.feed(batch=2, rows=rows)
+        check(layers, layers.outputs, *(session.run(None, feed) for session in sessions))
+
+
+@pytest.mark.parametrize("result", ["Softmax(flat)", "Mul(flat, count)"])
+def test_sizes_that_a_kernel_knows_are_not_worked_out(result, tmp_path):
+    model = parse_model(f"""<ir_version: 9, opset_import: ["" : 17]>
+        g (float[past, 2, 16] old, float[rows, 2, 16] new) => (float[?, ?] y) {{
+            both = Concat<axis=0>(old, new)  soft = Tanh(both)  first = Shape<end=1>(soft)
+            rest = Constant<value_ints=[32]>()  sizes = Concat<axis=0>(first, rest)
+            flat = Reshape(soft, sizes)  count = Cast<to=1>(first)  y = {result} }}""")
+    fused, library = build(save_model(tmp_path, model), tmp_path)
+    outside = {node.op_type for node in onnx.load(fused).graph.node}
+    assert "Tanh" not in outside
+    assert "count" in result or not outside & {"Shape", "Concat"}
+    with_kernels, original = load_kernels(fused, library, tmp_path), load_onnx(model)
+    for past, rows in ((0, 1), (5, 2)):
+        feed = {"old": Layers().floats(past, 2, 16), "new": Layers().floats(rows, 2, 16)}
+        for session in (with_kernels, load_onnx(fused)):
+            assert_match(session.run(None, feed)[0], original.run(None, feed)[0])
 
 
 def kinds(model, **options):

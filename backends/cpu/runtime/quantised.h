@@ -191,8 +191,8 @@ typedef struct {
     f32v scale;
 } rounded;
 
-/* The largest of each block becomes 127. A NaN spreads through the scale. */
-INLINE void round_row(const streamed *m, int block, const float *row, rounded *to)
+/* The largest of each block becomes 127. */
+INLINE int round_row(const streamed *m, int block, const float *row, rounded *to)
 {
     const int64_t count = blocks_of(m->pitch, sizeof(mask));
     const mask eights = (mask){0} + 0x08080808;
@@ -207,6 +207,9 @@ INLINE void round_row(const streamed *m, int block, const float *row, rounded *t
         const float largest = finish_maximum(&sizes)[0], scale = largest / 127;
         const float inverse = largest == 0 ? 0 : 127 / largest;
 
+        /* No definition has the bytes for a NaN, an Inf, or a block too small to scale. */
+        if (IS_IN_DOUBT(!(scale * inverse < INFINITY)))
+            return BAD_SHAPE;
         for (int64_t at = first; at < first + block; at += 2 * LANES) {
             const pairs given = load_pairs(row, at, m->depth);
             const bytes even = CONVERT((mask)(given.even * inverse + ROUNDER), bytes);
@@ -222,6 +225,7 @@ INLINE void round_row(const streamed *m, int block, const float *row, rounded *t
     }
     for (rounded *own = to; own < to + count; own++)
         own->offset = -add_products(add_products((mask){0}, eights, own->even), eights, own->odd);
+    return DONE;
 }
 
 /* By how many eighths each lane's zero point passes the usual one. */
@@ -285,8 +289,8 @@ INLINE int by_rounding(const streamed *given, format f, int64_t first, int64_t e
         const int64_t rows = least(BLOCK_ROWS, m->rows - top);
 
         for (int64_t row = 0; row < rows; row++)
-            round_row(m, f.block, (const float *)m->left + (top + row) * m->depth,
-                      left + row * count);
+            TRY(round_row(m, f.block, (const float *)m->left + (top + row) * m->depth,
+                          left + row * count));
         EACH_COLUMNS(columns, first, end,
                      EACH_TILE(row, rows,
                                rounded_tile(m, f, left + row * count, top + row, columns, height)))

@@ -58,6 +58,72 @@ SELDOM int holds(void *context, size_t input, size_t width, size_t count, const 
     holds(context, input, sizeof(type), count, (const element[]){__VA_ARGS__},                     \
           sizeof((const element[]){__VA_ARGS__}) / sizeof(element))
 
+/* ---- The original model, with its constants -------------------------------------------------- */
+
+static int is_packed(const kernel_op *op, size_t input)
+{
+    return op->is_packed && op->is_packed[input];
+}
+
+static size_t width_of(int type)
+{
+    return type == TYPE_INT64 ? 8 : type == TYPE_BOOL || type == TYPE_UINT8 ? 1 : 4;
+}
+
+/* Protobuf allows a number any padding. So each field's tag and number take this many bytes. */
+enum { FIELD = 6, NAME_SIZE = 24 };
+
+static void put_field(FILE *out, int tag, size_t number)
+{
+    fputc(tag, out);
+    for (int i = 1; i < FIELD; i++, number >>= 7)
+        fputc((int)(number & 127) | (i < FIELD - 1) << 7, out);
+}
+
+/* Protobuf merges what follows a message into it. Up to IR version 3, an input that has an
+ * initializer is a constant. */
+static status *put_constant(FILE *out, void *context, size_t input, int type)
+{
+    enum { IR_VERSION = 1 << 3, GRAPH = 7 << 3 | 2, INITIALIZER = 5 << 3 | 2 };
+    enum { DIMS = 1 << 3, DATA_TYPE = 2 << 3, NAME = 8 << 3 | 2, RAW_DATA = 9 << 3 | 2 };
+    char name[NAME_SIZE];
+    shape size;
+    void *data;
+
+    PASS_ON(read_input(context, input, &size, &data));
+
+    size_t letters = (size_t)snprintf(name, sizeof name, "i%zu", input);
+    size_t bytes = count_elements(&size) * width_of(type);
+    size_t length = (size.rank + 3) * FIELD + letters + bytes;
+
+    if (size.rank > MOST_AXES)
+        return failure_of(BAD_SHAPE);
+    put_field(out, IR_VERSION, 3);
+    put_field(out, GRAPH, FIELD + length);
+    put_field(out, INITIALIZER, length);
+    for (size_t axis = 0; axis < size.rank; axis++)
+        put_field(out, DIMS, (size_t)size.dims[axis]);
+    put_field(out, DATA_TYPE, (size_t)type);
+    put_field(out, NAME, letters);
+    fputs(name, out);
+    put_field(out, RAW_DATA, bytes);
+    fwrite(data, 1, bytes, out);
+    return NULL;
+}
+
+static status *put_model(FILE *out, const kernel_op *op, void *model, void *context)
+{
+    shape size;
+    void *bytes;
+
+    PASS_ON(read_value(model, &size, &bytes));
+    fwrite(bytes, 1, count_elements(&size), out);
+    for (size_t i = 0; i < op->input_count; i++)
+        if (is_packed(op, i))
+            PASS_ON(put_constant(out, context, i, op->types[i]));
+    return failure_of(fflush(out) == 0 && !ferror(out) ? DONE : NO_MEMORY);
+}
+
 /* ---- The original operators ------------------------------------------------------------------ */
 
 typedef struct {
@@ -81,22 +147,18 @@ static void close_original(original_session *own)
 }
 
 /* Many nodes may need a session, so none keeps threads or memory. */
-static status *load_original(void *model, void *options, original_session *own)
+static status *load_original(const char *bytes, size_t length, void *options, original_session *own)
 {
-    shape size;
-    void *bytes;
-
-    PASS_ON(read_value(model, &size, &bytes));
     PASS_ON(API(SetIntraOpNumThreads, void *, int)(options, 1));
     PASS_ON(API(DisableCpuMemArena, void *)(options));
     PASS_ON(API(SetSessionGraphOptimizationLevel, void *, int)(options, NO_OPTIMISATION));
     PASS_ON(API(CreateEnv, int, const char *, void **)(LOG_ERRORS, "", &own->environment));
     return API(CreateSessionFromArray, void *, const void *, size_t, void *,
-               void **)(own->environment, bytes, count_elements(&size), options, &own->session);
+               void **)(own->environment, bytes, length, options, &own->session);
 }
 
 /* Runs may overlap. The first to open a session keeps it. */
-static status *open_original(kernel_or_original *node)
+static status *open_original(kernel_or_original *node, void *context)
 {
     original_session *none = NULL;
     void *options;
@@ -106,8 +168,16 @@ static status *open_original(kernel_or_original *node)
     PASS_ON(API(CreateSessionOptions, void **)(&options));
 
     original_session *own = calloc(1, sizeof *own);
-    status *failure = own ? load_original(node->model, options, own) : failure_of(NO_MEMORY);
+    char *bytes = NULL;
+    size_t length;
+    FILE *out = own ? open_memstream(&bytes, &length) : NULL;
+    status *failure = out ? put_model(out, node->op, node->model, context) : failure_of(NO_MEMORY);
 
+    if (!failure)
+        failure = load_original(bytes, length, options, own);
+    if (out)
+        fclose(out);
+    free(bytes);
     RELEASE(SessionOptions, options);
     if (failure || !__atomic_compare_exchange_n(&node->opened, &none, own, 0, __ATOMIC_ACQ_REL,
                                                 __ATOMIC_ACQUIRE))
@@ -117,7 +187,6 @@ static status *open_original(kernel_or_original *node)
 
 static status *copy_output(void *context, size_t index, void *result, int type)
 {
-    size_t width = type == TYPE_INT64 ? 8 : type == TYPE_BOOL || type == TYPE_UINT8 ? 1 : 4;
     void *from, *to, *output;
     shape size;
 
@@ -128,7 +197,7 @@ static status *copy_output(void *context, size_t index, void *result, int type)
                 void **)(context, index, size.dims, size.rank, &output));
     PASS_ON(API(GetTensorMutableData, void *, void **)(output, &to));
     if (count_elements(&size) > 0)
-        memcpy(to, from, count_elements(&size) * width);
+        memcpy(to, from, count_elements(&size) * width_of(type));
     return NULL;
 }
 
@@ -136,13 +205,17 @@ static status *copy_output(void *context, size_t index, void *result, int type)
 static status *run_original(const kernel_or_original *node, void *context, const char **names,
                             void **values)
 {
-    size_t inputs = node->op->input_count, outputs = node->op->output_count;
+    size_t inputs = node->op->input_count, outputs = node->op->output_count, fed = 0;
 
-    for (size_t i = 0; i < inputs; i++)
-        PASS_ON(API(KernelContext_GetInput, void *, size_t, void **)(context, i, &values[i]));
+    for (size_t i = 0; i < inputs; i++) {
+        if (is_packed(node->op, i))
+            continue;
+        PASS_ON(API(KernelContext_GetInput, void *, size_t, void **)(context, i, &values[fed]));
+        names[fed++] = names[i];
+    }
     PASS_ON(API(Run, void *, void *, const char **, void **, size_t, const char **, size_t,
-                void **)(node->opened->session, NULL, names, values, inputs, names + inputs,
-                         outputs, values + inputs));
+                void **)(node->opened->session, NULL, names, values, fed, names + inputs, outputs,
+                         values + inputs));
     for (size_t i = 0; i < outputs; i++)
         PASS_ON(copy_output(context, i, values[inputs + i], node->op->types[inputs + i]));
     return NULL;
@@ -150,7 +223,6 @@ static status *run_original(const kernel_or_original *node, void *context, const
 
 SELDOM status *fall_back(kernel_or_original *node, void *context)
 {
-    enum { NAME_SIZE = 24 };
     size_t inputs = node->op->input_count, count = inputs + node->op->output_count;
     char(*texts)[NAME_SIZE] = calloc(count, NAME_SIZE);
     const char **names = calloc(count, sizeof *names);
@@ -183,7 +255,7 @@ SELDOM status *run_either(void *state, void *context)
     if (!failure)
         return NULL;
     RELEASE(Status, failure);
-    failure = node->model ? open_original(node) : NULL;
+    failure = node->model ? open_original(node, context) : NULL;
     if (node->model && !failure)
         return fall_back(node, context);
     /* Up to version 1.22, the runtime's Python package allows no second environment. */

@@ -72,6 +72,7 @@ typedef struct {
     size_t input_count, output_count, read_count;
     const int *types; /* of the inputs, then the outputs */
     const int *read;  /* the inputs that are read: the operands, then those that only give sizes */
+    const char *is_packed; /* by input, or NULL: the original operators must see it as a constant */
 } kernel_op;
 
 static const api_entry *runtime;
