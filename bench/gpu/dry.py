@@ -2,8 +2,8 @@
 
 import contextlib
 import ctypes
-import functools
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -17,12 +17,14 @@ from fuseplan._calls import Scope, call, collect
 from fuseplan._torch import compiler, devices
 from fuseplan._torch.device import Kernel, Program
 from fuseplan._torch.gpu import Gpu
+from fuseplan._torch.lower import Lowering
 from fuseplan._torch.nodes import aten, fake, is_tensor, packet, results
+from fuseplan._torch.prepare import Prepared
 from fuseplan._torch.replay import launched_steps
 from fuseplan._torch.sizes import example_of
-from fuseplan._torch.steps import Fused, Step, Steps
+from fuseplan._torch.steps import Step, Steps
 
-_LIBRARY_WORDS = ("mm", "convolution", "attention")
+_LIBRARY_CALL = re.compile(r"mm(?![a-z])|convolution|attention")
 _GATHERS = {aten.embedding, aten.index, aten.index_select, aten.gather, aten.nll_loss_forward}
 
 
@@ -31,18 +33,20 @@ class Work:
     """The kernels of a model, besides its matmuls, convolutions and attention."""
 
     kernels: list[tuple[str, int]] = field(default_factory=list)  # A label, and the bytes moved.
+    # The bytes that kernels with a product move, beyond those that the library's call would.
+    epilogue_bytes: int = 0
     launches: int = 0  # Of each plan that has a generated kernel, matmuls included.
     sources: set[str] = field(default_factory=set)
 
     @property
     def bytes_moved(self) -> int:
         """Return the bytes of all the kernels."""
-        return sum(size for _, size in self.kernels)
+        return self.epilogue_bytes + sum(size for _, size in self.kernels)
 
 
 def is_library_call(name: str) -> bool:
     """Say whether an operator of this name is left to cuBLAS or cuDNN by any compiler."""
-    return any(word in name for word in _LIBRARY_WORDS)
+    return bool(_LIBRARY_CALL.search(name))
 
 
 def _bytes_of(node: fx.Node) -> int:
@@ -61,23 +65,33 @@ def _bytes_read(node: fx.Node, reader: fx.Node) -> int:
     return sum(map(_bytes_of, results(reader))) if is_table else _bytes_of(node)
 
 
-def _describe(step: Step) -> tuple[str, int] | None:
-    if isinstance(step, Fused):
-        if step.symbols is None:
-            return None
-        # The plan's count has the bytes that a schedule reads again.
-        return " ".join(node.name for node in step.results), step.function()
-    if is_library_call(str(step.target)):
-        return None
-    read = sum(_bytes_read(node, step) for node in step.all_input_nodes)
-    written = sum(map(_bytes_of, results(step)))
-    return (str(step.target), read + written) if written else None
+def _bytes_moved(node: fx.Node) -> int:
+    read = sum(_bytes_read(operand, node) for operand in node.all_input_nodes)
+    return read + sum(map(_bytes_of, results(node)))
+
+
+def _count(work: Work, step: Step) -> None:
+    """Add a step. A kernel that takes the place of a library's call is no kernel more."""
+    if isinstance(step, fx.Node):
+        if not is_library_call(str(step.target)) and any(map(_bytes_of, results(step))):
+            work.kernels.append((str(step.target), _bytes_moved(step)))
+    elif step.symbols is not None:
+        members, size = step.function()  # That has the bytes that a schedule reads again.
+        if calls := {node for node in members if is_library_call(str(node.target))}:
+            work.epilogue_bytes += max(size - sum(map(_bytes_moved, calls)), 0)
+        else:
+            work.kernels.append((" ".join(node.name for node in step.results), size))
 
 
 @contextlib.contextmanager
 def dry_run() -> Iterator[Work]:
     """Have the backend plan for an H100, whatever the tensors' device, and then run the graph."""
-    work = Work()
+    work, lower = Work(), Prepared.lower
+    lowerings: list[Lowering] = []  # The one that is being planned.
+
+    def keep_lowering(prepared: Prepared) -> Lowering:
+        lowerings[:] = [lower(prepared)]
+        return lowerings[0]
 
     class DryGpu(Gpu):
         def properties(self) -> Any:
@@ -97,16 +111,19 @@ def dry_run() -> Iterator[Work]:
                         collect("fp_cuda_write_source", kernels, fusion, index).decode()
                     )
                 call("fp_plan_get_fusion", plan, fusion, own := fp.Fusion(ctypes.sizeof(fp.Fusion)))
-                return Kernel(functools.partial(int, own.fused.bytes))
+                members = [lowerings[0].node_of_op[op] for op in own.nodes[: own.node_count]]
+                return Kernel(mock.Mock(return_value=(members, own.fused.bytes)))
 
             return find
 
     def note(module: fx.GraphModule, steps: Steps, *_: Any, **__: Any) -> Program:
-        work.kernels += filter(None, map(_describe, launched_steps(steps)))
+        for step in launched_steps(steps):
+            _count(work, step)
         return lambda inputs: module(*inputs)
 
     with (
         mock.patch.dict(devices.KINDS, cpu=DryGpu, cuda=DryGpu),
+        mock.patch.object(Prepared, "lower", keep_lowering),
         mock.patch.object(compiler, "write_program", note),
         mock.patch.object(compiler, "with_replay", lambda program, *_, **__: program),
     ):

@@ -181,11 +181,17 @@ def llama(layers, device):
 def test_generate_gives_the_same_tokens(cache, gpu):
     model, prompt = llama(1, gpu), torch.randint(211, (1, 5), device=gpu)
     settings = {"max_new_tokens": 6, "do_sample": False, "cache_implementation": cache}
-    settings |= {"disable_compile": True, "return_dict_in_generate": True, "output_logits": True}
-    expected = model.generate(prompt, **settings)
-    model.forward = torch.compile(model.forward, backend="fuseplan")
+    settings |= {"return_dict_in_generate": True, "output_logits": True}
+    expected = model.generate(prompt, **settings, disable_compile=True)
+    if cache == "static":
+        settings["compile_config"] = transformers.CompileConfig(backend="fuseplan")
+        settings["compile_config"]._compile_all_devices = True  # noqa: SLF001 - as on a GPU.
+    else:
+        model.forward = torch.compile(model.forward, backend="fuseplan")
+    before = counter("launches") if gpu.type == "cpu" else None
     found = model.generate(prompt, **settings)
     assert_matches([found.sequences, found.logits], [expected.sequences, expected.logits])
+    assert before is None or counter("launches") > before
 
 
 @functools.cache

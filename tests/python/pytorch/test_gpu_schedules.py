@@ -7,6 +7,7 @@ import torch
 from torch.nn import functional
 from torch.utils import _pytree as pytree
 
+from bench.gpu.dry import dry_run
 from torch_programs import function_of, inputs_for, random_program
 from torch_support import TOLERANCES, assert_matches, assert_same_as_eager, observed
 
@@ -184,3 +185,15 @@ def test_long_sums_keep_their_digits(gpu, compiler):
     x = torch.full((300_000, 4), 0.1, device=gpu)
     for found, exact in zip(compiler(function)(x), function(x.double()), strict=True):
         torch.testing.assert_close(found.double(), exact, rtol=1e-6, atol=0)
+
+
+def test_small_independent_kernels_share_a_launch():
+    layers = torch.nn.Sequential(*(torch.nn.Linear(32 + i, 33 + i) for i in range(4)))
+    with dry_run() as casts, torch.autocast("cpu"), torch.no_grad():
+        torch.compile(layers, backend="fuseplan")(torch.randn(64, 32))
+    layers(torch.randn(64, 32)).sum().backward()
+    optimiser = torch.optim.SGD(layers.parameters(), 0.1, foreach=True)
+    with dry_run() as step:
+        torch.compile(optimiser.step, backend="fuseplan")()
+    assert (len(casts.kernels), casts.launches) == (1, 1 + len(layers))
+    assert step.launches == 1
