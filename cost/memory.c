@@ -141,8 +141,11 @@ static fp_expr highest_total(const liveness *l, wide *change)
         change[memory->life.last + 1] -= bytes;
     }
     for (uint32_t step = 0; step <= l->graph->nodes.count; step++) {
+        bool has_workspace = l->run.workspaces && step < l->graph->nodes.count;
+        wide lent = has_workspace ? l->run.workspaces[l->run.order[step]] : 0;
+
         alive += change[step];
-        peak = alive > peak ? alive : peak;
+        peak = alive + lent > peak ? alive + lent : peak;
     }
     return peak > UINT64_MAX ? FP_OVERFLOW : fp_count(x, (uint64_t)peak);
 }
@@ -164,8 +167,10 @@ static fp_status measure(fp_arena *scratch, liveness *l, fp_expr *peak)
 fp_status fp_peak_bytes(fp_pricer *pricer, const fp_graph *graph, fp_run_order run, fp_expr *peak)
 {
     fp_arena scratch = fp_arena_make(&fp_pricer_model(pricer)->arena.allocator);
-    liveness l = {
-        pricer, graph, {run.order ? run.order : graph->order, run.group_of, run.last_copy_of}};
+    liveness l = {pricer, graph, run};
+
+    l.run.order = run.order ? run.order : graph->order;
+
     fp_status status = measure(&scratch, &l, peak);
 
     fp_arena_free(&scratch);

@@ -13,6 +13,7 @@ typedef struct {
     /* By node: the last group that computes it again, so that its result never exists; or FP_NONE.
      * May be NULL. */
     const uint32_t *last_copy_of;
+    const uint64_t *workspaces; /* by node: the bytes held only while it runs. May be NULL. */
 } fp_run_order;
 
 /* The most bytes alive at once: inputs from the start, outputs to the end, and any other value from

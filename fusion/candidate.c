@@ -132,6 +132,7 @@ fp_status fp_assess(fp_planner *planner, const fp_kernel_spec *spec, uint32_t co
     if (work.launches > 1)
         candidate->launches = (uint8_t)work.launches;
     candidate->fused = record.fused;
+    candidate->workspace = work.workspace;
     candidate->spec = spec;
     candidate->priced_as = written;
     candidate->made_by_runtime = spec->made_by_runtime;

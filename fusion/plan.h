@@ -27,6 +27,7 @@ typedef struct {
     bool is_regrouped : 1; /* made after selection, by recomputing or joining */
     fp_refusal refusal;    /* FP_ACCEPTED once planning is over means chosen */
     fp_price fused;
+    uint64_t workspace;           /* see fp_kernel_work */
     const fp_kernel_spec *spec;   /* that it was priced as */
     const fp_proposal *priced_as; /* `proposal`, or the operators that it is written as */
 } fp_candidate;

@@ -57,16 +57,19 @@ fp_status fp_order_fusions(const fp_planner *planner, fp_ids fusions, fp_arena *
     const fp_canonical *canonical = &planner->canonical;
     uint32_t count = planner->graph->nodes.count;
     uint32_t *group_of = fp_new_ids(arena, count);
+    uint64_t *workspaces = planner->backend ? FP_NEW(arena, uint64_t, count) : NULL;
     orderer s = {&planner->flow.dag, fp_new_ids(arena, count),
                  .started = FP_NEW(arena, bool, count), .next_in_order = fp_new_ids(arena, count)};
 
     FP_TRY(fp_arena_status(arena));
-    *run = (fp_run_order){s.next_in_order, group_of};
+    *run = (fp_run_order){s.next_in_order, group_of, .workspaces = workspaces};
     for (uint32_t i = 0; i < fusions.count; i++) {
         const fp_candidate *fusion = &planner->candidates.items[fusions.items[i]];
 
         for (uint32_t m = 0; m < fusion->member_count; m++)
             group_of[fusion->members[m]] = fusion->members[0];
+        if (workspaces)
+            workspaces[fusion->members[0]] = fusion->workspace;
     }
     for (uint32_t n = 0; n < count; n++)
         s.unit_of[n] = group_of[n] == FP_NONE ? n : group_of[n];

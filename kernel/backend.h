@@ -19,6 +19,7 @@ typedef struct {
     /* Where these are known, the price follows them. Bytes that are read again count again. */
     uint64_t bytes;
     uint64_t latency_ns; /* that one thread waits, however idle the device */
+    uint64_t workspace;  /* the bytes that its caller has to lend it */
     uint32_t launches;
 } fp_kernel_work;
 

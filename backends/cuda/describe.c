@@ -172,6 +172,7 @@ fp_kernel_work fp_cuda_describe(const fp_kernel *kernel, fp_subst *sizes)
     for (uint32_t wave = 0; wave < schedule->recipe.wave_count; wave++) {
         fp_lay_out_wave(&schedule->recipe, wave, numbers, NULL, &layout);
         work.launches += layout.phases;
+        work.workspace = layout.workspace > work.workspace ? layout.workspace : work.workspace;
 
         double latency = 0;
 

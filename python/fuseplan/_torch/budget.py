@@ -4,6 +4,7 @@ PyTorch's partitioner proposes ever fewer saved tensors. Our plans of both passe
 proposal takes, in memory and in time.
 """
 
+import collections
 import math
 from typing import Any
 
@@ -11,7 +12,16 @@ from torch import fx
 
 from fuseplan._torch.compiler import restate
 from fuseplan._torch.devices import device_of
-from fuseplan._torch.nodes import HANDED_OVER, back_to_storage, fake, is_tensor
+from fuseplan._torch.nodes import (
+    HANDED_OVER,
+    REMARK,
+    back_to_storage,
+    fake,
+    is_tensor,
+    is_view,
+    packet,
+    results,
+)
 from fuseplan._torch.options import Options
 from fuseplan._torch.partition import partition
 from fuseplan._torch.planning import estimate, runnable
@@ -22,6 +32,22 @@ from fuseplan._torch.sizes import example_of
 _SHARES = (1.0, 0.8, 0.6, 0.45, 0.3, 0.2, 0.1, 0.0)
 
 Passes = tuple[fx.GraphModule, fx.GraphModule]
+
+
+def _remark_on_recomputed(passes: Passes) -> None:
+    """Have the backward pass's report say which operators of the forward pass it runs again."""
+    forward = {node.name for node in passes[0].graph.nodes}
+    names = collections.Counter(
+        packet(node).__name__
+        for node in passes[1].graph.nodes
+        if node.name in forward and packet(node) and not is_view(node)
+        if any(map(is_tensor, results(node)))
+    )
+    if names:
+        listed = ", ".join(f"{name} ×{count}" for name, count in names.most_common())
+        passes[1].meta[REMARK] = (
+            f"To save less, this pass recomputes from the forward pass: {listed}."
+        )
 
 
 def _mark_saved(passes: Passes, own_outputs: int) -> int:
@@ -62,6 +88,7 @@ def partition_within(options: Options, joint: fx.GraphModule, *args: Any, **kwar
     if options.memory_budget is None:
         passes: Passes = partition(joint, *args, **kwargs)
         _mark_saved(passes, kwargs["num_fwd_outputs"])
+        _remark_on_recomputed(passes)
         return passes
     fitting: list[tuple[float, Passes]] = []
     least = math.inf
@@ -76,4 +103,6 @@ def partition_within(options: Options, joint: fx.GraphModule, *args: Any, **kwar
         if len(fitting) > 1 and fitting[-1][0] >= fitting[-2][0]:
             break
     options.check_budget(int(least))
-    return min(fitting, key=lambda each: each[0])[1]
+    passes = min(fitting, key=lambda each: each[0])[1]
+    _remark_on_recomputed(passes)
+    return passes

@@ -11,6 +11,7 @@ from fuseplan._errors import DependencyError, FileError, warn
 from fuseplan._torch.device import Program
 from fuseplan._torch.devices import device_of
 from fuseplan._torch.layout import put_channels_last
+from fuseplan._torch.nodes import REMARK
 from fuseplan._torch.options import BudgetError, Options
 from fuseplan._torch.planning import check_choices, make_plan, runnable
 from fuseplan._torch.prepare import Prepared, copy_of, prepare
@@ -45,7 +46,8 @@ def restate(module: fx.GraphModule, stage: str, *, generates: bool) -> Prepared:
     updates = detach_updates(graph)
     if stage == "inference":
         put_channels_last(graph, Symbols(graph), device)
-    return replace(prepare(graph, device, generates=generates), updates=updates)
+    prepared = prepare(graph, device, generates=generates)
+    return replace(prepared, updates=updates, remark=module.meta.get(REMARK))
 
 
 def _compile(

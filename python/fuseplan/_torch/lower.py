@@ -76,8 +76,9 @@ class Lowering:
         symbols: Symbols,
         skipped: Collection[fx.Node] = (),
         weights: Mapping[str, str] | None = None,
+        remark: str | None = None,
     ) -> None:
-        """Lower all but `skipped`. `weights` names the inputs that are constant."""
+        """Lower all but `skipped`. `weights` names constant inputs. The first op gets `remark`."""
         self.graph = Graph()
         self.node_of_value: dict[int, fx.Node] = {}
         self.node_of_op: list[fx.Node] = []
@@ -85,6 +86,7 @@ class Lowering:
         self._symbols, self._device = symbols, place_of(graph)
         self._weight_names = set((weights or {}).values())
         self._values: dict[fx.Node, int] = {}
+        self._remark = remark
         self._opaque: set[fx.Node] = set()
         self._turn: list[int] = []  # The result that orders an effect after the one before.
         for node in graph.nodes:
@@ -210,7 +212,8 @@ class Lowering:
         self, node: fx.Node, kind: str, params: str, operands: list[int], values: list[int]
     ) -> None:
         name = "/".join(filter(None, [module_path(node), node.name]))
-        remark = node.meta.get(REMARK)
+        remark = " ".join(filter(None, [self._remark, node.meta.get(REMARK)])) or None
+        self._remark = None
         self.graph.add_op(
             kind, params, operands, values, name=name, label=_label(node), remark=remark
         )

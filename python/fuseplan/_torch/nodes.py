@@ -15,8 +15,8 @@ aten = torch.ops.aten
 # In the `meta` of a node whose operands have another layout than they have in eager.
 RELAID = "fuseplan_relaid"
 
-# In the `meta` of a node: a sentence for the reports; the bytes that it needs while it runs; and of
-# an input, that the program frees it, since nothing else holds it.
+# In the `meta` of a node or a module: a sentence for the reports. Of a node: the bytes that it
+# needs while it runs. Of an input: that the program frees it, since nothing else holds it.
 REMARK, WORKSPACE, HANDED_OVER = "fuseplan_remark", "fuseplan_workspace", "fuseplan_handed_over"
 
 CHANGED = "fuseplan_changed"  # In that of an input that gets a new value.

@@ -25,11 +25,12 @@ class Prepared:
     device: Device
     expansions: list[Expansion]
     updates: int = 0  # See detach_updates.
+    remark: str | None = None  # On the whole graph, for its reports.
 
     def lower(self, weights: Mapping[str, str] | None = None) -> Lowering:
         """Describe it to the planner. `weights` names its constant inputs."""
         spare = {node for each in self.expansions for node in (each.whole, *results(each.whole))}
-        return Lowering(self.graph, self.symbols, spare, weights)
+        return Lowering(self.graph, self.symbols, spare, weights, self.remark)
 
     def restore_unless_fused(self, members: set[fx.Node]) -> None:
         """Put back each expanded operator of whose parts none is among these."""

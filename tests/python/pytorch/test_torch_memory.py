@@ -9,6 +9,7 @@ from torch import nn
 
 import fuseplan
 from bench.torch.memory import peak_bytes
+from emulation import emulating
 from torch_support import assert_matches
 
 
@@ -39,9 +40,26 @@ def test_a_step_takes_what_its_plans_say_and_keeps_to_a_budget(tmp_path):
     assert isinstance(caught.value.inner_exception, fuseplan.ArgumentError)
     least = int(re.search(r"needs is (\d+) bytes", str(caught.value))[1])
     assert least < 0.8 * usual
-    tight, found = measure(model, x, memory_budget=least)
+    tight, found = measure(model, x, memory_budget=least, report=tmp_path / "tight.txt")
     assert tight <= least
     assert_matches(found, gradients)
+    report = " ".join((tmp_path / "tight.backward.txt").read_text().split())
+    assert re.search(r"recomputes from the forward pass: [^.]*gelu ×\d", report)
+    assert "recomputes from" not in (tmp_path / "tight.txt").read_text()
+
+
+def test_a_kernels_workspace_counts(tmp_path):
+    def function(x):
+        return (x * 2).sum(0)
+
+    x = torch.randn(3000, 33)
+    with emulating():
+        options = {"report": tmp_path / "plan.json", "replay": False}
+        compiled = torch.compile(function, backend="fuseplan", options=options)
+        compiled(x)
+        measured = peak_bytes(lambda: compiled(x))
+    assert measured > 10 * function(x).nbytes
+    assert json.loads(options["report"].read_text())["after"]["peak_bytes"] == measured
 
 
 @torch.no_grad()
