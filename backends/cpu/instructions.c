@@ -29,7 +29,7 @@ static const struct {
     [FP_DO_ERF] = {20, {"verf($0)"}},
     [FP_DO_TANH] = {20, {"vtanh($0)"}},
     [FP_DO_SIGMOID] = {24, {"vsigmoid($0)"}},
-    [FP_DO_POW] = {200, {"vpow($0, $1)"}},
+    [FP_DO_POW] = {200, {"vpow($0, $1, $n)"}},
     [FP_DO_LT] = {1, {"$0 < $1", "to_mask($0 < $1)"}},
     [FP_DO_LE] = {1, {"$0 <= $1", "to_mask($0 <= $1)"}},
     [FP_DO_EQ] = {1, {"$0 == $1", "to_mask($0 == $1)", "$0 == $1"}},

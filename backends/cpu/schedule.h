@@ -129,8 +129,8 @@ fp_isa fp_wanted_isa(void);
 /* ---- instructions.c -------------------------------------------------------------------------- */
 
 const char *fp_vector_type(fp_dtype dtype);
-/* The C for a primitive, where $0 is its first operand and `operand` the dtype of its last. NULL if
- * there is none. */
+/* The C for a primitive, where $0 is its first operand, $n the number of lanes that may differ, and
+ * `operand` the dtype of its last. NULL if there is none. */
 const char *fp_vector_code(fp_primitive primitive, fp_dtype operand, fp_dtype result);
 /* In vector instructions. */
 int fp_vector_cost(fp_primitive primitive);

@@ -73,17 +73,20 @@ static void print_store(const writer *w, uint32_t value, fp_access access)
     fp_print(w->e, ", v%u);", value);
 }
 
-static void print_map(fp_emitter *e, const fp_loop_value *value)
+static void print_map(const writer *w, const fp_loop_value *value)
 {
+    fp_emitter *e = w->e;
     const fp_primitive_info *info = &fp_primitives[value->how];
     const fp_loop_value *last = &e->kernel->values.items[value->operands[info->operand_count - 1]];
 
     fp_print(e, value->dtype == FP_DTYPE_I32 ? "WRAP_I32(" : "");
     for (const char *at = fp_vector_code(value->how, last->dtype, value->dtype); *at; at++) {
-        if (*at == '$')
-            fp_print(e, "v%u", value->operands[*++at - '0']);
-        else
+        if (*at != '$')
             fp_text_append(e->out, at, 1);
+        else if (*++at == 'n')
+            fp_print(e, w->vector == FP_NONE ? "1" : "n");
+        else
+            fp_print(e, "v%u", value->operands[*at - '0']);
     }
     fp_print(e, value->dtype == FP_DTYPE_I32 ? ")" : "");
 }
@@ -109,7 +112,7 @@ static void print_definition(const writer *w, const fp_statement *statement)
         print_position(w, value->access.at);
         fp_print(e, ", %E)", fp_step_of(value->access.at, w->vector));
     } else {
-        print_map(e, value);
+        print_map(w, value);
     }
     fp_print(e, ";");
     if (statement->kind == FP_DEFINE && statement->access.at)

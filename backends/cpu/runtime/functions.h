@@ -158,10 +158,12 @@ INLINE f32v vlog(f32v x)
     return choose(x == 0.0F, all(-INFINITY), choose(x < 0.0F, all(NAN), result));
 }
 
-/* By libm, as in the runtimes. */
-INLINE f32v vpow(f32v base, f32v exponent)
+/* Of the first `n` lanes, by libm, as in the runtimes. The others repeat the first. */
+INLINE f32v vpow(f32v base, f32v exponent, int n)
 {
-    for (int lane = 0; lane < LANES; lane++)
-        base[lane] = powf(base[lane], exponent[lane]);
-    return base;
+    f32v result = all(powf(base[0], exponent[0]));
+
+    for (int lane = 1; lane < n; lane++)
+        result[lane] = powf(base[lane], exponent[lane]);
+    return result;
 }

@@ -91,6 +91,7 @@ static void schedule_elements(fp_scheduler *s, fp_stores stores)
     s->nest.work = fp_schedule_phase(s, stores, &row);
     if (fp_proves_le(s->x, row.items[0].extent, FP_SMALL(2 * RUN_LENGTH)))
         return;
+    fp_prefetch_updated(s, row.items[0].variable);
     outer->count++;
     s->nest.block = RUN_LENGTH;
     s->nest.work = fp_mul(s->x, fp_exact_div(s->x, s->nest.work, row.items[0].extent),

@@ -96,3 +96,33 @@ void fp_add_prefetches(fp_scheduler *s, uint32_t first)
             fp_add_statements(s, &s->nest.body, sweeps[next++].fetches);
     }
 }
+
+/* A tensor that is updated in place has waited since the last call, so it comes from memory. An
+ * optimiser's arithmetic is too long for the core to issue the next lines' loads by itself. */
+void fp_prefetch_updated(fp_scheduler *s, uint32_t along)
+{
+    enum { AHEAD = 96 }; /* elements; from twice as far, it is a loss */
+    const fp_statements old = s->nest.body;
+    bool updates = false;
+
+    for (uint32_t i = 0; i < old.count; i++)
+        updates |=
+            old.items[i].kind == FP_LOAD && fp_may_overlap(s->kernel, old.items[i].access.buffer);
+    if (!updates || s->kernel->obstacle)
+        return;
+    s->nest.body = (fp_statements){0};
+    for (uint32_t i = 0; i < old.count; i++) {
+        fp_access access = old.items[i].access;
+
+        fp_add_to_nest(s, old.items[i]);
+        if (old.items[i].kind != FP_LOAD || !is_stream(s, &old.items[i], along, along))
+            continue;
+
+        fp_affine *at = fp_arena_copy(s->kernel->arena, access.at, 1, sizeof *at);
+
+        if (!fp_has_room(s->kernel, fp_arena_status(s->kernel->arena)))
+            return;
+        at->first = fp_add(s->x, at->first, FP_SMALL(AHEAD));
+        fp_add_to_nest(s, (fp_statement){FP_PREFETCH, .access = {at, access.buffer}});
+    }
+}

@@ -100,5 +100,7 @@ void fp_schedule_matmuls(fp_scheduler *s, fp_stores stores, fp_ids matmuls);
 
 /* To the sweeps of one phase, which start at that statement of the nest. */
 void fp_add_prefetches(fp_scheduler *s, uint32_t first);
+/* To an elementwise nest with that vector variable, if it reads a tensor that the graph changes. */
+void fp_prefetch_updated(fp_scheduler *s, uint32_t along);
 
 #endif

@@ -28,9 +28,13 @@ def _is_kernel(step: Step) -> bool:
 
 def _is_foreign(step: Step) -> bool:
     """Say whether a step may give a tensor in any state, whatever its operands."""
-    if isinstance(step, Fused) or step.op == "placeholder" or step.target is operator.getitem:
+    if isinstance(step, Fused) or _is_input(step) or step.target is operator.getitem:
         return False
     return not is_builtin(step) or step.target is aten._efficientzerotensor.default
+
+
+def _is_input(step: Step) -> bool:
+    return isinstance(step, fx.Node) and step.op == "placeholder"
 
 
 def _is_seed(node: fx.Node) -> bool:
@@ -80,6 +84,12 @@ class _Writer:
             device.finish_stream()
         read = {n for step in plan.steps if step not in self.constants for n in plan.reads(step)}
         self.steps = [step for step in plan.steps if step in read or step not in self.constants]
+        # The guards have just read every input, and the kernels will push those out of the cache.
+        # Only a foreign step could move an input's memory. The last step is the return.
+        self.starts_with_inputs = trusts_inputs and not any(map(_is_foreign, self.steps[:-1]))
+        if self.starts_with_inputs:
+            self.steps.sort(key=lambda step: not _is_input(step))
+        self.pointers: dict[fx.Node, str] = {}  # The variables that hold addresses.
         for step in self.steps:
             self._survey(step)
         # A buffer that waits for its heir adds to the peak.
@@ -163,6 +173,9 @@ class _Writer:
             self.lines.append(f"{name} = AS_ORDINARY({name}, {self._global(value.device)})")
         if node.op == "placeholder" or node in self.doubtful or is_view(node):
             self._check_storage(node)
+        if node.op == "placeholder" and self.starts_with_inputs:
+            self.pointers[node] = f"{name}_At"
+            self.lines.append(f"{name}_At = {name}.data_ptr()")
         if node.op == "placeholder" and self.trusts_inputs:
             return
         shape, strides, dtype = self._layout(node)
@@ -212,12 +225,15 @@ class _Writer:
             self.lines.append(f"COPY_EACH([{targets}], {self._argument([v for _, v in copies])})")
         self.lines.append(f"return {self._argument(outputs)}")
 
+    def _pointer(self, node: fx.Node, name: str) -> str:
+        return self.pointers.get(self.in_place.get(node, node), f"{name}.data_ptr()")
+
     def _address(self, node: fx.Node) -> str:
         holder, offset = self.plan.storage(node)
         skipped = (
             f" + {self.symbols.spell(offset * fake(node).element_size())}" if offset != 0 else ""
         )
-        return f"{holder.name}.data_ptr(){skipped}"
+        return self._pointer(holder, holder.name) + skipped
 
     def _write_kernel(self, fused: Fused) -> None:
         names = [n.name if n in self._made_by(fused) else f"{n.name}_Unused" for n in fused.results]
@@ -226,7 +242,7 @@ class _Writer:
                 self.lines.append(f"{name} = {self.in_place[node].name}")
             elif node not in self.inherited:
                 self.lines.append(f"{name} = ALLOCATE({', '.join(self._layout(node))})")
-        words = [f"{name}.data_ptr()" for name in names]
+        words = [*map(self._pointer, fused.results, names)]
         words += [*map(self._address, fused.operands), *(fused.symbols or ())]
         pack = self._global(struct.Struct(f"{len(words)}q").pack)
         context = self.device.context.format(workspace=self._write_workspace(fused))

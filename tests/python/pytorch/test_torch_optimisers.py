@@ -41,6 +41,20 @@ def test_on_the_cpu(name):
     assert not follow(name, "cpu")
 
 
+def test_a_freed_gradient_fails_before_anything_is_updated(compiler):
+    def update(weights, gradients):
+        for weight, gradient in zip(weights, gradients, strict=True):
+            weight.mul_(0.5).sub_(gradient)
+
+    weights, gradients = ([torch.ones(shape) for shape in SHAPES] for _ in range(2))
+    compiled = compiler(update)
+    compiled(weights, gradients)
+    gradients[-1].untyped_storage().resize_(0)
+    with pytest.raises(RuntimeError, match="not allocated"):
+        compiled(weights, gradients)
+    assert all((weight == -0.5).all() for weight in weights)
+
+
 def test_on_a_gpu(gpu):
     assert not follow("AdamW over lists", gpu)
 
