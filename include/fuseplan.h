@@ -579,7 +579,8 @@ typedef void fp_team(void (*work)(void *data), void *data, unsigned threads, uns
  * its symbols. Each tensor has the strides of its type, and no result overlaps another tensor
  * but as `overwritable` allows.
  * `team` may be NULL. An index out of range is FP_ERR_ARGUMENT, sizes that do not fit FP_ERR_SHAPE,
- * and a CPU that lacks the instructions FP_ERR_UNSUPPORTED. */
+ * an integer divisor of 0 FP_ERR_OVERFLOW, and a CPU that lacks the instructions
+ * FP_ERR_UNSUPPORTED. */
 typedef fp_status fp_kernel_function(const int64_t *arguments, fp_team *team, unsigned threads);
 
 /* The kernels of a plan whose target generates for CUDA, on one device. They outlive the plan. */

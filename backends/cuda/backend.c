@@ -25,6 +25,14 @@ static void schedule_loops(fp_kernel *kernel)
 static void schedule(fp_kernel *kernel)
 {
     kernel->schedule = FP_NEW(kernel->arena, fp_cuda_schedule, 1);
+    for (uint32_t id = 0; id < kernel->arrays.count && !kernel->obstacle; id++) {
+        const fp_array *array = kernel->arrays.items[id];
+
+        if (array->kind == FP_ARRAY_MAP && array->primitive == FP_DO_QUOTIENT) {
+            fp_obstruct(kernel, "kernels for a GPU do not divide integers");
+            kernel->node = array->node;
+        }
+    }
     if (!goes_on(kernel))
         return;
     if (fp_attention_node(kernel))

@@ -81,6 +81,11 @@ const fp_array *fp_build_as_onnxruntime(fp_op_builder *b)
         return build_where(b, fp_expanded(b, 0));
     case FP_OP_CLAMP:
         return build_clamp(b, fp_expanded(b, 0));
+    case FP_OP_REM:
+        /* Some versions take fmod through doubles, which do not hold every i64. */
+        return ((const fp_rem_params *)b->node->params)->fmod
+                   ? fp_no_array(b->k, "kernels lack this op")
+                   : NULL;
     case FP_OP_REDUCE_MAX:
     case FP_OP_REDUCE_MIN:
         /* What it makes of a row with a NaN depends on where in memory that lies. */

@@ -10,21 +10,35 @@ static const struct {
     fp_primitive primitive;
     bool swapped;
 } plain[] = {
-    {FP_OP_NEG, FP_DO_NEG},         {FP_OP_ABS, FP_DO_ABS},
-    {FP_OP_SQRT, FP_DO_SQRT},       {FP_OP_FLOOR, FP_DO_FLOOR},
-    {FP_OP_ROUND, FP_DO_ROUND},     {FP_OP_NOT, FP_DO_NOT},
-    {FP_OP_BITWISE_NOT, FP_DO_NOT}, {FP_OP_EXP, FP_DO_EXP},
-    {FP_OP_LOG, FP_DO_LOG},         {FP_OP_TANH, FP_DO_TANH},
-    {FP_OP_SIGMOID, FP_DO_SIGMOID}, {FP_OP_ERF, FP_DO_ERF},
-    {FP_OP_ADD, FP_DO_ADD},         {FP_OP_SUB, FP_DO_SUB},
-    {FP_OP_MUL, FP_DO_MUL},         {FP_OP_DIV, FP_DO_DIV},
-    {FP_OP_AND, FP_DO_AND},         {FP_OP_BITWISE_AND, FP_DO_AND},
-    {FP_OP_OR, FP_DO_OR},           {FP_OP_BITWISE_OR, FP_DO_OR},
-    {FP_OP_XOR, FP_DO_NE},          {FP_OP_EQUAL, FP_DO_EQ},
-    {FP_OP_NE, FP_DO_NE},           {FP_OP_LT, FP_DO_LT},
-    {FP_OP_LE, FP_DO_LE},           {FP_OP_GT, FP_DO_LT, true},
-    {FP_OP_GE, FP_DO_LE, true},     {FP_OP_MULTIPLY_ADD, FP_DO_MUL_ADD},
-    {FP_OP_WHERE, FP_DO_WHERE},     {FP_OP_SIN, FP_DO_SIN},
+    {FP_OP_NEG, FP_DO_NEG},
+    {FP_OP_ABS, FP_DO_ABS},
+    {FP_OP_SQRT, FP_DO_SQRT},
+    {FP_OP_FLOOR, FP_DO_FLOOR},
+    {FP_OP_ROUND, FP_DO_ROUND},
+    {FP_OP_NOT, FP_DO_NOT},
+    {FP_OP_BITWISE_NOT, FP_DO_NOT},
+    {FP_OP_EXP, FP_DO_EXP},
+    {FP_OP_LOG, FP_DO_LOG},
+    {FP_OP_TANH, FP_DO_TANH},
+    {FP_OP_SIGMOID, FP_DO_SIGMOID},
+    {FP_OP_ERF, FP_DO_ERF},
+    {FP_OP_ADD, FP_DO_ADD},
+    {FP_OP_SUB, FP_DO_SUB},
+    {FP_OP_MUL, FP_DO_MUL},
+    {FP_OP_AND, FP_DO_AND},
+    {FP_OP_BITWISE_AND, FP_DO_AND},
+    {FP_OP_OR, FP_DO_OR},
+    {FP_OP_BITWISE_OR, FP_DO_OR},
+    {FP_OP_XOR, FP_DO_NE},
+    {FP_OP_EQUAL, FP_DO_EQ},
+    {FP_OP_NE, FP_DO_NE},
+    {FP_OP_LT, FP_DO_LT},
+    {FP_OP_LE, FP_DO_LE},
+    {FP_OP_GT, FP_DO_LT, true},
+    {FP_OP_GE, FP_DO_LE, true},
+    {FP_OP_MULTIPLY_ADD, FP_DO_MUL_ADD},
+    {FP_OP_WHERE, FP_DO_WHERE},
+    {FP_OP_SIN, FP_DO_SIN},
     {FP_OP_COS, FP_DO_COS},
 };
 
@@ -86,6 +100,25 @@ static const fp_array *build_power(fp_op_builder *b)
     return FP_MAP2(b->k, POW, base, fp_expanded(b, 1));
 }
 
+/* Of integers. With `fmod` it has the dividend's sign, and otherwise the divisor's. */
+static const fp_array *build_remainder(fp_op_builder *b, const fp_array *x)
+{
+    fp_kernel *k = b->k;
+    const fp_array *divisor = fp_expanded(b, 1);
+    const fp_array *rest =
+        FP_MAP2(k, SUB, x, FP_MAP2(k, MUL, FP_MAP2(k, QUOTIENT, x, divisor), divisor));
+
+    if (((const fp_rem_params *)b->node->params)->fmod)
+        return rest;
+
+    const fp_array *zero = fp_constant(k, x->dtype, 0),
+                   *is_negative = FP_MAP2(k, LT, divisor, zero);
+    const fp_array *is_below = FP_MAP2(k, LT, rest, zero), *is_above = FP_MAP2(k, LT, zero, rest);
+    const fp_array *has_other_sign = FP_WHERE(k, is_negative, is_above, is_below);
+
+    return FP_WHERE(k, has_other_sign, FP_MAP2(k, ADD, rest, divisor), rest);
+}
+
 static const fp_array *build_cast(fp_op_builder *b, const fp_array *x)
 {
     fp_dtype to = fp_output(b->graph, b->node, 0)->type->dtype;
@@ -136,6 +169,11 @@ static const fp_array *build_composed(fp_op_builder *b, const fp_array *x)
     fp_kernel *k = b->k;
 
     switch (b->node->op) {
+    case FP_OP_DIV:
+        return fp_map(k, fp_is_among(x->dtype, FP_INTEGERS) ? FP_DO_QUOTIENT : FP_DO_DIV, x,
+                      fp_expanded(b, 1), NULL);
+    case FP_OP_REM:
+        return build_remainder(b, x);
     case FP_OP_SQR:
         return FP_MAP2(k, MUL, x, x);
     case FP_OP_RECIP:

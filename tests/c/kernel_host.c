@@ -180,10 +180,18 @@ static status *parallel_for(void *context, void (*task)(void *, size_t), size_t 
     return NULL;
 }
 
+/* With no original to fall back on, every failure ends alike. */
+static int get_code(const status *failure)
+{
+    (void)failure;
+    return STATUS_FAIL;
+}
+
 static const api_entry *get_api(uint32_t version)
 {
     static const api_entry entries[] = {
         [API_CreateStatus] = (api_entry)create_status,
+        [API_GetErrorCode] = (api_entry)get_code,
         [API_CreateCustomOpDomain] = (api_entry)create_domain,
         [API_CustomOpDomain_Add] = (api_entry)add_to_domain,
         [API_AddCustomOpDomain] = (api_entry)add_domain,

@@ -16,6 +16,7 @@
     CHECK(_Generic(((OrtApi *)0)->name, result(*)(__VA_ARGS__) : 1, default : 0))
 
 ENTRY(CreateStatus, OrtStatus *, OrtErrorCode, const char *);
+ENTRY(GetErrorCode, OrtErrorCode, const OrtStatus *);
 ENTRY(CreateCustomOpDomain, OrtStatus *, const char *, OrtCustomOpDomain **);
 ENTRY(CustomOpDomain_Add, OrtStatus *, OrtCustomOpDomain *, const OrtCustomOp *);
 ENTRY(AddCustomOpDomain, OrtStatus *, OrtSessionOptions *, OrtCustomOpDomain *);
@@ -82,7 +83,8 @@ PLACE(GetEndVersion);
 CHECK(sizeof(custom_op) == offsetof(OrtCustomOp, GetMayInplace));
 CHECK(API_VERSION <= ORT_API_VERSION);
 CHECK(offsetof(OrtApiBase, GetApi) == offsetof(api_base, GetApi));
-CHECK((int)ORT_FAIL == STATUS_FAIL && (int)ORT_INVALID_ARGUMENT == STATUS_INVALID_ARGUMENT);
+CHECK((int)ORT_FAIL == STATUS_FAIL && (int)ORT_INVALID_ARGUMENT == STATUS_INVALID_ARGUMENT &&
+      (int)ORT_RUNTIME_EXCEPTION == STATUS_RUNTIME_EXCEPTION);
 CHECK(INPUT_OUTPUT_REQUIRED == 0 && OrtMemTypeDefault == 0);
 CHECK(sizeof(OrtErrorCode) == sizeof(int) && sizeof(ONNXTensorElementDataType) == sizeof(int) &&
       sizeof(OrtMemType) == sizeof(int) &&

@@ -31,6 +31,8 @@ OVER_FLOATS(vlog)
 OVER_FLOATS(vsigmoid)
 OVER_FLOATS(vtanh)
 OVER_FLOATS(verf)
+OVER_FLOATS(vsin)
+OVER_FLOATS(vcos)
 OVER_FLOATS(nearest)
 OVER_FLOATS(round_down)
 OVER_FLOATS(square_root)
@@ -90,8 +92,10 @@ static void keeps_its_promise(void **state)
 {
     /* Each is tried with either sign, and with its neighbours. */
     static const float edges[] = {
-        0, INFINITY, NAN, FLT_MIN,  FLT_MAX, 0.5F, 1,       1.5F,    2.5F,         3.9F,
-        9, 87,       88,  88.7228F, 89,      104,  0x1p22F, 0x1p23F, 0.707106769F,
+        0,           INFINITY,  NAN,     FLT_MIN, FLT_MAX,      0.5F,        1,
+        1.5F,        2.5F,      3.9F,    9,       87,           88,          88.7228F,
+        89,          104,       0x1p22F, 0x1p23F, 0.707106769F, 1.57079637F, 3.14159274F,
+        252.898209F, FAR_ANGLE,
     };
     const promise *p = *state;
     uint64_t stride = getenv("FUSEPLAN_EVERY_FLOAT") ? 1 : 16381;
@@ -129,6 +133,8 @@ int main(void)
         PROMISE(vsigmoid, sigmoid, 4, -88.7228F, INFINITY, 1),
         PROMISE(vtanh, tanh, 7, -INFINITY, INFINITY, 1),
         PROMISE(verf, erf, 12, -INFINITY, INFINITY, 1),
+        PROMISE(vsin, sin, 2, -INFINITY, INFINITY, 1),
+        PROMISE(vcos, cos, 2, -INFINITY, INFINITY, 1),
         PROMISE(nearest, nearbyint, 0, -INFINITY, INFINITY, INFINITY),
         PROMISE(round_down, floor, 0, -INFINITY, INFINITY, INFINITY),
         PROMISE(square_root, sqrt, 0.5, -INFINITY, INFINITY, INFINITY),

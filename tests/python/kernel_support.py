@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import re
 import shlex
 from pathlib import Path
@@ -19,6 +20,18 @@ DOMAIN = "fuseplan.kernels."
 OPS = REPOSITORY / "ir/ops.def"
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 LEVELS = onnxruntime.GraphOptimizationLevel
+# The quickest to compile, and it checks each lane of a masked load or store.
+CHECKED = ["clang", "-O0", *SANITIZERS]
+NEEDED_FLAGS = {
+    "baseline": set(),
+    "avx2": {"avx2", "fma"},
+    "avx512": {"fma", "avx512f", "avx512dq", "avx512bw", "avx512vl"},
+}
+INSTRUCTION_SETS = list(NEEDED_FLAGS) if platform.machine() == "x86_64" else ["baseline"]
+
+
+def runs_here(isa):
+    return NEEDED_FLAGS[isa] <= set(Path("/proc/cpuinfo").read_text().split())
 
 
 def compiler_script(folder, compiler):

@@ -151,7 +151,7 @@ def test_the_advice_to_generate_works(kind, op):
 
 
 def test_a_back_ends_refusal_has_advice(model_file):
-    model = model_file("g (float[64] x) => (float[64] y) { s = Sin(x)  y = Abs(s) }")
+    model = model_file("g (float[64] x) => (float[64] y) { s = Atan(x)  y = Abs(s) }")
     refused = refusal(model, "generic", "s", "y", "--target", "ort", *KERNELS)
     assert refused["reason"] == "generator"
     assert "do without that op or dtype" in refused["advice"]

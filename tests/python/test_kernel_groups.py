@@ -4,14 +4,19 @@ FUSEPLAN_GROUPS=0..5000 runs that many under the sanitizers, in place of the few
 """
 
 import os
-import platform
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from kernel_host import KernelError, build_host, hosting
-from kernel_support import SANITIZERS, build_groups, check_group, kernel_nodes
+from kernel_support import (
+    CHECKED,
+    INSTRUCTION_SETS,
+    build_groups,
+    check_group,
+    kernel_nodes,
+    runs_here,
+)
 from random_groups import model_of, random_group
 from support import parse_model
 
@@ -19,14 +24,6 @@ pytestmark = pytest.mark.usefixtures("quiet_runtime")
 
 BATCH = 80
 FIRST, END = map(int, os.environ.get("FUSEPLAN_GROUPS", "0..80").split(".."))
-# The quickest to compile, and it checks each lane of a masked load or store.
-CHECKED = ["clang", "-O0", *SANITIZERS]
-NEEDED_FLAGS = {
-    "baseline": set(),
-    "avx2": {"avx2", "fma"},
-    "avx512": {"fma", "avx512f", "avx512dq", "avx512bw", "avx512vl"},
-}
-INSTRUCTION_SETS = list(NEEDED_FLAGS) if platform.machine() == "x86_64" else ["baseline"]
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +52,7 @@ def test_an_instruction_set_runs_or_says_that_it_cannot(isa, compiler, tmp_path)
     fused, library = build_groups(model_of(groups), tmp_path, [compiler], isa)
     command = [build_host(tmp_path, [compiler])]
 
-    if NEEDED_FLAGS[isa] <= set(Path("/proc/cpuinfo").read_text().split()):
+    if runs_here(isa):
         with hosting(command, library) as host:
             check_groups(groups, fused, host)
     else:

@@ -254,7 +254,7 @@ def test_verify_runs_the_kernels(model_file, tmp_path):
 @pytest.mark.parametrize(
     ("text", "reason", "words"),
     [
-        (CHAIN.replace("Tanh", "Sin"), "generator", "kernels lack this op"),
+        (CHAIN.replace("Tanh", "Atan"), "generator", "kernels lack this op"),
         (CHAIN.replace("float", "double"), "generator", "kernels take tensors of f32"),
         (
             """g (float[1,1,8,8] x) => (float[1,1,8,8] y) <float[1,1,1,1] w = {2}> {

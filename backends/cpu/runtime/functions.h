@@ -158,6 +158,52 @@ INLINE f32v vlog(f32v x)
     return choose(x == 0.0F, all(-INFINITY), choose(x < 0.0F, all(NAN), result));
 }
 
+/* Up to this angle, three floats hold enough of pi. */
+#define FAR_ANGLE 0x1p20F
+
+/* The sine of an angle that is not negative, plus that many quarter turns. The polynomials are
+ * Taylor's. */
+INLINE f32v turned_sine(f32v angle, unsigned quarters)
+{
+    f32v shifted = multiply_add(angle, all(0.636619747F), all(ROUNDER)), n = shifted - ROUNDER;
+    f32v r = exact_multiply_add(n, all(-1.57079637F), angle);
+
+    r = exact_multiply_add(n, all(4.37113883e-08F), r);
+    r = exact_multiply_add(n, all(1.71512451e-15F), r);
+
+    f32v t = r * r;
+    f32v tail = POLYNOMIAL(t, -1 / 6.0F, 1 / 120.0F, -1 / 5040.0F, 1 / 362880.0F);
+    f32v cosine =
+        POLYNOMIAL(t, 1, -1 / 2.0F, 1 / 24.0F, -1 / 720.0F, 1 / 40320.0F, -1 / 3628800.0F);
+    u32v quadrant = (u32v)shifted + quarters;
+    f32v result = choose((mask)(quadrant << 31) >> 31, cosine, multiply_add(r * t, tail, r));
+
+    return (f32v)((u32v)result ^ (quadrant << 30 & SIGN_BIT));
+}
+
+SELDOM __attribute__((cold)) f32v mend_far_lanes(f32v result, f32v x, float (*exact)(float))
+{
+    for (int lane = 0; lane < LANES; lane++)
+        if (fabsf(x[lane]) > FAR_ANGLE)
+            result[lane] = exact(x[lane]);
+    return result;
+}
+
+/* These two are within 2 units, and never past 1. */
+INLINE f32v vsin(f32v x)
+{
+    f32v result = (f32v)((u32v)turned_sine(magnitude(x), 0) ^ ((u32v)x & SIGN_BIT));
+
+    return any_exceeds(magnitude(x), FAR_ANGLE) ? mend_far_lanes(result, x, sinf) : result;
+}
+
+INLINE f32v vcos(f32v x)
+{
+    f32v result = turned_sine(magnitude(x), 1);
+
+    return any_exceeds(magnitude(x), FAR_ANGLE) ? mend_far_lanes(result, x, cosf) : result;
+}
+
 /* Of the first `n` lanes, by libm, as in the runtimes. The others repeat the first. */
 INLINE f32v vpow(f32v base, f32v exponent, int n)
 {
@@ -167,3 +213,26 @@ INLINE f32v vpow(f32v base, f32v exponent, int n)
         result[lane] = powf(base[lane], exponent[lane]);
     return result;
 }
+
+/* The same for a division of integers, towards 0. The least integer over -1 wraps around, where the
+ * CPU's instruction would trap. */
+SELDOM int divide_lanes(i64v *to, const i64v *dividends, const i64v *divisors, int n)
+{
+    for (int lane = 0; lane < n; lane++) {
+        int64_t a = (*dividends)[lane], b = (*divisors)[lane];
+
+        if (b == 0)
+            return BAD_DIVISOR;
+        (*to)[lane] = b == -1 ? (int64_t) - (uint64_t)a : a / b;
+    }
+    for (int lane = n; lane < LANES; lane++)
+        (*to)[lane] = (*to)[0];
+    return DONE;
+}
+
+#define QUOTIENT(dividends, divisors, n)                                                           \
+    __extension__({                                                                                \
+        i64v quotients = {0};                                                                      \
+        TRY(divide_lanes(&quotients, &(dividends), &(divisors), n));                               \
+        quotients;                                                                                 \
+    })

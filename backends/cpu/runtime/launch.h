@@ -17,7 +17,7 @@
 #define EXPORT __attribute__((visibility("default")))
 
 /* Each has the number of an fp_status. */
-enum { DONE = 0, NO_MEMORY = 1, BAD_INDEX = 2, BAD_SHAPE = 6, BAD_CPU = 9 };
+enum { DONE = 0, NO_MEMORY = 1, BAD_INDEX = 2, BAD_SHAPE = 6, BAD_DIVISOR = 7, BAD_CPU = 9 };
 enum { MOST_TENSORS = 128 };
 
 #define TRY(call)                                                                                  \

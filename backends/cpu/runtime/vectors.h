@@ -136,6 +136,34 @@ INLINE f32v multiply_add(f32v a, f32v b, f32v c)
 #endif
 }
 
+/* The same with an exact product, on any CPU. */
+INLINE f32v exact_multiply_add(f32v a, f32v b, f32v c)
+{
+#if defined(FEATURES) || (defined(__aarch64__) && LANES == 4)
+    return multiply_add(a, b, c);
+#else
+    typedef double wide __attribute__((vector_size(8 * LANES)));
+
+    return CONVERT(CONVERT(a, wide) * CONVERT(b, wide) + CONVERT(c, wide), f32v);
+#endif
+}
+
+INLINE int any_exceeds(f32v x, float bound)
+{
+#if defined(FOR_AVX512)
+    return _mm512_cmp_ps_mask(x, all(bound), _CMP_GT_OQ);
+#elif defined(FOR_AVX2)
+    return _mm256_movemask_ps((f32v)(x > bound));
+#else
+    mask exceeds = x > bound;
+    int any = 0;
+
+    for (int lane = 0; lane < LANES; lane++)
+        any |= exceeds[lane];
+    return any;
+#endif
+}
+
 INLINE f32v square_root(f32v a)
 {
 #if defined(FOR_AVX512)

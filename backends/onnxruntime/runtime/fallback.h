@@ -252,8 +252,10 @@ SELDOM status *run_either(void *state, void *context)
     kernel_or_original *node = state;
     status *failure = compute(node->kernel, context);
 
-    if (!failure)
-        return NULL;
+    /* After a division by zero the original has only an error to add, or in old versions a trap. */
+    if (!failure ||
+        ((int (*)(const status *))runtime[API_GetErrorCode])(failure) == STATUS_RUNTIME_EXCEPTION)
+        return failure;
     RELEASE(Status, failure);
     failure = node->model ? open_original(node, context) : NULL;
     if (node->model && !failure)

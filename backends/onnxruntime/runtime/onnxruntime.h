@@ -5,6 +5,7 @@
 enum { API_VERSION = 17 };
 enum {
     API_CreateStatus = 0,
+    API_GetErrorCode = 1,
     API_CreateCustomOpDomain = 26,
     API_CustomOpDomain_Add = 27,
     API_AddCustomOpDomain = 28,
@@ -18,7 +19,7 @@ enum {
     API_ReleaseTensorTypeAndShapeInfo = 99,
     API_KernelContext_ParallelFor = 274,
 };
-enum { STATUS_FAIL = 1, STATUS_INVALID_ARGUMENT = 2 };
+enum { STATUS_FAIL = 1, STATUS_INVALID_ARGUMENT = 2, STATUS_RUNTIME_EXCEPTION = 6 };
 
 typedef void (*api_entry)(void);
 typedef struct status status; /* NULL for success */
@@ -92,10 +93,13 @@ static status *failure_of(int outcome)
         [NO_MEMORY] = "fuseplan: a kernel is out of memory",
         [BAD_INDEX] = "fuseplan: an index is out of range",
         [BAD_SHAPE] = "fuseplan: the shapes of the inputs do not fit those that the model declares",
+        [BAD_DIVISOR] = "fuseplan: integer division by zero",
         [BAD_CPU] = ("fuseplan: these kernels need " INSTRUCTIONS
                      ", which this CPU lacks; run fuseplan fuse --kernels again on this machine"),
     };
-    int code = outcome == BAD_INDEX || outcome == BAD_SHAPE ? STATUS_INVALID_ARGUMENT : STATUS_FAIL;
+    int code = outcome == BAD_INDEX || outcome == BAD_SHAPE ? STATUS_INVALID_ARGUMENT
+               : outcome == BAD_DIVISOR                     ? STATUS_RUNTIME_EXCEPTION
+                                                            : STATUS_FAIL;
 
     return outcome == DONE ? NULL : API(CreateStatus, int, const char *)(code, messages[outcome]);
 }

@@ -31,6 +31,8 @@ def _fail(status: int) -> NoReturn:
     """Raise what PyTorch would have, for a kernel's failure."""
     if status == fp.ERR_ARGUMENT:
         raise IndexError("index out of range in a kernel of fuseplan's")
+    if status == fp.ERR_OVERFLOW:
+        raise RuntimeError("ZeroDivisionError")
     if status == fp.ERR_NOMEM:
         raise MemoryError("a kernel of fuseplan's has no memory for its scratch space")
     if status == fp.ERR_UNSUPPORTED:

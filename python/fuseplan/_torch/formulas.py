@@ -87,6 +87,28 @@ ON_TENSORS: dict[object, Any] = {
 }
 
 
+@formula(frozenset({torch.int64, torch.int32}), aten.floor_divide, aten.div, on="cpu")
+def _floor_divide(e: Algebra, node: Node, given: Any) -> Node | None:
+    """Take 1 from a quotient that was rounded up, which its remainder's sign shows."""
+    if packet(node) is aten.div and getattr(given, "rounding_mode", None) != "floor":
+        return None
+    divisor, is_variable = given.other, is_tensor(given.other)
+    if not is_variable and divisor == -1:
+        return None
+    if is_variable:  # Outside a kernel, truncating traps on the least integer over -1.
+        negates = e(aten.eq.Scalar, divisor, -1)
+        divisor = e.fill(divisor, negates, 1)
+    quotient = e(aten.div.Tensor_mode, given.self, divisor, rounding_mode="trunc")
+    rest = e.sub(given.self, e.mul(quotient, divisor))
+    if is_variable:
+        signs = (e(compare, rest, 0) for compare in (aten.gt.Scalar, aten.lt.Scalar))
+        is_high = e(aten.where.self, e(aten.lt.Scalar, divisor, 0), *signs)
+        quotient = e(aten.where.self, negates, e(aten.neg.default, quotient), quotient)
+    else:
+        is_high = e(aten.gt.Scalar if divisor < 0 else aten.lt.Scalar, rest, 0)
+    return e.sub(quotient, e.cast(is_high, fake(quotient).dtype))
+
+
 @formula(FLOATS, aten.addcmul.default, aten.addcdiv.default, widens=True)
 def _add_product(e: Algebra, node: Node, given: Any) -> Node:
     scaled = given.tensor1 if given.value == 1 else e.mul(given.tensor1, given.value)

@@ -173,11 +173,20 @@ def _arithmetic(node: fx.Node, given: Any) -> Op:
         _need(fake(node).dtype in FLOATS)
         factor = _number(given.alpha) * (-1 if packet(node) is aten.sub else 1)
         return Op("multiply_add", _typed(fake(node).dtype, given.other, factor, given.self))
-    _need(getattr(given, "rounding_mode", None) is None)
+    if (rounding := getattr(given, "rounding_mode", None)) is not None:
+        _need(rounding == "trunc" and fake(node).dtype in _INTEGERS)
+        return Op("div", _typed(fake(node).dtype, given.self, given.other))
     operands = [given.self, given.other] if hasattr(given, "other") else [given.self]
     kind, dtypes = ARITHMETIC[packet(node)]
     _need(fake(node).dtype in dtypes)
     return Op(kind, _typed(fake(node).dtype, *operands))
+
+
+@_rule(_INTEGERS, aten.fmod, aten.remainder)
+def _remainder(node: fx.Node, given: Any) -> Op:
+    _need(fake(node).dtype in _INTEGERS)
+    operands = _typed(fake(node).dtype, given.self, given.other)
+    return Op("rem", operands, {"fmod": packet(node) is aten.fmod})
 
 
 @_rule(_NUMBERS, aten.rsub)

@@ -118,6 +118,31 @@ def test_other_dtypes_and_promotion(compiler):
     assert_same_as_eager(compiler(function), function, *inputs, *wholes, torch.rand(size) < 0.5)
 
 
+@pytest.mark.parametrize("dtype", [torch.int64, torch.int32])
+def test_integer_division(dtype, compiler):
+    def function(a, b):
+        toward_zero = torch.div(a | 1, b, rounding_mode="trunc")  # Eager traps on the least.
+        floors = a // b, a // 7, torch.div(a, -7, rounding_mode="floor")
+        return [each + 1 for each in (toward_zero, *floors, a % b, a % -5, torch.fmod(a, b))]
+
+    limits = torch.iinfo(dtype)
+    b = torch.tensor([*range(-9, 0), *range(1, 9), limits.min, limits.max], dtype=dtype)
+    a, compiled = torch.cat([b, b[:1] * 0])[:, None], compiler(function)
+    assert_same_as_eager(compiled, function, a, b)
+    assert {"div", "remainder", "fmod"} <= set(compiler.fused_nodes().split())
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        compiled(a, b - 8)
+
+
+def test_snake_and_a_position_table_fuse(compiler):
+    def function(x, alpha):
+        steps = torch.arange(x.shape[-1]) // 2
+        return x + (alpha * x).sin() ** 2 / alpha + (steps * alpha * 1e5).cos()
+
+    assert_same_as_eager(compiler(function), function, torch.randn(5, 37), torch.rand(5, 1) + 1)
+    assert {"sin", "cos"} <= set(compiler.fused_nodes().split())
+
+
 def test_nan_and_infinity(compiler):
     def function(x):
         y = x * 1.0

@@ -16,12 +16,12 @@ _PLAIN = """
     __radd__ __rdiv__ __rmul__ __rpow__ __rsub__ _softmax_backward_data abs add addcdiv addcmul
     addmm amax amin arange bfloat16 bitwise_and bitwise_not bitwise_or bmm bool broadcast_to byte
     cat ceil cfloat chunk clamp clamp_max clamp_min clone constant_pad_nd contiguous copysign cos
-    div double eq erf exp expand flatten float floor full full_like gather ge gt half index_copy
-    index_put index_select int isinf isnan le lerp log log_softmax logical_and logical_not
-    logical_or logical_xor long lt masked_fill matmul maximum mean minimum mm mul
+    div double eq erf exp expand flatten float floor floor_divide fmod full full_like gather ge gt
+    half index_copy index_put index_select int isinf isnan le lerp log log_softmax logical_and
+    logical_not logical_or logical_xor long lt masked_fill matmul maximum mean minimum mm mul
     native_dropout_backward native_layer_norm ne neg new_full new_ones new_zeros ones ones_like
-    permute pow reciprocal repeat reshape roll round rsqrt rsub scalar_tensor select sigmoid sin
-    slice softmax split split_with_sizes sqrt square squeeze stack std sub sum t tanh to
+    permute pow reciprocal remainder repeat reshape roll round rsqrt rsub scalar_tensor select
+    sigmoid sin slice softmax split split_with_sizes sqrt square squeeze stack std sub sum t tanh to
     torch.ops.aten._safe_softmax.default transpose tril triu unbind unsqueeze var var_mean view
     view_as_complex view_as_real where zeros zeros_like
 """
