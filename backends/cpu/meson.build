@@ -9,6 +9,7 @@ sources += files(
   'matmuls.c',
   'print.c',
   'schedule/arrange.c',
+  'schedule/masks.c',
   'schedule/matmuls.c',
   'schedule/nests.c',
   'schedule/prefetch.c',

@@ -32,6 +32,8 @@ static void print_statement(fp_emitter *e, const fp_statement *statement, const 
     fp_text_format(e->out, "%s%*s%s", prefix, 2 * e->indent, "", verbs[kind]);
     if (statement->access.at)
         fp_print(e, " %B", statement->access.buffer);
+    if (statement->mask.at)
+        fp_print(e, ", but for masked columns");
     if (kind == FP_FEED_REDUCTION)
         fp_print(e, " %s", fp_reduction_names[e->kernel->values.items[statement->value].how]);
     if (kind == FP_OPEN_LOOP || kind == FP_OPEN_VECTORS)

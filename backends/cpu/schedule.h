@@ -80,6 +80,10 @@ typedef struct {
     } matrix;
     uint32_t right; /* a buffer with the pitch of `matrix`, and `depth` rows */
     fp_expr depth;
+    /* Of a matmul, if any: what is added to its rows. With no buffer, a row's last column in use.
+     */
+    fp_access mask;
+    fp_expr mask_pitch;
 } fp_statement;
 
 typedef FP_VEC(fp_statement) fp_statements;

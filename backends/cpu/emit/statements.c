@@ -263,7 +263,22 @@ static void print_matrix_call(const writer *w, const char *name, const fp_statem
         fp_print(e, ", %E", fp_step_of(statement->source.at, statement->loop.variable));
     if (statement->kind == FP_MULTIPLY)
         fp_print(e, ", %B, %E, &ahead%u", statement->right, statement->depth, statement->value);
+    if (statement->mask.at && statement->mask.buffer == FP_NONE) {
+        fp_print(e, ", count + ");
+        print_position(w, statement->mask.at);
+    } else if (statement->mask.at) {
+        fp_print(e, ", ");
+        print_address(w, statement->mask);
+        fp_print(e, ", %E", statement->mask_pitch);
+    }
     fp_print(e, ");");
+}
+
+static const char *multiplier_of(const fp_statement *statement)
+{
+    if (!statement->mask.at)
+        return "multiply(";
+    return statement->mask.buffer == FP_NONE ? "multiply_first_columns(" : "multiply_masked(";
 }
 
 static void print_reduction(fp_emitter *e, const fp_statement *statement)
@@ -326,7 +341,7 @@ static void print_statement(writer *w, const fp_statement *statement)
         print_matrix_call(w, "ahead%u = look_ahead(", statement);
         break;
     case FP_MULTIPLY:
-        print_matrix_call(w, "multiply(", statement);
+        print_matrix_call(w, multiplier_of(statement), statement);
         break;
     }
 }

@@ -195,3 +195,66 @@ SELDOM void multiply(float *restrict result, int64_t pitch, const float *restric
         first = end;
     } while (first < depth);
 }
+
+/* ---- Products under a mask ------------------------------------------------------------------- */
+
+/* The panels after the first `wanted` columns become 0. */
+SELDOM void multiply_first_columns(float *restrict result, int64_t pitch,
+                                   const float *restrict left, int64_t left_pitch, int64_t rows,
+                                   int64_t columns, const float *restrict right, int64_t depth,
+                                   lookahead *restrict ahead, int64_t wanted)
+{
+    const int64_t end = blocks_of(columns, PANEL) * PANEL;
+
+    wanted = least(end, blocks_of(most(0, wanted), PANEL) * PANEL);
+    multiply(result, pitch, left, left_pitch, rows, least(wanted, columns), right, depth, ahead);
+    for (int64_t row = 0; wanted < end && row < rows; row++)
+        memset(result + row * pitch + wanted, 0, (size_t)(end - wanted) * sizeof *result);
+}
+
+/* Whether its norm is below 2^32, as it is not with a NaN. */
+INLINE int is_moderate(const float *matrix, int64_t pitch, int64_t rows, int64_t columns)
+{
+    partial squares = start_squares();
+
+    for (int64_t row = 0; row < rows; row++)
+        EACH_FOUR_VECTORS(at, 0, columns,
+                          feed_squares(&squares, load_f32(matrix + row * pitch + at, 1, n), n););
+    return finish_squares(&squares)[0] < 0x1p64F;
+}
+
+INLINE int hides(const float *addends, int64_t from, int64_t to)
+{
+    mask shown = {0};
+
+    EACH_VECTOR(at, from, to, 1,
+                shown |= ~(load_f32(addends + at, 1, n) <= -__FLT_MAX__) & first_lanes(n););
+    return !any_lane(shown);
+}
+
+/* For a product that is scaled by at most 2^10, and then gets `addends`. Neither -Inf nor the
+ * lowest float is changed by adding less than 2^103. So where the addends are those, and the
+ * factors are too small for such a product, 0 does as well. */
+SELDOM void multiply_masked(float *restrict result, int64_t pitch, const float *restrict left,
+                            int64_t left_pitch, int64_t rows, int64_t columns,
+                            const float *restrict right, int64_t depth, lookahead *restrict ahead,
+                            const float *addends, int64_t addend_pitch)
+{
+    enum { MOST_DEPTH = 1 << 20 };
+    int64_t wanted = depth > MOST_DEPTH ? columns : 0;
+
+    /* Under a causal mask the last row shows the most. */
+    for (int64_t row = rows - 1; row >= 0 && wanted < columns; row--) {
+        const float *own = addends + row * addend_pitch;
+
+        if (hides(own, wanted, columns))
+            continue;
+        for (wanted = columns; hides(own, (wanted - 1) / PANEL * PANEL, wanted);)
+            wanted = (wanted - 1) / PANEL * PANEL;
+    }
+    if (wanted < columns && !(is_moderate(left, left_pitch, rows, depth) &&
+                              is_moderate(right + wanted, pitch, depth, columns - wanted)))
+        wanted = columns;
+    multiply_first_columns(result, pitch, left, left_pitch, rows, columns, right, depth, ahead,
+                           wanted);
+}

@@ -74,8 +74,7 @@ static void count_rows(fp_scheduler *s, const fp_block_matmul *matmul)
 
 /* ---- Operands -------------------------------------------------------------------------------- */
 
-/* Of a load from a tensor of f32, at no gathered position. */
-static bool is_plain(const fp_kernel *k, fp_access access)
+bool fp_is_plain(const fp_kernel *k, fp_access access)
 {
     return access.buffer != FP_NONE && k->buffers.items[access.buffer].tensor != FP_NONE &&
            k->buffers.items[access.buffer].dtype == FP_DTYPE_F32 && !fp_is_gathered(k, access.at);
@@ -86,7 +85,7 @@ static fp_access copied_by(const fp_kernel *k, fp_stores stores, uint32_t loop_c
 {
     const fp_loop_value *value = &k->values.items[stores.items[0].value];
     bool is_copy = stores.count == 1 && stores.items[0].inner.count == loop_count &&
-                   value->form == FP_VALUE_LOAD && is_plain(k, value->access);
+                   value->form == FP_VALUE_LOAD && fp_is_plain(k, value->access);
 
     return is_copy ? value->access : (fp_access){0};
 }
@@ -138,7 +137,8 @@ static void look_ahead(fp_scheduler *s, uint32_t id)
         fp_loop run = store.inner.items[along], across = store.inner.items[!along];
         fp_expr pitch = fp_step_of(load.at, across.variable);
 
-        if (!is_plain(k, load) || fp_step_of(load.at, run.variable) != FP_ONE || pitch == FP_NOUGHT)
+        if (!fp_is_plain(k, load) || fp_step_of(load.at, run.variable) != FP_ONE ||
+            pitch == FP_NOUGHT)
             continue;
         fp_add_to_nest(s, (fp_statement){FP_LOOK_AHEAD, id, s->nest.outer.items[choosers - 1],
                                          .source = load,
@@ -172,11 +172,12 @@ static void schedule_right(fp_scheduler *s, uint32_t id)
 }
 
 /* Rows that lie in memory as they are needed are multiplied from there. Returns its work. */
-static fp_expr schedule_multiply(fp_scheduler *s, uint32_t id)
+static fp_expr schedule_multiply(fp_scheduler *s, uint32_t id, fp_stores readers)
 {
     fp_block_matmul matmul = s->schedule->matmuls.items[id];
     fp_expr work = fp_scale(s->x, FP_MATMUL_ROWS, fp_mul(s->x, matmul.depth, matmul.width));
     fp_access left = copied_by(s->kernel, matmul.left_stores, 1);
+    fp_access mask = fp_find_mask(s, readers, &matmul);
     fp_expr pitch = fp_pitch_of(s->x, matmul.depth);
 
     if (left.at &&
@@ -190,7 +191,8 @@ static fp_expr schedule_multiply(fp_scheduler *s, uint32_t id)
         s,
         (fp_statement){FP_MULTIPLY, id, .access = {&origin, matmul.result}, .source = left,
                        .matrix = {FP_UNKNOWN, matmul.width, pitch, fp_pitch_of(s->x, matmul.width)},
-                       matmul.right, matmul.depth});
+                       matmul.right, matmul.depth, mask,
+                       fp_step_of(mask.at ? mask.at : &origin, matmul.row_variable)});
     return work;
 }
 
@@ -263,10 +265,15 @@ void fp_schedule_matmuls(fp_scheduler *s, fp_stores stores, fp_ids matmuls)
     if (matmuls.count == 1 && is_better_turned(s, &s->schedule->matmuls.items[matmuls.items[0]])) {
         work = schedule_turned(s, matmuls.items[0]);
     } else {
-        for (uint32_t i = 0; i < matmuls.count && !k->obstacle; i++)
+        fp_stores readers = {0};
+
+        gather_stores(k, &readers, stores);
+        for (uint32_t i = 0; i < matmuls.count && !k->obstacle; i++) {
+            gather_stores(k, &readers, s->schedule->matmuls.items[matmuls.items[i]].left_stores);
             schedule_right(s, matmuls.items[i]);
+        }
         for (uint32_t i = 0; i < matmuls.count && !k->obstacle; i++)
-            work = fp_add(s->x, work, schedule_multiply(s, matmuls.items[i]));
+            work = fp_add(s->x, work, schedule_multiply(s, matmuls.items[i], readers));
     }
     s->nest.work = fp_add(s->x, work, fp_schedule_block_rows(s, stores, NULL));
 }

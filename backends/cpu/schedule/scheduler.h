@@ -90,8 +90,15 @@ void fp_block_on(fp_scheduler *s, uint32_t variable, uint32_t block);
 /* A phase for each row of the block. */
 fp_expr fp_schedule_block_rows(fp_scheduler *s, fp_stores stores, const fp_loops *row);
 
+/* ---- masks.c --------------------------------------------------------------------------------- */
+
+/* Gives an fp_statement's `mask`, or no access. `stores` are all that read the matmul's result. */
+fp_access fp_find_mask(fp_scheduler *s, fp_stores stores, const fp_block_matmul *matmul);
+
 /* ---- matmuls.c ------------------------------------------------------------------------------ */
 
+/* Of a load from a tensor of f32, at no gathered position. */
+bool fp_is_plain(const fp_kernel *k, fp_access access);
 /* Appends those that the stores need, each after those that it needs. */
 void fp_find_matmuls(fp_scheduler *s, fp_stores stores, fp_id_vec *matmuls);
 void fp_schedule_matmuls(fp_scheduler *s, fp_stores stores, fp_ids matmuls);

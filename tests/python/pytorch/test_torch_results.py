@@ -257,6 +257,16 @@ def test_convolutions_keep_the_layout_of_outputs(trains, compiler):
     assert_same_as_eager(compiler(function), function, *inputs)
 
 
+def test_causal_attention_over_many_blocks(compiler):
+    def function(q, k, v):
+        attend = functional.scaled_dot_product_attention
+        return attend(q, k, v, is_causal=True), attend(k, q, q, is_causal=True)
+
+    q, k, v = torch.randn(2, 3, 75, 16), torch.randn(2, 3, 130, 16), torch.randn(2, 3, 130, 16)
+    assert_same_as_eager(compiler(function), function, q, k, v)
+    assert [fusion["kind"] for fusion in compiler.fusions()].count("flash_attn") == 2
+
+
 def test_attention_with_masks_and_grouped_heads(compiler):
     def function(q, k, v, mask):
         attend = functional.scaled_dot_product_attention
