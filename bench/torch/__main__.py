@@ -1,6 +1,7 @@
 """Prints the tables of docs/benchmarks.md on torch.compile, and fails if a goal is missed."""
 
 import argparse
+import itertools
 import json
 import os
 import shutil
@@ -53,22 +54,38 @@ def _compiling(given: argparse.Namespace, models: list[str]) -> Iterator[str]:
             yield f"{model} compiles only {theirs / ours:.2f}× as quickly"
 
 
+def _row(name: str, times: list[float]) -> float:
+    """Print the speed-ups over the first, and return the last one's over the best of the others."""
+    eager, *compiled = times
+    gain = min(times[:-1]) / times[-1]
+    cells = " | ".join(f"{each:.2f}×" for each in (*(eager / own for own in compiled), gain))
+    print(f"| {name} | {eager * 1e3:.1f} | {cells} |", flush=True)
+    return gain
+
+
 def _inference(given: argparse.Namespace, models: list[str]) -> Iterator[str]:
-    for threads in given.threads:
-        _header(f"Eager, {_threads(threads)}, ms", "Inductor", "fuseplan", "Against the faster")
+    for batch, threads in itertools.product(given.batch, given.threads):
+        setting = f"batch {batch}, {_threads(threads)}"
+        _header(f"Eager, {setting}, ms", "Frozen", "Inductor", "fuseplan", "Against the fastest")
         gains = []
         for model in models:
-            times = _measure(given, "inference", model, given.batch, threads, given.seconds)
-            eager, theirs, ours = times
-            gains.append(min(eager, theirs) / ours)
-            cells = " | ".join(f"{gain:.2f}×" for gain in (eager / theirs, eager / ours, gains[-1]))
-            print(f"| {model} | {eager * 1e3:.1f} | {cells} |", flush=True)
-            if eager / ours < LEAST_GAIN:
-                yield f"{model} runs at {eager / ours:.3f}× of eager on {_threads(threads)}"
+            times = _measure(given, "inference", model, batch, threads, given.seconds)
+            gains.append(_row(model, times))
+            if times[0] / times[-1] < LEAST_GAIN:
+                yield f"{model} runs at {times[0] / times[-1]:.3f}× of eager at {setting}"
         mean = statistics.geometric_mean(gains)
-        print(f"| Geometric mean | | | | {mean:.3f}× |")
+        print(f"| Geometric mean | | | | | {mean:.3f}× |")
         if mean < LEAST_MEAN:
-            yield f"the zoo gains {mean:.3f}× on {_threads(threads)}"
+            yield f"the zoo gains {mean:.3f}× at {setting}"
+
+
+def _decoding(given: argparse.Namespace, models: list[str]) -> Iterator[str]:
+    _header("Eager, ms", "Frozen", "fuseplan", "Against the faster")
+    for model, cache, threads in itertools.product(models, ("static", "dynamic"), given.threads):
+        name = f"{model}, {cache} cache, {_threads(threads)}"
+        gain = _row(name, _measure(given, "decoding", model, cache, threads, given.seconds))
+        if gain < LEAST_MEAN:
+            yield f"{name}: a token gains {gain:.3f}×"
 
 
 def _training(given: argparse.Namespace, models: list[str]) -> Iterator[str]:
@@ -90,13 +107,14 @@ def main() -> int:
     parts = {
         "compiling": (_compiling, INFERRING),
         "inference": (_inference, INFERRING),
+        "decoding": (_decoding, ["llama"]),
         "training": (_training, list(TRAINING)),
     }
     parser = argparse.ArgumentParser(prog="./dev bench torch", description=__doc__)
     parser.add_argument("models", nargs="*", help="only these architectures")
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--batch", type=int, default=1, help="for inference")
+    parser.add_argument("--batch", type=int, nargs="+", default=[1, 8], help="for inference")
     parser.add_argument("--seconds", type=float, default=4, help="for each row of ratios")
     parser.add_argument("--caches", type=Path, help="a folder that keeps what was compiled")
     given = parser.parse_args()

@@ -112,8 +112,16 @@ _SMALL_SETTINGS: dict[str, Mapping[str, object]] = {
 }
 SMALL = {name: FULL[name].resized(**settings) for name, settings in _SMALL_SETTINGS.items()}
 
-# One has grouped heads and a gate. The other, of the shape of Pythia-160M, has biases, packs Q, K
-# and V, and rotates only part of each head.
+
+def _whisper(layers: int, width: int, heads: int, inner: int, **config: int) -> Recipe:
+    sizes = {"d_model": width, "decoder_attention_heads": heads, "decoder_ffn_dim": inner}
+    special = dict.fromkeys(["pad_token_id", "bos_token_id", "eos_token_id"], 0)
+    settings = {"decoder_layers": layers, "decoder_start_token_id": 0, **sizes, **special, **config}
+    return Recipe("WhisperForCausalLM", settings, text_inputs=tokens)
+
+
+# The Llama has grouped heads and a gate. The NeoX, of the shape of Pythia-160M, has biases, packs
+# Q, K and V, and rotates only part of each head. The Whisper has the shape of whisper-base.
 FULL_DECODERS = {
     "llama": FULL["llama"],
     "neox": Recipe(
@@ -121,10 +129,14 @@ FULL_DECODERS = {
         {"vocab_size": 50304, **_encoder(12, 768, 12, 3072), "use_cache": False},
         text_inputs=tokens,
     ),
+    "whisper": _whisper(6, 512, 8, 2048, vocab_size=51865, max_source_positions=1500),
+    "genai": FULL["llama"],
 }
 SMALL_DECODERS = {
     "llama": SMALL["llama"],
     "neox": FULL_DECODERS["neox"].resized(vocab_size=211, **_encoder(2, 64, 4, 160)),
+    "whisper": _whisper(2, 64, 4, 160, vocab_size=211, max_source_positions=50),
+    "genai": SMALL["llama"],
 }
 
 EXAMPLE = FULL["minilm"].resized(vocab_size=128, **_encoder(4, 48, 4, 192))

@@ -236,6 +236,33 @@ def test_sizes_that_a_kernel_knows_are_not_worked_out(result, tmp_path):
             assert_match(session.run(None, feed)[0], original.run(None, feed)[0])
 
 
+@pytest.mark.zoo
+@pytest.mark.parametrize(
+    ("decoder", "attentions"),
+    [(Decoder("whisper", "f32", "small"), 4), (Decoder("genai", "int4-int8", "small"), 0)],
+    ids=["whisper", "genai"],
+)
+def test_a_published_kind_of_decoder_keeps_its_results(decoder, attentions, tmp_path):
+    fused, library = build(decoder.path(), tmp_path)
+    left = [node.op_type for node in onnx.load(fused).graph.node]
+    assert sum(name.startswith("attention") for name in left) == attentions
+    assert "MatMul" not in left
+    assert ("MatMulNBits" not in left) or not HAS_AVX2
+    sessions = load_kernels(fused, library, tmp_path), load_onnx(decoder.path())
+    for sizes in ({"past": 0, "sequence": 30}, {"past": 40}, {"past": 3, "batch": 2}):
+        feed = decoder.inputs(**sizes)
+        for found, expected in zip(*(each.run(None, feed) for each in sessions), strict=True):
+            assert_match(found, expected)
+
+
+@pytest.mark.zoo
+def test_the_graph_of_genai_is_the_exported_llama():
+    decoders = [Decoder(name, "f32", "small") for name in ("genai", "llama")]
+    results = [load_onnx(each.path()).run(None, each.inputs(sequence=3)) for each in decoders]
+    for found, expected in zip(*results, strict=True):
+        assert_match(found, expected)
+
+
 def kinds(model, **options):
     plan = fuseplan.plan(model, "ort", kernels=True, **options).to_dict()
     return [fusion["kind"] for fusion in plan["fusions"]]
