@@ -51,6 +51,11 @@ class Device:
         del generated
         return usual
 
+    def takes_residual(self, dtype: torch.dtype, *, is_dead: bool) -> bool:
+        """Say whether PyTorch's product may add a residual. Nothing reads a dead one later."""
+        del dtype, is_dead
+        return True
+
     def names(self) -> dict[str, Any]:
         """Return ALLOCATE, FAIL, and the other globals that a program's kernels need."""
         return {}

@@ -33,6 +33,7 @@ def _linear(
     alpha: float = 1,
     beta: float = 1,
     activation: str | None = None,
+    in_place: bool = False,
 ) -> Tensor:
     a, b = a.mT if trans_a else a, b.mT if trans_b else b
     if activation:
@@ -43,6 +44,8 @@ def _linear(
     if residual is not None:  # It may be added to a reshape of the product.
         batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])  # type: ignore[no-untyped-call]
         residual = residual.reshape(*batch, a.shape[-2], b.shape[-1])
+        if in_place:  # `addmm` would first copy the residual into its result.
+            return residual.addmm_(a, b, alpha=alpha)
     if bias is None:
         bias, residual, beta = residual, None, 1
     assert bias is not None
@@ -165,6 +168,13 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
 }
 
 
+def can_accumulate(op: str, named: Mapping[str, Any], traced: Sequence[Tensor | None]) -> bool:
+    """Say whether it is a product of matrices and a residual, whose function takes `in_place`."""
+    ranks = [None if slot is None else slot.dim() for slot in traced]
+    is_plain = op == "fused_linear" and "activation" not in named
+    return is_plain and ranks[:3] == [2, 2, None] and any(ranks[3:])
+
+
 def find(
     op: str, named: Mapping[str, Any], traced: Sequence[Tensor | None]
 ) -> Callable[..., Tensor] | None:
@@ -183,8 +193,8 @@ def find(
     function = functools.partial(_FUNCTIONS[op], **named)
     is_given = [slot is not None for slot in slots]
 
-    def with_gaps(*operands: Tensor) -> Tensor:
+    def with_gaps(*operands: Tensor, **more: Any) -> Tensor:
         remaining = iter(operands)
-        return function(*(next(remaining) if given else None for given in is_given))
+        return function(*(next(remaining) if given else None for given in is_given), **more)
 
     return function if all(is_given) else with_gaps

@@ -106,8 +106,12 @@ class Gpu(Device):
     def operators(self, usual: set[str], generated: set[str]) -> set[str]:
         """See Device."""
         # An operator rounds once where its parts round each, and a kernel rounds as they do.
-        # `addmm` first copies a residual, which costs as much as adding it.
-        return usual - generated - {"matmul_residual"} | {"matmul_bias_activation"}
+        return usual - generated | {"matmul_bias_activation"}
+
+    def takes_residual(self, dtype: torch.dtype, *, is_dead: bool) -> bool:
+        """See Device."""
+        # cuBLAS adds it before rounding to 16 bits. Copying a live one costs as much as adding it.
+        return dtype == torch.float32 and is_dead
 
     def names(self) -> dict[str, Any]:
         """See Device."""

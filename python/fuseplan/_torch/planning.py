@@ -19,6 +19,7 @@ from fuseplan._torch.device import Device, Kernel, read_target
 from fuseplan._torch.lower import Lowering
 from fuseplan._torch.nodes import fake
 from fuseplan._torch.prepare import Prepared
+from fuseplan._torch.residuals import seems_dead
 from fuseplan._torch.steps import Fused, Steps, View
 
 T = TypeVar("T")
@@ -90,7 +91,11 @@ def _as_operator(fusion: fp.Fusion, nodes: dict[int, fx.Node]) -> Fused | None:
     views = [_view(v[0]) if v else None for n, v in zip([*slots, result], seen, strict=True) if n]
     if fusion.op == b"fused_linear":  # Its result may be a reshape of the product.
         views[-1] = views[-1] or View("None")
-    return function and Fused(function, [node for node in slots if node], [result], views=views)
+    given = [node for node in slots if node]
+    residual = (
+        given[-1] if fused_operators.can_accumulate(fusion.op.decode(), params, operands) else None
+    )
+    return function and Fused(function, given, [result], views=views, residual=residual)
 
 
 def _steps_of(
@@ -145,7 +150,13 @@ def _with_plan(
 
     def work(scope: Scope) -> tuple[T] | set[fx.Node]:
         def can_run(_context: int, address: int) -> bool:
-            return bool(_as_operator(fp.Fusion.from_address(address), lowering.node_of_value))
+            fusion = fp.Fusion.from_address(address)
+            fused = _as_operator(fusion, lowering.node_of_value)
+            if fused and fusion.kind == b"matmul_residual":
+                return prepared.device.takes_residual(
+                    fake(fused.results[0]).dtype, is_dead=seems_dead(fused)
+                )
+            return bool(fused)
 
         asking = fp.FusionFilter(can_run)
         plan = replace(question, flags=flags).plan(scope, can_run=asking)

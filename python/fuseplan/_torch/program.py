@@ -17,6 +17,7 @@ from fuseplan._torch.device import Device, Program
 from fuseplan._torch.nodes import PLAIN_VIEWS, RELAID, arguments, aten, fake, is_builtin, is_view
 from fuseplan._torch.options import Options
 from fuseplan._torch.private import copy_each
+from fuseplan._torch.residuals import accumulating_in_place
 from fuseplan._torch.sizes import Layout, span
 from fuseplan._torch.steps import Fused, Step, Steps
 from fuseplan._torch.updates import IN_PLACE, split_outputs, updates_in_place
@@ -92,6 +93,9 @@ class _Writer:
         self.pointers: dict[fx.Node, str] = {}  # The variables that hold addresses.
         for step in self.steps:
             self._survey(step)
+        spent = {} if options.check else accumulating_in_place(plan)
+        kept = self.doubtful | self.constants.keys()
+        self.accumulating = {step for step, holder in spent.items() if holder not in kept}
         # A buffer that waits for its heir adds to the peak.
         shares = device.allocates_slowly and options.memory_budget is None and not options.check
         self.heirs = self._share_buffers() if shares else {}
@@ -271,6 +275,7 @@ class _Writer:
             f"VIEW({name}, {view.shape}, {view.strides})" if view else name
             for name, view in zip(map(self._argument, fused.operands), views, strict=True)
         ]
+        operands += ["in_place=True"] * (fused in self.accumulating)
         call = f"{self._global(fused.function)}({', '.join(operands)})"
         if any(fused.views):
             call = f"UNVIEW({call}, {placed and placed.strides}, {self._sizes(fake(result).shape)})"

@@ -30,6 +30,7 @@ class Fused:
     workspace: Callable[..., int] | None = None  # See Kernel.
     overwritable: Sequence[int] = ()  # Of a kernel: see fp_fusion.
     views: Sequence[View | None] = ()  # Of an operator: for each operand, then for its result.
+    residual: fx.Node | None = None  # Of a product, which with `in_place=True` is added into it.
 
 
 Step: TypeAlias = fx.Node | Fused

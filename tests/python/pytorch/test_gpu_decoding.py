@@ -252,3 +252,56 @@ def test_a_large_product_takes_only_the_activations_of_cublas(
     inputs = tensors([(2, 64, 64), (128, 64), (128,)], torch.bfloat16, gpu)
     assert_same_as_eager(compiler(function), function, *inputs)
     assert any(kind.startswith("matmul_bias_") for kind in compiler.kinds()) == is_epilogue
+
+
+def dead_residual(x, weight):
+    residual = x.tanh()
+    return residual + residual.sigmoid() @ weight
+
+
+def live_residual(x, weight):
+    residual = x.tanh()
+    return (residual + x @ weight).cumsum(1) * residual[:1].transpose(1, 2)
+
+
+def own_factor(x, weight):
+    residual = x.tanh()
+    return residual + residual @ weight
+
+
+def given_residual(x, weight):
+    return x + x.tanh() @ weight
+
+
+def constant_residual(x, weight):
+    return torch.full(x.shape, 0.5, dtype=x.dtype, device=x.device).tril() + x @ weight
+
+
+def products_in_place(function, dtype, device, compiler):
+    inputs, compiled = tensors([(2, 64, 64), (64, 64)], dtype, device), compiler(function)
+    assert_same_as_eager(compiled, function, *inputs)
+    with torch.profiler.profile() as profile:
+        assert_same_as_eager(compiled, function, *inputs)
+    return sum(event.name == "aten::addmm_" for event in profile.events())
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype", "count"),
+    [
+        (dead_residual, torch.float32, 1),
+        (dead_residual, torch.bfloat16, 0),
+        (live_residual, torch.float32, 0),
+    ],
+)
+def test_a_large_product_takes_a_dead_residual_in_f32(function, dtype, count, gpu, compiler):
+    assert products_in_place(function, dtype, gpu, compiler) == count
+    assert ("matmul_residual" in compiler.kinds()) == count
+
+
+@pytest.mark.parametrize(
+    "function", [dead_residual, live_residual, own_factor, given_residual, constant_residual]
+)
+def test_only_a_dead_residual_is_overwritten(function, compiler):
+    count = products_in_place(function, torch.float64, "cpu", compiler)
+    assert "matmul_residual" in compiler.kinds()
+    assert count == (function is dead_residual)
