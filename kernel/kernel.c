@@ -14,6 +14,14 @@ bool fp_has_room(fp_kernel *kernel, fp_status status)
     return status == FP_OK || fp_obstruct(kernel, "out of memory");
 }
 
+const fp_array *fp_first_array_of(const fp_kernel *kernel, uint32_t dtypes)
+{
+    for (uint32_t id = 0; id < kernel->arrays.count; id++)
+        if (fp_is_among(kernel->arrays.items[id]->dtype, dtypes))
+            return kernel->arrays.items[id];
+    return NULL;
+}
+
 bool fp_is_gathered(const fp_kernel *kernel, const fp_affine *position)
 {
     for (uint32_t i = 0; i < position->count; i++)

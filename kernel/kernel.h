@@ -75,6 +75,8 @@ fp_status fp_find_overwritable(const fp_kernel *kernel, uint64_t *by_result);
 bool fp_obstruct(fp_kernel *kernel, const char *obstacle);
 /* Running out of memory stops the work as an obstacle does. */
 bool fp_has_room(fp_kernel *kernel, fp_status status);
+/* The first array with one of those dtypes; or NULL. */
+const fp_array *fp_first_array_of(const fp_kernel *kernel, uint32_t dtypes);
 /* Whether part of the position is data. */
 bool fp_is_gathered(const fp_kernel *kernel, const fp_affine *position);
 /* FP_NONE after an obstacle. */

@@ -1,5 +1,5 @@
-/* The primitives over the vectors of runtime/. Integers are held in 64 bits, and bytes as floats.
- */
+/* The primitives over the vectors of runtime/. Integers are held in 64 bits, and bytes and
+ * 16-bit floats as f32. */
 #include "backends/cpu/schedule.h"
 
 enum { F32, INTEGER, BOOL, F64, VECTOR_TYPES };
@@ -13,7 +13,7 @@ static const struct {
     [FP_DO_MUL] = {1, {"$0 * $1", "$0 * $1", NULL, "f64_mul($0, $1)"}},
     [FP_DO_MUL_ADD] = {1, {"multiply_add($0, $1, $2)"}},
     [FP_DO_DIV] = {6, {"$0 / $1", NULL, NULL, "f64_div($0, $1)"}},
-    [FP_DO_QUOTIENT] = {100, {NULL, "QUOTIENT($0, $1, $n)"}},
+    [FP_DO_QUOTIENT] = {60, {NULL, "QUOTIENT($0, $1, $n)"}},
     [FP_DO_NEG] = {1, {"-$0", "-$0"}},
     [FP_DO_ABS] = {1, {"magnitude($0)"}},
     [FP_DO_MAXIMUM] = {3, {"maximum($0, $1)"}},
@@ -67,6 +67,10 @@ const char *fp_vector_type(fp_dtype dtype)
 
 const char *fp_vector_code(fp_primitive primitive, fp_dtype operand, fp_dtype result)
 {
+    if (primitive == FP_DO_CAST && fp_is_among(result, FP_HALVES))
+        return operand != FP_DTYPE_F32  ? NULL
+               : result == FP_DTYPE_F16 ? "round_to_f16($0)"
+                                        : "round_to_bf16($0)";
     return primitive == FP_DO_CAST ? casts[vector_type(result)][vector_type(operand)]
                                    : instructions[primitive].code[vector_type(operand)];
 }
@@ -82,8 +86,9 @@ bool fp_check_instructions(fp_kernel *kernel)
         const fp_array *array = kernel->arrays.items[id];
         int count = array->kind == FP_ARRAY_MAP ? fp_primitives[array->primitive].operand_count : 0;
 
-        if (fp_is_among(array->dtype, FP_HALVES))
-            fp_obstruct(kernel, "kernels for a CPU take no 16-bit floats");
+        /* The host has instructions that multiply them as they are, at twice our rate or more. */
+        if (array->kind == FP_ARRAY_MATMUL && fp_first_array_of(kernel, FP_HALVES))
+            fp_obstruct(kernel, "kernels for a CPU multiply no matrices beside 16-bit floats");
         /* Elsewhere ONNX Runtime rounds in other blocks, and lets pairs of products saturate. */
         if (array->kind == FP_ARRAY_QUANTISED && array->rounds_left &&
             fp_wanted_isa() < FP_ISA_AVX2)

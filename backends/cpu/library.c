@@ -69,8 +69,9 @@ fp_status fp_cpu_start_source(const fp_library *library, const char *prelude, fp
                               fp_error *error)
 {
     static const char *const runtime[] = {
-        FP_RUNTIME_COMPILER,   FP_RUNTIME_LAUNCH,    FP_RUNTIME_TARGET,   FP_RUNTIME_VECTORS,
-        FP_RUNTIME_REDUCTIONS, FP_RUNTIME_FUNCTIONS, FP_RUNTIME_MATRICES, FP_RUNTIME_STREAMING};
+        FP_RUNTIME_COMPILER, FP_RUNTIME_LAUNCH,     FP_RUNTIME_TARGET,
+        FP_RUNTIME_VECTORS,  FP_RUNTIME_REDUCTIONS, FP_RUNTIME_FUNCTIONS,
+        FP_RUNTIME_HALVES,   FP_RUNTIME_MATRICES,   FP_RUNTIME_STREAMING};
     fp_isa isa = fp_wanted_isa();
 
     if (isa == FP_ISA_UNKNOWN)

@@ -13,7 +13,15 @@ static void schedule(fp_kernel *kernel)
 {
     fp_symbol_sources sources = {0};
     uint32_t given = 0;
+    const fp_array *half = fp_first_array_of(kernel, FP_HALVES);
 
+    /* It runs a whole stretch of f16 nodes in f32, matmuls too, and casts only at the two ends. A
+     * kernel within one would add casts, and with them roundings. */
+    if (half) {
+        fp_obstruct(kernel, "kernels for ONNX Runtime take no 16-bit floats, which it runs as f32");
+        kernel->node = half->node;
+        return;
+    }
     fp_cpu_schedule_kernel(kernel);
     if (!kernel->obstacle && !fp_find_symbols(kernel, &sources))
         fp_obstruct(kernel, "it needs a size that neither its operands nor the inputs have");

@@ -81,6 +81,16 @@ foreach instructions : instruction_sets
     suite: 'vector_math',
     timeout: 300,
   )
+  name = 'vector_halves_' + instructions.to_lower()
+  test(name,
+    executable('test_' + name, 'test_vector_halves.c',
+      c_args: '-DFOR_' + instructions,
+      include_directories: private_includes,
+      link_with: libfuseplan.get_static_lib(),
+      dependencies: dependencies + [cmocka],
+    ),
+    timeout: 300,
+  )
 endforeach
 
 # Built here for its warnings; the Python tests build it to match each library.

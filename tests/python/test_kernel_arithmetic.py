@@ -71,6 +71,8 @@ def test_division_never_traps(tmp_path):
 
     assert run([7, -7, 7, least], [2, 2, -2, -1]) == [4, -2, -4, 2**63 - 1]
     assert run([], []) == []
+    a, b = np.meshgrid(*[np.r_[1:31, 2**31 - 18 : 2**31, 2**31 : 2**31 + 16]] * 2)
+    assert run(a.ravel(), b.ravel()) == (a // b - a % b + b).ravel().tolist()
     with pytest.raises(Exception, match="fuseplan: integer division by zero"):
         run([least, *range(40)], [-1, *[3] * 39, 0])
     failure = pytest.raises(KernelError, match="division by zero")

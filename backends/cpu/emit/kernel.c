@@ -5,6 +5,7 @@ static const char *element_type(fp_dtype dtype)
 {
     return dtype == FP_DTYPE_F32                            ? "float"
            : dtype == FP_DTYPE_BOOL || dtype == FP_DTYPE_U8 ? "uint8_t"
+           : fp_is_among(dtype, FP_HALVES)                  ? "uint16_t"
            : dtype == FP_DTYPE_I32                          ? "int32_t"
                                                             : "int64_t";
 }

@@ -68,6 +68,11 @@ static void print_access(const writer *w, const char *verb, fp_access access)
 
 static void print_store(const writer *w, uint32_t value, fp_access access)
 {
+    const fp_loop_value *stored = &w->e->kernel->values.items[value];
+
+    /* A store of f16 rounds by itself, which spares two conversions. */
+    if (stored->form == FP_VALUE_MAP && stored->how == FP_DO_CAST && stored->dtype == FP_DTYPE_F16)
+        value = stored->operands[0];
     fp_print_line(w->e, "%s", "");
     print_access(w, "store", access);
     fp_print(w->e, ", v%u);", value);

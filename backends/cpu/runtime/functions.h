@@ -218,6 +218,18 @@ INLINE f32v vpow(f32v base, f32v exponent, int n)
  * CPU's instruction would trap. */
 SELDOM int divide_lanes(i64v *to, const i64v *dividends, const i64v *divisors, int n)
 {
+    i64v spread = *dividends | *divisors | (*divisors - 1);
+    int64_t bits = 0;
+
+    for (int lane = 0; lane < LANES; lane++)
+        bits |= spread[lane];
+    /* Positions are small and positive, and of those a division of doubles is exact enough. */
+    if (bits >> 31 == 0) {
+        doubles a = CONVERT(to_mask(*dividends), doubles), b = CONVERT(to_mask(*divisors), doubles);
+
+        *to = CONVERT(to_mask(a / b), i64v);
+        return DONE;
+    }
     for (int lane = 0; lane < n; lane++) {
         int64_t a = (*dividends)[lane], b = (*divisors)[lane];
 

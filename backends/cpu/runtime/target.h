@@ -9,17 +9,18 @@
      __builtin_cpu_supports("avx512vl"))
 #if defined(WITH_VNNI)
 #define INSTRUCTIONS "AVX-512 VNNI"
-#define FEATURES "avx2,fma,avx512f,avx512dq,avx512bw,avx512vl,avx512vnni"
+#define FEATURES "avx2,fma,f16c,avx512f,avx512dq,avx512bw,avx512vl,avx512vnni"
 #define CPU_HAS_THEM (CPU_HAS_AVX512 && __builtin_cpu_supports("avx512vnni"))
 #else
 #define INSTRUCTIONS "AVX-512"
-#define FEATURES "avx2,fma,avx512f,avx512dq,avx512bw,avx512vl"
+#define FEATURES "avx2,fma,f16c,avx512f,avx512dq,avx512bw,avx512vl"
 #define CPU_HAS_THEM CPU_HAS_AVX512
 #endif
 #define LANES 16
 #elif defined(FOR_AVX2)
 #define INSTRUCTIONS "AVX2"
-#define FEATURES "avx2,fma"
+/* Every CPU with the first two has F16C, which older compilers cannot ask about. */
+#define FEATURES "avx2,fma,f16c"
 #define CPU_HAS_THEM (__builtin_cpu_supports("fma") && __builtin_cpu_supports("avx2"))
 #define LANES 8
 #else

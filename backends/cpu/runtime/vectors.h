@@ -2,6 +2,7 @@
 typedef float f32v __attribute__((vector_size(4 * LANES)));
 typedef int32_t mask __attribute__((vector_size(4 * LANES))); /* all ones, or zero */
 typedef int64_t i64v __attribute__((vector_size(8 * LANES)));
+typedef double doubles __attribute__((vector_size(8 * LANES)));
 typedef uint32_t u32v __attribute__((vector_size(4 * LANES)));
 typedef uint8_t bytes __attribute__((vector_size(LANES)));
 typedef float unaligned __attribute__((vector_size(4 * LANES), aligned(4)));
@@ -142,9 +143,7 @@ INLINE f32v exact_multiply_add(f32v a, f32v b, f32v c)
 #if defined(FEATURES) || (defined(__aarch64__) && LANES == 4)
     return multiply_add(a, b, c);
 #else
-    typedef double wide __attribute__((vector_size(8 * LANES)));
-
-    return CONVERT(CONVERT(a, wide) * CONVERT(b, wide) + CONVERT(c, wide), f32v);
+    return CONVERT(CONVERT(a, doubles) * CONVERT(b, doubles) + CONVERT(c, doubles), f32v);
 #endif
 }
 

@@ -44,7 +44,8 @@ class Cpu(Device):
     """Its kernels are the functions of a shared library."""
 
     generator = "cpu"
-    floats = channels_last = frozenset({torch.float32})
+    floats = frozenset({torch.float32, torch.float16, torch.bfloat16})
+    channels_last = frozenset({torch.float32})
     allocates_slowly = True
     prologue = "Threads = THREADS()"
     context = "TEAM, Threads"

@@ -28,6 +28,22 @@ def _is_inexact(number: object) -> bool:
     return not (digits * 2**8).is_integer() or not -13 <= exponent <= 16
 
 
+def _takes_wide_scalar(node: Node) -> bool:
+    """Say whether arithmetic in 16 bits takes a scalar as f32, and does not round it first."""
+    if fake(node).is_cuda:
+        return packet(node) in _WITH_WIDE_NUMBERS and any(
+            _is_inexact(each) or isinstance(fx.map_arg(each, fake), torch.SymInt)
+            for each in (*node.args, *node.kwargs.values())
+        )
+    # The CPU does so only for a second factor or a divisor, but also if that is a tensor.
+    if packet(node) not in {aten.mul, aten.div} or node.kwargs.get("rounding_mode"):
+        return False
+    scalar = fx.map_arg(node.args[1], fake)
+    if isinstance(scalar, torch.Tensor):
+        return scalar.dtype != fake(node).dtype and set(Layout.of(scalar).shape) <= {1}
+    return _is_inexact(scalar) or isinstance(scalar, torch.SymInt)
+
+
 def _divides_by_number_on_cuda(node: Node, given: Any) -> bool:
     # There PyTorch multiplies by the inverse, and a `floor` after it shows the difference.
     if node.target not in {aten.div.Tensor, aten.div.Scalar} or not fake(node).is_cuda:
@@ -57,17 +73,14 @@ def _promoted(e: Algebra, node: Node, given: Any) -> Node | None:
         and isinstance(fx.map_arg(operands[1], fake), torch.SymInt)
     )
     is_mixed = any(is_tensor(each) and fake(each).dtype != dtype for each in operands)  # type: ignore[arg-type]
-    # Arithmetic takes a number as f32, and does not round it to 16 bits first.
-    numbers = [*node.args[first:], *node.kwargs.values()]
-    is_wide = (
-        dtype in HALVES and packet(node) in _WITH_WIDE_NUMBERS and any(map(_is_inexact, numbers))
-    )
-    is_wide |= has_variable and dtype in HALVES
     inverts = _divides_by_number_on_cuda(node, given)
-    is_wide |= inverts and dtype in HALVES
+    is_wide = dtype in HALVES and (inverts or _takes_wide_scalar(node))
     if not _has_kernels(e, dtype) or not (is_mixed or has_variable or is_wide or inverts):
         return None
-    operands = [e.cast(each, dtype) if is_tensor(each) else each for each in operands]  # type: ignore[arg-type]
+    for place, each in enumerate(operands):
+        if isinstance(each, Node) and is_tensor(each):
+            is_scalar = place == 1 and is_wide and not fake(node).is_cuda
+            operands[place] = e.cast(each, torch.float32 if is_scalar else dtype)
     if is_wide:
         operands, dtype = list(map(e.wide, operands)), torch.float32
     if has_variable:

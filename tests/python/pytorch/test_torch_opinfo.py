@@ -4,6 +4,7 @@ FUSEPLAN_ALL_OPINFOS=1 runs every sample in every dtype, and not a seeded choice
 FUSEPLAN_OPINFO_SAMPLES=N, an operator that has more than N samples gets a seeded N of them.
 """
 
+import itertools
 import os
 import random
 import sys
@@ -20,6 +21,7 @@ IS_WHOLE = bool(os.environ.get("FUSEPLAN_ALL_OPINFOS"))
 CASES_A_GRAPH = 24
 MOST_CASES = int(os.environ.get("FUSEPLAN_OPINFO_SAMPLES", sys.maxsize if IS_WHOLE else 12))
 ONCE_WRONG = ("add", "copysign", "nn.functional.dropout", "nn.functional.hardtanh", "roll")
+IN_HALVES = ("div", "var", "nn.functional.gelu", "log_softmax")
 # Relative, and for results near 0 absolute.
 TOLERANCES = {
     torch.float16: 1e-2,
@@ -38,6 +40,7 @@ def _trials():
     rng = random.Random(0)
     trials = [(name, torch.float32) for name in sorted({*rng.sample(NAMES, 14), *ONCE_WRONG})]
     trials.append(("__rmul__", torch.complex64))
+    trials += zip(IN_HALVES, itertools.cycle([torch.bfloat16, torch.float16]))
     return [*trials, *((name, rng.choice(DTYPES[1:10])) for name in rng.sample(NAMES, 10))]
 
 
@@ -140,8 +143,9 @@ def test_samples_match_eager(name, dtype, compiler):
     assert not differences, "\n".join(differences[:5])
 
 
-def test_samples_really_fuse(compiler):
-    cases = cases_of("var", torch.float32)[:4] + cases_of("nn.functional.elu", torch.float32)[:2]
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_samples_really_fuse(dtype, compiler):
+    cases = cases_of("var", dtype)[:4] + cases_of("nn.functional.elu", dtype)[:2]
     assert not list(_differences(compiler, cases, True, None))
     assert {"var", "elu"} <= set(compiler.fused_nodes().split())
 

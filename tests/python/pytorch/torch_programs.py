@@ -65,14 +65,14 @@ NAMES = {"torch": torch, "F": functional}
 PARAMETERS = ("a", "b", "c", "weight", "flags", "counts")
 
 
-def inputs_for(seed, batch, rows, trains):
+def inputs_for(seed, batch, rows, trains, dtype=torch.float32):
     """Tensors of assorted layouts, for the PARAMETERS."""
     width = random.Random(seed).choice([6, 16, 19, 40])
     reals = [
-        torch.randn(batch, rows, width),
-        torch.randn(width, batch, rows).permute(1, 2, 0),
-        torch.randn(rows, 2 * width + 1)[:, 1::2],
-        torch.randn(width, width),
+        torch.randn(batch, rows, width, dtype=dtype),
+        torch.randn(width, batch, rows, dtype=dtype).permute(1, 2, 0),
+        torch.randn(rows, 2 * width + 1, dtype=dtype)[:, 1::2],
+        torch.randn(width, width, dtype=dtype),
     ]
     reals = [each.requires_grad_(trains) for each in reals]
     return [*reals, torch.rand(rows, width) < 0.5, torch.randint(4, (width,))]
