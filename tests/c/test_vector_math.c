@@ -12,6 +12,8 @@
 
 #include "backends/cpu/runtime/vectors.h"
 
+#include "backends/cpu/runtime/reductions.h"
+
 #include "backends/cpu/runtime/functions.h"
 
 #include "backends/cpu/runtime/matrices.h"
