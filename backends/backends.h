@@ -1,10 +1,10 @@
 #ifndef FP_BACKENDS_BACKENDS_H
 #define FP_BACKENDS_BACKENDS_H
 
+#include "backends/onnxruntime/backend.h"
 #include "cost/target.h"
-#include "kernel/backend.h"
 
-extern const fp_backend fp_cpu_backend, fp_cuda_backend, fp_onnxruntime_backend;
+extern const fp_backend fp_cpu_backend, fp_cuda_backend;
 
 /* The one that generates the target's kernels. */
 static inline const fp_backend *fp_backend_of(const fp_target *target)

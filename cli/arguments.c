@@ -269,6 +269,15 @@ static fp_status find_option(const char *word, option_id *id, fp_error *error)
     return fail(error, FP_ERR_ARGUMENT, "unknown option '%s'; see `fuseplan --help`", word);
 }
 
+/* `calibrate` keeps no library, so there the word after --kernels is one only if it looks so. */
+static bool lacks_library(const request *r, const char *word)
+{
+    const char *extension = word ? strrchr(word, '.') : NULL;
+
+    return r->operands.count > 0 && strcmp(r->operands.items[0], "calibrate") == 0 &&
+           (!extension || strcmp(extension, ".so") != 0);
+}
+
 /* Takes one argument, or two. */
 static fp_status read_option(request *r, char ***next, fp_error *error)
 {
@@ -284,6 +293,8 @@ static fp_status read_option(request *r, char ***next, fp_error *error)
         r->passes.timed = print_pass_time;
     if (!options[id].value)
         return value ? fail(error, FP_ERR_ARGUMENT, "%s takes no value", word) : FP_OK;
+    if (!value && id == OPTION_KERNELS && lacks_library(r, **next))
+        return FP_OK;
     if (!value && **next && strncmp(**next, "--", 2) != 0)
         value = *(*next)++;
     if (!value || !*value)

@@ -224,10 +224,11 @@ const command commands[] = {
     {"calibrate", "[MODEL] -o PROFILE", "Measures this machine's kernels, for --profile.",
      "It needs the Python package and ONNX Runtime, and PyTorch for --target torch or CUDA.\n"
      "With a model it times that model's nodes and candidates, else a spread of patterns.\n"
+     "With --kernels, which here needs no file, it times generated kernels too, for target ort.\n"
      "When interrupted, it keeps what it has measured.",
      0, 1, NULL,
      TAKES(OUTPUT) | TAKES(TARGET) | TAKES(DIM) | TAKES(SHAPE) | TAKES(SECONDS) | TAKES(DEVICE) |
-         TAKES(THREADS)},
+         TAKES(THREADS) | TAKES(KERNELS)},
     {"formulas", "", "Lists every op and its formula.",
      "Each formula is the real cost function, run on a sample node with symbolic sizes.", 0, 0,
      run_formulas, REPORTS | TAKES(COUNT)},

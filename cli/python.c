@@ -55,8 +55,8 @@ static void add_request(FILE *words, const command *c, const request *r)
         add_word(words, "output=%s", r->output);
     if (r->inputs)
         add_word(words, "inputs=%s", r->inputs);
-    if (r->kernels)
-        add_word(words, "kernels=%s", r->kernels);
+    if (r->given & TAKES(KERNELS))
+        add_word(words, "kernels=%s", r->kernels ? r->kernels : "");
     if (r->report)
         add_word(words, "report=%s", r->report);
     if (r->target)

@@ -81,6 +81,7 @@ typedef struct {
 typedef struct {
     const fp_type *type; /* with bound sizes substituted; NULL when omitted */
     bool is_literal;     /* moves no bytes */
+    bool is_input;       /* of the model */
 } fp_operand_view;
 
 /* One kernel: a node of a graph, or the fused node that a pattern proposes. */

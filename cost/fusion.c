@@ -116,7 +116,7 @@ fp_operand_view fp_operand_seen_as(fp_pricer *pricer, const fp_graph *graph, uin
     const fp_tensor *own = &graph->tensors.items[tensor];
 
     return (fp_operand_view){fp_pricer_type(pricer, seen_as ? seen_as : fp_stored_type(own)),
-                             own->role == FP_ROLE_LITERAL};
+                             own->role == FP_ROLE_LITERAL, own->role == FP_ROLE_INPUT};
 }
 
 fp_formula fp_launch_formula(fp_pricer *pricer, const fp_fused_group *group, uint32_t launch,
@@ -136,6 +136,9 @@ fp_formula fp_launch_formula(fp_pricer *pricer, const fp_fused_group *group, uin
         formula = sum_of_members(pricer, group, work);
     }
     work->kind = group->kind ? group->kind : work->kind;
+    if (group->count_operations)
+        work->operations =
+            group->count_operations(group, pricer->model->exprs, pricer->options.sizes);
     if (has_own_bytes || formula.status != FP_COUNTED)
         return formula;
     /* The boundary knows what a formula cannot: that two operands are one tensor, and which inner

@@ -22,6 +22,8 @@ struct fp_fused_group {
     const fp_fused_node *steps;
     uint32_t step_count;
     bool is_exact; /* each step moves the bytes of its own formula, as several always do */
+    /* NULL, or what the schedule of a generated kernel does; see fp_workload. */
+    uint64_t (*count_operations)(const fp_fused_group *group, fp_exprs *x, fp_subst *sizes);
     /* NULL, or what a member costs alone, for a caller that has priced them all. */
     const fp_price *(*price_of)(const void *context, uint32_t member);
     const void *context;

@@ -7,9 +7,6 @@
 typedef struct fp_target fp_target;
 typedef struct fp_refinement fp_refinement;
 
-/* Starts the name of a kernel that exists only once fuseplan has generated it. */
-#define FP_GENERATED_PREFIX "generated_"
-
 /* One entry of the target's "kernels": a named fused kind, or "generic". */
 typedef struct {
     const char *kind;     /* in lower case */

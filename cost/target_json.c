@@ -12,7 +12,7 @@
 enum { FORMAT_VERSION = 1 };
 
 /* Raise it whenever a formula changes: remembered prices carry it in their keys. */
-enum { COST_MODEL_VERSION = 2 };
+enum { COST_MODEL_VERSION = 3 };
 
 static const char format_name[] = "fuseplan.target";
 

@@ -2,6 +2,7 @@
 
 #include "cost/families/attention.h"
 #include "cost/view.h"
+#include "ir/operand.h"
 
 /* Positions pick rows of the tables: one each, or a run from a single offset. */
 static fp_expr rope_table_elements(fp_exprs *x, const fp_node_view *n, uint32_t slot)
@@ -20,6 +21,22 @@ static fp_expr filled_cache_elements(fp_exprs *x, const fp_node_view *n, uint32_
     return fp_mul(x, fp_mul(x, heads, fp_filled_length(x, n)), fp_dim(cache, -1));
 }
 
+/* The codes, the scales and the zero points each have a row for an index. */
+static fp_expr quantised_rows_read(fp_exprs *x, const fp_node_view *n, uint32_t slot)
+{
+    const fp_type *table = fp_view_input(n, slot);
+    int axis =
+        fp_resolve_axis(((const fp_quantized_gather_params *)n->params)->gather_axis, table->rank);
+
+    if (axis < 0)
+        return FP_UNKNOWN;
+
+    fp_expr row = fp_mul(x, fp_dims_product(x, table, 0, axis),
+                         fp_dims_product(x, table, axis + 1, table->rank));
+
+    return fp_mul(x, row, fp_input_elements(x, n, 1));
+}
+
 static fp_expr elements_read(fp_exprs *x, const fp_node_view *n, uint32_t slot)
 {
     fp_expr all = fp_input_elements(x, n, slot);
@@ -34,6 +51,8 @@ static fp_expr elements_read(fp_exprs *x, const fp_node_view *n, uint32_t slot)
     case FP_OP_GATHER:
     case FP_OP_GATHER_ND:
         return slot == 0 ? fp_min(x, all, fp_per_result(x, n, 1)) : all;
+    case FP_OP_QUANTIZED_GATHER:
+        return slot == 1 ? all : fp_min(x, all, quantised_rows_read(x, n, slot));
     case FP_OP_NLL_LOSS:
         return slot == 0 ? fp_input_elements(x, n, 1) : all;
     case FP_OP_ROPE:

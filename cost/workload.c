@@ -2,6 +2,7 @@
 
 #include "base/vec.h"
 #include "cost/families/attention.h"
+#include "cost/families/work.h"
 #include "ir/operand.h"
 
 const char *fp_work_class_name(fp_work_class work_class)
@@ -75,7 +76,7 @@ static void describe_group_norm(fp_exprs *x, const fp_node_view *n, fp_workload 
 static void describe_matmul(fp_exprs *x, const fp_node_view *n, fp_workload *work)
 {
     const fp_matmul_params *params = n->params;
-    const fp_type *left = fp_view_input(n, 0), *right = fp_view_input(n, 1);
+    const fp_type *left = fp_view_input(n, 0), *right = fp_second_factor(n);
     const fp_type *result = fp_view_result(n);
     bool has_epilogue = n->op == FP_OP_FUSED_LINEAR;
 
@@ -91,21 +92,26 @@ static void describe_matmul(fp_exprs *x, const fp_node_view *n, fp_workload *wor
 
 static void describe_quantised_matmul(fp_exprs *x, const fp_node_view *n, fp_workload *work)
 {
+    enum { INT8_ACCURACY = 4 };
+
     work->work_class = FP_WORK_MATMUL;
     work->batch = 1;
     work->k = number(x, fp_input_dim(n, 0, -1));
     work->n = number(x, fp_dim(fp_view_result(n), -1));
     work->m = quotient(work->output_elements, work->n);
+    if (((const fp_qmatmul_params *)n->params)->accuracy_level == INT8_ACCURACY)
+        work->dtype = FP_DTYPE_I8;
 }
 
 static void describe_conv(fp_exprs *x, const fp_node_view *n, fp_workload *work)
 {
     const fp_window_params *params = n->params;
-    const fp_type *weights = fp_view_input(n, FP_CONV_WEIGHTS);
+    const fp_type *weights = fp_second_factor(n);
     /* A transposed convolution is the same product, from the side of its input. */
     uint64_t elements =
         n->op == FP_OP_CONV_TRANSPOSE ? work->input_elements : work->output_elements;
     uint64_t filters = number(x, fp_dim(weights, 0));
+    bool is_integer = n->op == FP_OP_CONV_INTEGER || n->op == FP_OP_QLINEAR_CONV;
 
     if (weights->rank < 2)
         return;
@@ -117,7 +123,7 @@ static void describe_conv(fp_exprs *x, const fp_node_view *n, fp_workload *work)
     work->window = number(x, fp_dims_product(x, weights, 2, weights->rank));
     /* A scale is folded into the weights, and a mean into the bias. */
     for (uint32_t slot = FP_CONV_BIAS; slot <= FP_CONV_MEAN; slot++)
-        work->bias |= n->op != FP_OP_CONV_INTEGER && slot != FP_CONV_SCALE && fp_view_has(n, slot);
+        work->bias |= !is_integer && slot != FP_CONV_SCALE && fp_view_has(n, slot);
     work->activation = params->activation != FP_OP_OPAQUE;
 }
 
@@ -183,6 +189,7 @@ static void describe_operands(fp_exprs *x, const fp_node_view *n, fp_workload *w
         work->broadcast |= is_stretched && elements > 1;
         work->strided |= operand->has_strides;
     }
+    work->appends = n->op == FP_OP_CONCAT && n->input_count > 0 && n->inputs[0].is_input;
     if (n->op == FP_OP_TRANSPOSE)
         work->run = transposed_run(x, n);
 }
@@ -220,6 +227,7 @@ static void describe_class(fp_exprs *x, const fp_node_view *n, fp_workload *work
         break;
     case FP_OP_GLOBAL_AVERAGE_POOL:
     case FP_OP_GLOBAL_MAX_POOL:
+    case FP_OP_QLINEAR_GLOBAL_POOL:
     case FP_OP_REDUCE_SUM_TO:
     case FP_OP_REDUCE_MAX_TO:
     case FP_OP_ARG_MAX:
@@ -229,6 +237,9 @@ static void describe_class(fp_exprs *x, const fp_node_view *n, fp_workload *work
     case FP_OP_MATMUL:
     case FP_OP_FUSED_LINEAR:
     case FP_OP_MATMUL_INTEGER:
+    case FP_OP_QLINEAR_MATMUL:
+    case FP_OP_QLINEAR_GEMM:
+    case FP_OP_SCALED_MATMUL:
         describe_matmul(x, n, work);
         break;
     case FP_OP_QMATMUL:
@@ -237,6 +248,7 @@ static void describe_class(fp_exprs *x, const fp_node_view *n, fp_workload *work
         break;
     case FP_OP_CONV:
     case FP_OP_CONV_INTEGER:
+    case FP_OP_QLINEAR_CONV:
     case FP_OP_CONV_TRANSPOSE:
         describe_conv(x, n, work);
         break;
@@ -330,6 +342,7 @@ void fp_workload_join(fp_workload *group, const fp_workload *member)
     joined.run = larger(group->run, member->run);
     joined.reductions = group->reductions + member->reductions;
     joined.broadcast = group->broadcast || member->broadcast;
+    joined.appends = group->appends || member->appends;
     joined.strided = group->strided || member->strided || member->op == FP_OP_TRANSPOSE;
     joined.bias = group->bias || member->bias || member->op == FP_OP_ADD;
     joined.activation =

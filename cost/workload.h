@@ -25,6 +25,8 @@ typedef struct {
     fp_work_class work_class;
     fp_dtype dtype; /* that it computes in */
     uint64_t flops, bytes_moved, overhead_ns;
+    /* Of a generated kernel: its schedule's vector instructions, times their lanes. */
+    uint64_t operations;
     /* Of its first operand and first result; of a group, the largest among its members. */
     uint64_t input_elements, output_elements;
     /* Of a broadcast or a transpose: the length of the innermost loop, which is slow when short. */
@@ -37,9 +39,13 @@ typedef struct {
     uint32_t reductions; /* how often it reduces each row */
     bool broadcast;      /* an operand of several elements is stretched over the result */
     bool strided;        /* an operand is not dense, or its rows do not lie along the last axis */
+    bool appends;        /* a concat onto an input of the model, such as a cache of keys */
     bool bias;           /* a product or convolution adds a bias or a residual... */
     bool activation;     /* ...or applies an activation */
 } fp_workload;
+
+/* Starts the name of a kernel that exists only once fuseplan has generated it. */
+#define FP_GENERATED_PREFIX "generated_"
 
 /* The kernels that run a node or a fusion: how many, and the last. */
 typedef struct {

@@ -72,6 +72,22 @@ fp_status fp_candidate_kernel(const fp_fusion_plan *plan, const fp_candidate *ca
     return fp_verify_kernel(kernel, error);
 }
 
+uint64_t fp_count_operations(const fp_fused_group *group, fp_exprs *x, fp_subst *sizes)
+{
+    const fp_backend *backend = group->context;
+    fp_arena scratch = fp_arena_make(&fp_exprs_arena(x)->allocator);
+    fp_kernel kernel = {&scratch, x, {group->graph, group->members, group->results}};
+    fp_subst none = {0};
+    uint64_t operations = 0;
+
+    if (schedule(backend, &kernel) != FP_OK)
+        fp_exprs_arena(x)->failed = true;
+    else if (!kernel.obstacle)
+        operations = backend->describe(&kernel, sizes ? sizes : &none).operations;
+    fp_arena_free(&scratch);
+    return operations;
+}
+
 static fp_status judge(fp_planner *planner, const fp_boundary *boundary, fp_verdict *verdict)
 {
     fp_arena scratch = fp_arena_make(&planner->arena->allocator);
@@ -147,8 +163,14 @@ void fp_price_schedule(const fp_planner *planner, const fp_kernel_spec *spec, fp
                        const fp_kernel_work *work, fp_price *price)
 {
     /* Any schedule moves its bytes as an elementwise kernel would. */
-    fp_workload as_map = {spec->kind,  FP_OP_OPAQUE,       FP_WORK_MAP,     FP_DTYPE_F32,   0,
-                          work->bytes, price->overhead_ns, work->bytes / 8, work->bytes / 8};
+    fp_workload as_map = {spec->kind,
+                          FP_OP_OPAQUE,
+                          FP_WORK_MAP,
+                          FP_DTYPE_F32,
+                          .bytes_moved = work->bytes,
+                          .overhead_ns = price->overhead_ns,
+                          .input_elements = work->bytes / 8,
+                          .output_elements = work->bytes / 8};
     fp_price parts = fp_parts_price(planner, members), streaming;
 
     if (work->launches == 0 || price->sources ||

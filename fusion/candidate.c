@@ -118,7 +118,10 @@ fp_status fp_assess(fp_planner *planner, const fp_kernel_spec *spec, uint32_t co
         FP_TRY(planner->check_form(&query, &candidate->refusal, &written));
     if (!spec || candidate->refusal.reason != FP_ACCEPTED)
         return FP_OK;
-    FP_TRY(fp_price_group(&planner->pricing, &planner->flow, spec, written, &record));
+    /* A schedule that gives its launches is priced whole, below. */
+    candidate->operations = work.launches ? 0 : work.operations;
+    FP_TRY(fp_price_group(&planner->pricing, &planner->flow,
+                          (fp_priced_as){spec, written, candidate->operations}, &record));
     if (record.status != FP_COUNTED) {
         candidate->refusal =
             record.status == FP_INFEASIBLE

@@ -27,6 +27,8 @@ fp_refusal fp_may_generate(const fp_planner *planner, uint32_t node);
 /* Whether the flow's boundary has a kernel, and what that does. */
 fp_status fp_ask_backend(fp_planner *planner, const fp_flow *flow, fp_refusal *refusal,
                          fp_kernel_work *work);
+/* For an fp_fused_group whose context is the back end. 0 if the group has no kernel. */
+uint64_t fp_count_operations(const fp_fused_group *group, fp_exprs *x, fp_subst *sizes);
 /* Prices a group anew by its schedule, if the back end has described that and no profile has
  * measured it. */
 void fp_price_schedule(const fp_planner *planner, const fp_kernel_spec *spec, fp_ids members,

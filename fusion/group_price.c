@@ -26,9 +26,10 @@ static const fp_price *price_of(const void *pricing, uint32_t member)
 }
 
 fp_memo_record fp_price_afresh(const fp_pricing *pricing, const fp_boundary *boundary,
-                               const fp_kernel_spec *spec, const fp_proposal *proposal,
-                               fp_launches *launches)
+                               fp_priced_as as, fp_launches *launches)
 {
+    const fp_kernel_spec *spec = as.spec;
+    const fp_proposal *proposal = as.proposal;
     fp_fused_group group = fp_group_of(spec ? spec->kind : NULL, pricing->graph, boundary->members,
                                        FP_IDS(boundary->outputs), proposal);
     fp_memo_record record = {.status = FP_COUNTED};
@@ -41,6 +42,7 @@ fp_memo_record fp_price_afresh(const fp_pricing *pricing, const fp_boundary *bou
         fp_formula formula = fp_launch_formula(pricing->pricer, &group, launch, &work);
         fp_price price;
 
+        work.operations = as.operations;
         if (proposal && proposal->custom && proposal->custom->kind->cost)
             formula = custom_formula(pricing, group.results, proposal->custom, formula);
         if (formula.status != FP_COUNTED)
@@ -57,13 +59,13 @@ fp_memo_record fp_price_afresh(const fp_pricing *pricing, const fp_boundary *bou
     return record;
 }
 
-fp_status fp_price_group(fp_pricing *pricing, const fp_flow *flow, const fp_kernel_spec *spec,
-                         const fp_proposal *proposal, fp_memo_record *record)
+fp_status fp_price_group(fp_pricing *pricing, const fp_flow *flow, fp_priced_as as,
+                         fp_memo_record *record)
 {
     fp_memo_key key = {0};
 
     if (pricing->memo.limit > 0)
-        FP_TRY(fp_digest_group(pricing, flow, spec, proposal, &key));
+        FP_TRY(fp_digest_group(pricing, flow, as, &key));
 
     const fp_memo_record *known = fp_memo_find(&pricing->memo, key);
 
@@ -71,7 +73,7 @@ fp_status fp_price_group(fp_pricing *pricing, const fp_flow *flow, const fp_kern
         *record = *known;
         return FP_OK;
     }
-    *record = fp_price_afresh(pricing, &flow->boundary, spec, proposal, &(fp_launches){0});
+    *record = fp_price_afresh(pricing, &flow->boundary, as, &(fp_launches){0});
     FP_TRY(fp_arena_status(fp_exprs_arena(pricing->x)));
     return fp_memo_insert(&pricing->memo, key, record);
 }

@@ -90,7 +90,8 @@ static void put_tensor(fp_pricing *pricing, uint32_t id, const fp_type *seen_as)
 
     const fp_tensor *tensor = &pricing->graph->tensors.items[id];
     const fp_type *type = seen_as ? seen_as : fp_stored_type(tensor);
-    uint64_t nature = tensor->stage << 2 | (tensor->role == FP_ROLE_OVERRIDABLE) << 1 |
+    uint64_t nature = (tensor->role == FP_ROLE_INPUT) << 4 | tensor->stage << 2 |
+                      (tensor->role == FP_ROLE_OVERRIDABLE) << 1 |
                       (tensor->role == FP_ROLE_LITERAL);
 
     if (!pricing->keys_must_last) {
@@ -178,18 +179,19 @@ static void put_signature(fp_pricing *pricing, uint32_t signature)
     put(pricing, pricing->digests.items[signature].high);
 }
 
-fp_status fp_digest_group(fp_pricing *pricing, const fp_flow *flow, const fp_kernel_spec *spec,
-                          const fp_proposal *proposal, fp_memo_key *digest)
+fp_status fp_digest_group(fp_pricing *pricing, const fp_flow *flow, fp_priced_as as,
+                          fp_memo_key *digest)
 {
     const fp_boundary *boundary = &flow->boundary;
 
     pricing->words.count = 0;
     if (pricing->keys_must_last) {
         put_bytes(pricing, fp_target_digest(pricing->target), sizeof(fp_memo_key));
-        put_string(pricing, spec->kind);
+        put_string(pricing, as.spec->kind);
     } else {
-        put(pricing, (uintptr_t)spec);
+        put(pricing, (uintptr_t)as.spec);
     }
+    put(pricing, as.operations);
     put(pricing, (uint64_t)boundary->members.count << 32 | boundary->outputs.count);
     for (uint32_t m = 0; m < boundary->members.count; m++) {
         const fp_node *node = &flow->graph->nodes.items[boundary->members.items[m]];
@@ -200,8 +202,8 @@ fp_status fp_digest_group(fp_pricing *pricing, const fp_flow *flow, const fp_ker
     }
     for (uint32_t i = 0; i < boundary->outputs.count; i++)
         put(pricing, wire(flow, boundary->outputs.items[i]));
-    if (proposal)
-        put_proposal(pricing, flow, proposal);
+    if (as.proposal)
+        put_proposal(pricing, flow, as.proposal);
     return finish(pricing, digest);
 }
 

@@ -10,8 +10,8 @@
 fp_status fp_digest_node(fp_pricing *pricing, const fp_node *node, fp_memo_key *digest);
 
 /* Everything that fp_price_group reads. */
-fp_status fp_digest_group(fp_pricing *pricing, const fp_flow *flow, const fp_kernel_spec *spec,
-                          const fp_proposal *proposal, fp_memo_key *digest);
+fp_status fp_digest_group(fp_pricing *pricing, const fp_flow *flow, fp_priced_as as,
+                          fp_memo_key *digest);
 
 /* Everything that a back end reads of the same group. It is good for this run alone. */
 fp_status fp_digest_kernel(fp_pricing *pricing, const fp_flow *flow, fp_memo_key *digest);

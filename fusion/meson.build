@@ -73,6 +73,7 @@ sources += files(
   'recompute.c',
   'refusal.c',
   'run_order.c',
+  'spared.c',
   'thin_matmuls.c',
   'totals.c',
   'wording.c',

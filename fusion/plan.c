@@ -110,8 +110,8 @@ fp_status fp_candidate_boundary(const fp_fusion_plan *plan, const fp_candidate *
 
 bool fp_proposal_price(const fp_fusion_plan *plan, const fp_proposal *proposal, fp_price *price)
 {
-    fp_memo_record record = fp_price_afresh(&plan->planner->pricing, &(fp_boundary){0}, NULL,
-                                            proposal, &(fp_launches){0});
+    fp_memo_record record = fp_price_afresh(&plan->planner->pricing, &(fp_boundary){0},
+                                            (fp_priced_as){NULL, proposal}, &(fp_launches){0});
 
     *price = record.fused;
     return record.status == FP_COUNTED;
@@ -126,8 +126,9 @@ fp_status fp_candidate_launches(const fp_fusion_plan *plan, const fp_candidate *
     fp_status status = fp_candidate_boundary(plan, candidate, &scratch, &boundary);
 
     if (status == FP_OK)
-        fp_price_afresh(&plan->planner->pricing, &boundary, candidate->spec, candidate->priced_as,
-                        launches);
+        fp_price_afresh(
+            &plan->planner->pricing, &boundary,
+            (fp_priced_as){candidate->spec, candidate->priced_as, candidate->operations}, launches);
     fp_arena_free(&scratch);
     return status == FP_OK ? fp_arena_status(plan->planner->arena) : status;
 }

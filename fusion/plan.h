@@ -30,6 +30,7 @@ typedef struct {
     uint64_t workspace;           /* see fp_kernel_work */
     const fp_kernel_spec *spec;   /* that it was priced as */
     const fp_proposal *priced_as; /* `proposal`, or the operators that it is written as */
+    uint64_t operations;          /* see fp_workload */
 } fp_candidate;
 
 static inline fp_ids fp_members(const fp_candidate *candidate)
@@ -64,6 +65,7 @@ typedef struct {
     fp_plan_total before;   /* nothing fused */
     fp_plan_total baseline; /* only what the runtime fuses by itself */
     fp_plan_total after;
+    uint64_t spared_ps; /* in `baseline`: the runtime's own time for the nodes that `after` lacks */
     const uint64_t *runtime_saves_ps; /* by canonical node, or NULL; see fp_runtime_saving */
     uint64_t lower_bound_ps;          /* after.price.time_ps when the plan is proven the cheapest */
     uint64_t recomputing_saves_ps;    /* on top of the selection; `after` and the bound have it */

@@ -137,6 +137,7 @@ fp_status fp_select_fusions(fp_planner **made, fp_fusion_plan *plan,
 {
     (void)settings;
     FP_TRY(fp_choose_fusions(*made, plan, error));
+    FP_TRY(fp_charge_spared_nodes(*made, plan));
     plan->memo_hits = plan->planner->pricing.memo.hits;
     plan->memo_misses = plan->planner->pricing.memo.misses;
     return FP_OK;

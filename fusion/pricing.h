@@ -54,14 +54,19 @@ static inline bool fp_is_free(const fp_pricing *pricing, uint32_t node)
     return signature->counted && signature->price.time_ps == 0 && !signature->is_open;
 }
 
-/* The nodes of flow->boundary, all counted, as one kernel. `proposal` is NULL for a generic group.
- * A price that overflows is infeasible. */
-fp_status fp_price_group(fp_pricing *pricing, const fp_flow *flow, const fp_kernel_spec *spec,
-                         const fp_proposal *proposal, fp_memo_record *record);
+/* What a set of nodes is priced as. */
+typedef struct {
+    const fp_kernel_spec *spec;  /* NULL: the proposal's nodes run as unfused ones do */
+    const fp_proposal *proposal; /* NULL for a generic group */
+    uint64_t operations;         /* see fp_workload */
+} fp_priced_as;
 
-/* The same without the memo. With `spec` NULL, the proposal's nodes run as unfused ones do. */
+/* The nodes of flow->boundary, all counted, as one kernel. A price that overflows is infeasible. */
+fp_status fp_price_group(fp_pricing *pricing, const fp_flow *flow, fp_priced_as as,
+                         fp_memo_record *record);
+
+/* The same without the memo. */
 fp_memo_record fp_price_afresh(const fp_pricing *pricing, const fp_boundary *boundary,
-                               const fp_kernel_spec *spec, const fp_proposal *proposal,
-                               fp_launches *launches);
+                               fp_priced_as as, fp_launches *launches);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "fusion/state.h"
+#include "fusion/generated.h"
 
 /* Some patterns take in all that feeds them alone. One more use stops them at the edge of a set. */
 static void mark_crossings(fp_flow *flow, const uint32_t *set_of)
@@ -88,7 +88,7 @@ static const char *generated_name(fp_arena *arena, const char *kind)
 }
 
 fp_status fp_recognise(fp_planner *planner, fp_ids members, const fp_call_params *callee,
-                       const fp_fused_group **group)
+                       const fp_backend *backend, const fp_fused_group **group)
 {
     const char *function = callee->function;
 
@@ -101,11 +101,14 @@ fp_status fp_recognise(fp_planner *planner, fp_ids members, const fp_call_params
     fp_id_vec results = planner->flow.boundary.outputs;
 
     FP_TRY(FP_VEC_DETACH(planner->arena, &results));
-    if (fp_is_generated_domain(callee->domain))
-        kind = generated_name(planner->arena, kind);
 
     fp_fused_group made = fp_group_of(kind, planner->graph, members, FP_IDS(results), match);
 
+    if (fp_is_generated_domain(callee->domain)) {
+        made.kind = generated_name(planner->arena, kind);
+        made.count_operations = fp_count_operations;
+        made.context = backend;
+    }
     *group = fp_arena_copy(planner->arena, &made, 1, sizeof made);
     return fp_arena_status(planner->arena);
 }

@@ -4,6 +4,7 @@
 #define FP_FUSION_RECOGNISE_H
 
 #include "ir/canonical.h"
+#include "kernel/backend.h"
 
 typedef struct fp_planner fp_planner;
 
@@ -13,8 +14,8 @@ fp_status fp_start_recognising(const fp_canonical *canonical, const uint32_t *se
                                fp_planner **planner);
 
 /* `members` are ascending. `function` is their kind, maybe with a number: "attention_2". Nodes that
- * are no match of that kind are a plain group. */
+ * are no match of that kind are a plain group. `backend` made the generated kernels. */
 fp_status fp_recognise(fp_planner *planner, fp_ids members, const fp_call_params *callee,
-                       const fp_fused_group **group);
+                       const fp_backend *backend, const fp_fused_group **group);
 
 #endif

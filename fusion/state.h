@@ -135,4 +135,9 @@ fp_status fp_time_if_forced(fp_planner *planner, const fp_fusion_plan *plan,
                             const fp_candidate *candidate, uint64_t *time_ps, bool *possible,
                             fp_error *error);
 
+/* ---- spared.c -------------------------------------------------------------------------------- */
+
+/* Adds to the baseline what its runtime spends on the nodes that the finished plan does without. */
+fp_status fp_charge_spared_nodes(const fp_planner *planner, fp_fusion_plan *plan);
+
 #endif

@@ -1,5 +1,6 @@
 #include "passes/recognise.h"
 
+#include "backends/onnxruntime/backend.h"
 #include "fusion/recognise.h"
 #include "passes/canonicalise.h"
 #include "passes/flatten.h"
@@ -105,7 +106,8 @@ static fp_status attach_groups(const recogniser *r, const fp_graph_scope *scope,
         FP_TRY_ALLOC(extra);
         graph->nodes.items[n].extra = extra;
         if (members.count > 0)
-            FP_TRY(fp_recognise(r->planner, members, flat->params, &extra->fusion));
+            FP_TRY(fp_recognise(r->planner, members, flat->params, &fp_onnxruntime_backend,
+                                &extra->fusion));
         for (uint32_t i = 0; !fp_is_fused_call(flat) && i < extra->body_count; i++) {
             extra->bodies[i] = fp_arena_copy(r->arena, extra->bodies[i], 1, sizeof(fp_graph));
             FP_TRY_ALLOC(extra->bodies[i]);

@@ -159,6 +159,8 @@ fp_status fp_report_plan_json(fp_stream *stream, const fp_plan *plan)
     write_total(&json, "before", fusion, &fusion->before);
     write_total(&json, "after", fusion, &fusion->after);
     write_total(&json, "baseline", fusion, &fusion->baseline);
+    if (fusion->spared_ps > 0)
+        fp_json_time(&json, "spared_ns", fusion->spared_ps);
     fp_json_time(&json, "lower_bound_ns", fusion->lower_bound_ps);
     if (fusion->constrained)
         fp_json_time(&json, "unconstrained_ns", fusion->unconstrained_time_ps);

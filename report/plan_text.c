@@ -109,8 +109,13 @@ static void print_caveats(const plan_page *page)
     print_bodies(page->stream, plan);
     if (fp_runtime_fuses(plan))
         fp_paragraph(page->stream, "Without even the runtime's own fusions: %s, in %s.",
-                     fp_in_time(plan->before.price.time_ps).text,
+                     fp_in_time(plan->before.price.time_ps + plan->spared_ps).text,
                      fp_so_many(plan->before.kernels, "kernel").text);
+    if (plan->spared_ps > plan->baseline.price.time_ps / 100)
+        fp_paragraph(
+            page->stream,
+            "Of the gain, %s is the runtime's own time for nodes that the plan does without.",
+            fp_in_time(plan->spared_ps).text);
     if (fp_target_is_nominal(plan->target))
         fp_paragraph(
             page->stream,

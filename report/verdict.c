@@ -5,11 +5,11 @@
 /* A gain below one part in so many is lost in the noise of any timing. */
 enum { NEGLIGIBLE = 100 };
 
-static bool is_product(fp_op op)
+static bool is_product(const fp_fusion_plan *plan, uint32_t node)
 {
-    return op == FP_OP_MATMUL || op == FP_OP_FUSED_LINEAR || op == FP_OP_MATMUL_INTEGER ||
-           op == FP_OP_QMATMUL || op == FP_OP_NF4_MATMUL || op == FP_OP_CONV ||
-           op == FP_OP_CONV_INTEGER || op == FP_OP_CONV_TRANSPOSE;
+    fp_work_class work_class = fp_node_launches(plan, node).last.work_class;
+
+    return work_class == FP_WORK_MATMUL || work_class == FP_WORK_CONV;
 }
 
 /* Of the main graph's matmuls and convolutions, unfused. */
@@ -19,7 +19,7 @@ static uint64_t time_of_products(const fp_fusion_plan *plan)
     uint64_t time = 0;
 
     for (uint32_t id = 0; id < graph->nodes.count; id++)
-        if (is_product(graph->nodes.items[id].op) && fp_host_of(graph, id) == 0)
+        if (fp_host_of(graph, id) == 0 && is_product(plan, id))
             time += fp_node_time(plan, id);
     return time;
 }

@@ -22,6 +22,23 @@ static void schedule_with(fp_kernel *kernel, fp_lowering_options options)
         fp_schedule_nests(kernel);
 }
 
+static uint64_t count_operations(fp_exprs *x, fp_subst *sizes, const fp_nest *nest)
+{
+    fp_expr all = fp_substitute(x, sizes, nest->work), block = FP_ONE;
+    uint64_t operations;
+
+    for (uint32_t i = 0; i < nest->outer.count; i++) {
+        fp_expr extent = fp_substitute(x, sizes, nest->outer.items[i].extent);
+
+        all = fp_mul(x, all, extent);
+        if (fp_is_blocked(nest, i))
+            block = fp_int(x, nest->block);
+        if (fp_is_blocked(nest, i) && nest->is_clipped)
+            block = fp_max(x, FP_ONE, fp_min(x, block, extent));
+    }
+    return fp_as_count(x, fp_floordiv(x, all, block), &operations) ? operations : 0;
+}
+
 /* Whether a matmul's right operand may be large while its rows are few. Not so in attention
  * without a cache. */
 static bool may_be_thin(const fp_kernel *kernel)
@@ -112,17 +129,8 @@ fp_kernel_work fp_cpu_describe(const fp_kernel *kernel, fp_subst *sizes)
 
     if (schedule->thin && has_few_rows(schedule->thin, sizes))
         return fp_cpu_describe(schedule->thin, sizes);
-    for (uint32_t n = 0; n < schedule->nests.count; n++) {
-        const fp_nest *nest = &schedule->nests.items[n];
-        fp_expr all = fp_substitute(x, sizes, nest->work);
-        uint64_t operations;
-
-        for (uint32_t i = 0; i < nest->outer.count; i++)
-            all = fp_mul(x, all,
-                         fp_ceildiv(x, fp_substitute(x, sizes, nest->outer.items[i].extent),
-                                    fp_int(x, fp_is_blocked(nest, i) ? nest->block : 1)));
-        work.operations += fp_as_count(x, all, &operations) ? operations : 0;
-    }
+    for (uint32_t n = 0; n < schedule->nests.count; n++)
+        work.operations += count_operations(x, sizes, &schedule->nests.items[n]);
     /* A matmul first copies its right operand, and only many rows pay for that. */
     if (schedule->is_slow || (schedule->streamed.count > 0 && !has_few_rows(kernel, sizes)) ||
         (fp_is_known(schedule->rows_per_copy) &&

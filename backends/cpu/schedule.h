@@ -95,7 +95,8 @@ typedef struct {
     uint32_t block, after_block;
     /* With matmuls: how many of the last outer loops leave the copied operands as they are. */
     uint32_t steady_loops;
-    fp_expr work; /* vector instructions times lanes, for one step */
+    fp_expr work;    /* vector instructions times lanes, for one step */
+    bool is_clipped; /* that step is no longer than its loop, even where a block is */
     fp_statements body;
     const fp_streamed_matmul *matmul; /* in place of all that; or NULL */
 } fp_nest;

@@ -7,14 +7,14 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
-from bench.decisions import cpu, h100, report, zoo
+from bench.decisions import cpu, h100, promises, report
 from bench.decisions.cases import DataError
 from bench.goals import exit_status
 from bench.zoo.cache import REPOSITORY
 
 # Each has `studies(directory)`, and `misses(study)` for its goals.
 SOURCES = {"h100": h100, "cpu": cpu}
-PARTS = [*SOURCES, "zoo"]
+PARTS = [*SOURCES, "promises"]
 
 
 def _run(parts: list[str], directory: Path, output: Path) -> list[str]:
@@ -27,11 +27,12 @@ def _run(parts: list[str], directory: Path, output: Path) -> list[str]:
             print(report.table(study), flush=True)
             report.plot(study, output / f"{study.name}.png")
     tables, document = [*map(report.table, studies)], report.document(studies)
-    if "zoo" in parts:
-        predictions = zoo.predict_all(cpu.calibration(directory), directory)
-        misses += zoo.misses(predictions)
-        tables.append(zoo.table(predictions))
-        document["zoo"] = [*map(asdict, predictions)]
+    if "promises" in parts:
+        held = promises.hold_to_all(cpu.calibration(directory), directory)
+        misses += promises.misses(held)
+        tables.append(promises.table(held))
+        document["promises"] = [*map(asdict, held)]
+        promises.plot(held, output / "promises.png")
         print(tables[-1])
     (output / "decisions.md").write_text("\n".join(tables), encoding="utf-8")
     (output / "decisions.json").write_text(json.dumps(document) + "\n")

@@ -1,4 +1,4 @@
-"""Fits a target's device to measurements. With no option, it remakes the built-in h100 target."""
+"""Fits a target's device to measurements. With no data, it remakes a built-in target."""
 
 import argparse
 import statistics
@@ -12,9 +12,13 @@ from pathlib import Path
 from bench.decisions.cases import H100_CASES, DataError, read_cases, read_patterns
 from bench.decisions.planner import Json, Planner
 from bench.fit.layout import target_text
+from bench.fit.measure import node_times, profiles
 from bench.fit.model import Model
 from bench.fit.samples import Sample, case_samples, profile_samples
 from bench.fit.terms import fit_target
+from bench.zoo.cache import REPOSITORY
+
+MEASURED = REPOSITORY / "build" / "fit"
 
 
 def _print_errors(model: Model, target: Json, samples: Sequence[Sample]) -> None:
@@ -38,10 +42,26 @@ def _fit(arguments: argparse.Namespace, directory: Path) -> Json:
     target = planner.target(arguments.target)
     if not target.get("device", {}).get("routines"):
         raise DataError("the target has no routines to fit; start from `fuseplan targets h100`")
+    shared: list[Sample] = []
+    if not arguments.profile and not arguments.cases and arguments.target in {"ort", "torch"}:
+        target["device"] |= node_times() if "node_ns" in target["device"] else {}
+        MEASURED.mkdir(parents=True, exist_ok=True)
+        arguments.profile = [*profiles(arguments.target, MEASURED)]
+        if (
+            arguments.target == "torch"
+        ):  # Both runtimes run the same generated sweeps and attention.
+            theirs = (profile_samples(planner, target, path) for path in profiles("ort", MEASURED))
+            shared = [
+                one
+                for one in chain.from_iterable(theirs)
+                if one.kernel.get("operations") and one.kernel["class"] != "matmul"
+            ]
     if arguments.profile:
-        samples = profile_samples(planner, target, arguments.profile)
+        samples = shared + [
+            one for path in arguments.profile for one in profile_samples(planner, target, path)
+        ]
     else:
-        cases = read_cases(arguments.cases, patterns)
+        cases = read_cases(arguments.cases or H100_CASES, patterns)
         samples = list(chain.from_iterable(case_samples(planner, target, cases)))
     if not samples:
         raise DataError("no routine of the target takes any of the measured launches")
@@ -56,8 +76,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench fit", description=__doc__)
     parser.add_argument("--target", default="h100", help="whose routines to fit (default: h100)")
     data = parser.add_mutually_exclusive_group()
-    data.add_argument("--cases", type=Path, default=H100_CASES, help="timed patterns")
-    data.add_argument("--profile", type=Path, help="a profile, as from `fuseplan calibrate`")
+    data.add_argument("--cases", type=Path, help="timed patterns")
+    data.add_argument("--profile", type=Path, action="append", help="as from `fuseplan calibrate`")
     parser.add_argument("-o", "--output", type=Path, required=True, help="the fitted target")
     arguments = parser.parse_args()
     try:

@@ -53,9 +53,10 @@ static fp_behaviour take_behaviour(const double *next)
 static fp_grid take_grid(const double **next)
 {
     fp_workload work = {.work_class = (fp_work_class)take(next)};
-    uint64_t *counts[] = {&work.flops, &work.bytes_moved, &work.output_elements,
-                          &work.rows,  &work.row_length,  &work.batch,
-                          &work.m,     &work.n,           &work.k};
+    uint64_t *counts[] = {
+        &work.flops, &work.bytes_moved, &work.operations, &work.run, &work.output_elements,
+        &work.rows,  &work.row_length,  &work.batch,      &work.m,   &work.n,
+        &work.k};
 
     for (size_t i = 0; i < sizeof counts / sizeof *counts; i++)
         *counts[i] = (uint64_t)take(next);

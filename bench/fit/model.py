@@ -20,7 +20,7 @@ Array = NDArray[np.float64]
 _CLASSES = ("map", "reduce", "rows", "matmul", "conv", "attention")
 _MATRIX_CLASSES = _CLASSES[3:]
 _SIZES = "output", "rows", "row_length", "batch", "m", "n", "k"
-_FIELDS = "flops", "bytes", *_SIZES, "bias", "activation"
+_FIELDS = "flops", "bytes", "operations", "run", *_SIZES, "bias", "activation"
 _LEFT_OUT = -1
 
 

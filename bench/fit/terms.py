@@ -22,6 +22,7 @@ _TERMS = {
     "launch_ns": (2000, 100, 1e5),
     "block_ns": (300, 1, 1e5),
     "step_ns": (200, 0.1, 1e5),
+    "run_ns": (10, 0.05, 1000),
     "miss_ns": (100, 0.1, 2000),
     "blocks_per_unit": (4, 1, 32),
     "compute_efficiency": (0.6, 0.005, 1),

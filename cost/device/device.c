@@ -3,9 +3,13 @@
 static bool has_a_feature(const fp_routine *routine, const fp_workload *work)
 {
     const bool has[FP_FEATURE_COUNT] = {
-        [FP_FEATURE_BROADCAST] = work->broadcast, [FP_FEATURE_STRIDED] = work->strided,
-        [FP_FEATURE_BIAS] = work->bias,           [FP_FEATURE_ACTIVATION] = work->activation,
+        [FP_FEATURE_BROADCAST] = work->broadcast,
+        [FP_FEATURE_STRIDED] = work->strided,
+        [FP_FEATURE_BIAS] = work->bias,
+        [FP_FEATURE_ACTIVATION] = work->activation,
         [FP_FEATURE_BATCH] = work->batch > 1,
+        [FP_FEATURE_APPENDS] = work->appends,
+        [FP_FEATURE_GENERATED] = work->operations > 0,
     };
     bool asks = false;
 
@@ -36,7 +40,8 @@ static bool takes(const fp_routine *routine, const fp_workload *work, const fp_g
     return routine->classes[work->work_class] && routine->ops[work->op] &&
            routine->dtypes[work->dtype] && has_a_feature(routine, work) &&
            is_within(grid->m, routine->max_m) && is_within(grid->n, routine->max_n) &&
-           is_within(grid->k, routine->max_k) && is_aligned(grid, routine->alignment);
+           is_within(grid->k, routine->max_k) && is_within(work->run, routine->max_run) &&
+           is_aligned(grid, routine->alignment);
 }
 
 bool fp_device_dispatch(const fp_device_model *device, const fp_workload *work,
@@ -55,6 +60,7 @@ bool fp_device_dispatch(const fp_device_model *device, const fp_workload *work,
         if (takes(dispatch->routine, work, &dispatch->grid)) {
             dispatch->launch =
                 fp_model_launch(&device->chip, &dispatch->routine->behaviour, &dispatch->grid);
+            dispatch->launch.ns += device->node_miss_ns;
             return true;
         }
     }

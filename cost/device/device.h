@@ -11,6 +11,8 @@ typedef enum {
     FP_FEATURE_BIAS,
     FP_FEATURE_ACTIVATION,
     FP_FEATURE_BATCH,
+    FP_FEATURE_APPENDS,
+    FP_FEATURE_GENERATED,
     FP_FEATURE_COUNT
 } fp_feature;
 
@@ -18,9 +20,9 @@ typedef enum {
 typedef struct {
     const char *name;
     bool classes[FP_WORK_CLASS_COUNT], ops[FP_OP_COUNT], dtypes[FP_DTYPE_COUNT];
-    bool features[FP_FEATURE_COUNT]; /* the work has one of these, if any is set */
-    uint64_t max_m, max_n, max_k;    /* 0 for no limit */
-    uint64_t alignment;              /* divides n and k */
+    bool features[FP_FEATURE_COUNT];       /* the work has one of these, if any is set */
+    uint64_t max_m, max_n, max_k, max_run; /* 0 for no limit */
+    uint64_t alignment;                    /* divides n and k */
     fp_behaviour behaviour;
 } fp_routine;
 
@@ -28,6 +30,9 @@ typedef struct {
     fp_chip chip;
     double flops_per_ns;
     double matrix_flops_per_ns[FP_DTYPE_COUNT]; /* of products, convolutions and attention */
+    /* What the runtime spends on a node without a kernel, and how much longer on any node in a
+     * model, whose other nodes push its records out of the caches. */
+    double node_ns, node_miss_ns;
     fp_routine *routines;
     uint32_t routine_count;
 } fp_device_model;

@@ -11,6 +11,23 @@ static uint64_t at_least_one(uint64_t size)
     return size ? size : 1;
 }
 
+static double volume_of(const fp_grid *grid)
+{
+    return (double)grid->batch * (double)grid->m * (double)grid->n * (double)grid->k;
+}
+
+/* In a generated kernel, the routine's terms are those of its products, which copy only their right
+ * operands. So an op never costs more beside a product than it would in a kernel of its own. */
+static void set_products_apart(fp_grid *grid, double products)
+{
+    double multiply_adds = products * volume_of(grid);
+
+    grid->other_operations = fmax(grid->flops - multiply_adds, 0);
+    grid->flops = 2 * multiply_adds;
+    grid->copied_bytes =
+        fmin(grid->copied_bytes, multiply_adds / (double)grid->m * (double)grid->element_bytes);
+}
+
 fp_grid fp_grid_of(const fp_workload *work, uint64_t element_bytes, double flops_per_ns)
 {
     fp_grid grid = {
@@ -19,8 +36,10 @@ fp_grid fp_grid_of(const fp_workload *work, uint64_t element_bytes, double flops
         .m = 1,
         .n = 1,
         .k = 1,
-        .flops = work->flops,
+        .flops = (double)(work->operations ? work->operations : work->flops),
+        .runs = work->run ? work->output_elements / work->run : 0,
         .bytes = work->bytes_moved,
+        .copied_bytes = (double)work->bytes_moved,
         .element_bytes = element_bytes,
         .flops_per_ns = flops_per_ns,
     };
@@ -43,6 +62,8 @@ fp_grid fp_grid_of(const fp_workload *work, uint64_t element_bytes, double flops
         grid.n = at_least_one(walks_keys ? work->k : work->n);
         grid.k = at_least_one(walks_keys ? work->n : work->k);
         grid.has_epilogue = work->bias || work->activation;
+        if (work->operations)
+            set_products_apart(&grid, 1 + walks_keys);
     }
     return grid;
 }
@@ -58,7 +79,7 @@ static double share_held(const fp_cache_level *cache, double working_set)
     return (cache->bytes - working_set) / (cache->bytes - cache->kept_bytes);
 }
 
-static double share_cached(const fp_chip *chip, double working_set)
+double fp_share_cached(const fp_chip *chip, double working_set)
 {
     uint32_t count = chip->cache_count;
 
@@ -83,16 +104,17 @@ static double memory_ns(const fp_chip *chip, const fp_behaviour *behaviour, doub
                         double blocks)
 {
     double in_flight = bytes * fmin(1, chip->units * behaviour->blocks_per_unit / blocks);
-    double missed = behaviour->rereads * (1 - share_cached(chip, in_flight));
+    double missed = behaviour->rereads * (1 - fp_share_cached(chip, in_flight));
+    double cold = fmin(behaviour->uncached, 1);
 
-    return bytes * (ns_per_byte(chip, bytes) + missed / chip->bytes_per_ns) /
+    return bytes * ((1 - cold) * ns_per_byte(chip, bytes) + (cold + missed) / chip->bytes_per_ns) /
            behaviour->memory_efficiency;
 }
 
 /* Passes that overlap with nothing. */
 static double passes_ns(const fp_chip *chip, const fp_behaviour *behaviour, const fp_grid *grid)
 {
-    double bytes = behaviour->copies * (double)grid->bytes;
+    double bytes = behaviour->copies * grid->copied_bytes;
 
     if (grid->has_epilogue)
         bytes += behaviour->epilogue_passes * (double)grid->result_bytes;
@@ -100,11 +122,6 @@ static double passes_ns(const fp_chip *chip, const fp_behaviour *behaviour, cons
 }
 
 /* ---- Blocks ---------------------------------------------------------------------------------- */
-
-static double volume_of(const fp_grid *grid)
-{
-    return (double)grid->batch * (double)grid->m * (double)grid->n * (double)grid->k;
-}
 
 static double bytes_per_step(const fp_grid *grid, const fp_tile *tile)
 {
@@ -147,7 +164,7 @@ static double block_work_ns(const fp_chip *chip, const fp_behaviour *behaviour, 
 {
     const fp_tile *tile = &launch->tile;
     double rate = grid->flops_per_ns * behaviour->compute_efficiency / chip->units;
-    double flops = (double)grid->flops / volume_of(grid) * tile->m * tile->n * tile->k;
+    double flops = grid->flops / volume_of(grid) * tile->m * tile->n * tile->k;
 
     return launch->steps *
            (flops / rate + bytes_per_step(grid, tile) / behaviour->unit_bytes_per_ns);
@@ -180,7 +197,7 @@ static fp_launch try_launch(const fp_chip *chip, const fp_behaviour *behaviour, 
 {
     fp_launch launch = divide(grid, tile, split);
 
-    launch.cached = share_cached(chip, (double)grid->bytes);
+    launch.cached = fp_share_cached(chip, (double)grid->bytes) * fmax(1 - behaviour->uncached, 0);
 
     const double parts[] = {
         [FP_BOUND_LAUNCH] = behaviour->launch_ns,
@@ -222,6 +239,7 @@ fp_launch fp_model_launch(const fp_chip *chip, const fp_behaviour *behaviour, co
                 break;
         }
     }
-    best.ns += passes_ns(chip, behaviour, grid);
+    best.ns += passes_ns(chip, behaviour, grid) + behaviour->run_ns * (double)grid->runs +
+               grid->other_operations / grid->flops_per_ns;
     return best;
 }

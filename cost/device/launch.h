@@ -39,8 +39,11 @@ typedef struct {
 typedef struct {
     fp_work_class work_class;
     uint64_t batch, m, n, k;
-    uint64_t flops, bytes, result_bytes, element_bytes;
-    double flops_per_ns; /* the device's, for this class and dtype */
+    uint64_t bytes, result_bytes, element_bytes;
+    double flops, copied_bytes;
+    double other_operations; /* of a generated kernel, beside its products */
+    uint64_t runs;           /* of a broadcast or a transpose: how many innermost loops it starts */
+    double flops_per_ns;     /* the device's, for this class and dtype */
     bool has_epilogue;
 } fp_grid;
 
@@ -60,6 +63,9 @@ typedef struct {
     double cached;        /* the share of its bytes that a cache holds */
     fp_tile tile;
 } fp_launch;
+
+/* The share of so many bytes that the largest cache holds. */
+double fp_share_cached(const fp_chip *chip, double working_set);
 
 fp_grid fp_grid_of(const fp_workload *work, uint64_t element_bytes, double flops_per_ns);
 

@@ -17,7 +17,8 @@ static const char *feature_name(int feature)
     static const char *const names[FP_FEATURE_COUNT] = {
         [FP_FEATURE_BROADCAST] = "broadcast", [FP_FEATURE_STRIDED] = "strided",
         [FP_FEATURE_BIAS] = "bias",           [FP_FEATURE_ACTIVATION] = "activation",
-        [FP_FEATURE_BATCH] = "batch",
+        [FP_FEATURE_BATCH] = "batch",         [FP_FEATURE_APPENDS] = "appends",
+        [FP_FEATURE_GENERATED] = "generated",
     };
 
     return names[feature];
@@ -66,6 +67,7 @@ static fp_status read_conditions(const fp_fields *r, fp_routine *routine)
     FP_TRY(fp_read_count(r, "max_m", &routine->max_m));
     FP_TRY(fp_read_count(r, "max_n", &routine->max_n));
     FP_TRY(fp_read_count(r, "max_k", &routine->max_k));
+    FP_TRY(fp_read_count(r, "max_run", &routine->max_run));
     routine->alignment = 1;
     FP_TRY(fp_read_count(r, "alignment", &routine->alignment));
     return routine->alignment ? FP_OK : fp_fail_field(r, "alignment", "at least 1");
@@ -126,8 +128,8 @@ static fp_status read_routine(const fp_fields *r, fp_routine *routine)
 #define FP_TERM(name, ...) #name,
 #include "cost/device/terms.def"
 #undef FP_TERM
-        "name",      "classes", "ops",       "dtypes",          "with", "max_m", "max_n", "max_k",
-        "alignment", "tiles",   "max_split", "workspace_bytes", NULL};
+        "name",  "classes", "ops",       "dtypes", "with",      "max_m",           "max_n",
+        "max_k", "max_run", "alignment", "tiles",  "max_split", "workspace_bytes", NULL};
 
     FP_TRY(fp_refuse_unknown_fields(r, fields));
     FP_TRY(fp_require_field(r, "name"));
@@ -207,8 +209,8 @@ static fp_status read_matrix_rates(const fp_fields *r, fp_device_model *device)
 fp_status fp_read_device_model(const fp_fields *r, double flops_per_ns, double bytes_per_ns,
                                const fp_device_model **device)
 {
-    static const char *const fields[] = {"units", "caches", "matrix_flops_per_ns", "routines",
-                                         NULL};
+    static const char *const fields[] = {
+        "units", "caches", "matrix_flops_per_ns", "node_ns", "node_miss_ns", "routines", NULL};
     fp_fields inner = {r->arena, json_object_get(r->object, "device"), "device.", r->error};
 
     if (!inner.object)
@@ -225,5 +227,7 @@ fp_status fp_read_device_model(const fp_fields *r, double flops_per_ns, double b
     FP_TRY(fp_refuse_unknown_fields(&inner, fields));
     FP_TRY(read_chip(&inner, &made->chip));
     FP_TRY(read_matrix_rates(&inner, made));
+    FP_TRY(fp_read_real(&inner, "node_ns", 0, FP_MAX_REAL, &made->node_ns));
+    FP_TRY(fp_read_real(&inner, "node_miss_ns", 0, FP_MAX_REAL, &made->node_miss_ns));
     return read_routines(&inner, made);
 }

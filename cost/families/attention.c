@@ -106,7 +106,10 @@ static fp_attention_work group_query(fp_exprs *x, const fp_node_view *n)
 
 static fp_attention_work projected(fp_exprs *x, const fp_node_view *n)
 {
-    enum { INPUT, WEIGHTS, BIAS, PADDING_MASK, PAST, SCORE_BIAS };
+    enum { INPUT, WEIGHTS, BIAS };
+    /* The quantised operator has scales and zero points among its operands, and no score bias. */
+    bool is_quantised = n->op == FP_OP_QUANTIZED_ATTENTION;
+    uint32_t padding_mask = is_quantised ? 5 : 3, past = is_quantised ? 8 : 4;
     fp_attention_work work = heads_in_result(x, n);
     /* The columns are those of a query, an equally wide key, and a value. */
     fp_expr columns = fp_add(x, fp_input_dim(n, WEIGHTS, -1), fp_dim(fp_view_result(n), -1));
@@ -115,8 +118,8 @@ static fp_attention_work projected(fp_exprs *x, const fp_node_view *n)
 
     work.widths = per_head(x, fp_floordiv(x, columns, FP_SMALL(2)), params_of(n)->q_num_heads);
     work.keys =
-        fp_add(x, params_of(n)->past_present_share_buffer ? FP_NOUGHT : work.keys, cached(n, PAST));
-    work.masks = fp_view_has(n, PADDING_MASK) + fp_view_has(n, SCORE_BIAS);
+        fp_add(x, params_of(n)->past_present_share_buffer ? FP_NOUGHT : work.keys, cached(n, past));
+    work.masks = fp_view_has(n, padding_mask) + fp_view_has(n, past + 1);
     work.projection = fp_mul(x, fp_row_count(x, fp_view_input(n, INPUT)), per_row);
     return work;
 }
@@ -147,6 +150,7 @@ fp_attention_work fp_attention_work_of(fp_exprs *x, const fp_node_view *n)
     case FP_OP_GROUP_QUERY_ATTENTION:
         return group_query(x, n);
     case FP_OP_PROJECTED_ATTENTION:
+    case FP_OP_QUANTIZED_ATTENTION:
         return projected(x, n);
     case FP_OP_PACKED_PAGED_ATTENTION:
         work = heads_in_result(x, n);

@@ -24,6 +24,7 @@ static const parts parts_of[FP_OP_COUNT] = {
     [FP_OP_REDUCE_LOG_SUM_EXP] = {TRANSCENDENTAL + 1, TRANSCENDENTAL}, /* exp, sum, log */
     [FP_OP_REDUCE_VARIANCE] = {4, 0},                                  /* mean, sub, sqr, mean */
     [FP_OP_DYNAMIC_QUANTIZE] = {2, 2},                                 /* min, max, quantize */
+    [FP_OP_QLINEAR_BINARY] = {0, 2 + 2 + 1 + 2}, /* dequantize twice, the op, quantize */
     [FP_OP_ADD_LAYER_NORM] = {0, 1 + 7, .bias_slot = 4},
     [FP_OP_ADD_RMS_NORM] = {0, 1 + 4, .bias_slot = 3},
 };

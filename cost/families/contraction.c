@@ -31,6 +31,17 @@ fp_formula fp_family_fused_linear(fp_exprs *x, const fp_node_view *n)
     return contraction(x, n, fp_matmul_flops(x, n), cheap_ops, params->activation);
 }
 
+/* The sums of an integer product or convolution are scaled and shifted. */
+fp_formula fp_family_scaled_matmul(fp_exprs *x, const fp_node_view *n)
+{
+    return contraction(x, n, fp_matmul_flops(x, n), 2, FP_OP_OPAQUE);
+}
+
+fp_formula fp_family_qlinear_conv(fp_exprs *x, const fp_node_view *n)
+{
+    return contraction(x, n, fp_conv_flops(x, n), 2, FP_OP_OPAQUE);
+}
+
 /* Each weight is shifted and scaled once. */
 fp_formula fp_family_qmatmul(fp_exprs *x, const fp_node_view *n)
 {

@@ -48,8 +48,9 @@ fp_family fp_family_view, fp_family_concat, fp_family_shape_op, fp_family_indexi
 
 /* contraction.c */
 fp_family fp_family_matmul, fp_family_fused_linear, fp_family_qmatmul, fp_family_nf4_matmul,
-    fp_family_conv2d, fp_family_conv_transpose2d, fp_family_causal_conv1d, fp_family_rnn,
-    fp_family_einsum, fp_family_selective_scan, fp_family_ssd_chunk_scan;
+    fp_family_scaled_matmul, fp_family_qlinear_conv, fp_family_conv2d, fp_family_conv_transpose2d,
+    fp_family_causal_conv1d, fp_family_rnn, fp_family_einsum, fp_family_selective_scan,
+    fp_family_ssd_chunk_scan;
 
 /* attention.c */
 fp_family fp_family_flash_attn, fp_family_flash_decoding_cuda, fp_family_paged_attn;

@@ -2,6 +2,20 @@
 #include "cost/families/family.h"
 #include "cost/families/work.h"
 
+/* With `ceil_mode` a window may be far larger than the image, as some models pool globally. */
+static fp_expr pool_flops(fp_exprs *x, const fp_node_view *n)
+{
+    fp_expr flops = fp_pool_flops(x, n);
+
+    if (!((const fp_window_params *)n->params)->ceil_mode)
+        return flops;
+
+    const fp_type *image = fp_view_input(n, 0);
+
+    return fp_min(x, flops,
+                  fp_mul(x, fp_per_result(x, n, 1), fp_dims_product(x, image, 2, image->rank)));
+}
+
 static fp_formula sweep(fp_exprs *x, const fp_node_view *n, int64_t flops_per_element)
 {
     return fp_kernel_formula(x, n, fp_per_input(x, n, flops_per_element), FP_LAUNCH_NS);
@@ -9,8 +23,8 @@ static fp_formula sweep(fp_exprs *x, const fp_node_view *n, int64_t flops_per_el
 
 fp_formula fp_family_reduction(fp_exprs *x, const fp_node_view *n)
 {
-    if (n->op == FP_OP_MAX_POOL || n->op == FP_OP_AVERAGE_POOL)
-        return fp_kernel_formula(x, n, fp_pool_flops(x, n), FP_LAUNCH_NS);
+    if (n->op == FP_OP_MAX_POOL || n->op == FP_OP_AVERAGE_POOL || n->op == FP_OP_QLINEAR_POOL)
+        return fp_kernel_formula(x, n, pool_flops(x, n), FP_LAUNCH_NS);
     return sweep(x, n, 1);
 }
 

@@ -2,6 +2,14 @@
 
 #include "ir/equation.h"
 
+const fp_type *fp_second_factor(const fp_node_view *n)
+{
+    bool follows_scale =
+        n->op == FP_OP_QLINEAR_MATMUL || n->op == FP_OP_QLINEAR_GEMM || n->op == FP_OP_QLINEAR_CONV;
+
+    return fp_view_input(n, follows_scale ? 3 : 1);
+}
+
 /* The axis of the left operand that is summed over. */
 static int depth_axis(const fp_node_view *n)
 {
@@ -30,7 +38,7 @@ fp_expr fp_quantised_weights(fp_exprs *x, const fp_node_view *n)
 /* One filter meets each output element, or each input element when transposed. */
 fp_expr fp_conv_flops(fp_exprs *x, const fp_node_view *n)
 {
-    const fp_type *weights = fp_view_input(n, 1);
+    const fp_type *weights = fp_second_factor(n);
     fp_expr each = n->op == FP_OP_CONV_TRANSPOSE ? fp_per_input(x, n, 2) : fp_per_result(x, n, 2);
 
     return fp_mul(x, each, fp_dims_product(x, weights, 1, weights->rank));

@@ -4,6 +4,8 @@
 
 #include "cost/view.h"
 
+/* The right operand of a product, or a convolution's filters. */
+const fp_type *fp_second_factor(const fp_node_view *n);
 /* Of plain and quantised products. */
 fp_expr fp_matmul_flops(fp_exprs *x, const fp_node_view *n);
 /* The n k weights of a quantised product, however they are packed. */

@@ -17,6 +17,12 @@ static void name_kind(const fp_workload *work, char kind[FP_CELL_KIND_SIZE])
     const char *several = work->work_class == FP_WORK_CONV ? "+grouped" : "+batched";
     bool stretches = work->broadcast || (work->run > 0 && op != FP_OP_TRANSPOSE);
 
+    if (work->operations) {
+        (void)snprintf(kind, FP_CELL_KIND_SIZE, FP_GENERATED_PREFIX "%s",
+                       fp_is_generated_sweep(work) ? "sweep"
+                                                   : fp_work_class_name(work->work_class));
+        return;
+    }
     (void)snprintf(kind, FP_CELL_KIND_SIZE, "%.32s%s%s%s%s%s",
                    op == FP_OP_OPAQUE ? work->kind : fp_ops[op].name,
                    is_product && work->batch > 1 ? several : "",
@@ -47,8 +53,12 @@ static void list_sizes(const fp_workload *work, double sizes[FP_CELL_AXES])
         [FP_WORK_CONV] = {out, m, k, n, epilogue},
         [FP_WORK_ATTENTION] = {(double)work->batch * m * n, n, k, m, 0},
     };
+    const double of_sweep[FP_CELL_AXES] = {(double)work->bytes_moved, 0, 0, 0,
+                                           16 * (double)work->operations /
+                                               fmax((double)work->bytes_moved, 1)};
 
-    memcpy(sizes, by_class[work->work_class], sizeof by_class[0]);
+    memcpy(sizes, fp_is_generated_sweep(work) ? of_sweep : by_class[work->work_class],
+           sizeof of_sweep);
 }
 
 fp_cell fp_cell_of(const fp_workload *work)

@@ -20,6 +20,13 @@ typedef struct {
     double position[FP_CELL_AXES], flops, bytes;
 } fp_cell;
 
+/* A generated kernel without a product. Its bytes and its operations say all about it, so that the
+ * same code has the same time under any kind's name. */
+static inline bool fp_is_generated_sweep(const fp_workload *work)
+{
+    return work->operations > 0 && work->work_class < FP_WORK_MATMUL;
+}
+
 fp_cell fp_cell_of(const fp_workload *work);
 
 /* A rough measure of the work, the same on every target, for comparing launches of one cell. */

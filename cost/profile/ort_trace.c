@@ -82,7 +82,8 @@ static bool view_tensors(const tracer *t, const fp_graph *graph, fp_ids tensors,
         if (!type && tensor->stage == FP_STAGE_DATA && tensor->role != FP_ROLE_OVERRIDABLE)
             return false;
         next += type != NULL;
-        views[i] = (fp_operand_view){type ? type : tensor->type, is_literal};
+        views[i] = (fp_operand_view){type ? type : tensor->type, is_literal,
+                                     tensor->role == FP_ROLE_INPUT};
     }
     return true;
 }

@@ -73,13 +73,14 @@ def _calibrate(given: dict[str, list[str]]) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     calibration.calibrate(
         last.get("operand"),
-        last.get("target", "cpu"),
+        last.get("target"),
         output=last["output"],
         dims=_dims(given["dim"]),
         shapes=_bindings(given["shape"]),
         seconds=float(last.get("seconds", calibration.DEFAULT_SECONDS)),
         device="cuda" if last.get("device") == "cuda" else "cpu",
         threads=int(last.get("threads", 1)),
+        kernels="kernels" in last,
         progress=_tell,
     )
     return DONE

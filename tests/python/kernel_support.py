@@ -92,9 +92,18 @@ def loaded_libraries(place="kernels.so"):
     return {line.split()[4] for line in lines if place in line}
 
 
+def keen_target():
+    """`ort` by the plain formula, so that it generates kernels however small their tensors are."""
+    target = json.loads(output("targets", "ort"))
+    del target["device"]
+    for kind, row in target["kernels"].items():
+        row.update({"efficiency": 1.5} if kind.startswith("generated_") else {})
+    return target
+
+
 def eager_target(folder):
     """`ort`, with no kernels but generated ones, and those even for single nodes."""
-    target = json.loads(output("targets", "ort"))
+    target = keen_target()
     ops = re.findall(
         r'^FP_OP\(\w+, +"(\w+)".*\b(?:MAP|MOVE|ROWS|REDUCE)\b', OPS.read_text(), re.MULTILINE
     )

@@ -43,6 +43,26 @@ def test_a_model_is_measured_on_both_sides_of_each_fusion(tmp_path):
     assert {"layer_norm", "matmul_bias"} <= {fusion.kind for fusion in plan.fusions}
 
 
+@pytest.mark.parametrize("target", ["ort", "torch"])
+def test_generated_kernels_are_measured_on_request(model_file, tmp_path, target):
+    model = model_file("g (float[64, 256] x) => (float[64, 256] y) { e = Exp(x)  y = Neg(e) }")
+    profile, bases = tmp_path / "profile.json", []
+    for kernels in (False, True):
+        fuseplan.calibrate(model, target, output=profile, seconds=0.01, kernels=kernels)
+        plan = fuseplan.plan(model, target, kernels=True, profile=profile, strategy="all")
+        bases += [fusion.fused.basis for fusion in plan.fusions]
+    assert bases == ["scaled", "measured"]
+
+
+def test_the_command_takes_kernels_without_a_file(model_file, tmp_path):
+    model = model_file("g (float[65536] x) => (float[65536] y) { e = Exp(x)  y = Neg(e) }")
+    profile = tmp_path / "profile.json"
+    result = run("calibrate", "--kernels", model, "--seconds=0.01", "-o", profile)
+    assert result.returncode == 0, result.stderr
+    assert json.loads(profile.read_text())["devices"][0]["backend"] == "ort"
+    assert "generated_generic" in profile.read_text()
+
+
 def test_a_group_that_reads_only_sizes_is_measured(model_file, tmp_path):
     model = model_file("""
         positions (float[n] x) => (float[n] y) {
@@ -142,6 +162,7 @@ def test_slow_spells_and_spikes_leave_no_trace():
         ({"dims": {"batch": 1}}, fuseplan.ArgumentError, "sizes belong to a model"),
         ({"target": "h100"}, fuseplan.ArgumentError, "add --device cuda"),
         ({"target": "ort", "device": "cuda"}, fuseplan.ArgumentError, "use --target torch"),
+        ({"target": "cpu", "kernels": True}, fuseplan.ArgumentError, "no generated kernels"),
         ({"output": "no/such/folder.json"}, fuseplan.FileError, "cannot write there"),
         ({"model": b"fuseplan 1; input x: f32[2]"}, fuseplan.ModelError, "not an ONNX model"),
     ],

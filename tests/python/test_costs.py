@@ -142,6 +142,18 @@ ONNX_COUNTS = [
 
 # FLOPs, bytes, and then as above.
 KERNEL_COUNTS = [
+    (
+        2 * 4 * 8 * 16 + 2 * 64,
+        32 + 128 + 64 + 3 * (4 + 1),
+        "QLinearMatMul(a, c, d, b, c, d, c, d)",
+        "uint8[4,8] uint8[8,16] float uint8",
+    ),
+    (
+        2 * 144 * 27 + 2 * 144,
+        192 + 108 + 144 + 3 * (4 + 1),
+        "QLinearConv(a, c, d, b, c, d, c, d)",
+        "uint8[1,3,8,8] uint8[4,3,3,3] float uint8",
+    ),
     (544, 256, 'Gelu<approximate="tanh">(a)', X),
     (352, 256, "Swish(a)", X),
     (64, 264, "Clip(a, b, b)", f"{X} float"),

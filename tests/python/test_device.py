@@ -91,6 +91,7 @@ def test_a_cache_serves_the_share_that_it_holds(model_file, length, ns_per_byte)
         {"ops": ["layer_norm"]},
         {"dtypes": ["f16"]},
         {"with": ["bias"]},
+        {"with": ["generated", "appends"]},
         {"max_m": 1},
         {"max_k": 249},
         {"alignment": 8},
@@ -101,6 +102,40 @@ def test_work_that_no_routine_takes_has_the_plain_formula(model_file, condition)
     node = softmax_node(model_file, toy(launch_ns=1e6, **condition), 2, 250)
     assert "launch" not in node
     assert node["time_ns"] == 14 * 500 / 10 + 50
+
+
+def test_cold_bytes_and_a_nodes_misses_are_priced(model_file):
+    target = toy(uncached=0.5, compute_efficiency=1e6)
+    target["device"] |= {"caches": [{"bytes": 10**6, "bytes_per_ns": 100}], "node_miss_ns": 300}
+    node = softmax_node(model_file, target, 4, 100)
+    assert node["time_ns"] == pytest.approx(node["bytes"] * (0.5 / 100 + 0.5 / 10) + 300)
+
+
+@pytest.mark.parametrize(("run", "is_taken"), [(8, True), (16, False)])
+def test_each_run_of_a_transpose_takes_time_to_start(model_file, run, is_taken):
+    text = f"g (float[5,6,{run}] x) => (float[?,?,?] y) {{ y = Transpose<perm=[1,0,2]>(x) }}"
+    target = json.dumps(toy(run_ns=1e6, max_run=8))
+    time = cost_json(model_file(text), "--target", target)["nodes"][0]["time_ns"]
+    assert round(time / 1e6) == 30 * is_taken
+
+
+def test_the_baseline_has_the_nodes_that_a_kernel_does_without(model_file):
+    model = model_file("""g (float[n, 4, 64] x) => (float[n, 256] y) <int64[1] rest = {256}> {
+        e = Exp(x)  rows = Shape<end=1>(x)  sizes = Concat<axis=0>(rows, rest)
+        flat = Reshape(e, sizes)  y = Neg(flat) }""")
+    plan = plan_json(model, "--kernels", "unwritten.so", "--dim", "n=8")
+    node_ns = json.loads(output("targets", "ort"))["device"]["node_ns"]
+    assert plan["spared_ns"] == 3 * node_ns
+    assert plan["baseline"]["time_ns"] == pytest.approx(plan["before"]["time_ns"] + 3 * node_ns)
+
+
+def test_a_generated_kernel_is_priced_by_its_operations(model_file):
+    def time_of(first):
+        model = model_file(f"g (float[4096] x) => (float[4096] y) {{ a = {first}(x)  y = Neg(a) }}")
+        (fusion,) = plan_json(model, "--kernels", "unwritten.so", "--strategy=all")["fusions"]
+        return fusion["fused"]["time_ns"]
+
+    assert time_of("Abs") < time_of("Exp") < time_of("Erf")
 
 
 def test_alignment_is_of_the_sizes_that_the_class_has(model_file):

@@ -9,7 +9,8 @@ import pytest
 
 import fuseplan
 from fusing import assert_match
-from support import output, run_onnx
+from kernel_support import keen_target
+from support import run_onnx
 
 # Depth and width: one panel, strips, strips with a rest, several slices, and the transposed way.
 SIDES = [(5, 17), (40, 192), (33, 150), (520, 192), (515, 141)]
@@ -40,7 +41,7 @@ SHAPES = {name: shape for i, kn in enumerate(SIDES) for name, shape in shapes_of
 
 @pytest.fixture(scope="module")
 def target():
-    described = json.loads(output("targets", "ort"))
+    described = keen_target()
     described["kernels"] = {"generated_matmul": {"efficiency": 2}}
     return json.dumps(described)
 

@@ -1,12 +1,13 @@
 """A cheap value with several readers is computed in each, where the price says so."""
 
+import json
 import random
 
 import onnx
 import pytest
 
 from fusing import assert_costs_as_planned, assert_match, fuse, fuse_in_process, random_inputs
-from kernel_support import build, load_kernels, without_original_nodes
+from kernel_support import build, keen_target, load_kernels, without_original_nodes
 from support import output, plan_json, run, run_onnx
 
 SIZES = ("--dim", "n=64")
@@ -42,8 +43,9 @@ def test_a_mask_is_cast_in_each_reader(model_file, tmp_path):
 
 def test_kernels_compute_their_copies(model_file, tmp_path):
     model = model_file(SHARED % ("", MASK))
-    assert copies(plan_json(model, *SIZES, "--kernels", "unused.so")) == [[0]]
-    fused, library = build(model, tmp_path, *SIZES)
+    options = *SIZES, "--target", json.dumps(keen_target())
+    assert copies(plan_json(model, *options, "--kernels", "unused.so")) == [[0]]
+    fused, library = build(model, tmp_path, *options)
     session = load_kernels(without_original_nodes(fused), library, tmp_path)
     feed = random_inputs(onnx.load(model), 37)
     assert_match(session.run(None, feed), run_onnx(model, feed))

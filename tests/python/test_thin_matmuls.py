@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import json
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from kernel_support import (
     assert_close,
     build,
     compiler_script,
+    keen_target,
     kernel_nodes,
     load_kernels,
     part_of,
@@ -133,9 +135,13 @@ def layers_for(isa):
     return layers
 
 
+def keen():
+    return "--target", json.dumps(keen_target())
+
+
 def build_layers(layers, folder, **variables):
     model = layers.model()
-    options = "--dim", "rows=1", "--dim", "past=100", "--keep-source"
+    options = "--dim", "rows=1", "--dim", "past=100", "--keep-source", *keen()
     fused, library = build(save_model(folder, model), folder, *options, **variables)
     source = library.with_suffix(".c").read_text()
     assert source.count("TRY(stream(") == layers.streams
@@ -211,7 +217,7 @@ def test_layers_at_the_edge_of_what_streams(tmp_path):
     weights = next(each for each in model.graph.initializer if each.name == "w5")
     info = onnx.helper.make_tensor_value_info(weights.name, weights.data_type, weights.dims)
     model.graph.input.append(info)
-    fused, library = build(save_model(tmp_path, model), tmp_path, "--dim", "rows=1")
+    fused, library = build(save_model(tmp_path, model), tmp_path, "--dim", "rows=1", *keen())
     sessions = load_kernels(without_original_nodes(fused), library, tmp_path), load_onnx(model)
     for rows in (1, 3):
         feed = layers.feed(batch=2, rows=rows)
@@ -225,7 +231,7 @@ def test_sizes_that_a_kernel_knows_are_not_worked_out(result, tmp_path):
             both = Concat<axis=0>(old, new)  soft = Tanh(both)  first = Shape<end=1>(soft)
             rest = Constant<value_ints=[32]>()  sizes = Concat<axis=0>(first, rest)
             flat = Reshape(soft, sizes)  count = Cast<to=1>(first)  y = {result} }}""")
-    fused, library = build(save_model(tmp_path, model), tmp_path)
+    fused, library = build(save_model(tmp_path, model), tmp_path, *keen())
     outside = {node.op_type for node in onnx.load(fused).graph.node}
     assert "Tanh" not in outside
     assert "count" in result or not outside & {"Shape", "Concat"}
@@ -264,7 +270,7 @@ def test_the_graph_of_genai_is_the_exported_llama():
 
 
 def kinds(model, **options):
-    plan = fuseplan.plan(model, "ort", kernels=True, **options).to_dict()
+    plan = fuseplan.plan(model, json.dumps(keen_target()), kernels=True, **options).to_dict()
     return [fusion["kind"] for fusion in plan["fusions"]]
 
 
@@ -282,7 +288,7 @@ def test_many_rows_stay_with_the_runtime():
     ids=lambda decoder: decoder.name,
 )
 def test_a_quantised_decoder_keeps_its_results(decoder, tmp_path):
-    fused, library = build(decoder.path(), tmp_path)
+    fused, library = build(decoder.path(), tmp_path, *keen())
     thin = [node for node in kernel_nodes(fused) if node.op_type.startswith("thin_matmul")]
     # Four in each layer, and the head.
     is_generated = HAS_VNNI if decoder.precision == "int8" else HAS_AVX2

@@ -17,10 +17,10 @@ from fuseplan._tune import duels, race, tuner
 from fuseplan._tune.race import Outcome
 from support import EXAMPLE, TOOL, parse_model, run, run_onnx
 
-TWO_CHAINS = """g (float[n, 64] x, float[64, 64] w) => (float[n, 64] y) <float half = {0.5}> {
+TWO_CHAINS = """g (float[32, 64] x, float[64, 64] w) => (float[32, 64] y) <float half = {0.5}> {
     a = Tanh(x)  b = Mul(a, half)  c = Add(b, x)  m = MatMul(c, w)
     d = Abs(m)  e = Sqrt(d)  f = Neg(e)  g = Exp(f)  y = Sub(g, half) }"""
-FEEDS = {"x": np.ones((5, 64), np.float32), "w": np.eye(64, dtype=np.float32)}
+FEEDS = {"x": np.ones((32, 64), np.float32), "w": np.eye(64, dtype=np.float32)}
 
 
 def outcome(*speedups):

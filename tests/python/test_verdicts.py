@@ -32,7 +32,8 @@ def test_the_tables_compare_with_the_runtime_alone(options):
     times = nanoseconds(re.search(r"Time \(estimate\).*", text)[0])
     assert times == pytest.approx([alone["time_ns"], after["time_ns"]], rel=0.01)
     savings = nanoseconds(text.partition("saved over the runtime alone")[2])
-    assert sum(savings) == pytest.approx(alone["time_ns"] - after["time_ns"], rel=0.01)
+    gain = alone["time_ns"] - after["time_ns"]
+    assert sum(savings) + plan.get("spared_ns", 0) == pytest.approx(gain, rel=0.01)
 
 
 def test_a_range_compares_with_the_runtime_alone():
@@ -62,7 +63,7 @@ def test_a_range_compares_with_the_runtime_alone():
                 e = Exp(p)
                 y = Neg(e)
             }""",
-            "matmuls and convolutions take 99.0% of the time",
+            "matmuls and convolutions take 99.7% of the time",
         ),
         (
             """g (float[4096, 256] x) => (float[256] y) {

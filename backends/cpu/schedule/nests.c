@@ -94,6 +94,7 @@ static void schedule_elements(fp_scheduler *s, fp_stores stores)
     fp_prefetch_updated(s, row.items[0].variable);
     outer->count++;
     s->nest.block = RUN_LENGTH;
+    s->nest.is_clipped = true;
     s->nest.work = fp_mul(s->x, fp_exact_div(s->x, s->nest.work, row.items[0].extent),
                           fp_min(s->x, row.items[0].extent, FP_SMALL(RUN_LENGTH)));
 }

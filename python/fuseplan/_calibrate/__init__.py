@@ -24,7 +24,7 @@ DEFAULT_SECONDS = 60
 
 def calibrate(
     model: Model | None = None,
-    target: StrPath = "cpu",
+    target: StrPath | None = None,
     *,
     output: StrPath,
     dims: Dims | None = None,
@@ -32,13 +32,15 @@ def calibrate(
     seconds: float = DEFAULT_SECONDS,
     device: Literal["cpu", "cuda"] = "cpu",
     threads: int = 1,
+    kernels: bool = False,
     progress: Callable[[str], object] | None = None,
 ) -> None:
     """Time parts and fused kernels for about `seconds`, and save them as the profile `output`.
 
     With a model it times that model's own nodes and candidates, else a spread of patterns and
-    sizes. `progress` is given a line now and then. After a KeyboardInterrupt, the profile has what
-    was measured by then.
+    sizes. With `kernels` it times generated ones too, and the target defaults to "ort", not "cpu".
+    `progress` is given a line now and then. After a KeyboardInterrupt, the profile has what was
+    measured by then.
     """
     sizes = Sizes.of(dims, shapes)
     choice("device", device, ("cpu", "cuda"))
@@ -52,8 +54,9 @@ def calibrate(
     if source and source.is_at(output):
         raise ArgumentError(f"output={output} would overwrite the model; give it its own name")
     require("calibrate", "numpy", "onnx", "onnxruntime")
-    from fuseplan._calibrate.campaign import Campaign, choose_runtime
+    from fuseplan._calibrate.campaign import Campaign, choose_runtime, runtime_of_kernels
 
-    name = lasting_target(target)
-    campaign = Campaign(choose_runtime(name, device, threads), name, output, seconds, progress)
-    campaign.run(source, sizes)
+    name = lasting_target(("ort" if kernels else "cpu") if target is None else target)
+    runtime = choose_runtime(name, device, threads)
+    host = runtime_of_kernels(name, runtime, device, threads) if kernels else None
+    Campaign(runtime, host, name, output, seconds, progress).run(source, sizes)

@@ -4,7 +4,7 @@ import ctypes
 import json
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -28,6 +28,8 @@ FIRST_REPORT_SECONDS, REPORT_SECONDS = 1, 5
 # Kernels that are timed in turn. More of them spread each one's runs over a longer time.
 BATCH_KERNELS, BATCH_BYTES = 200, 2**27
 MOST_ROUNDS = 100 * BEST_OF
+# Compiling is slow, so only one pattern in so many is generated. It is prime to their number.
+GENERATED_EVERY = 5
 ASSUMED_BATCH, ASSUMED_SIZE = 1, 128
 
 
@@ -61,6 +63,22 @@ def choose_runtime(target: bytes, device: str, threads: int) -> Runtime:
     return TorchRuntime(device, threads)
 
 
+def runtime_of_kernels(target: bytes, runtime: Runtime, device: str, threads: int) -> Runtime:
+    """Return what runs generated kernels. They are the same code under either runtime."""
+    facts = json.loads(run(lambda _: collect("fp_write_target", target, None)))
+    if device == "cuda":
+        raise ArgumentError("generated kernels are timed only on the CPU; leave out --kernels")
+    if not any(kind.lower().startswith("generated_") for kind in facts.get("kernels", ())):
+        raise ArgumentError(
+            f"target {facts['name']!r} has no generated kernels; use --target ort or torch"
+        )
+    if isinstance(runtime, OnnxRuntime):
+        return runtime
+    host = OnnxRuntime(threads)
+    host.gauge = runtime.gauge
+    return host
+
+
 def with_inputs(source: Source, sizes: Sizes) -> Piece:
     """Return a model with inputs that it runs on, of the sizes that a plan would take."""
     model = source.data or source.path()
@@ -91,11 +109,12 @@ def _as_profile(telemetry: str) -> bytes:
 
 
 class Campaign:
-    """One calibration."""
+    """One calibration. With a `host` for them, it times generated kernels too."""
 
     def __init__(
         self,
         runtime: Runtime,
+        host: Runtime | None,
         target: bytes,
         output: StrPath,
         seconds: float,
@@ -104,6 +123,7 @@ class Campaign:
         if not Path(output).parent.is_dir() or Path(output).is_dir():
             raise FileError(f"{output}: cannot write there; name a file in a folder that exists")
         self._runtime, self._output, self._seconds = runtime, output, seconds
+        self._host = host
         self._finder = Finder(target, runtime.hardware)
         self._say = progress or (lambda _: None)
         self._start = time.monotonic()
@@ -116,12 +136,18 @@ class Campaign:
 
     def _add(self, kernel: Kernel) -> list[Timer]:
         """Return the kernel's timer, if the runtime has that kernel."""
-        timer = self._runtime.timer(kernel.piece, kernel.record["kernel"])
+        runtime = self._host if self._host and kernel.piece.kernels else self._runtime
+        timer = runtime.timer(kernel.piece, kernel.record["kernel"])
         if timer is None:
             self._skipped += 1
             return []
         self._measured.append((kernel.record, timer.runs))
         return [timer]
+
+    def _find(self, whole: Piece, source: Source, *, generates: bool = True) -> Iterator[Kernel]:
+        if generates and self._host:
+            yield from self._finder.generated(whole, source)
+        yield from self._finder.kernels(whole, source)
 
     def _kernels(self) -> str:
         return f"{sum(len(runs.taken) >= MIN_SAMPLES for _, runs in self._measured)} kernels"
@@ -150,8 +176,9 @@ class Campaign:
         """Time the patterns batch by batch, and let go of each batch's memory."""
         batch: list[Timer] = []
         size = 0
-        for piece in spread(self._runtime.reach):
-            for kernel in self._finder.kernels(piece, Source.of(piece.model)):
+        for index, piece in enumerate(spread(self._runtime.reach)):
+            generates = index % GENERATED_EVERY == 1
+            for kernel in self._find(piece, Source.of(piece.model), generates=generates):
                 batch += self._add(kernel)
                 size += kernel.record["kernel"].get("bytes", 0)
             is_last = not self._goes_on()
@@ -165,7 +192,7 @@ class Campaign:
     def _measure_model(self, source: Source, sizes: Sizes) -> None:
         """Give every kernel the samples that it needs, however long that takes; then add more."""
         timers: list[Timer] = []
-        for kernel in self._finder.kernels(with_inputs(source, sizes), source):
+        for kernel in self._find(with_inputs(source, sizes), source):
             timers += (added := self._add(kernel))
             interleave(added, MIN_SAMPLES)
             self._goes_on()

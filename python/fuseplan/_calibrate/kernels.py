@@ -4,21 +4,24 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from ctypes import c_void_p
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import onnx
 
 from fuseplan import _header as fp
-from fuseplan._arguments import Profiles, Sizes, Source
+from fuseplan._arguments import Profiles, Sizes, Source, c_path
 from fuseplan._calibrate.onnx_runtime import values_of
 from fuseplan._calibrate.pieces import Arrays, Cutter, Piece
-from fuseplan._calls import Scope, collect, run
+from fuseplan._calls import Scope, call, collect, run
 from fuseplan._errors import ArgumentError, IllegalFusionError, ModelError
-from fuseplan._plans import Question
+from fuseplan._libraries import memory_file
+from fuseplan._onnxruntime import Kernels
+from fuseplan._plans import Question, write_options
+from fuseplan._session import temporary_folder
 
 Json = dict[str, Any]
-FUSED_DOMAIN = "fuseplan"
+FUSED_DOMAIN, GENERATED_DOMAIN = "fuseplan", "fuseplan.kernels."
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,17 @@ def _record(plan: c_void_p, node: int, hardware: fp.Hardware) -> Json | None:
         return dict(json.loads(collect("fp_plan_record", plan, node, 1.0, hardware)))
     except ModelError:
         return None
+
+
+def _as_operators(target: bytes) -> bytes:
+    """Return the target with its generated kernels as operators of ONNX Runtime, and no others."""
+    facts = json.loads(run(lambda _: collect("fp_write_target", target, None)))
+    if "microsoft" in facts.get("writes", ()):
+        return target
+    kernels = {
+        kind: row for kind, row in facts.get("kernels", {}).items() if kind.startswith("generated_")
+    }
+    return json.dumps(facts | {"writes": ["standard", "microsoft"], "kernels": kernels}).encode()
 
 
 class Finder:
@@ -122,6 +136,46 @@ class Finder:
                 if values.keys() >= {*cutter.operands(group)}:
                     pin = [group.index(member) for member in members]
                     yield from self._fused(cutter.cut(group, values), pin)
+
+    def generated(self, whole: Piece, source: Source) -> Iterator[Kernel]:
+        """Yield the plan's generated kernels, which are compiled as one library."""
+        question = self._question(source, whole.inputs, "optimal")
+        question = replace(question, target=_as_operators(self._target), flags=fp.PLAN_GENERATE)
+        nodes, records = whole.model.graph.node, dict[str, Json]()
+
+        def write(scope: Scope) -> bytes | None:
+            plan = question.plan(scope)
+            for fusion in json.loads(collect("fp_plan_write", plan, fp.FORMAT_JSON))["fusions"]:
+                if fusion.get("generated") and max(fusion["nodes"]) < len(nodes):
+                    record = _record(plan, fusion["nodes"][-1], self._hardware)
+                    if record and self._is_new(record):
+                        records.update(
+                            {name: record for n in fusion["nodes"] for name in nodes[n].output}
+                        )
+            if not records:
+                return None
+            fused = scope.create("fp_plan_apply", "fp_model_free", plan)
+            call("fp_model_save", fused, write_options(scope, None), c_path(path))
+            return collect("fp_kernels_write", scope.compile(plan))
+
+        with temporary_folder() as folder:
+            path = folder / "fused.onnx"
+            if (code := run(write, quiet=True)) is None:
+                return
+            library = Kernels("the generated library", memory_file(code))
+            fused = Piece(
+                onnx.load(path, load_external_data=False), whole.inputs, str(folder), library
+            )
+            cutter = Cutter(fused)
+            calls = {
+                index: records[node.output[0]]
+                for index, node in enumerate(cutter.nodes)
+                if node.domain.startswith(GENERATED_DOMAIN) and node.output[0] in records
+            }
+            values = values_of(fused, {name for n in calls for name in cutter.operands([n])})
+        for index, record in calls.items():
+            if values.keys() >= {*cutter.operands([index])}:
+                yield Kernel(cutter.cut([index], values), record)
 
     def kernels(self, whole: Piece, source: Source) -> Iterator[Kernel]:
         """Yield the nodes, the costliest first, and then the fused kernels."""

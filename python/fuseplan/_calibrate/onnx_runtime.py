@@ -1,7 +1,9 @@
 """Kernels in ONNX Runtime's CPU provider."""
 
+import copy
 import tempfile
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ import onnx
 import onnxruntime
 
 from fuseplan import _header as fp
+from fuseplan._calibrate import cold
 from fuseplan._calibrate.pieces import Arrays, Piece, model_like
 from fuseplan._calibrate.spread import CPU_REACH
 from fuseplan._calibrate.timing import Gauge, Timer, clock_for, least_ns, repeats_for, stopwatch
@@ -27,7 +30,7 @@ def _session(piece: Piece, threads: int = 1, optimised_path: str = "") -> Any:  
     options.intra_op_num_threads = threads
     # Its threads stay awake within a run, as in a whole model, then leave the cores to the next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    return load("the model", piece.model.SerializeToString(), options)
+    return load("the model", piece.model.SerializeToString(), options, piece.kernels)
 
 
 def values_of(whole: Piece, names: Collection[str]) -> Arrays:
@@ -61,21 +64,28 @@ def in_blocked_layout(piece: Piece) -> Piece:
     return Piece(model_like(model, nodes, inputs, [], model.graph.initializer), inputs)
 
 
-def _repeated(piece: Piece, repeats: int) -> Piece:
+def _repeated(piece: Piece, repeats: int, *, shares_weights: bool = True) -> Piece:
     """Return a model that runs the nodes so often, and hands none of their results to Python."""
     nodes = [onnx.helper.make_node("Identity", [TICK], [TOCK])]
-    made = {name for node in piece.model.graph.node for name in node.output if name}
+    graph = piece.model.graph
+    weights = [*graph.initializer] if shares_weights else []
+    own = {name for node in graph.node for name in node.output if name}
+    own |= {tensor.name for tensor in graph.initializer if not shares_weights}
     for turn in range(repeats):
-        for node in piece.model.graph.node:
-            copy = onnx.NodeProto()
-            copy.CopyFrom(node)
-            copy.name = ""
-            for names in (copy.input, copy.output):
-                names[:] = [f"{name}@{turn}" if name in made else name for name in names]
-            nodes.append(copy)
+        for node in map(copy.deepcopy, graph.node):
+            node.name = ""
+            for names in (node.input, node.output):
+                names[:] = [f"{name}@{turn}" if name in own else name for name in names]
+            nodes.append(node)
+        for tensor in () if shares_weights else graph.initializer:
+            # The runtime packs equal weights once, so each turn's floats or codes are rolled.
+            array = onnx.numpy_helper.to_array(tensor)
+            rolled = array if array.dtype == np.int64 else np.roll(array, turn)
+            weights.append(onnx.numpy_helper.from_array(rolled, f"{tensor.name}@{turn}"))
     inputs = {**piece.inputs, TICK: np.zeros(1, np.float32)}
-    weights = piece.model.graph.initializer
-    return Piece(model_like(piece.model, nodes, inputs, [TOCK], weights), inputs)
+    return replace(
+        piece, model=model_like(piece.model, nodes, inputs, [TOCK], weights), inputs=inputs
+    )
 
 
 class OnnxRuntime:
@@ -89,7 +99,8 @@ class OnnxRuntime:
         self.hardware = fp.Hardware(driver=self.name.encode())
         opsets = [onnx.helper.make_opsetid("", 17)]
         nothing = onnx.helper.make_model_gen_version(onnx.GraphProto(), opset_imports=opsets)
-        self._overhead_ns = least_ns(self._timed(_repeated(Piece(nothing, {}), 1)))
+        self._empty_call = self._timed(_repeated(Piece(nothing, {}), 1))
+        self._overhead_ns = least_ns(self._empty_call)
 
     def _timed(self, piece: Piece) -> Callable[[], float]:
         session = _session(piece, self._threads)
@@ -106,6 +117,12 @@ class OnnxRuntime:
             lambda: (session.run_with_iobinding(binding), held), clock_for(self._threads)
         )
 
+    def _evict(self) -> None:
+        """Empty the caches of all but the code that makes a call."""
+        cold.evict()
+        self._empty_call()
+        self._empty_call()
+
     def timer(self, piece: Piece, work: Mapping[str, Any]) -> Timer | None:
         """Time a piece's nodes as they are, one after another. None if the runtime cannot run them.
 
@@ -116,8 +133,10 @@ class OnnxRuntime:
         try:
             if len(nodes) == 1 and nodes[0] in BLOCKED_OPS:
                 piece = in_blocked_layout(piece)
-            timed = self._timed(_repeated(piece, repeats))
-            return Timer(timed, self.gauge, repeats, self._overhead_ns)
+            copies = cold.copies_to_stream(piece, work)
+            timed = self._timed(_repeated(piece, copies or repeats, shares_weights=not copies))
+            evict = self._evict if copies else None
+            return Timer(timed, self.gauge, copies or repeats, self._overhead_ns, evict)
         except MemoryError:
             raise
         except Exception:  # noqa: BLE001 - the runtime's exceptions have no base of their own.

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from fuseplan._onnxruntime import Kernels
 from fuseplan._verify.runtime import RANDOM_OPS, subgraphs
 
 Arrays = dict[str, np.ndarray[Any, Any]]
@@ -20,6 +21,7 @@ class Piece:
     model: onnx.ModelProto
     inputs: Arrays
     folder: str = ""
+    kernels: Kernels | None = None
 
 
 def model_like(
@@ -47,7 +49,7 @@ class Cutter:
     """Knows which of a model's values are data, and who makes and reads them."""
 
     def __init__(self, whole: Piece) -> None:
-        self._model = whole.model
+        self._model, self._kernels = whole.model, whole.kernels
         self.nodes = list(whole.model.graph.node)
         self.data = set(whole.inputs)
         self._readers: dict[str, set[int]] = {v.name: {-1} for v in whole.model.graph.output}
@@ -89,4 +91,5 @@ class Cutter:
         weights = [numpy_helper.from_array(values[n], n) for n in operands if n not in inputs]
         made = [name for node in nodes for name in node.output if name]
         outputs = [name for name in made if self._readers.get(name, set()) - {*members}]
-        return Piece(model_like(self._model, nodes, inputs, outputs or made[-1:], weights), inputs)
+        model = model_like(self._model, nodes, inputs, outputs or made[-1:], weights)
+        return Piece(model, inputs, kernels=self._kernels)

@@ -78,12 +78,16 @@ class Runs:
 
 @dataclass
 class Timer:
-    """One piece of work, which `timed` runs `repeats` times in a call that takes `overhead_ns`."""
+    """One piece of work, which `timed` runs `repeats` times in a call that takes `overhead_ns`.
+
+    It finds the caches warm, unless `evict` empties them.
+    """
 
     timed: Callable[[], float]
     gauge: Gauge | None
     repeats: int = 1
     overhead_ns: float = 0
+    evict: Callable[[], object] | None = None
     runs: Runs = field(default_factory=Runs)
 
     def _read(self) -> float:
@@ -92,7 +96,9 @@ class Timer:
     def run(self) -> None:
         """Time it once more."""
         before = self._read()
-        if not self.runs.taken or self.runs.taken[-1][0] * self.repeats < LONG_NS:
+        if self.evict:
+            self.evict()
+        elif not self.runs.taken or self.runs.taken[-1][0] * self.repeats < LONG_NS:
             self.timed()
         ns = max((self.timed() - self.overhead_ns) / self.repeats, SHORTEST_NS)
         self.runs.taken.append((ns, min(before, self._read())))

@@ -9,6 +9,7 @@ import torch
 from torch.nn import functional
 
 from fuseplan import _header as fp
+from fuseplan._calibrate import cold
 from fuseplan._calibrate.pieces import Piece
 from fuseplan._calibrate.spread import CPU_REACH, GPU_REACH
 from fuseplan._calibrate.timing import Gauge, Timer, clock_for, least_ns, repeats_for, stopwatch
@@ -162,10 +163,13 @@ class TorchRuntime:
         words = torch.cuda.get_device_name(), architecture, self.name
         self.hardware = fp.Hardware(*(word.encode() for word in words))
 
+    def _call(self, piece: Piece, work: Work) -> Call | None:
+        return _of_sizes(work, self._device) or _of_node(piece, self._device)
+
     def timer(self, piece: Piece, work: Work) -> Timer | None:
         """Time a kernel as one operator. None if PyTorch has no such operator."""
         try:
-            call = _of_sizes(work, self._device) or _of_node(piece, self._device)
+            call = self._call(piece, work)
             if call is None:
                 return None
             call()
@@ -173,6 +177,10 @@ class TorchRuntime:
                 return Timer(_on_cuda(call), None, CUDA_REPEATS)
         except (RuntimeError, TypeError):
             return None
+        if copies := cold.copies_to_stream(piece, work):
+            calls = [call, *(self._call(piece, work) or call for _ in range(copies - 1))]
+            timed = stopwatch(lambda: [each() for each in calls], self._clock)
+            return Timer(timed, self.gauge, copies, self._overhead_ns, cold.evict)
         repeats = repeats_for(work.get("flops", 0), work.get("bytes", 0))
         timed = stopwatch(partial(_repeat, call, repeats), self._clock)
         return Timer(timed, self.gauge, repeats, self._overhead_ns)
