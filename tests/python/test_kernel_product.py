@@ -197,6 +197,13 @@ def test_a_model_runs_its_own_library_or_else_its_functions(model_file, tmp_path
             assert_runs_as(session, original)
 
 
+def test_libraries_without_kernels_share_a_session(model_file, tmp_path):
+    model = model_file("g (float[2] x) => (float[2] y) { y = Neg(x) }")
+    built = [build(model, folder) for folder in folders(tmp_path, 2)]
+    session, _ = load_with(built[0][0], [library for _, library in built], tmp_path)
+    assert_runs_as(session, model)
+
+
 def test_a_session_runs_kernels_after_their_files_are_gone(model_file, tmp_path):
     model, options = model_file(CHAIN), onnxruntime.SessionOptions()
     options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")

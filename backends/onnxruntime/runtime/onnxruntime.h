@@ -301,6 +301,8 @@ SELDOM status *register_operators(void *options, const api_base *base, const cha
             STATUS_FAIL, "fuseplan: these kernels need ONNX Runtime 1.17 or newer");
     if (!CPU_HAS_THEM)
         return failure_of(BAD_CPU);
+    if (!*operators) /* All empty libraries have one name, which a session takes only once. */
+        return NULL;
     if (!domain) {
         PASS_ON(API(CreateCustomOpDomain, const char *, void **)(name, &domain));
         for (; *operators; operators++)
