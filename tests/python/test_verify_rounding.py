@@ -38,8 +38,10 @@ def parting(result):
     return result.to_dict()["parting"]
 
 
-def test_amplified_rounding_passes_unless_a_tolerance_is_given():
-    a, b = (f"{way} {QUANTISED} y = Add(d, bias)" for way in (ONE_WAY, OTHER_WAY))
+@pytest.mark.parametrize("opset", [17, 22])
+def test_amplified_rounding_passes_unless_a_tolerance_is_given(opset):
+    a, b = (model(f"{way} {QUANTISED} y = Add(d, bias)") for way in (ONE_WAY, OTHER_WAY))
+    a.opset_import[0].version = b.opset_import[0].version = opset
     result = verify(a, b)
     (output,) = result.outputs
 

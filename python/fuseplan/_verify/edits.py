@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from fuseplan._verify.runtime import Subject, graphs, subgraphs
 
 Dtypes = Mapping[str, np.dtype[Any]]
 OWN = "\x01own"  # Ends the name of a node's own result, once its readers get another value.
+# After this opset ONNX Runtime has no RandomUniformLike, and a table of so many draws repeats.
+LAST_RANDOM_OPSET, DRAWS = 21, 4099
 
 
 def _reads(node: onnx.NodeProto) -> list[str]:
@@ -135,18 +137,38 @@ def forced(subject: Subject, cuts: Dtypes) -> Subject:
     return copy
 
 
+def _noise(
+    model: onnx.ModelProto, like: str, name: str, share: float, seed: int
+) -> list[onnx.NodeProto]:
+    """Return nodes that draw an f32 within that share of 1, for each element of a value."""
+    opset = max((o.version for o in model.opset_import if o.domain in {"", "ai.onnx"}), default=0)
+    if opset <= LAST_RANDOM_OPSET:
+        draw: dict[str, Any] = {"low": 1.0 - share, "high": 1.0 + share, "seed": float(seed)}
+        return [helper.make_node("RandomUniformLike", [like], [name], dtype=1, **draw)]
+    nodes: list[onnx.NodeProto] = []
+
+    def add(op: str, *operands: str, **attributes: Any) -> str:  # noqa: ANN401
+        nodes.append(helper.make_node(op, operands, [f"{name}{len(nodes)}"], **attributes))
+        return str(nodes[-1].output[0])
+
+    table = np.random.default_rng(seed).uniform(1 - share, 1 + share, DRAWS).astype(np.float32)
+    zero, one, period = (add("Constant", value_int=number) for number in (0, 1, DRAWS))
+    places = add("Mod", add("Range", zero, add("Size", like), one), period)
+    drawn = add("Gather", add("Constant", value=numpy_helper.from_array(table)), places)
+    shape = add("Shape", like)
+    return [*nodes, helper.make_node("Reshape", [drawn, shape], [name], allowzero=1)]
+
+
 def shaken(subject: Subject, shares: Mapping[str, float], dtypes: Dtypes, seed: int) -> Subject:
     """Move each element of these values at random, by up to that share of itself."""
     copy = subject.copy()
     _set_aside(copy, shares)
     for position, (name, share) in enumerate(shares.items()):
         own, noise, factor = (name + OWN * count for count in (1, 2, 3))
-        draw: dict[str, Any] = {"low": 1.0 - share, "high": 1.0 + share}
-        draw["seed"] = float(seed * len(shares) + position)
         dtype = helper.np_dtype_to_tensor_dtype(dtypes[name])
         copy.proto.graph.node.extend(
             [
-                helper.make_node("RandomUniformLike", [own], [noise], dtype=1, **draw),
+                *_noise(copy.proto, own, noise, share, seed * len(shares) + position),
                 helper.make_node("Cast", [noise], [factor], to=dtype),
                 helper.make_node("Mul", [own, factor], [name]),
             ]
