@@ -3,7 +3,7 @@ sources += files('cache.c')
 # Each header that generated code runs on becomes a C string in runtime_text.h.
 runtime_headers = {
   'cpu': ['compiler', 'launch', 'target', 'vectors', 'reductions', 'functions', 'halves',
-          'matrices', 'streaming', 'quantised', 'calls'],
+          'matrices', 'streaming', 'quantised', 'convolutions', 'calls'],
   'cuda': ['elements', 'schedules', 'attention'],
   'onnxruntime': ['doubts', 'onnxruntime', 'fallback', 'loader'],
 }

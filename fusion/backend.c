@@ -147,8 +147,12 @@ fp_status fp_ask_backend(fp_planner *planner, const fp_flow *flow, fp_refusal *r
                          fp_kernel_work *work)
 {
     fp_verdict verdict;
+    bool convolves = false;
 
-    for (uint32_t m = 0; m < flow->boundary.members.count; m++) {
+    /* Such a kernel has a layout of its own, and its price includes changing to and from that. */
+    for (uint32_t m = 0; m < flow->boundary.members.count; m++)
+        convolves |= planner->graph->nodes.items[flow->boundary.members.items[m]].op == FP_OP_CONV;
+    for (uint32_t m = 0; m < flow->boundary.members.count && !convolves; m++) {
         *refusal = check_claim(planner, flow->boundary.members.items[m], flow);
         if (refusal->reason != FP_ACCEPTED)
             return FP_OK;

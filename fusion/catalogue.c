@@ -55,6 +55,7 @@ bool fp_is_kind(const char *word)
             return true;
     return fp_same_word(word, length, FP_GENERIC_KIND) ||
            fp_same_word(word, length, FP_THIN_MATMUL_KIND) ||
+           fp_same_word(word, length, FP_CONV_CHAIN_KIND) ||
            (is_among(word, stem, stems, FP_COUNT_OF(stems)) && lists_steps(word + stem));
 }
 
@@ -62,6 +63,7 @@ void fp_suggest_kinds(fp_suggestion *suggestion)
 {
     fp_suggest(suggestion, FP_GENERIC_KIND);
     fp_suggest(suggestion, FP_THIN_MATMUL_KIND);
+    fp_suggest(suggestion, FP_CONV_CHAIN_KIND);
     for (size_t p = 0; p < FP_PATTERN_COUNT; p++)
         fp_suggest(suggestion, fp_patterns[p]->name);
 }

@@ -189,5 +189,6 @@ fp_status fp_offer_generated(fp_planner *planner)
     fp_arena_release(planner->arena, matmul_of, count * sizeof *matmul_of);
     for (uint32_t i = 0; i < planner->first_named[count]; i++)
         FP_TRY(offer_named(planner, i));
+    FP_TRY(fp_offer_conv_chains(planner));
     return fp_offer_thin_matmuls(planner);
 }

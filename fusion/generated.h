@@ -36,6 +36,7 @@ void fp_price_schedule(const fp_planner *planner, const fp_kernel_spec *spec, fp
 
 /* Offers the named candidates again, and single nodes, where the target can generate their kind. */
 fp_status fp_offer_generated(fp_planner *planner);
+fp_status fp_offer_conv_chains(fp_planner *planner);
 fp_status fp_offer_thin_matmuls(fp_planner *planner);
 
 #endif

@@ -6,6 +6,7 @@ sources += files(
   'catalogue.c',
   'choose.c',
   'constraints.c',
+  'conv_chains.c',
   'custom/check.c',
   'custom/compile.c',
   'explain.c',

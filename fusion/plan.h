@@ -10,6 +10,7 @@
 
 #define FP_GENERIC_KIND "generic"
 #define FP_THIN_MATMUL_KIND "thin_matmul"
+#define FP_CONV_CHAIN_KIND "conv_chain"
 
 typedef struct fp_proposal fp_proposal;
 typedef struct fp_planner fp_planner;

@@ -11,7 +11,8 @@ static bool is_kernel_name(const char *kind)
     for (size_t p = 0; p < FP_PATTERN_COUNT; p++)
         if (strcmp(kind, fp_patterns[p]->name) == 0)
             return true;
-    return strcmp(kind, FP_GENERIC_KIND) == 0 || strcmp(kind, FP_THIN_MATMUL_KIND) == 0;
+    return strcmp(kind, FP_GENERIC_KIND) == 0 || strcmp(kind, FP_THIN_MATMUL_KIND) == 0 ||
+           strcmp(kind, FP_CONV_CHAIN_KIND) == 0;
 }
 
 /* A single op may have a generated kernel too. */

@@ -58,6 +58,12 @@ typedef struct {
     fp_expr first, step;
 } fp_axis_source;
 
+/* How a convolution's window moves along one axis. It starts `padding` before the first pixel. */
+typedef struct {
+    int64_t stride, dilation;
+    fp_expr padding;
+} fp_sliding;
+
 typedef enum {
     FP_ARRAY_OPERAND,   /* `tensor`, maybe in another shape; `sources` has its strides, if any */
     FP_ARRAY_CONSTANT,  /* `number`, of rank 0 */
@@ -78,6 +84,9 @@ typedef enum {
      * bytes; or, with the scales of parts[2], the nibbles of each column, in blocks as in
      * MatMulNBits. */
     FP_ARRAY_QUANTISED,
+    /* Of the images of parts[0] with the weights of parts[1] and maybe the biases of parts[2], as
+     * in ONNX's Conv. `windows` has an entry for the rows, and one for the columns. */
+    FP_ARRAY_CONVOLUTION,
 } fp_array_kind;
 
 typedef struct fp_array fp_array;
@@ -95,6 +104,7 @@ struct fp_array {
         double number;
         fp_primitive primitive;
         int axis;
+        const fp_sliding *windows;
         struct {
             fp_reduction reduction;
             fp_axes axes;

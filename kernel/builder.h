@@ -44,8 +44,8 @@ void fp_define_result(fp_op_builder *b, uint32_t slot, const fp_array *array);
 
 fp_op_rule fp_build_activation, fp_build_attention, fp_build_elementwise, fp_build_loss,
     fp_build_matmul, fp_build_move, fp_build_rows;
-/* Only for a back end that names it in its numerics. */
-fp_op_rule fp_build_quantised;
+/* Only for a back end that names them in its numerics. */
+fp_op_rule fp_build_convolution, fp_build_quantised;
 
 const fp_array *fp_softmax(fp_kernel *k, const fp_array *array, fp_axes axes, bool zero_if_masked);
 const fp_array *fp_log_softmax(fp_kernel *k, const fp_array *array, fp_axes axes);

@@ -47,6 +47,7 @@ typedef struct {
     uint32_t wave;    /* the first wave of stores that may read it */
     /* Of scratch: a whole vector may be read or written where only part of one is left. */
     bool has_margin;
+    const fp_expr *strides; /* of the array whose home it is; NULL if that lies densely */
 } fp_buffer;
 
 typedef struct {

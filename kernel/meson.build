@@ -12,6 +12,7 @@ sources += files(
   'lower/values.c',
   'ops/activations.c',
   'ops/attention.c',
+  'ops/convolution.c',
   'ops/elementwise.c',
   'ops/loss.c',
   'ops/matmul.c',

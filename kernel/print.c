@@ -1,4 +1,6 @@
 /* The arrays of a kernel as text, such as `%3: f32[n, 1] = reduce sum %2 i1`. */
+#include <inttypes.h>
+
 #include "base/quote.h"
 #include "ir/real.h"
 #include "kernel/kernel.h"
@@ -49,6 +51,14 @@ static void print_details(const printer *p, const fp_array *array)
         fp_text_format(p->out, " in blocks of %u%s", array->block,
                        array->rounds_left ? ", for rounded rows" : "");
     }
+    for (int axis = 0; array->kind == FP_ARRAY_CONVOLUTION && axis < 2; axis++) {
+        fp_sliding window = array->windows[axis];
+
+        fp_text_format(p->out, "%si%d * %" PRId64 " + tap * %" PRId64, axis ? ", " : " [", 2 + axis,
+                       window.stride, window.dilation);
+        print_size(p, " - ", window.padding);
+        fp_text_add(p->out, axis ? "]" : "");
+    }
     for (int axis = 0; array->kind == FP_ARRAY_REDUCE && axis < array->shape.rank; axis++)
         if (array->axes >> axis & 1)
             fp_text_format(p->out, " i%d", axis);
@@ -62,9 +72,9 @@ static void print_details(const printer *p, const fp_array *array)
 /* The recursion is bounded by an array's depth. */
 static uint32_t print_array(printer *p, const fp_array *array)
 {
-    static const char *const kinds[] = {"operand",   "constant", "iota",    NULL,       "view",
-                                        "broadcast", "gather",   "reshape", "concat",   NULL,
-                                        "matmul",    "stored",   "scatter", "quantised"};
+    static const char *const kinds[] = {
+        "operand", "constant", "iota",   NULL,     "view",    "broadcast", "gather",     "reshape",
+        "concat",  NULL,       "matmul", "stored", "scatter", "quantised", "convolution"};
 
     if (p->numbers[array->id] != FP_NONE)
         return p->numbers[array->id];

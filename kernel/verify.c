@@ -62,6 +62,9 @@ static bool has_fitting_shape(fp_exprs *x, const fp_array *array)
         return other && last > 0 && last < FP_MAX_RANK && keeps_sizes(array, part, 1U << last) &&
                keeps_sizes(array, other, 1U << (last - 1)) &&
                part->shape.dims[last] == other->shape.dims[last - 1];
+    case FP_ARRAY_CONVOLUTION:
+        return other && last == 3 && other->shape.rank == 4 && keeps_sizes(array, part, ~1U) &&
+               array->shape.dims[1] == other->shape.dims[0];
     default:
         return array->sources || keeps_sizes(array, part, 0);
     }

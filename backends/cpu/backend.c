@@ -1,6 +1,7 @@
 /* Kernels for a CPU, as plain functions that a framework calls. */
 #include "backends/backends.h"
 #include "backends/cpu/compile.h"
+#include "backends/cpu/convolutions.h"
 #include "backends/cpu/cpu.h"
 #include "backends/runtime_text.h"
 
@@ -97,6 +98,13 @@ void fp_cpu_schedule_kernel(fp_kernel *kernel)
 {
     if (!fp_check_instructions(kernel))
         return;
+    if (fp_convolves(kernel)) {
+        schedule_with(kernel, (fp_lowering_options){.prepare = fp_place_convolutions});
+        /* To change the layout of a few channels lane by lane is little beside convolving them. */
+        if (kernel->schedule)
+            fp_schedule_of(kernel)->is_slow = false;
+        return;
+    }
 
     const fp_kernel *thin = schedule_streamed(kernel);
 
@@ -129,6 +137,9 @@ fp_kernel_work fp_cpu_describe(const fp_kernel *kernel, fp_subst *sizes)
 
     if (schedule->thin && has_few_rows(schedule->thin, sizes))
         return fp_cpu_describe(schedule->thin, sizes);
+    if (schedule->convolutions.count > 0 &&
+        !fp_as_count(x, fp_chain_operations(kernel, sizes), &work.operations))
+        work.drawback = "its sizes are too large to count its work";
     for (uint32_t n = 0; n < schedule->nests.count; n++)
         work.operations += count_operations(x, sizes, &schedule->nests.items[n]);
     /* A matmul first copies its right operand, and only many rows pay for that. */

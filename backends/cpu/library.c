@@ -6,7 +6,7 @@
 #include "backends/cpu/cpu.h"
 #include "backends/runtime_text.h"
 
-enum { NEEDS_QUANTISED = 1, NEEDS_INTEGER_PRODUCTS = 2 };
+enum { NEEDS_QUANTISED = 1, NEEDS_INTEGER_PRODUCTS = 2, NEEDS_CONVOLUTIONS = 4 };
 
 static const char *const isa_names[] = {"BASELINE", "AVX2", "AVX512", "AVX512"};
 
@@ -33,6 +33,7 @@ fp_status fp_cpu_add_kernel(fp_library *library, fp_emitter *e)
         library->needs |= (layout >= FP_BY_NIBBLES ? NEEDS_QUANTISED : 0) |
                           (layout >= FP_BY_ROUNDING ? NEEDS_INTEGER_PRODUCTS : 0);
     }
+    library->needs |= schedule->convolutions.count ? NEEDS_CONVOLUTIONS : 0;
     fp_emit_kernel(e);
     e->number = fp_pool_find(&library->bodies, fp_text_string(e->out), e->out->length);
     if (e->number != FP_NONE)
@@ -87,8 +88,9 @@ fp_status fp_cpu_start_source(const fp_library *library, const char *prelude, fp
         fp_text_add(out, "#define WITH_VNNI\n");
     for (size_t i = 0; i < FP_COUNT_OF(runtime); i++)
         fp_text_format(out, "\n%s", runtime[i]);
-    fp_text_format(out, "%s%s\n/* ==== The model's kernels ==== */\n%s\nEND_OF_KERNELS\n\n",
+    fp_text_format(out, "%s%s%s\n/* ==== The model's kernels ==== */\n%s\nEND_OF_KERNELS\n\n",
                    prelude, library->needs & NEEDS_QUANTISED ? "\n" FP_RUNTIME_QUANTISED : "",
+                   library->needs & NEEDS_CONVOLUTIONS ? "\n" FP_RUNTIME_CONVOLUTIONS : "",
                    fp_text_string(&library->kernels));
     return fp_arena_status(library->arena);
 }

@@ -1,6 +1,9 @@
 sources += files(
   'backend.c',
   'compile.c',
+  'convolution_work.c',
+  'convolutions.c',
+  'emit/convolutions.c',
   'emit/kernel.c',
   'emit/print.c',
   'emit/statements.c',

@@ -1,4 +1,5 @@
 /* A schedule in outline: its loops, and what each reads, reduces and writes. */
+#include "backends/cpu/convolutions.h"
 #include "backends/cpu/cpu.h"
 
 static void print_loop(fp_emitter *e, fp_loop loop)
@@ -54,16 +55,34 @@ static void print_streamed(fp_emitter *e, const fp_streamed_matmul *m, const cha
     fp_print(e, m->past == FP_NONE ? "\n" : " as it is copied from %B\n", m->past);
 }
 
+static void print_convolution(fp_emitter *e, const fp_convolution *c, const char *prefix)
+{
+    if (c->source)
+        print_convolution(e, c->source, prefix);
+    if (c->method != FP_ELEMENTWISE) {
+        fp_print(e, "%s  %s %B to %B", prefix, fp_method_names[c->method], c->input, c->result);
+        fp_print(e, c->weights == FP_NONE ? "\n" : ", with %B packed\n", c->weights);
+    }
+    for (uint32_t i = 0; i < c->by_channel.count; i++)
+        print_statement(e, &c->by_channel.items[i], prefix);
+    for (uint32_t i = 0; i < c->by_pixel.count; i++)
+        print_statement(e, &c->by_pixel.items[i], prefix);
+}
+
 static void print_nests(const fp_kernel *kernel, const char *prefix, fp_text *out)
 {
     for (uint32_t n = 0; n < fp_schedule_of(kernel)->nests.count; n++) {
         const fp_nest *nest = &fp_schedule_of(kernel)->nests.items[n];
         fp_emitter e = {kernel, out, .indent = 1};
 
-        if (nest->matmul) {
+        if (nest->matmul)
             print_streamed(&e, nest->matmul, prefix);
-            continue;
+        if (nest->convolution) {
+            fp_print(&e, "%sthreads share tiles of pixels and channels\n", prefix);
+            print_convolution(&e, nest->convolution, prefix);
         }
+        if (nest->matmul || nest->convolution)
+            continue;
         fp_print(&e, nest->outer.count ? "%sthreads share" : "%sone thread", prefix);
         for (uint32_t i = 0; i < nest->outer.count; i++) {
             print_loop(&e, nest->outer.items[i]);

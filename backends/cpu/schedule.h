@@ -3,6 +3,7 @@
  *   tile.c     arrays -> arrays      wide matmuls in strips; what is stored before it is repeated
  *   matmuls.c  arrays -> values      a matmul's operands and result, in scratch
  *   streaming.c  the same, for a few rows: in memory, and the right operand where it lies
+ *   convolutions.c  the same, for convolutions: see convolutions.h
  *   schedule/  values -> statements  which loops, in which order, and what is kept between them
  *   emit/      statements -> C */
 #ifndef FP_BACKENDS_CPU_SCHEDULE_H
@@ -41,6 +42,8 @@ typedef struct {
     bool zeros_by_column;
     uint32_t wave;
 } fp_streamed_matmul;
+
+typedef struct fp_convolution fp_convolution;
 
 /* How many rows of a matmul are worked on at once. */
 enum { FP_MATMUL_ROWS = 24 };
@@ -98,7 +101,8 @@ typedef struct {
     fp_expr work;    /* vector instructions times lanes, for one step */
     bool is_clipped; /* that step is no longer than its loop, even where a block is */
     fp_statements body;
-    const fp_streamed_matmul *matmul; /* in place of all that; or NULL */
+    const fp_streamed_matmul *matmul;  /* in place of all that; or NULL */
+    const fp_convolution *convolution; /* likewise */
 } fp_nest;
 
 static inline bool fp_is_blocked(const fp_nest *nest, uint32_t loop)
@@ -109,6 +113,7 @@ static inline bool fp_is_blocked(const fp_nest *nest, uint32_t loop)
 typedef struct {
     FP_VEC(fp_block_matmul) matmuls;
     FP_VEC(fp_streamed_matmul) streamed;
+    FP_VEC(fp_convolution) convolutions;
     FP_VEC(fp_nest) nests;
     bool is_slow;          /* part of it works lane by lane, or its matmul is too narrow or deep */
     fp_expr rows_per_copy; /* of a lone matmul: how many share a right operand. Else unknown. */
@@ -150,6 +155,8 @@ fp_matmul_lowering fp_block_matmul_element;
 void fp_stream_matmuls(fp_lowering *l);
 void fp_schedule_nests(fp_kernel *kernel);
 
+/* Sets the wave of a buffer that has been loaded from already. */
+void fp_delay_buffer(fp_kernel *k, uint32_t buffer, uint32_t wave);
 /* FP_NONE after an obstacle. */
 uint32_t fp_add_scratch(fp_kernel *kernel, fp_expr rows, fp_expr pitch, bool has_margin);
 /* The distance between rows of that length in scratch: whole panels of a matmul, and an odd number

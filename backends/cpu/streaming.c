@@ -230,8 +230,7 @@ static void place_codes(fp_lowering *l, const fp_array *matmul, fp_streamed_matm
 
 /* ---- Matmuls --------------------------------------------------------------------------------- */
 
-/* It has been lowered already, to find where it lies. */
-static void delay_buffer(fp_kernel *k, uint32_t buffer, uint32_t wave)
+void fp_delay_buffer(fp_kernel *k, uint32_t buffer, uint32_t wave)
 {
     k->buffers.items[buffer].wave = wave;
     for (uint32_t id = 0; id < k->values.count; id++) {
@@ -274,7 +273,7 @@ static void add_matmul(fp_lowering *l, const fp_array *matmul)
             m.wave = buffers[read[i]].wave;
     buffers[m.result].wave = m.wave + 1;
     if (m.past != FP_NONE)
-        delay_buffer(k, m.right.buffer, m.wave + 1);
+        fp_delay_buffer(k, m.right.buffer, m.wave + 1);
     schedule->excess_rows =
         schedule->streamed.count ? fp_max(l->x, schedule->excess_rows, excess) : excess;
     if (!fp_is_known(schedule->excess_rows))

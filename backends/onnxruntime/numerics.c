@@ -94,6 +94,9 @@ const fp_array *fp_build_as_onnxruntime(fp_op_builder *b)
     case FP_OP_FLASH_ATTN:
         /* It pads a mask that is too short, and its versions differ on a fully masked row. */
         return fp_operand_tensor(b, MASK) ? fp_no_array(b->k, "kernels lack this op") : NULL;
+    case FP_OP_CONV:
+    case FP_OP_GLOBAL_AVERAGE_POOL:
+        return fp_build_convolution(b);
     default:
         return fp_build_quantised(b);
     }

@@ -105,9 +105,10 @@ static const fp_type *type_of(const fp_emitter *e, uint32_t tensor)
     return e->kernel->group.graph->tensors.items[tensor].type;
 }
 
+/* The last arguments of a call, and its end. */
 static void print_shape(fp_emitter *e, const fp_type *type)
 {
-    fp_print(e, "SHAPE(%u%s", (unsigned)type->rank, type->rank ? "" : ", 0");
+    fp_print(e, "%u%s", (unsigned)type->rank, type->rank ? "" : ", 0");
     for (int axis = 0; axis < type->rank; axis++)
         fp_print(e, ", %E", type->dims[axis]);
     fp_print(e, ")");
@@ -150,9 +151,9 @@ static void print_measure(fp_emitter *e, const custom_op *op)
     for (uint32_t id = 0; id < k->buffers.count; id++) {
         if (k->buffers.items[id].role != FP_BUFFER_OPERAND)
             continue;
-        fp_print_line(e, "if (!is_same_shape(&in[%u], ", operands++);
+        fp_print_line(e, "if (!HAS_SHAPE(in[%u], ", operands++);
         print_shape(e, type_of(e, k->buffers.items[id].tensor));
-        fp_print(e, "))\n        return BAD_SHAPE;");
+        fp_print(e, ")\n        return BAD_SHAPE;");
     }
     for (uint32_t i = 0; i < op->expectations.count; i++)
         print_expectation(e, &op->expectations.items[i],
@@ -164,7 +165,7 @@ static void print_measure(fp_emitter *e, const custom_op *op)
         fp_print_line(e, "if (IS_IN_DOUBT(%E == 0))\n        return BAD_SHAPE;",
                       op->reshaped.items[i]);
     for (uint32_t i = 0; i < k->group.results.count; i++) {
-        fp_print_line(e, "out[%u] = ", i);
+        fp_print_line(e, "out[%u] = SHAPE(", i);
         print_shape(e, type_of(e, k->group.results.items[i]));
         fp_print(e, ";");
     }

@@ -80,6 +80,10 @@ FULL = {
         {**_IMAGENET, "depths": [3, 4, 6, 3], "hidden_sizes": [256, 512, 1024, 2048]},
     ),
     "mobilenetv3": Recipe("MobileNetV3", _IMAGENET),
+    "efficientnet": Recipe(
+        "EfficientNetForImageClassification",
+        {**_IMAGENET, "width_coefficient": 1.0, "depth_coefficient": 1.0, "hidden_dim": 1280},
+    ),
 }
 
 # Within a model the sizes differ from one another, so that a mixed-up axis shows.

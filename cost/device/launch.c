@@ -62,7 +62,8 @@ fp_grid fp_grid_of(const fp_workload *work, uint64_t element_bytes, double flops
         grid.n = at_least_one(walks_keys ? work->k : work->n);
         grid.k = at_least_one(walks_keys ? work->n : work->k);
         grid.has_epilogue = work->bias || work->activation;
-        if (work->operations)
+        /* A chain has many products, and counts each multiply-add as two operations. */
+        if (work->operations && work->work_class != FP_WORK_CONV)
             set_products_apart(&grid, 1 + walks_keys);
     }
     return grid;

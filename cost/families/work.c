@@ -49,8 +49,12 @@ fp_expr fp_pool_flops(fp_exprs *x, const fp_node_view *n)
     fp_ints window = ((const fp_window_params *)n->params)->kernel_shape;
     fp_expr flops = fp_per_result(x, n, 1);
 
-    for (size_t i = 0; i < window.count; i++)
-        flops = fp_scale(x, window.items[i], flops);
+    /* A global pool may be spelled with a window far larger than its input. */
+    for (size_t i = 0; i < window.count; i++) {
+        fp_expr taps = fp_int(x, window.items[i]), size = fp_input_dim(n, 0, 2 + (int)i);
+
+        flops = fp_mul(x, fp_proves_lt(x, size, taps) ? size : taps, flops);
+    }
     return flops;
 }
 

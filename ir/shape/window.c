@@ -101,6 +101,11 @@ static fp_expr pooled_size(fp_site *s, fp_expr size, window w)
 
     if (pads_to_same(s->node->params))
         return w.is_dilated ? FP_UNKNOWN : window_count(s, size, w);
+    /* Rounding up, all count one window that overhangs by less than a stride. */
+    if (((const fp_window_params *)s->node->params)->ceil_mode &&
+        fp_proves_lt(s->x, FP_NOUGHT, fp_add(s->x, travel, w.stride)) &&
+        fp_proves_le(s->x, FP_ONE, size))
+        return window_count(s, size, w);
     if (w.stride != FP_ONE && !fp_at_least(s, travel, FP_NOUGHT) &&
         (fp_proves_lt(s->x, travel, FP_NOUGHT) || !fp_may_assume(s)))
         return FP_UNKNOWN;

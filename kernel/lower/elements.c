@@ -142,7 +142,8 @@ static uint32_t work_out(fp_lowering *l, const fp_array *array, const fp_index_t
         return fp_reduced_element(l, array, index);
     case FP_ARRAY_MATMUL:
         return l->options.matmul_element(l, array, index);
-    case FP_ARRAY_SCATTER: /* No array reads one. */
+    case FP_ARRAY_SCATTER:     /* No array reads one. */
+    case FP_ARRAY_CONVOLUTION: /* It has a home. */
         break;
     case FP_ARRAY_QUANTISED:
         fp_obstruct(l->kernel, "kernels multiply quantised weights by up to 23 rows");
@@ -171,8 +172,11 @@ uint32_t fp_lower_element(fp_lowering *l, const fp_array *array, const fp_index_
 {
     uint32_t slot;
 
-    if (l->homes && array->kind != FP_ARRAY_OPERAND && l->homes[array->id] != FP_NONE)
-        return fp_add_load(l, l->homes[array->id], fp_address(l, &array->shape, NULL, index));
+    if (l->homes && array->kind != FP_ARRAY_OPERAND && l->homes[array->id] != FP_NONE) {
+        const fp_expr *strides = l->kernel->buffers.items[l->homes[array->id]].strides;
+
+        return fp_add_load(l, l->homes[array->id], fp_address(l, &array->shape, strides, index));
+    }
     if (!fp_find_answer(l, array, index, array->shape.rank, &slot))
         return FP_NONE;
     if (l->answers.items[slot] == FP_NONE) {

@@ -64,14 +64,14 @@ bool fp_fill_buffer(fp_lowering *l, const fp_array *array, uint32_t buffer)
     fp_kernel *k = l->kernel;
     fp_pieces pieces = {0};
 
-    if (k->obstacle || !cover_whole(l, array, NULL, &pieces))
+    if (k->obstacle || !cover_whole(l, array, k->buffers.items[buffer].strides, &pieces))
         return false;
     for (uint32_t i = 0; i < pieces.count; i++) {
         uint32_t wave = k->values.items[pieces.items[i].value].wave + 1;
 
         if (wave > k->buffers.items[buffer].wave)
             k->buffers.items[buffer].wave = wave;
-        if (!add_store(l, array, NULL, buffer, &pieces.items[i]))
+        if (!add_store(l, array, k->buffers.items[buffer].strides, buffer, &pieces.items[i]))
             return false;
     }
     return true;

@@ -130,7 +130,8 @@ bool fp_find_answer(fp_lowering *l, const fp_array *array, const fp_index_tuple 
 /* An array that reads a shared buffer, or NULL. */
 const fp_array *fp_buffer_array(fp_lowering *l, uint32_t buffer, const fp_extents *shape);
 uint32_t fp_reduced_element(fp_lowering *l, const fp_array *reduction, const fp_index_tuple *index);
-/* Adds the stores that write all of an array densely, in order, and sets the buffer's wave. */
+/* Adds the stores that write all of an array, by the buffer's strides, and sets the buffer's wave.
+ */
 bool fp_fill_buffer(fp_lowering *l, const fp_array *array, uint32_t buffer);
 /* Has an earlier wave write all of an array of f32, and gives an array that reads it back. */
 const fp_array *fp_share_array(fp_lowering *l, const fp_array *array);

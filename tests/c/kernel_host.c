@@ -127,6 +127,35 @@ static status *get_no_allocator(void **allocator)
     return create_status(STATUS_FAIL, "the host has no allocator");
 }
 
+static status *describe_memory(int allocator, int type, void **info)
+{
+    (void)allocator;
+    (void)type;
+    *info = NULL;
+    return NULL;
+}
+
+static status *get_arena(void *context, void *info, void **allocator)
+{
+    (void)info;
+    *allocator = context;
+    return NULL;
+}
+
+static status *allocate_block(void *allocator, size_t size, void **block)
+{
+    (void)allocator;
+    *block = malloc(size);
+    return NULL;
+}
+
+static status *free_block(void *allocator, void *block)
+{
+    (void)allocator;
+    free(block);
+    return NULL;
+}
+
 static status *get_input(void *context, size_t index, void **value)
 {
     *value = &((call *)context)->inputs[index];
@@ -204,6 +233,12 @@ static const api_entry *get_api(uint32_t version)
         [API_ReleaseTensorTypeAndShapeInfo] = (api_entry)release_nothing,
         [API_ReleaseStatus] = (api_entry)release_nothing,
         [API_GetAllocatorWithDefaultOptions] = (api_entry)get_no_allocator,
+        [API_CreateCpuMemoryInfo] = (api_entry)describe_memory,
+        [API_ReleaseMemoryInfo] = (api_entry)release_nothing,
+        [API_KernelContext_GetAllocator] = (api_entry)get_arena,
+        [API_ReleaseAllocator] = (api_entry)release_nothing,
+        [API_AllocatorAlloc] = (api_entry)allocate_block,
+        [API_AllocatorFree] = (api_entry)free_block,
         [API_KernelContext_ParallelFor] = (api_entry)parallel_for,
     };
 

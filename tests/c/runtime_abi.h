@@ -31,6 +31,14 @@ ENTRY(ReleaseStatus, void, OrtStatus *);
 ENTRY(ReleaseTensorTypeAndShapeInfo, void, OrtTensorTypeAndShapeInfo *);
 ENTRY(KernelContext_ParallelFor, OrtStatus *, const OrtKernelContext *, void (*)(void *, size_t),
       size_t, size_t, void *);
+ENTRY(CreateCpuMemoryInfo, OrtStatus *, OrtAllocatorType, OrtMemType, OrtMemoryInfo **);
+ENTRY(KernelContext_GetAllocator, OrtStatus *, const OrtKernelContext *, const OrtMemoryInfo *,
+      OrtAllocator **);
+ENTRY(AllocatorAlloc, OrtStatus *, OrtAllocator *, size_t, void **);
+ENTRY(AllocatorFree, OrtStatus *, OrtAllocator *, void *);
+ENTRY(ReleaseMemoryInfo, void, OrtMemoryInfo *);
+ENTRY(ReleaseAllocator, void, OrtAllocator *);
+CHECK((int)OrtArenaAllocator == ARENA_ALLOCATOR && sizeof(OrtAllocatorType) == sizeof(int));
 
 ENTRY(CreateEnv, OrtStatus *, OrtLoggingLevel, const char *, OrtEnv **);
 ENTRY(CreateSessionFromArray, OrtStatus *, const OrtEnv *, const void *, size_t,

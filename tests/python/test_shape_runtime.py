@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from shapes import evaluate, inferred_shapes, real_shapes
-from support import dim_options, parse_model
+from support import cost_json, dim_options, parse_model
 
 NODE_COUNT = 150
 FAR = 2**63 - 1
@@ -168,3 +168,13 @@ def test_contrib_operators(node, model_file):
     inferred = inferred_shapes(model_file(model))
 
     assert evaluate(inferred, {"s": 3, "past": 5}) == real_shapes(model, inputs)
+
+
+@pytest.mark.parametrize("operator", ["MaxPool", "AveragePool"])
+def test_rounding_up_counts_one_window_that_overhangs(operator, model_file):
+    model = parse_model(f"""pool (float[1, 1, 7] x) => (float[?, ?, ?] y) {{
+        y = {operator} <kernel_shape = [1280], strides = [1280], ceil_mode = 1> (x)
+    }}""")
+    path = model_file(model)
+    assert inferred_shapes(path) == real_shapes(model, {"x": np.ones((1, 1, 7), np.float32)})
+    assert cost_json(path)["total"]["flops"] == 7

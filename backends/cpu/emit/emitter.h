@@ -32,9 +32,15 @@ uint32_t fp_same_buffer(const fp_kernel *kernel, const fp_buffer *other);
 
 /* A function for each nest, and `kernel<number>`, a kernel_function. */
 void fp_emit_kernel(fp_emitter *e);
+bool fp_touches(fp_statements statements, uint32_t buffer);
+/* Declares it, in a function that has `buffers`. */
+void fp_emit_buffer(fp_emitter *e, uint32_t id);
+void fp_emit_launch(fp_emitter *e, uint32_t index, const char *buffers);
 
 /* ---- statements.c ---------------------------------------------------------------------------- */
 
 void fp_emit_statements(fp_emitter *e, const fp_nest *nest);
+/* Definitions, loads and stores, for a caller that has opened each loop and set `n` itself. */
+void fp_emit_within_loops(fp_emitter *e, fp_statements statements, uint32_t vector);
 
 #endif

@@ -1,5 +1,5 @@
 /* The functions of one kernel. */
-#include "backends/cpu/emit/emitter.h"
+#include "backends/cpu/convolutions.h"
 
 static const char *element_type(fp_dtype dtype)
 {
@@ -10,16 +10,30 @@ static const char *element_type(fp_dtype dtype)
                                                             : "int64_t";
 }
 
-static bool uses_buffer(const fp_nest *nest, uint32_t buffer)
+bool fp_touches(fp_statements statements, uint32_t buffer)
 {
-    for (uint32_t i = 0; i < nest->body.count; i++) {
-        const fp_statement *statement = &nest->body.items[i];
+    for (uint32_t i = 0; i < statements.count; i++) {
+        const fp_statement *statement = &statements.items[i];
 
         if ((statement->access.at && statement->access.buffer == buffer) ||
             (statement->source.at && statement->source.buffer == buffer))
             return true;
     }
     return false;
+}
+
+void fp_emit_buffer(fp_emitter *e, uint32_t id)
+{
+    const fp_kernel *k = e->kernel;
+    const fp_buffer *buffer = &k->buffers.items[id];
+
+    if (buffer->role == FP_BUFFER_SCRATCH)
+        fp_print_line(e, "SCRATCH(%B, %E);", id, buffer->elements);
+    else
+        fp_print_line(e, "%s%s *%s%B = buffers[%u];",
+                      buffer->role == FP_BUFFER_OPERAND ? "const " : "",
+                      element_type(buffer->dtype), fp_may_overlap(k, id) ? "" : "restrict ", id,
+                      fp_buffer_slot(k, id));
 }
 
 static void emit_nest(fp_emitter *e, uint32_t index)
@@ -32,19 +46,9 @@ static void emit_nest(fp_emitter *e, uint32_t index)
                   "const steps *share)\n{",
                   index);
     e->indent++;
-    for (uint32_t id = 0; id < k->buffers.count; id++) {
-        const fp_buffer *buffer = &k->buffers.items[id];
-
-        if (!uses_buffer(nest, id))
-            continue;
-        if (buffer->role == FP_BUFFER_SCRATCH)
-            fp_print_line(e, "SCRATCH(%B, %E);", id, buffer->elements);
-        else
-            fp_print_line(e, "%s%s *%s%B = buffers[%u];",
-                          buffer->role == FP_BUFFER_OPERAND ? "const " : "",
-                          element_type(buffer->dtype), fp_may_overlap(k, id) ? "" : "restrict ", id,
-                          fp_buffer_slot(k, id));
-    }
+    for (uint32_t id = 0; id < k->buffers.count; id++)
+        if (fp_touches(nest->body, id))
+            fp_emit_buffer(e, id);
     for (uint32_t i = 0; i < nest->body.count; i++)
         if (nest->body.items[i].kind == FP_MULTIPLY)
             fp_print_line(e, "lookahead ahead%u = {0};", nest->body.items[i].value);
@@ -59,7 +63,7 @@ static void emit_nest(fp_emitter *e, uint32_t index)
     e->indent--;
 }
 
-static void emit_launch(fp_emitter *e, uint32_t index, const char *buffers)
+void fp_emit_launch(fp_emitter *e, uint32_t index, const char *buffers)
 {
     const fp_nest *nest = &fp_schedule_of(e->kernel)->nests.items[index];
 
@@ -144,6 +148,19 @@ static const char *emit_shared_buffers(fp_emitter *e)
     return "with_shared";
 }
 
+static void emit_launches(fp_emitter *e)
+{
+    const fp_cpu_schedule *schedule = e->kernel->schedule;
+    const char *buffers = emit_shared_buffers(e);
+
+    for (uint32_t i = 0; i < schedule->nests.count; i++) {
+        if (schedule->nests.items[i].matmul)
+            emit_streamed(e, schedule->nests.items[i].matmul, buffers);
+        else
+            fp_emit_launch(e, i, buffers);
+    }
+}
+
 void fp_emit_kernel(fp_emitter *e)
 {
     const fp_kernel *k = e->kernel;
@@ -155,9 +172,12 @@ void fp_emit_kernel(fp_emitter *e)
         fp_emit_kernel(&other);
         e->symbols = other.symbols;
     }
-    for (uint32_t i = 0; i < schedule->nests.count; i++)
-        if (!schedule->nests.items[i].matmul)
+    for (uint32_t i = 0; i < schedule->nests.count; i++) {
+        if (schedule->nests.items[i].convolution)
+            fp_emit_epilogues(e, schedule->nests.items[i].convolution);
+        else if (!schedule->nests.items[i].matmul)
             emit_nest(e, i);
+    }
     fp_print_line(
         e, "static int %K(const int64_t *size, void *const *buffers, const pool *threads)\n{");
     e->indent++;
@@ -165,15 +185,10 @@ void fp_emit_kernel(fp_emitter *e)
         fp_print_line(e, "if (%E != 0)\n        return BAD_SHAPE;", k->conditions.items[i]);
     if (schedule->thin)
         emit_call_of_thin(e, schedule->thin);
-
-    const char *buffers = emit_shared_buffers(e);
-
-    for (uint32_t i = 0; i < schedule->nests.count; i++) {
-        if (schedule->nests.items[i].matmul)
-            emit_streamed(e, schedule->nests.items[i].matmul, buffers);
-        else
-            emit_launch(e, i, buffers);
-    }
+    if (schedule->convolutions.count > 0)
+        fp_emit_chain(e);
+    else
+        emit_launches(e);
     fp_print_line(e, "return DONE;\n}\n");
     e->indent--;
 }

@@ -210,7 +210,7 @@ static void open_loop(writer *w, const fp_statement *statement)
     if (statement->kind == FP_OPEN_ONCE) {
         fp_print_line(e, "if (starts_anew(&step, %u, %u)) {", w->nest->outer.count,
                       w->nest->steady_loops);
-    } else if (statement->kind == FP_OPEN_ROWS) {
+    } else if (statement->kind == FP_OPEN_ROWS && w->blocked != FP_NONE) {
         w->open |= fp_only_variable(FP_ROW_IN_BLOCK) | fp_only_variable(w->blocked);
         fp_print_line(e, "for (int64_t row = 0; row < count; row++) {");
         fp_print_line(e, "    const int64_t ");
@@ -374,4 +374,18 @@ void fp_emit_statements(fp_emitter *e, const fp_nest *nest)
         fp_print_line(e, "");
     for (uint32_t i = 0; i < nest->body.count; i++)
         print_statement(&w, &nest->body.items[i]);
+}
+
+void fp_emit_within_loops(fp_emitter *e, fp_statements statements, uint32_t vector)
+{
+    writer w = {e, NULL, FP_NONE, ~(fp_variables)0, vector};
+
+    for (uint32_t i = 0; i < statements.count; i++) {
+        const fp_statement *statement = &statements.items[i];
+
+        if (statement->kind == FP_STORE)
+            print_store(&w, statement->value, statement->access);
+        else
+            print_definition(&w, statement);
+    }
 }

@@ -108,7 +108,7 @@ INLINE f32v vexpm1(f32v x)
 INLINE f32v vsigmoid(f32v x)
 {
     u32v power;
-    f32v fraction = exp_fraction(at_most(at_least(-x, all(-86)), all(89)), -1, &power);
+    f32v fraction = exp_fraction(-at_least(at_most(x, all(86)), all(-89)), -1, &power);
 
     return 1 / multiply_add(fraction, (f32v)(power << 23), all(1));
 }

@@ -84,6 +84,11 @@ typedef struct {
      */
     void (*run)(void *context, void (*task)(void *data, size_t index), size_t count, void *data);
     void *context;
+    /* Convolutions need these too: the host's memory, where NULL is none left; and for each buffer
+     * a block from malloc, or NULL, that the host keeps from run to run, and frees at last. */
+    void *(*allocate)(void *context, size_t size);
+    void (*release)(void *context, void *block);
+    void **kept;
 } pool;
 
 typedef int kernel_function(const int64_t *size, void *const *buffers, const pool *threads);

@@ -1,6 +1,7 @@
 /* Gathers stores into nests, and gives each its outer loops. */
 #include <string.h>
 
+#include "backends/cpu/convolutions.h"
 #include "backends/cpu/schedule/scheduler.h"
 
 /* Threads share a long elementwise loop in runs of this many. */
@@ -135,8 +136,8 @@ static bool share_nest(const fp_kernel *k, const fp_store *p, const fp_store *q)
                                  : memcmp(&p->outer, &q->outer, sizeof p->outer)) == 0;
 }
 
-/* Adds those of the waves from `first` to `end`. */
-static void add_streamed(fp_scheduler *s, uint32_t first, uint32_t end)
+/* Adds the calls of the runtime in the waves from `first` to `end`. */
+static void add_calls(fp_scheduler *s, uint32_t first, uint32_t end)
 {
     for (uint32_t wave = first; wave < end; wave++) {
         for (uint32_t i = 0; i < s->schedule->streamed.count; i++) {
@@ -145,6 +146,12 @@ static void add_streamed(fp_scheduler *s, uint32_t first, uint32_t end)
 
             nest.work = fp_mul(s->x, m->rows, fp_mul(s->x, m->depth, m->width));
             if (m->wave == wave)
+                fp_has_room(s->kernel, FP_PUSH(s->kernel->arena, &s->schedule->nests, nest));
+        }
+        for (uint32_t i = 0; i < s->schedule->convolutions.count; i++) {
+            fp_nest nest = {.work = FP_NOUGHT, .convolution = &s->schedule->convolutions.items[i]};
+
+            if (nest.convolution->wave == wave)
                 fp_has_room(s->kernel, FP_PUSH(s->kernel->arena, &s->schedule->nests, nest));
         }
     }
@@ -175,10 +182,10 @@ void fp_schedule_nests(fp_kernel *kernel)
                 return;
         }
         waiting.count = left;
-        add_streamed(&s, wave, kernel->values.items[first.value].wave);
+        add_calls(&s, wave, kernel->values.items[first.value].wave);
         wave = kernel->values.items[first.value].wave;
         if (stores.count > 0)
             schedule_nest(&s, stores);
     }
-    add_streamed(&s, wave, kernel->buffers.count); /* Each wave fills a buffer. */
+    add_calls(&s, wave, kernel->buffers.count); /* Each wave fills a buffer. */
 }

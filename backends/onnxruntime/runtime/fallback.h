@@ -21,8 +21,6 @@ enum {
 };
 enum { LOG_ERRORS = 3, NO_OPTIMISATION = 0, TYPE_UINT8 = 2, TYPE_INT64 = 7, TYPE_BOOL = 9 };
 
-#define RELEASE(kind, object) ((void (*)(void *))runtime[API_Release##kind])(object)
-
 static size_t count_elements(const shape *of)
 {
     size_t count = 1;

@@ -13,13 +13,20 @@ enum {
     API_GetDimensionsCount = 61,
     API_GetDimensions = 62,
     API_GetTensorTypeAndShape = 65,
+    API_CreateCpuMemoryInfo = 69,
+    API_AllocatorAlloc = 75,
+    API_AllocatorFree = 76,
     API_KernelContext_GetInput = 90,
     API_KernelContext_GetOutput = 91,
     API_ReleaseStatus = 93,
+    API_ReleaseMemoryInfo = 94,
     API_ReleaseTensorTypeAndShapeInfo = 99,
+    API_ReleaseAllocator = 132,
+    API_KernelContext_GetAllocator = 253,
     API_KernelContext_ParallelFor = 274,
 };
 enum { STATUS_FAIL = 1, STATUS_INVALID_ARGUMENT = 2, STATUS_RUNTIME_EXCEPTION = 6 };
+enum { ARENA_ALLOCATOR = 1 };
 
 typedef void (*api_entry)(void);
 typedef struct status status; /* NULL for success */
@@ -58,10 +65,11 @@ typedef struct {
 } shape;
 
 #define SHAPE(rank, ...) ((shape){rank, {__VA_ARGS__}})
+#define HAS_SHAPE(tensor, rank, ...) has_shape(&(tensor), rank, (const int64_t[]){__VA_ARGS__})
 
-SELDOM int is_same_shape(const shape *a, shape b)
+SELDOM int has_shape(const shape *found, size_t rank, const int64_t *dims)
 {
-    return a->rank == b.rank && memcmp(a->dims, b.dims, b.rank * sizeof *b.dims) == 0;
+    return found->rank == rank && memcmp(found->dims, dims, rank * sizeof *dims) == 0;
 }
 
 typedef struct {
@@ -79,6 +87,8 @@ typedef struct {
 static const api_entry *runtime;
 
 #define API(name, ...) ((status * (*)(__VA_ARGS__)) runtime[API_##name])
+
+#define RELEASE(kind, object) ((void (*)(void *))runtime[API_Release##kind])(object)
 
 #define PASS_ON(call)                                                                              \
     do {                                                                                           \
@@ -110,6 +120,7 @@ typedef struct {
     const kernel_op *op;
     int64_t team;    /* the most threads that were in its tasks at once */
     int64_t counted; /* how many tasks the work was worth when it counted; 0 to count again */
+    void *kept[MOST_TENSORS];
 } kernel_node;
 
 #define PEEK(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
@@ -119,6 +130,7 @@ typedef struct {
     kernel_node *node;
     void *context;
     status *failure;
+    void *allocator; /* the session's, once a kernel has asked for memory */
     /* Of the present launch. */
     int64_t worth, team, busy;
     void (*task)(void *data, size_t index);
@@ -172,6 +184,43 @@ static void run_in_session(void *context, void (*task)(void *, size_t), size_t c
                 void *)(threads->context, run_and_count, count + spare, 0, threads);
 }
 
+/* Its arena keeps large blocks, which malloc would map and fault in on every run. */
+static status *allocate_in_arena(session_threads *session, size_t size, void **block)
+{
+    if (!session->allocator) {
+        void *info;
+
+        PASS_ON(API(CreateCpuMemoryInfo, int, int, void **)(ARENA_ALLOCATOR, 0, &info));
+
+        status *failure = API(KernelContext_GetAllocator, void *, void *,
+                              void **)(session->context, info, &session->allocator);
+
+        RELEASE(MemoryInfo, info);
+        if (failure)
+            return failure;
+    }
+    return API(AllocatorAlloc, void *, size_t, void **)(session->allocator, size, block);
+}
+
+static void *allocate_in_session(void *context, size_t size)
+{
+    session_threads *session = context;
+    void *block = NULL;
+
+    if (!session->failure)
+        session->failure = allocate_in_arena(session, size, &block);
+    return block;
+}
+
+static void release_in_session(void *context, void *block)
+{
+    status *failure =
+        API(AllocatorFree, void *, void *)(((session_threads *)context)->allocator, block);
+
+    if (failure)
+        RELEASE(Status, failure);
+}
+
 static status *read_value(void *value, shape *found, void **data)
 {
     void *info;
@@ -184,7 +233,7 @@ static status *read_value(void *value, shape *found, void **data)
     memset(found->dims, 0, sizeof found->dims);
     if (!failure && found->rank <= MOST_AXES)
         failure = API(GetDimensions, void *, int64_t *, size_t)(info, found->dims, found->rank);
-    ((void (*)(void *))runtime[API_ReleaseTensorTypeAndShapeInfo])(info);
+    RELEASE(TensorTypeAndShapeInfo, info);
     return failure;
 }
 
@@ -213,8 +262,12 @@ static status *compute(void *kernel, void *context)
         PASS_ON(API(GetTensorMutableData, void *, void **)(value, &buffers[i]));
     }
 
-    int outcome = op->kernel(size, buffers, &(pool){size_of_session, run_in_session, &threads});
+    int outcome = op->kernel(size, buffers,
+                             &(pool){size_of_session, run_in_session, &threads, allocate_in_session,
+                                     release_in_session, threads.node->kept});
 
+    if (threads.allocator)
+        RELEASE(Allocator, threads.allocator);
     return threads.failure ? threads.failure : failure_of(outcome);
 }
 
@@ -273,6 +326,8 @@ static status *create_kernel(const custom_op *op, const api_entry *api, const vo
 
 static void destroy_kernel(void *kernel)
 {
+    for (int slot = 0; slot < MOST_TENSORS; slot++)
+        free(((kernel_node *)kernel)->kept[slot]);
     free(kernel);
 }
 
