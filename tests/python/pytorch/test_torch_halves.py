@@ -5,6 +5,7 @@ import os
 import pytest
 import torch
 from torch.nn import functional
+from torch.utils._pytree import tree_leaves
 
 from kernel_support import INSTRUCTION_SETS, runs_here
 from torch_programs import function_of, inputs_for, random_program
@@ -65,5 +66,8 @@ def test_random_programs(seed, compiler):
     source = random_program(seed, 12, sample)
     print(source)
     program = function_of(source)
-    assert_matches(observed(compiler(program), sample), observed(program, sample), rounded_to=dtype)
+    found, expected = (observed(each, sample) for each in (compiler(program), program))
+    # A small result may be a difference of large values, whose last digits eager rounds otherwise.
+    largest = max(x.float().abs().max().item() for x in tree_leaves(expected) if torch.is_tensor(x))
+    assert_matches(found, expected, scale=largest, rounded_to=dtype)
     assert compiler.fusions()
