@@ -222,7 +222,7 @@ def test_what_may_be_captured_on_cuda(function, is_safe):
 
 def test_nothing_that_may_assert_on_a_gpu_is_tried_on_zeros(monkeypatch):
     tried = []
-    monkeypatch.setattr(strides, "_corrections", lambda operator, *_: tried.append(operator))
+    monkeypatch.setattr(strides, "_differences", lambda operator, *_: tried.append(operator) or {})
     with FakeTensorMode():
         module = make_fx(lambda x: aten.multinomial.default(aten.roll(x, [1]), 1))(on_cuda(4, 8))
     strides.check_strides(module.graph.nodes, ())
