@@ -80,6 +80,9 @@ class Layers:
         weights = {"gate": self.floats(depth, width), "up": self.floats(depth, width)}
         self.add(text, "y", 2, depth, **weights, gain=self.floats(width))
 
+    def deep(self, depth, width):
+        self.add("y{i} = MatMul(x{i}, w{i})", "y", 1, depth, w=self.floats(depth, width))
+
     def transposed(self, depth, width):
         i = self.add("p{i} = Gemm<transB=1>(flat{i}, w{i}, b{i})  y{i} = Softmax(p{i})", "y")
         self.inputs |= {f"flat{i}": ("rows", depth), f"w{i}": (width, depth), f"b{i}": (width,)}
@@ -124,6 +127,7 @@ def layers_for(isa):
     layers.attention(3, 1, width=64)
     layers.attention(2, 2, width=21)
     layers.gated(37, 150)
+    layers.deep(701, 270)
     layers.transposed(45, 131)
     for level in (0, 4) if HAS_AVX2 and isa != "baseline" else (0,):
         layers.nibbles(160, 70, 32, level, has_zeros=False)
@@ -132,6 +136,7 @@ def layers_for(isa):
     if HAS_VNNI and not isa:
         layers.integers(67, 150, np.int8, by_column=False)
         layers.integers(300, 6, np.uint8, by_column=True)
+        layers.integers(701, 270, np.int8, by_column=True)
     return layers
 
 
@@ -252,8 +257,7 @@ def test_a_published_kind_of_decoder_keeps_its_results(decoder, attentions, tmp_
     fused, library = build(decoder.path(), tmp_path)
     left = [node.op_type for node in onnx.load(fused).graph.node]
     assert sum(name.startswith("attention") for name in left) == attentions
-    assert "MatMul" not in left
-    assert ("MatMulNBits" not in left) or not HAS_AVX2
+    assert any(name.startswith("thin_matmul") for name in left) or not HAS_AVX2
     sessions = load_kernels(fused, library, tmp_path), load_onnx(decoder.path())
     for sizes in ({"past": 0, "sequence": 30}, {"past": 40}, {"past": 3, "batch": 2}):
         feed = decoder.inputs(**sizes)

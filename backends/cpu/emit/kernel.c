@@ -97,8 +97,9 @@ static void emit_streamed(fp_emitter *e, const fp_streamed_matmul *m, const char
     print_field(e, "scales", buffers, m->scales);
     print_field(e, "zeros", buffers, m->zeros);
     print_field(e, "left_zero", buffers, m->left_zero);
+    fp_print(e, m->layout == FP_BY_ROWS ? " .has_rows = 1," : "");
     if (m->layout == FP_BY_BYTES)
-        fp_print(e, " .is_unsigned = %u, .zeros_by_column = %u,",
+        fp_print(e, " .in_bytes = 1, .is_unsigned = %u, .zeros_by_column = %u,",
                  e->kernel->buffers.items[m->right.buffer].dtype == FP_DTYPE_U8,
                  m->zeros_by_column);
     print_field(e, "past", buffers, m->past);

@@ -460,7 +460,9 @@ typedef struct {
 /* Follows eight lines at once, in the order of memory. */
 INLINE void add_for_few_rows(const streamed *m, byte_block b)
 {
-    for (int64_t k = 0, apart = blocks_of(m->depth, 8); k < apart; k++) {
+    const int64_t apart = blocks_of(m->depth, 8);
+
+    for (int64_t k = apart * m->first_part / PARTS; k < apart * m->end_part / PARTS; k++) {
         const four_lines near = lines_of_quad(m, k), far = lines_of_quad(m, k + apart);
 
         EACH_TILE(
@@ -506,6 +508,8 @@ SELDOM int by_bytes(const streamed *given, int64_t first, int64_t end)
     byte_block b = {(quad *)memory, first, strips, left, pitch};
 
     prepare_bytes(given, left, pitch, totals);
+    if (m->first_part > 0) /* The first part takes the zero points off for all. */
+        memset(totals, 0, (size_t)rows * sizeof *totals);
     for (; b.first < end; b.first += strips * STRIP) {
         b.strips = least(strips, blocks_of(end - b.first, STRIP));
         memset(b.sums, 0, (size_t)(b.strips * rows) * sizeof *b.sums);

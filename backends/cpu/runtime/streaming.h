@@ -15,6 +15,7 @@ struct streamed {
     const void *left, *right;
     int64_t rows, depth, width;
     int64_t pitch; /* from line to line */
+    int has_rows;  /* of f32, as its lines */
     float factor;  /* of each element on the right */
     /* The first lines of each matrix are yet to be copied to `right`, from here. */
     const float *past;
@@ -22,7 +23,8 @@ struct streamed {
     /* Of quantised.h. */
     const float *scales;
     const uint8_t *zeros, *left_zero; /* NULL for the usual ones */
-    int is_unsigned, zeros_by_column;
+    int in_bytes, is_unsigned, zeros_by_column;
+    int first_part, end_part; /* of the lines, where those are rows: the PARTS that are summed */
     /* The loops over a stack of matmuls, and their steps on the right. */
     int loops;
     int64_t extents[MOST_LOOPS], steps[MOST_LOOPS];
@@ -32,6 +34,7 @@ enum {
     STRIP = 64, /* threads share the columns in runs of this many */
     TILE = 4,   /* a tile's columns, or vectors of them */
     STREAMS = 8,
+    PARTS = 8,
     TILE_ROWS = PANEL_ROWS / 2,
     MANY_ROWS = 24, /* these pay for a copy of the right operand */
 };
@@ -249,13 +252,14 @@ SELDOM lookahead copy_rows(const streamed *m, int64_t first, int64_t columns, fl
 SELDOM int by_rows(const streamed *given, int64_t first, int64_t end)
 {
     const streamed own = *given, *m = &own;
+    const int64_t apart = blocks_of(m->depth, STREAMS);
 
     if (m->rows >= MANY_ROWS && !m->past_lines)
         return multiply_in_blocks(given, first, end, copy_rows);
     for (int64_t row = 0; row < m->rows; row++)
         memset((float *)m->result + row * m->width + first, 0,
                (size_t)(end - first) * sizeof(float));
-    for (int64_t k = 0, apart = blocks_of(m->depth, STREAMS); k < apart; k++) {
+    for (int64_t k = apart * m->first_part / PARTS; k < apart * m->end_part / PARTS; k++) {
         int64_t column = first;
 
         for (; column + TILE * LANES <= end; column += TILE * LANES)
@@ -313,6 +317,64 @@ SELDOM void copy_past_first(streamed *m)
     m->past_lines = 0;
 }
 
+/* The loops are over parts and strips. Integers add up in any order, so a thread joins its parts.
+ */
+SELDOM int parts_share(const int64_t *restrict size, void *const *stack, const steps *share)
+{
+    const streamed *all = *stack;
+    const int64_t elements = all->rows * all->width, across = share->extents[1];
+
+    (void)size;
+    for (steps step = *share; step.left > 0; advance(&step, 2)) {
+        const int64_t first = step.at[1], strips = least(step.left, across - first);
+        const int64_t joined = all->in_bytes && first == 0 ? most(0, step.left / across - 1) : 0;
+        streamed one = *all;
+
+        one.result = (float *)all->result + step.at[0] * elements;
+        one.first_part = (int)step.at[0];
+        one.end_part = (int)(step.at[0] + 1 + joined);
+        TRY(all->multiply(&one, first * STRIP, least(all->width, (first + strips) * STRIP)));
+        memset((float *)one.result + elements, 0, (size_t)(joined * elements) * sizeof(float));
+        step.left -= joined * across + strips - 1;
+        step.at[0] += joined;
+        step.at[1] += strips - 1;
+    }
+    return DONE;
+}
+
+/* Threads that each read a piece of every short row fetch one another's pieces too, and are slower
+ * than one alone. So they take whole rows, and their sums are added up in a fixed order. */
+SELDOM int stream_in_parts(const pool *threads, streamed m, int64_t work)
+{
+    const int64_t elements = m.rows * m.width;
+    const nest loops = {parts_share, 2, {PARTS, blocks_of(m.width, STRIP)}, work / PARTS, 2};
+    float *result = m.result;
+
+    SCRATCH(sums, PARTS * elements);
+    m.result = sums;
+    TRY(launch(threads, NULL, (void *const[]){&m}, &loops));
+    EACH_VECTOR(at, 0, elements, 1, {
+        f32v total = all(0);
+
+        for (int part = 0; part < PARTS; part++) {
+            const f32v own = load_f32(sums + part * elements + at, 1, n);
+
+            total = m.in_bytes ? (f32v)((u32v)total + (u32v)own) : total + own;
+        }
+        store_f32(result + at, 1, n, total);
+    });
+    return DONE;
+}
+
+INLINE int suits_parts(const streamed *m)
+{
+    enum { LEAST_DEPTH = 256, MOST_SUMS = 1 << 14 };
+
+    return (m->in_bytes ? m->rows < TILE_ROWS : m->has_rows && m->rows < MANY_ROWS) &&
+           m->loops == 0 && m->past_lines == 0 && m->depth >= LEAST_DEPTH &&
+           m->rows * m->width <= MOST_SUMS;
+}
+
 SELDOM int stream(const pool *threads, streamed *m)
 {
     enum { LOAD_WORK = 4 }; /* an element from memory takes as long as so many rows do */
@@ -322,6 +384,9 @@ SELDOM int stream(const pool *threads, streamed *m)
         copy_past_first(m);
     if (m->rows == 0)
         return DONE;
+    m->end_part = PARTS;
+    if (suits_parts(m))
+        return stream_in_parts(threads, *m, loops.work);
     memcpy(loops.extents, m->extents, sizeof loops.extents);
     loops.extents[m->loops] = blocks_of(m->width, STRIP);
     return launch(threads, NULL, (void *const[]){m}, &loops);
