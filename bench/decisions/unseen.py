@@ -56,7 +56,7 @@ UNSEEN = {
     "mobilevit-small-torchscript": Recipe(
         "MobileViTForImageClassification", {**_IMAGENET, "image_size": 256}
     ),
-    "mobilenetv2-dynamo": Recipe("MobileNetV2ForImageClassification", _IMAGENET),
+    "mobilenetv1-dynamo": Recipe("MobileNetV1ForImageClassification", _IMAGENET),
     "poolformer-s12-torchscript": Recipe("PoolFormerForImageClassification", _IMAGENET),
     "levit-128s-torchscript": Recipe(
         "LevitForImageClassification",
