@@ -140,4 +140,8 @@ def assert_same_totals(plan, before, total):
     else:
         assert {count: before[count] for count in COUNTS} == after
         assert before["kernels"] == plan["after"]["kernels"]
-    assert {count: total[count] for count in COUNTS} == pytest.approx(after, rel=1e-12)
+    # A schedule's operations depend on which sizes are known to be equal, and a file can say more.
+    is_scheduled = any(fusion.get("generated") for fusion in plan["fusions"])
+    for count in COUNTS:
+        share = 1e-4 if is_scheduled and count == "time_ns" else 1e-12
+        assert total[count] == pytest.approx(after[count], rel=share), count
