@@ -8,8 +8,9 @@ from pathlib import Path
 import fuseplan
 from bench.decisions.cases import read_patterns
 from bench.decisions.live import Bench, NewerPlanner, draw_shapes
-from bench.decisions.planner import Estimate, Json, Planner
+from bench.decisions.planner import Estimate, Planner
 from bench.decisions.study import Study
+from bench.fit.measure import with_losers
 
 SHAPES_EACH, SEED = 20, 0
 CALIBRATED = "profile over the fit"
@@ -17,21 +18,13 @@ MOST_MEAN_REGRET = 0.02
 
 # The runtime has no SwiGLU kernel, so that pattern stops at its SiLU.
 _SILU = "g (T[R,C] x) => (T[R,C] y) { s = Sigmoid(x)  y = Mul(x, s) }"
-# The `ort` target leaves these out, since they lose. Here they are decisions to get right.
-_LOSING_KERNELS = ("add_layer_norm", "softmax_cross_entropy")
-
-
-def _with_losers(planner: Planner) -> Json:
-    target = planner.target("ort")
-    target["kernels"] |= {kind: {} for kind in _LOSING_KERNELS}
-    return target
 
 
 def calibration(directory: Path) -> Path:
     """Return the profile that `calibrate --kernels` makes without a model, in its default time."""
     profile, planner = directory / "calibration.json", Planner({}, directory)
     if not profile.exists():
-        target = planner.save("fitted", _with_losers(planner))
+        target = planner.save("fitted", with_losers())
         say = functools.partial(print, file=sys.stderr)
         fuseplan.calibrate(target=target, output=profile, kernels=True, progress=say)
     return profile
@@ -41,7 +34,7 @@ def studies(directory: Path) -> Iterator[Study]:
     """Yield the one study. Neither the profile nor the fit has seen its shapes."""
     patterns = read_patterns() | {"swiglu": _SILU}
     planner, profile = NewerPlanner(patterns, directory), calibration(directory)
-    target = _with_losers(planner)
+    target = with_losers()
     fitted = planner.save("fitted", target)
     plain = planner.save("plain", {key: target[key] for key in target.keys() - {"device"}})
     bench, shapes = Bench(patterns, plain), draw_shapes(patterns, SHAPES_EACH, SEED)

@@ -1,6 +1,7 @@
 """The measurements that the `ort` and `torch` targets are fitted to, taken on this machine."""
 
 import functools
+import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +12,9 @@ import onnxruntime as ort
 
 import fuseplan
 from bench import zoo
+from bench.decisions.planner import Json
 from bench.timing import interleave
+from bench.zoo.cache import REPOSITORY
 from bench.zoo.decoders import Decoder, Precision
 from bench.zoo.inputs import Inputs
 from bench.zoo.published import PUBLISHED
@@ -27,6 +30,7 @@ MODELS = {
     "vit-dynamo": (1,),
     "convnext-dynamo": (1,),
     "mobilenetv3-torchscript": (1,),
+    "efficientnet-dynamo": (1,),
 }
 # A decoder's precision, and its new and cached tokens.
 STEPS: list[tuple[Precision, int, int]] = [
@@ -34,6 +38,13 @@ STEPS: list[tuple[Precision, int, int]] = [
     ("int4", 1, 511), ("int4-int8", 1, 1023), ("int4-int8", 6, 127),
 ]  # fmt: skip
 QUANTISED = {"xenova-minilm-quantized": (1, 8, 128)}
+
+
+def with_losers() -> Json:
+    """Return `ort` with the two kernels of the runtime that it leaves out, since they lose."""
+    target: Json = json.loads((REPOSITORY / "cost/targets/ort.json").read_text())
+    target["kernels"] |= {"add_layer_norm": {}, "softmax_cross_entropy": {}}
+    return target
 
 
 def _models(target: str) -> Iterator[tuple[str, Path, Inputs]]:
@@ -54,8 +65,9 @@ def profiles(target: str, directory: Path) -> Iterator[Path]:
             print(f"measuring {name}", file=sys.stderr)
             shapes = {input_: array.shape for input_, array in inputs.items()}
             seconds = MODEL_SECONDS if model else SPREAD_SECONDS
+            timed = json.dumps(with_losers()) if target == "ort" and not model else target
             fuseplan.calibrate(
-                model, target, output=profile, shapes=shapes, seconds=seconds, kernels=True
+                model, timed, output=profile, shapes=shapes, seconds=seconds, kernels=True
             )
         yield profile
 

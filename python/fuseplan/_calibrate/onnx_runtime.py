@@ -64,25 +64,30 @@ def in_blocked_layout(piece: Piece) -> Piece:
     return Piece(model_like(model, nodes, inputs, [], model.graph.initializer), inputs)
 
 
-def _repeated(piece: Piece, repeats: int, *, shares_weights: bool = True) -> Piece:
+def _repeated(piece: Piece, repeats: int, *, shares_operands: bool = True) -> Piece:
     """Return a model that runs the nodes so often, and hands none of their results to Python."""
     nodes = [onnx.helper.make_node("Identity", [TICK], [TOCK])]
     graph = piece.model.graph
-    weights = [*graph.initializer] if shares_weights else []
+    weights = [*graph.initializer] if shares_operands else []
     own = {name for node in graph.node for name in node.output if name}
-    own |= {tensor.name for tensor in graph.initializer if not shares_weights}
+    own |= {tensor.name for tensor in graph.initializer if not shares_operands}
+    large = {name: x for name, x in piece.inputs.items() if x.nbytes >= cold.LEAST_BYTES // 4}
+    inputs = {**piece.inputs, TICK: np.zeros(1, np.float32)}
+    if not shares_operands:
+        own |= large.keys()
+        inputs = {name: x for name, x in inputs.items() if name not in large}
+        inputs |= {f"{name}@{n}": x.copy() for name, x in large.items() for n in range(repeats)}
     for turn in range(repeats):
         for node in map(copy.deepcopy, graph.node):
             node.name = ""
             for names in (node.input, node.output):
                 names[:] = [f"{name}@{turn}" if name in own else name for name in names]
             nodes.append(node)
-        for tensor in () if shares_weights else graph.initializer:
+        for tensor in () if shares_operands else graph.initializer:
             # The runtime packs equal weights once, so each turn's floats or codes are rolled.
             array = onnx.numpy_helper.to_array(tensor)
             rolled = array if array.dtype == np.int64 else np.roll(array, turn)
             weights.append(onnx.numpy_helper.from_array(rolled, f"{tensor.name}@{turn}"))
-    inputs = {**piece.inputs, TICK: np.zeros(1, np.float32)}
     return replace(
         piece, model=model_like(piece.model, nodes, inputs, [TOCK], weights), inputs=inputs
     )
@@ -134,7 +139,7 @@ class OnnxRuntime:
             if len(nodes) == 1 and nodes[0] in BLOCKED_OPS:
                 piece = in_blocked_layout(piece)
             copies = cold.copies_to_stream(piece, work)
-            timed = self._timed(_repeated(piece, copies or repeats, shares_weights=not copies))
+            timed = self._timed(_repeated(piece, copies or repeats, shares_operands=not copies))
             evict = self._evict if copies else None
             return Timer(timed, self.gauge, copies or repeats, self._overhead_ns, evict)
         except MemoryError:
