@@ -69,7 +69,8 @@ static double distance_to(const query *q, const fp_landmark *landmark)
 {
     const fp_workload *work = q->work, *other = &landmark->measured->work;
     const fp_cell *cell = &landmark->measured->cell;
-    bool same_class = work->work_class == other->work_class || (fp_is_generated_sweep(work) && fp_is_generated_sweep(other));
+    bool same_class = work->work_class == other->work_class ||
+                      (fp_is_generated_sweep(work) && fp_is_generated_sweep(other));
     bool is_product = work->work_class == FP_WORK_MATMUL || work->work_class == FP_WORK_CONV;
     bool both_stream = work->work_class < FP_WORK_MATMUL && other->work_class < FP_WORK_MATMUL;
 
