@@ -50,13 +50,15 @@ static fp_status link_operators(const fp_library *library, fp_text *out, fp_erro
     FP_TRY(fp_cpu_start_source(library, "\n" FP_RUNTIME_DOUBTS, out, error));
     fp_text_format(out, "%s\n%s\n%s%s", FP_RUNTIME_ONNXRUNTIME, FP_RUNTIME_FALLBACK,
                    FP_RUNTIME_LOADER, fp_text_string(&library->entries));
+    /* The name is searched for in the file, so it must stay even if no operator needs it. */
+    fp_text_format(out, "\n__attribute__((used)) static const char domain_name[] = \"%s\";\n",
+                   domain);
     fp_text_add(out, "\nEXPORT status *RegisterCustomOps(void *options, const api_base *base)\n{\n"
                      "    static const kernel_op *const operators[] = {");
     for (uint32_t id = 0; id < library->names.count; id++)
         fp_text_format(out, "&op%u, ", id);
-    fp_text_format(out,
-                   "NULL};\n\n    return register_library(options, base, \"%s\", operators);\n}\n",
-                   domain);
+    fp_text_add(
+        out, "NULL};\n\n    return register_library(options, base, domain_name, operators);\n}\n");
     return fp_text_status(out);
 }
 
