@@ -11,7 +11,7 @@ import fuseplan
 from fuseplan._arguments import Source
 from fuseplan._calibrate.campaign import choose_runtime
 from fuseplan._calibrate.kernels import Finder
-from fuseplan._calibrate.spread import PATTERNS, Reach, spread
+from fuseplan._calibrate.spread import PATTERNS, QUANTISED, Reach, spread
 from fuseplan._calibrate.timing import Gauge, Timer, interleave
 from profiles import cells
 from support import EXAMPLE, RELEASE_TOOL, REPOSITORY, run
@@ -23,7 +23,8 @@ def first_round(target, dtype):
     """Returns the kinds of small kernels that a spread has, by whether the runtime runs them."""
     runtime = choose_runtime(target, "cpu", 1)
     finder, kinds = Finder(target, runtime.hardware), {True: set(), False: set()}
-    for piece in itertools.islice(spread(Reach(2**22, 2**16, (dtype,))), 2 * len(PATTERNS)):
+    reach = Reach(2**22, 2**17, (dtype,), runtime.reach.quantised)
+    for piece in itertools.islice(spread(reach), 2 * len(PATTERNS + QUANTISED)):
         for kernel in finder.kernels(piece, Source.of(piece.model)):
             work = kernel.record["kernel"]
             kinds[runtime.timer(kernel.piece, work) is not None].add(work.get("op", work["kind"]))
@@ -89,6 +90,7 @@ def test_the_spread_covers_onnx_runtimes_kernels():
     assert kinds[True] >= {
         "matmul", "fused_linear", "softmax", "layer_norm", "rms_norm", "gelu", "gelu_tanh",
         "bias_gelu", "quick_gelu", "flash_attn", "multi_head_attention", "conv", "transpose",
+        "qmatmul", "concat",
     }  # fmt: skip
 
 

@@ -47,7 +47,7 @@ def checked_host(tmp_path_factory):
     return [build_host(tmp_path_factory.mktemp("host"), CHECKED)]
 
 
-@pytest.mark.parametrize("isa", filter(runs_here, INSTRUCTION_SETS))
+@pytest.mark.parametrize("isa", [*filter(runs_here, INSTRUCTION_SETS)])
 def test_random_groups_under_sanitizers(isa, checked_host, tmp_path):
     first = 8 * INSTRUCTION_SETS.index(isa)
     groups = [random_group(seed) for seed in range(first, first + 8)]

@@ -29,7 +29,7 @@ FIRST_REPORT_SECONDS, REPORT_SECONDS = 1, 5
 BATCH_KERNELS, BATCH_BYTES = 200, 2**27
 MOST_ROUNDS = 100 * BEST_OF
 # Compiling is slow, so only one pattern in so many is generated. It is prime to their number.
-GENERATED_EVERY = 5
+GENERATED_EVERY = 4
 ASSUMED_BATCH, ASSUMED_SIZE = 1, 128
 
 

@@ -98,7 +98,7 @@ class OnnxRuntime:
 
     def __init__(self, threads: int = 1) -> None:
         self._threads = threads
-        self.reach = CPU_REACH
+        self.reach = replace(CPU_REACH, quantised=True)
         self.gauge = Gauge(clock_for(threads))
         self.name = f"onnxruntime {onnxruntime.__version__}, threads={threads}"
         self.hardware = fp.Hardware(driver=self.name.encode())

@@ -29,6 +29,7 @@ class Reach:
     flops: int
     elements: int
     dtypes: tuple[str, ...]
+    quantised: bool = False
 
 
 CPU_REACH = Reach(2**28, 2**22, ("float32",))
@@ -70,6 +71,19 @@ def _attention(point: Point, reach: Reach) -> Sizes | None:
     return {"H": heads, "S": queries, "L": keys, "D": width, "E": width // 2} if fits else None
 
 
+def _cache(point: Point, reach: Reach) -> Sizes | None:
+    """Return the sizes of attention in a step of decoding."""
+    return _attention([0, 0.3 + 0.6 * point[0], 0.3 + 0.7 * point[1], point[2]], reach)
+
+
+def _thin(point: Point, reach: Reach) -> Sizes | None:
+    """Return the sizes of a decoder's layer, in blocks of 32, and an accuracy level."""
+    blocks, n = _between(point[0], 16, 128), _between(point[1], 512, 4096)
+    rows, level = _between(point[2] ** 3, 1, 16), 4 * (point[3] > 1 / 3)
+    fits = 8 * blocks * n <= reach.elements
+    return {"M": rows, "K": 32 * blocks, "N": n, "B": blocks, "A": level} if fits else None
+
+
 def _image(point: Point, reach: Reach) -> Sizes | None:
     side, channels = _between(point[0], 7, 112), 16 * _between(point[1], 1, 64)
     filters, window = 16 * _between(point[2], 1, 64), 1 + 2 * int(2 * point[3])
@@ -86,7 +100,9 @@ def _planes(point: Point, reach: Reach) -> Sizes | None:
 
 @dataclass(frozen=True)
 class Pattern:
-    """Nodes in ONNX's text syntax. Operands whose names start with w are weights."""
+    """Nodes in ONNX's text syntax. Operands whose names start with w are weights, and results
+    with y. Of weights, wi are signed bytes and wu unsigned ones.
+    """
 
     sizes: Callable[[Point, Reach], Sizes | None]
     operands: str
@@ -154,7 +170,28 @@ PATTERNS = (
         "c = Pow(x, three) k = Mul(c, cubic) s = Add(x, k) u = Mul(s, slope) t = Tanh(u) "
         "p = Add(t, one) h = Mul(x, half) y = Mul(h, p)",
     ),
+    Pattern(
+        _cache,
+        "q[1,H,1,D] a[1,H,L,D] b[1,H,1,D] c[1,H,L,D] d[1,H,1,D]",
+        "yk = Concat<axis=2>(a, b) yv = Concat<axis=2>(c, d) t = Transpose<perm=[0,1,3,2]>(yk) "
+        "s = MatMul(q, t) z = Mul(s, eighth) p = Softmax(z) y = MatMul(p, yv)",
+    ),
 )
+QUANTISED = (
+    Pattern(
+        _thin,
+        "x[1,M,K] wu[N,B,16] w[N,B] wb[N]",
+        "p = com.microsoft.MatMulNBits<K=K, N=N, bits=4, block_size=32, accuracy_level=A>"
+        "(x, wu, w) y = Add(p, wb)",
+    ),
+    Pattern(
+        _thin,
+        "x[1,M,K] wi[K,N] wb[N]",
+        "q, s, z = DynamicQuantizeLinear(x) p = MatMulInteger(q, wi, z) c = Cast<to=1>(p) "
+        "t = Mul(s, eighth) m = Mul(c, t) y = Add(m, wb)",
+    ),
+)
+DTYPES = {"wi": np.int8, "wu": np.uint8}
 
 
 def _mirrored(index: int, base: int) -> float:
@@ -170,7 +207,7 @@ def _points(offset: int) -> Iterator[Point]:
 
 def _instantiate(pattern: Pattern, sizes: Sizes, opset: int, noise: np.ndarray) -> Piece:
     def bind(text: str) -> str:
-        return re.sub(r"\b[A-Z]\b", lambda letter: str(sizes[letter[0]]), text)
+        return re.sub(r"\b[A-Z]\b(?!=)", lambda letter: str(sizes[letter[0]]), text)
 
     inputs: Arrays = {}
     stored = {name: np.array(value, noise.dtype) for name, value in CONSTANTS.items()}
@@ -178,23 +215,29 @@ def _instantiate(pattern: Pattern, sizes: Sizes, opset: int, noise: np.ndarray) 
     for name, dims in re.findall(r"(\w+)\[(.*?)\]", bind(pattern.operands)):
         shape = [int(size) for size in dims.split(",")]
         array = np.zeros(shape, np.int64) if name == "labels" else np.resize(noise, shape)
+        if name in DTYPES:
+            array = (16 * array).astype(np.int8).view(DTYPES[name])
         (stored if name.startswith("w") else inputs)[name] = array
     nodes = onnx.parser.parse_graph(f"g () => () {{ {bind(pattern.nodes)} }}").node
     read = {name for node in nodes for name in node.input}
     tensors = [onnx.numpy_helper.from_array(stored[name], name) for name in stored if name in read]
     opsets = [onnx.helper.make_opsetid("", opset)]
-    like = onnx.helper.make_model_gen_version(onnx.GraphProto(), opset_imports=opsets)
-    return Piece(model_like(like, nodes, inputs, ["y"], tensors), inputs)
+    version = onnx.helper.find_min_ir_version_for(opsets)
+    opsets += [onnx.helper.make_opsetid(node.domain, 1) for node in nodes if node.domain]
+    results = [name for node in nodes for name in node.output if name.startswith("y")]
+    like = onnx.helper.make_model(onnx.GraphProto(), opset_imports=opsets, ir_version=version)
+    return Piece(model_like(like, nodes, inputs, results, tensors), inputs)
 
 
 def spread(reach: Reach) -> Iterator[Piece]:
     """Yield each pattern in turn, at ever more sizes."""
     noise = np.random.default_rng(0).standard_normal(65521, np.float32)
+    patterns = PATTERNS + QUANTISED * reach.quantised
     # Each starts elsewhere, so that the nodes that patterns share are timed at more sizes.
     streams = [
         filter(None, map(pattern.sizes, _points(1000 * index), itertools.repeat(reach)))
-        for index, pattern in enumerate(PATTERNS)
+        for index, pattern in enumerate(patterns)
     ]
     for opset, dtype in itertools.cycle(itertools.product(OPSETS, reach.dtypes)):
-        for pattern, stream in zip(PATTERNS, streams, strict=True):
+        for pattern, stream in zip(patterns, streams, strict=True):
             yield _instantiate(pattern, next(stream), opset, noise.astype(dtype))

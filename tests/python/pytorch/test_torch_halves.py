@@ -27,7 +27,7 @@ def arithmetic(x, y, wide, scale, count):
     return [(each * 3 - y).float() for each in steps]
 
 
-@pytest.mark.parametrize("isa", filter(runs_here, INSTRUCTION_SETS))
+@pytest.mark.parametrize("isa", [*filter(runs_here, INSTRUCTION_SETS)])
 def test_arithmetic_gives_eagers_very_bits(isa, compiler, monkeypatch):
     monkeypatch.setenv("FUSEPLAN_ISA", isa)
     dtype, is_dynamic = HALVES[isa != "avx512"], isa == "avx512"
