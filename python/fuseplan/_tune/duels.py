@@ -57,8 +57,7 @@ class Side:
             if tensor.name in names:
                 loaded = onnx.TensorProto()  # Reading external data would change the model's own.
                 loaded.CopyFrom(tensor)
-                folder = self._subject.source.folder
-                self._values[tensor.name] = onnx.numpy_helper.to_array(loaded, folder)
+                self._values[tensor.name] = onnx.numpy_helper.to_array(loaded, self._subject.folder)
         self._values |= self._inputs
 
     def making(self, results: Collection[str], stops: Collection[str]) -> list[int]:

@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx import TensorProto
+from onnx import external_data_helper as external
 
 from fuseplan._arguments import Source
 from fuseplan._calls import run
@@ -24,6 +25,7 @@ RANDOM_OPS = {
     "Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
     "RandomUniformLike",
 }  # fmt: skip
+LARGE_BYTES = 2**18
 PLAIN_TYPE = re.compile(r"tensor\((bool|u?int(8|16|32|64)|float16|float|double)\)")
 # The domain of the library that `fuse` writes for a model in which it generates nothing.
 NO_KERNELS = "fuseplan.kernels.412f1275e10017f3"
@@ -46,7 +48,7 @@ class Subject:
     """One of the two models."""
 
     def __init__(self, source: Source, letter: str) -> None:
-        self.source = source
+        self.source, self.folder = source, source.folder
         self.name = source.name or f"model {letter}"
         data = Path(source.path()).read_bytes() if source.data is None else source.data
         try:
@@ -79,19 +81,32 @@ class Subject:
         twin.outputs = list(twin.proto.graph.output)
         return twin
 
+    def set_weights_aside(self, folder: Path) -> None:
+        """Move the large weights into a file there, so that an edited copy loads without them."""
+        weights = (tensor for graph in graphs(self.proto.graph) for tensor in graph.initializer)
+        if any(map(external.uses_external_data, weights)):
+            return
+        external.convert_model_to_external_data(self.proto, size_threshold=LARGE_BYTES)
+        try:
+            external.write_external_data_tensors(self.proto, str(folder))
+        except OSError as error:
+            raise FileError(f"{folder}: cannot write: {error.strerror}") from error
+        # A message keeps the memory of what was cleared from it.
+        self.proto, self.folder = copy.deepcopy(self.proto), str(folder)
+
     def runnable(self, *, as_deployed: bool) -> tuple[str | bytes, str]:
         """Return what the runtime is to load, and the folder of its weights if that is bytes."""
         source, keeps_functions = self.source, as_deployed or not self.served
         if not self.is_edited and keeps_functions:
             return source.path() if source.data is None else source.data, ""
         if keeps_functions:
-            return self.proto.SerializeToString(), source.folder
+            return self.proto.SerializeToString(), self.folder
         proto = onnx.ModelProto()
         proto.CopyFrom(self.proto)
         # The runtime would silently run a function in place of a kernel that it lacks.
         del proto.functions[:]
         proto.functions.extend(f for f in self.proto.functions if f.domain not in self.served)
-        return proto.SerializeToString(), source.folder
+        return proto.SerializeToString(), self.folder
 
     def _nodes(self) -> list[onnx.NodeProto]:
         nodes = [node for function in self.proto.functions for node in function.node]
