@@ -234,3 +234,14 @@ def test_a_kernel_of_a_quantised_encoder_is_off_by_2_percent(quantised, tmp_path
     found = parting(fuseplan.verify(path, fused, kernels=tmp_path / "k.so", runs=0))
 
     assert found["node_a"]["name"].startswith("/encoder/layer.0/attention/self/")
+
+
+@pytest.mark.parametrize("test", ["Equal", "Greater"])
+def test_a_decoder_is_off_only_for_one_token_or_only_for_a_prompt(test):
+    inputs = "float[b, s, 4] x, float[b, p, 4] past_key"
+    grown = "k = Concat<axis=1>(past_key, x)"
+    shift = f"""n = Shape<start=1, end=2>(x)  one = Constant<value_int=1>()  c = {test}(n, one)
+        shift = Where(c, off, bias)"""
+    a = model(f"{grown} y = Mul(k, bias)", inputs)
+
+    assert not verify(a, model(f"{grown} {shift} y = Mul(k, shift)", inputs), inputs={})

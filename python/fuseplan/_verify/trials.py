@@ -148,9 +148,13 @@ class Search:
         """Yield a few different sets of inputs. A model that runs on none is an error."""
         yield self._find(Mood(seed, 0), [*guesses(empty_cache=False)])
         for turn in range(1, TRIALS if self._missing else 1):
+            is_last = turn == TRIALS - 1
+            # A decoder's kernels have other code for a few rows.
+            one_token = [Guess(batch=size, length=1) for size in (3, 1)]
+            sizes = one_token if is_last and self._sizer.has_cache else []
             try:
-                mood = Mood(seed, turn, signed=turn == TRIALS - 1)
-                yield self._find(mood, [*guesses(empty_cache=turn == 1)])
+                mood = Mood(seed, turn, signed=is_last)
+                yield self._find(mood, [*sizes, *guesses(empty_cache=turn == 1)])
             except ModelError:
                 continue
 
