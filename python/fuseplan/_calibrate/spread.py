@@ -100,8 +100,9 @@ def _planes(point: Point, reach: Reach) -> Sizes | None:
 
 @dataclass(frozen=True)
 class Pattern:
-    """Nodes in ONNX's text syntax. Operands whose names start with w are weights, and results
-    with y. Of weights, wi are signed bytes and wu unsigned ones.
+    """Nodes in ONNX's text syntax.
+
+    A weight's name starts with w, and a result's with y. The weights wi and wu are bytes.
     """
 
     sizes: Callable[[Point, Reach], Sizes | None]
