@@ -132,11 +132,26 @@ class Sizer:
         in_masks_only = all("mask" in name for name, dims in self._inputs.items() if symbol in dims)
         return bool(self._pasts) and symbol not in self._pasts and (bool(marked) or in_masks_only)
 
+    def _fitted(self, guess: Guess, lengths: list[str]) -> Guess:
+        """Make the new and the past length add up to a total that the caller has bound."""
+        totals = [
+            size
+            for symbol, size in self._bound.items()
+            if self._is_total(symbol) and symbol not in self._batches
+        ]
+        if not totals or not lengths:
+            return guess
+        total, past = totals[0], self._bound.get(self._pasts[0])
+        new = min(guess.length, total) if past is None else total - past
+        new = max(self._bound.get(lengths[0], new), 0)
+        return replace(guess, length=new, past=max(total - new, 0))
+
     def shapes(self, guess: Guess) -> tuple[Shapes, int]:
         """Return each input's shape, and the length of the KV cache."""
         sizes = dict(self._bound)
         free = [s for s in self._symbols if s not in self._batches and s not in self._pasts]
         lengths = [s for s in free if "+" not in s and not self._is_total(s)]
+        guess = self._fitted(guess, lengths)
         for position, symbol in enumerate(lengths):
             sizes.setdefault(symbol, guess.length + guess.step * (position % 4))
         new = sizes[lengths[0]] if lengths else 1
