@@ -170,14 +170,23 @@ def test_one_disturbed_round_of_a_slow_model_vetoes_no_gain(disturbed, runs, mon
     assert found.speedup == pytest.approx(100 / 90)
 
 
-def test_a_decoder_is_timed_on_one_new_token(speeds, tmp_path):
+@pytest.mark.parametrize(
+    ("dims", "new", "past"),
+    [
+        ({}, 1, 128),
+        ({"total_length": 512}, 1, 511),
+        ({"total_length": 40, "s": 8}, 8, 32),
+        ({"total_length": 40, "past_length": 30}, 10, 30),
+    ],
+)
+def test_a_decoders_lengths_fit_one_another(dims, new, past, speeds, tmp_path):
     speeds(lambda _: 1.1)
     model = parse_model("""
         g (float[b, s, 4] x, float[b, past_length, 4] past_key, float[b, total_length, 1] mask)
             => (y) { keys = Concat <axis = 1> (past_key, x)  t = Mul(keys, mask)  y = Tanh(t) }""")
-    shapes = fuseplan.tune(model, tmp_path / "out.onnx").to_dict()["shapes"]
+    shapes = fuseplan.tune(model, tmp_path / "out.onnx", dims=dims).to_dict()["shapes"]
 
-    assert shapes == {"x": [1, 1, 4], "past_key": [1, 128, 4], "mask": [1, 129, 1]}
+    assert shapes == {"x": [1, new, 4], "past_key": [1, past, 4], "mask": [1, new + past, 1]}
 
 
 def test_the_branches_of_a_merged_model_are_tuned(speeds, model_file, tmp_path):
@@ -224,6 +233,26 @@ def test_large_weights_are_copied_once_and_written_whole(speeds, tmp_path):
     assert max(sizes) < weight.nbytes / 10
     assert (tmp_path / "out.onnx").stat().st_size > weight.nbytes
     assert fuseplan.verify(model, tmp_path / "out.onnx", kernels=tmp_path / "out.so", runs=0)
+
+
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_an_external_constant_is_found_also_in_a_cache_of_links(is_linked, speeds, tmp_path):
+    speeds(lambda _: 1.1)
+    model = parse_model("""g (float[n, 512] x) => (float[n, 512] y) {
+        w = Constant<value = float {0}>()  a = Add(x, w)  b = Tanh(a)
+        c = Mul(b, x)  y = Exp(c) }""")
+    model.graph.node[0].attribute[0].t.CopyFrom(onnx.numpy_helper.from_array(np.ones(512, "f")))
+    folder, blobs = tmp_path / "snapshot", tmp_path / "blobs"
+    folder.mkdir(), blobs.mkdir()
+    onnx.save(model, folder / "m.onnx", save_as_external_data=True, convert_attribute=True)
+    for number, file in enumerate([*folder.iterdir()] * is_linked):
+        file.symlink_to(file.rename(blobs / str(number)))
+    found = fuseplan.tune(folder / "m.onnx", tmp_path / "out.onnx", dims={"n": 64}).to_dict()
+
+    assert len([*folder.iterdir()]) == 2
+    assert found["candidates"][0]["speedup"] == 2
+    assert found["verification"]["parts"]
+    assert not found["verification"]["notes"]
 
 
 def test_a_terminal_is_shown_the_progress(model_file, tmp_path):

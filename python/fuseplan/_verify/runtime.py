@@ -73,6 +73,33 @@ class Subject:
         self.is_edited = False
         self.kernels: Kernels | None = None
         self.served: set[str] = set()  # The domains that those have.
+        self._follow_links()
+
+    def _external(self) -> list[onnx.TensorProto]:
+        """Return the tensors whose values are in another file."""
+        attributes = [attribute for node in self._nodes() for attribute in node.attribute]
+        bodies = [self.proto.graph, *(attribute.g for attribute in attributes)]
+        sparse = [tensor for graph in bodies for tensor in graph.sparse_initializer]
+        sparse += (attribute.sparse_tensor for attribute in attributes)
+        tensors = [tensor for graph in bodies for tensor in graph.initializer]
+        tensors += (tensor for each in attributes for tensor in (each.t, *each.tensors))
+        tensors += (tensor for each in sparse for tensor in (each.values, each.indices))
+        return [*filter(external.uses_external_data, tensors)]
+
+    def _follow_links(self) -> None:
+        """Name the real files, where the model and its weights are links into one folder.
+
+        So it is in a Hugging Face cache. The runtime follows such links only from a model's path.
+        """
+        if not self.folder or not Path(self.source.absolute).is_symlink():
+            return
+        real = Path(self.source.absolute).resolve().parent
+        places = [e for each in self._external() for e in each.external_data if e.key == "location"]
+        files = [Path(os.path.realpath(Path(self.folder, str(place.value)))) for place in places]
+        if all(file.is_relative_to(real) for file in files):
+            self.folder = str(real)
+            for place, file in zip(places, files, strict=True):
+                place.value = str(file.relative_to(real))
 
     def copy(self) -> Self:
         """Return a subject whose graph can be edited."""
@@ -83,8 +110,7 @@ class Subject:
 
     def set_weights_aside(self, folder: Path) -> None:
         """Move the large weights into a file there, so that an edited copy loads without them."""
-        weights = (tensor for graph in graphs(self.proto.graph) for tensor in graph.initializer)
-        if any(map(external.uses_external_data, weights)):
+        if self._external():
             return
         external.convert_model_to_external_data(self.proto, size_threshold=LARGE_BYTES)
         try:
