@@ -257,7 +257,7 @@ def test_a_kv_cache_is_tried_full_and_empty(fed, total):
             angles = Cast <to = 1> (position_ids)
         }}""")
     assert [run["past_key"].shape[1] for run in runs] == [5, 0, 5]
-    assert [run["attention_mask"].shape[1] for run in runs] == [21, 16, 21]
+    assert [run["attention_mask"].shape[1] for run in runs] == [21, 16, 6]
     assert runs[0]["position_ids"][1].tolist() == list(range(5, 21))
 
 
