@@ -221,20 +221,6 @@ def test_external_weights_random_nodes_and_given_inputs(speeds, tmp_path):
         fuseplan.tune(tmp_path / "out/m.onnx", tmp_path / "again.onnx")
 
 
-def test_large_weights_are_copied_once_and_written_whole(speeds, tmp_path):
-    model = parse_model(TWO_CHAINS.replace("64", "512").replace(", float[512, 512] w", ""))
-    weight = np.random.default_rng(0).standard_normal((512, 512), np.float32) / 23
-    model.graph.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
-    onnx.save(model, tmp_path / "model.onnx")
-    sizes = []
-    speeds(lambda subject: sizes.append(subject.proto.ByteSize()) or 1.5)
-    fuseplan.tune(tmp_path / "model.onnx", tmp_path / "out.onnx", seconds=0.1)
-
-    assert max(sizes) < weight.nbytes / 10
-    assert (tmp_path / "out.onnx").stat().st_size > weight.nbytes
-    assert fuseplan.verify(model, tmp_path / "out.onnx", kernels=tmp_path / "out.so", runs=0)
-
-
 @pytest.mark.parametrize("is_linked", [False, True])
 def test_an_external_constant_is_found_also_in_a_cache_of_links(is_linked, speeds, tmp_path):
     speeds(lambda _: 1.1)

@@ -60,7 +60,6 @@ def build(question: Question, fusions: list[dict[str, Any]], path: Path) -> Buil
     save(question, path, path.with_suffix(".so"))
     subject = Subject(Source.of(path), "B")
     subject.name = "the fused model"
-    subject.set_weights_aside(path.parent)
     if generated_domains(subject):
         share_kernels([subject], path.with_suffix(".so"))
     return Build(question, fusions, subject)

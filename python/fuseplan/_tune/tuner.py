@@ -148,7 +148,6 @@ class Tuner:
     def run(self, seconds: float, output: Path, library: Path) -> Tuning:
         """Find the fastest build, and save it, or else the original."""
         with temporary_folder() as folder:
-            self._original.set_weights_aside(folder)
             builds, duels = self._builds(folder, DUELS * seconds)
             if len(builds) > 1:
                 builds = [self._fastest(builds, HEATS * seconds)]

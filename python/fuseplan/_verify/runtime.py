@@ -25,7 +25,6 @@ RANDOM_OPS = {
     "Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
     "RandomUniformLike",
 }  # fmt: skip
-LARGE_BYTES = 2**18
 PLAIN_TYPE = re.compile(r"tensor\((bool|u?int(8|16|32|64)|float16|float|double)\)")
 # The domain of the library that `fuse` writes for a model in which it generates nothing.
 NO_KERNELS = "fuseplan.kernels.412f1275e10017f3"
@@ -107,18 +106,6 @@ class Subject:
         twin.proto, twin.is_edited = copy.deepcopy(self.proto), True
         twin.outputs = list(twin.proto.graph.output)
         return twin
-
-    def set_weights_aside(self, folder: Path) -> None:
-        """Move the large weights into a file there, so that an edited copy loads without them."""
-        if self._external():
-            return
-        external.convert_model_to_external_data(self.proto, size_threshold=LARGE_BYTES)
-        try:
-            external.write_external_data_tensors(self.proto, str(folder))
-        except OSError as error:
-            raise FileError(f"{folder}: cannot write: {error.strerror}") from error
-        # A message keeps the memory of what was cleared from it.
-        self.proto, self.folder = copy.deepcopy(self.proto), str(folder)
 
     def runnable(self, *, as_deployed: bool) -> tuple[str | bytes, str]:
         """Return what the runtime is to load, and the folder of its weights if that is bytes."""
