@@ -8,19 +8,9 @@ from bench.zoo.cache import cached, zoo_directory
 from bench.zoo.catalog import export_key
 from bench.zoo.decoders import Decoder, Precision
 from bench.zoo.inputs import Inputs, tokens
-from bench.zoo.recipes import Recipe
+from bench.zoo.recipes import IMAGENET, Recipe, encoder
 
 _STATES = "last_hidden_state"
-_IMAGENET = {"image_size": 224, "num_labels": 1000}
-
-
-def _layers(count: int, width: int, heads: int, inner: int) -> dict[str, int]:
-    return {
-        "num_hidden_layers": count,
-        "hidden_size": width,
-        "num_attention_heads": heads,
-        "intermediate_size": inner,
-    }
 
 
 def _text(model_class: str, output: str, vocabulary: int, **config: object) -> Recipe:
@@ -33,34 +23,34 @@ UNSEEN = {
         "DebertaV2Model",
         _STATES,
         128100,
-        **_layers(12, 384, 6, 1536),
+        **encoder(12, 384, 6, 1536),
         relative_attention=True,
         position_buckets=256,
         pos_att_type=["p2c", "c2p"],
         share_att_key=True,
     ),
-    "electra-small-dynamo": _text("ElectraModel", _STATES, 30522, **_layers(12, 256, 4, 1024)),
-    "mpnet-base-torchscript": _text("MPNetModel", _STATES, 30527, **_layers(12, 768, 12, 3072)),
+    "electra-small-dynamo": _text("ElectraModel", _STATES, 30522, **encoder(12, 256, 4, 1024)),
+    "mpnet-base-torchscript": _text("MPNetModel", _STATES, 30527, **encoder(12, 768, 12, 3072)),
     "opt-125m-torchscript": _text("OPTForCausalLM", "logits", 50272, use_cache=False),
     "gemma-3-270m-torchscript": _text(
         "Gemma3TextModel",
         _STATES,
         262144,
-        **_layers(18, 640, 4, 2048),
+        **encoder(18, 640, 4, 2048),
         num_key_value_heads=1,
         use_cache=False,
     ),
     "dinov2-small-dynamo": Recipe(
-        "Dinov2ForImageClassification", {**_IMAGENET, **_layers(12, 384, 6, 1536)}
+        "Dinov2ForImageClassification", {**IMAGENET, **encoder(12, 384, 6, 1536)}
     ),
     "mobilevit-small-torchscript": Recipe(
-        "MobileViTForImageClassification", {**_IMAGENET, "image_size": 256}
+        "MobileViTForImageClassification", {**IMAGENET, "image_size": 256}
     ),
-    "mobilenetv1-dynamo": Recipe("MobileNetV1ForImageClassification", _IMAGENET),
-    "poolformer-s12-torchscript": Recipe("PoolFormerForImageClassification", _IMAGENET),
+    "mobilenetv1-dynamo": Recipe("MobileNetV1ForImageClassification", IMAGENET),
+    "poolformer-s12-torchscript": Recipe("PoolFormerForImageClassification", IMAGENET),
     "levit-128s-torchscript": Recipe(
         "LevitForImageClassification",
-        {**_IMAGENET, "num_attention_heads": [4, 6, 8], "depths": [2, 3, 4]},
+        {**IMAGENET, "num_attention_heads": [4, 6, 8], "depths": [2, 3, 4]},
     ),
 }
 # One token of a decoder, after so many.

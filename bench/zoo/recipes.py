@@ -28,7 +28,8 @@ class Recipe:
         return replace(self, config={**self.config, **config})
 
 
-def _encoder(layers: int, width: int, heads: int, inner: int) -> dict[str, int]:
+def encoder(layers: int, width: int, heads: int, inner: int) -> dict[str, int]:
+    """Return a transformer's sizes, as most configurations name them."""
     return {
         "num_hidden_layers": layers,
         "hidden_size": width,
@@ -42,12 +43,12 @@ _GPT2 = Recipe(
     {"vocab_size": 50257, "n_layer": 12, "n_embd": 768, "n_head": 12, "use_cache": False},
     text_inputs=tokens,
 )
-_IMAGENET = {"image_size": 224, "num_labels": 1000}
+IMAGENET = {"image_size": 224, "num_labels": 1000}
 
 FULL = {
     "minilm": Recipe(
         "BertModel",
-        {"vocab_size": 30522, **_encoder(6, 384, 12, 1536)},
+        {"vocab_size": 30522, **encoder(6, 384, 12, 1536)},
         output="last_hidden_state",
         text_inputs=segmented_tokens,
     ),
@@ -58,7 +59,7 @@ FULL = {
         "LlamaForCausalLM",
         {
             "vocab_size": 49152,
-            **_encoder(30, 576, 9, 1536),
+            **encoder(30, 576, 9, 1536),
             "num_key_value_heads": 3,
             "max_position_embeddings": 8192,
             "rms_norm_eps": 1e-5,
@@ -69,20 +70,20 @@ FULL = {
         text_inputs=tokens,
     ),
     "vit": Recipe(
-        "ViTForImageClassification", {**_IMAGENET, **_encoder(12, 192, 3, 768), "patch_size": 16}
+        "ViTForImageClassification", {**IMAGENET, **encoder(12, 192, 3, 768), "patch_size": 16}
     ),
     "convnext": Recipe(
         "ConvNextForImageClassification",
-        {**_IMAGENET, "num_stages": 4, "depths": [3, 3, 9, 3], "hidden_sizes": [96, 192, 384, 768]},
+        {**IMAGENET, "num_stages": 4, "depths": [3, 3, 9, 3], "hidden_sizes": [96, 192, 384, 768]},
     ),
     "resnet50": Recipe(
         "ResNetForImageClassification",
-        {**_IMAGENET, "depths": [3, 4, 6, 3], "hidden_sizes": [256, 512, 1024, 2048]},
+        {**IMAGENET, "depths": [3, 4, 6, 3], "hidden_sizes": [256, 512, 1024, 2048]},
     ),
-    "mobilenetv3": Recipe("MobileNetV3", _IMAGENET),
+    "mobilenetv3": Recipe("MobileNetV3", IMAGENET),
     "efficientnet": Recipe(
         "EfficientNetForImageClassification",
-        {**_IMAGENET, "width_coefficient": 1.0, "depth_coefficient": 1.0, "hidden_dim": 1280},
+        {**IMAGENET, "width_coefficient": 1.0, "depth_coefficient": 1.0, "hidden_dim": 1280},
     ),
 }
 
@@ -97,11 +98,11 @@ _SMALL_GPT2 = {
 }
 _THUMBNAILS = {"image_size": 32, "num_labels": 10}
 _SMALL_SETTINGS: dict[str, Mapping[str, object]] = {
-    "minilm": {"vocab_size": 211, **_encoder(3, 48, 4, 192)},
+    "minilm": {"vocab_size": 211, **encoder(3, 48, 4, 192)},
     "gpt2": _SMALL_GPT2,
     "gpt2-loss": _SMALL_GPT2,
-    "llama": {"vocab_size": 211, **_encoder(2, 96, 6, 160), "num_key_value_heads": 2},
-    "vit": {**_THUMBNAILS, **_encoder(2, 48, 4, 192), "patch_size": 8},
+    "llama": {"vocab_size": 211, **encoder(2, 96, 6, 160), "num_key_value_heads": 2},
+    "vit": {**_THUMBNAILS, **encoder(2, 48, 4, 192), "patch_size": 8},
     "convnext": {**_THUMBNAILS, "num_stages": 2, "depths": [1, 2], "hidden_sizes": [24, 48]},
     "resnet50": {**_THUMBNAILS, "embedding_size": 16, "depths": [2, 1], "hidden_sizes": [64, 128]},
     "mobilenetv3": {
@@ -130,7 +131,7 @@ FULL_DECODERS = {
     "llama": FULL["llama"],
     "neox": Recipe(
         "GPTNeoXForCausalLM",
-        {"vocab_size": 50304, **_encoder(12, 768, 12, 3072), "use_cache": False},
+        {"vocab_size": 50304, **encoder(12, 768, 12, 3072), "use_cache": False},
         text_inputs=tokens,
     ),
     "whisper": _whisper(6, 512, 8, 2048, vocab_size=51865, max_source_positions=1500),
@@ -138,9 +139,9 @@ FULL_DECODERS = {
 }
 SMALL_DECODERS = {
     "llama": SMALL["llama"],
-    "neox": FULL_DECODERS["neox"].resized(vocab_size=211, **_encoder(2, 64, 4, 160)),
+    "neox": FULL_DECODERS["neox"].resized(vocab_size=211, **encoder(2, 64, 4, 160)),
     "whisper": _whisper(2, 64, 4, 160, vocab_size=211, max_source_positions=50),
     "genai": SMALL["llama"],
 }
 
-EXAMPLE = FULL["minilm"].resized(vocab_size=128, **_encoder(4, 48, 4, 192))
+EXAMPLE = FULL["minilm"].resized(vocab_size=128, **encoder(4, 48, 4, 192))

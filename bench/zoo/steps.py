@@ -18,6 +18,14 @@ from bench.zoo.recipes import Recipe
 OPSET = 18
 
 
+def cache_of(parts: tuple[Tensor, ...]) -> transformers.DynamicCache:
+    """Return a cache of these tensors: each layer's keys, then its values."""
+    cache = transformers.DynamicCache()
+    for layer in range(len(parts) // 2):
+        cache.update(parts[2 * layer], parts[2 * layer + 1], layer)
+    return cache
+
+
 class Step(nn.Module):
     """Tokens and each layer's past keys and values in; logits and the present ones out."""
 
@@ -27,12 +35,28 @@ class Step(nn.Module):
 
     def forward(self, ids: Tensor, mask: Tensor, positions: Tensor, *past: Tensor) -> list[Tensor]:
         """Run the model on the inputs that `Decoder.inputs` gives, in their order."""
-        cache = transformers.DynamicCache()
-        for layer in range(len(past) // 2):
-            cache.update(past[2 * layer], past[2 * layer + 1], layer)
+        cache = cache_of(past)
         named = {"attention_mask": mask, "position_ids": positions, "past_key_values": cache}
         logits = self.model(ids, **named).logits
         return [logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))]
+
+
+def trace(
+    step: nn.Module, sample: Inputs, present: list[str], axes: dict[str, dict[int, str]], path: Path
+) -> None:
+    """Write a step whose outputs are the logits and the `present`, with those symbolic axes."""
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            step.eval(),
+            tuple(map(torch.from_numpy, sample.values())),
+            path,
+            input_names=[*sample],
+            output_names=["logits", *present],
+            dynamic_axes=axes,
+            opset_version=OPSET,
+            dynamo=False,
+        )
 
 
 def export(recipe: Recipe, sample: Inputs, path: Path) -> None:
@@ -44,18 +68,7 @@ def export(recipe: Recipe, sample: Inputs, path: Path) -> None:
     axes["attention_mask"] = {0: "batch", 1: "total"}
     axes |= {name: {0: "batch", 2: "past"} for name in past}
     axes |= {name: {0: "batch", 2: "total"} for name in present}
-    with warnings.catch_warnings(), torch.no_grad():
-        warnings.simplefilter("ignore")
-        torch.onnx.export(
-            Step(recipe).eval(),
-            tuple(map(torch.from_numpy, sample.values())),
-            path,
-            input_names=[*sample],
-            output_names=["logits", *present],
-            dynamic_axes=axes,
-            opset_version=OPSET,
-            dynamo=False,
-        )
+    trace(Step(recipe), sample, present, axes, path)
 
 
 def quantise(source: Path, precision: str, path: Path) -> None:

@@ -1,23 +1,14 @@
 """Writes Whisper's decoder as it runs from its second token on, when the audio is in a cache."""
 
-import warnings
 from pathlib import Path
 
-import torch
 import transformers
 from torch import Tensor, nn
 
 from bench.zoo.inputs import Inputs
 from bench.zoo.modules import build
 from bench.zoo.recipes import Recipe
-from bench.zoo.steps import OPSET
-
-
-def _cache_of(parts: tuple[Tensor, ...]) -> transformers.DynamicCache:
-    cache = transformers.DynamicCache()
-    for layer in range(len(parts) // 2):
-        cache.update(parts[2 * layer], parts[2 * layer + 1], layer)
-    return cache
+from bench.zoo.steps import cache_of, trace
 
 
 class Step(nn.Module):
@@ -29,7 +20,7 @@ class Step(nn.Module):
 
     def forward(self, ids: Tensor, *parts: Tensor) -> list[Tensor]:
         """Run the model on the inputs that `Decoder.inputs` gives, in their order."""
-        own, audio = _cache_of(parts[: len(parts) // 2]), _cache_of(parts[len(parts) // 2 :])
+        own, audio = cache_of(parts[: len(parts) // 2]), cache_of(parts[len(parts) // 2 :])
         cache = transformers.EncoderDecoderCache(own, audio)
         # Without the encoder's result, which it does not read, a layer would skip the audio.
         logits = self.model(ids, encoder_outputs=(parts[-1],), cache=cache, use_cache=True).logits
@@ -43,15 +34,4 @@ def export(recipe: Recipe, sample: Inputs, path: Path) -> None:
     axes = {name: {0: "batch", 1: "sequence"} for name in ("input_ids", "logits")}
     for name in [*sample][1:] + present:
         axes[name] = {0: "batch", 2: lengths[name.split(".")[0]]}
-    with warnings.catch_warnings(), torch.no_grad():
-        warnings.simplefilter("ignore")
-        torch.onnx.export(
-            Step(recipe).eval(),
-            tuple(map(torch.from_numpy, sample.values())),
-            path,
-            input_names=[*sample],
-            output_names=["logits", *present],
-            dynamic_axes=axes,
-            opset_version=OPSET,
-            dynamo=False,
-        )
+    trace(Step(recipe), sample, present, axes, path)
