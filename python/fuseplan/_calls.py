@@ -3,11 +3,12 @@
 import ctypes
 import errno
 import io
+import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from ctypes import c_void_p
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from fuseplan import _header as fp
 from fuseplan._arguments import Source, StrPath, c_path
@@ -134,3 +135,8 @@ def write_file(path: StrPath, data: bytes) -> None:
         return fp.ERR_IO if sink.write(sink.context, data, len(data)) else fp.OK
 
     run(lambda _: call("fp_write_file", c_path(path), fp.Producer(produce), None))
+
+
+def target_facts(name: bytes) -> dict[str, Any]:
+    """Return the JSON of a target, given as the C API takes it."""
+    return run(lambda _: dict(json.loads(collect("fp_write_target", name, None))))

@@ -17,7 +17,7 @@ from fuseplan._calibrate.onnx_runtime import OnnxRuntime
 from fuseplan._calibrate.pieces import Piece
 from fuseplan._calibrate.spread import Reach, spread
 from fuseplan._calibrate.timing import BEST_OF, MIN_SAMPLES, Gauge, Runs, Timer, interleave
-from fuseplan._calls import collect, run, write_file
+from fuseplan._calls import collect, run, target_facts, write_file
 from fuseplan._errors import ArgumentError, FileError, ModelError, require
 from fuseplan._plans import plan
 from fuseplan._verify.runtime import Session, Subject
@@ -46,7 +46,7 @@ class Runtime(Protocol):
 
 def choose_runtime(target: bytes, device: str, threads: int) -> Runtime:
     """Return PyTorch for its own target and for CUDA, else ONNX Runtime."""
-    facts = json.loads(run(lambda _: collect("fp_write_target", target, None)))
+    facts = target_facts(target)
     backend = facts.get("backend", facts["name"])
     if device == "cpu" and "hardware" in facts:
         raise ArgumentError(
@@ -65,7 +65,7 @@ def choose_runtime(target: bytes, device: str, threads: int) -> Runtime:
 
 def runtime_of_kernels(target: bytes, runtime: Runtime, device: str, threads: int) -> Runtime:
     """Return what runs generated kernels. They are the same code under either runtime."""
-    facts = json.loads(run(lambda _: collect("fp_write_target", target, None)))
+    facts = target_facts(target)
     if device == "cuda":
         raise ArgumentError("generated kernels are timed only on the CPU; leave out --kernels")
     if not any(kind.lower().startswith("generated_") for kind in facts.get("kernels", ())):

@@ -13,15 +13,16 @@ from fuseplan import _header as fp
 from fuseplan._arguments import Profiles, Sizes, Source, c_path
 from fuseplan._calibrate.onnx_runtime import values_of
 from fuseplan._calibrate.pieces import Arrays, Cutter, Piece
-from fuseplan._calls import Scope, call, collect, run
+from fuseplan._calls import Scope, call, collect, run, target_facts
 from fuseplan._errors import ArgumentError, IllegalFusionError, ModelError
 from fuseplan._libraries import memory_file
 from fuseplan._onnxruntime import Kernels
 from fuseplan._plans import Question, write_options
 from fuseplan._session import temporary_folder
+from fuseplan._verify.runtime import GENERATED_DOMAIN
 
 Json = dict[str, Any]
-FUSED_DOMAIN, GENERATED_DOMAIN = "fuseplan", "fuseplan.kernels."
+FUSED_DOMAIN = "fuseplan"
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def _record(plan: c_void_p, node: int, hardware: fp.Hardware) -> Json | None:
 
 def _as_operators(target: bytes) -> bytes:
     """Return the target with its generated kernels as operators of ONNX Runtime, and no others."""
-    facts = json.loads(run(lambda _: collect("fp_write_target", target, None)))
+    facts = target_facts(target)
     if "microsoft" in facts.get("writes", ()):
         return target
     kernels = {

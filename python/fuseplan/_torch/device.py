@@ -1,7 +1,6 @@
 """What the backend has to know of the device that a graph runs on."""
 
 import ctypes
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
@@ -9,7 +8,7 @@ from typing import Any, ClassVar, TypeAlias
 import torch
 
 from fuseplan._arguments import StrPath, lasting_target
-from fuseplan._calls import Scope, collect, run
+from fuseplan._calls import Scope, target_facts
 
 Program: TypeAlias = Callable[[list[Any]], Any]
 
@@ -24,8 +23,7 @@ class Kernel:
 
 def read_target(target: StrPath) -> dict[str, Any]:
     """Return the JSON of a target that is given by its name, its path or its text."""
-    name = lasting_target(target)
-    return run(lambda _: dict(json.loads(collect("fp_write_target", name, None))))
+    return target_facts(lasting_target(target))
 
 
 class Device:

@@ -25,6 +25,7 @@ RANDOM_OPS = {
     "Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
     "RandomUniformLike",
 }  # fmt: skip
+GENERATED_DOMAIN = "fuseplan.kernels."
 PLAIN_TYPE = re.compile(r"tensor\((bool|u?int(8|16|32|64)|float16|float|double)\)")
 # The domain of the library that `fuse` writes for a model in which it generates nothing.
 NO_KERNELS = "fuseplan.kernels.412f1275e10017f3"
@@ -143,7 +144,7 @@ class Subject:
 
 def generated_domains(subject: Subject) -> set[str]:
     """Return the domains of the generated libraries that a model was fused for."""
-    return {domain for domain in subject.domains() if domain.startswith("fuseplan.kernels.")}
+    return {domain for domain in subject.domains() if domain.startswith(GENERATED_DOMAIN)}
 
 
 def share_kernels(subjects: Sequence[Subject], library: Path) -> None:
