@@ -5,8 +5,8 @@ import errno
 import io
 import json
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from ctypes import c_void_p
 from typing import Any, TypeVar
 
@@ -105,6 +105,14 @@ class Scope(ExitStack):
         return self.create("fp_builder_finish", "fp_model_free", builder)
 
 
+def _await(future: Future[T]) -> T:
+    """Wait in slices: a signal just before a wait, or to another thread, does not end that wait."""
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(timeout=0.1)
+    return future.result()
+
+
 def run(work: Callable[[Scope], T], *, quiet: bool = False) -> T:
     """Do work with the library, then free its handles and, unless `quiet`, issue its warnings."""
     scope = Scope()
@@ -117,7 +125,7 @@ def run(work: Callable[[Scope], T], *, quiet: bool = False) -> T:
     # raised inside a sink, and with it a piece of the output.
     with ThreadPoolExecutor(1, "fuseplan") as worker:
         try:
-            result = worker.submit(work_and_free).result()
+            result = _await(worker.submit(work_and_free))
         except Error as error:
             raise error.with_traceback(None) from None  # The worker's frames would tell nothing.
         finally:

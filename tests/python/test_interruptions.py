@@ -260,9 +260,12 @@ def test_a_signal_ends_the_compiler_and_leaves_no_file(caller, name, send, site)
             preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # noqa: PLW1509
         ) as process,
     ):
-        assert read() == b"started\n"
-        send(process.pid, signal.Signals[name])
-        process.communicate(timeout=HANG_SECONDS)  # Whatever cleans up holds standard error.
+        try:
+            assert read() == b"started\n"
+            send(process.pid, signal.Signals[name])
+            process.communicate(timeout=HANG_SECONDS)  # Whatever cleans up holds standard error.
+        finally:
+            process.kill()  # Or a failure would wait for the compiler.
         assert read() == b""
 
     assert process.returncode == -signal.Signals[name]

@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -19,7 +20,7 @@ import onnx
 import pytest
 
 import fuseplan
-from fuseplan import _header
+from fuseplan import _calls, _header
 from support import EXAMPLE, REPOSITORY, cost_json, output, parse_model, plan_json
 
 TARGETS = sorted(path.stem for path in (REPOSITORY / "cost/targets").glob("*.json"))
@@ -214,6 +215,22 @@ def test_an_interrupt_is_never_swallowed():
                 plan_until_interrupted(0.01 + delay / 1000)
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+def test_an_interrupt_that_wakes_no_wait_still_stops_the_work():
+    abandoned = []
+
+    def work(scope):
+        time.sleep(0.2)
+        signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+        deadline = time.monotonic() + 30
+        while not scope.is_abandoned and time.monotonic() < deadline:
+            time.sleep(0.01)
+        abandoned.append(scope.is_abandoned)
+
+    with pytest.raises(KeyboardInterrupt):
+        _calls.run(work)
+    assert abandoned == [True]
 
 
 def test_calls_leak_nothing():
