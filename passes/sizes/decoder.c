@@ -7,6 +7,7 @@
 /* Each is FP_UNKNOWN until it is found. */
 typedef struct {
     fp_expr past, fresh, total;
+    fp_expr rows;    /* of a cache with heads: the past, where the file fixes that */
     bool is_decoder; /* and not some other model with a cache, such as one that streams sound */
 } lengths;
 
@@ -27,6 +28,8 @@ static void read_input(const fp_binder *b, const fp_tensor *input, lengths *foun
 
     if (says(input->name, "encoder"))
         return;
+    if (says(input->name, "past") && type->rank >= 4 && !fp_is_known(found->rows))
+        found->rows = type->dims[type->rank - 2];
     for (int axis = 1; axis < type->rank; axis++) {
         fp_expr size = type->dims[axis], *role = &found->fresh;
         uint32_t symbol = fp_is_known(size) ? fp_as_symbol(b->model->exprs, size) : FP_NONE;
@@ -53,10 +56,12 @@ void fp_assume_one_new_token(const fp_binder *b)
     fp_exprs *x = b->model->exprs;
     fp_subst *subst = &b->sizes->subst;
     const fp_graph *graph = b->model->graph;
-    lengths found = {FP_UNKNOWN, FP_UNKNOWN, FP_UNKNOWN, false};
+    lengths found = {FP_UNKNOWN, FP_UNKNOWN, FP_UNKNOWN, FP_UNKNOWN, false};
 
     for (uint32_t i = 0; i < graph->inputs.count; i++)
         read_input(b, &graph->tensors.items[graph->inputs.items[i]], &found);
+    if (!fp_is_known(found.past))
+        found.past = found.rows;
     if (!found.is_decoder || !fp_is_known(found.past) || found.past == found.fresh)
         return;
 

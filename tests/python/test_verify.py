@@ -261,6 +261,19 @@ def test_a_kv_cache_is_tried_full_and_empty(fed, total):
     assert runs[0]["position_ids"][1].tolist() == list(range(5, 21))
 
 
+def test_a_mask_covers_a_kv_cache_of_a_fixed_length(fed):
+    model = """
+        g (float[b, 1, s, 4] x, float[b, 1, 7, 4] past_key, int64[b, total] attention_mask) => (y)
+        <int64[2] axes = {1, 3}> {
+            keys = Concat <axis = 2> (past_key, x)
+            weights = Cast <to = 1> (attention_mask)
+            column = Unsqueeze(weights, axes)
+            y = Mul(keys, column)
+        }"""
+    assert [run["attention_mask"].shape[1] for run in fed(model)[::2]] == [23, 8]
+    assert fed(model, dims={"total": 10})[0]["x"].shape[2] == 3
+
+
 def test_sizes_are_searched_until_the_model_runs(fed):
     runs = fed("g (float[a, b] x, float[c, d] w) => (y) { y = Add(x, w) }")
     assert runs[0]["x"].shape == runs[0]["w"].shape == (3, 16)

@@ -94,6 +94,12 @@ class Sizer:
         self._batches = {dims[0] for dims in self._inputs.values() if dims}
         fresh = {d for name, dims in self._inputs.items() if not CACHE.search(name) for d in dims}
         self._pasts = [s for s in self._symbols if s not in fresh and s not in self._batches]
+        rows = (
+            dims[-2]
+            for name, dims in self._inputs.items()
+            if "past" in name and "encoder" not in name and len(dims) >= 4
+        )
+        self._fixed_past = 0 if self._pasts else next((n for n in rows if isinstance(n, int)), 0)
         self._shapes = given.shapes
         self._bound = {self._symbol(name): size for name, size in given.dims.items()}
         ranked = {value.name for value in inputs if tensor_type(value).HasField("shape")}
@@ -106,7 +112,7 @@ class Sizer:
     @property
     def has_cache(self) -> bool:
         """Whether the inputs seem to hold a KV cache."""
-        return bool(self._pasts)
+        return bool(self._pasts or self._fixed_past)
 
     def _symbol(self, name: str) -> str:
         named = [symbol for symbol in self._symbols if not symbol.startswith("\0")]
@@ -130,7 +136,7 @@ class Sizer:
         """Tell whether a size looks like that of a cache and the new positions together."""
         marked = CACHE.search(symbol) or "total" in symbol or "+" in symbol
         in_masks_only = all("mask" in name for name, dims in self._inputs.items() if symbol in dims)
-        return bool(self._pasts) and symbol not in self._pasts and (bool(marked) or in_masks_only)
+        return self.has_cache and symbol not in self._pasts and (bool(marked) or in_masks_only)
 
     def _fitted(self, guess: Guess, lengths: list[str]) -> Guess:
         """Make the new and the past length add up to a total that the caller has bound."""
@@ -141,7 +147,8 @@ class Sizer:
         ]
         if not totals or not lengths:
             return guess
-        total, past = totals[0], self._bound.get(self._pasts[0])
+        total = totals[0]
+        past = self._bound.get(self._pasts[0]) if self._pasts else self._fixed_past
         new = min(guess.length, total) if past is None else total - past
         new = max(self._bound.get(lengths[0], new), 0)
         return replace(guess, length=new, past=max(total - new, 0))
@@ -159,7 +166,8 @@ class Sizer:
             sizes.setdefault(
                 symbol, max(guess.length, guess.past) if "encoder" in symbol else guess.past
             )
-        past = sizes[self._pasts[0]] if self._pasts else 0
+        # A cache of a fixed size may also be a buffer that is still empty.
+        past = sizes[self._pasts[0]] if self._pasts else self._fixed_past if guess.past else 0
         for symbol in self._symbols:
             if symbol in self._batches and "+" not in symbol:
                 sizes.setdefault(symbol, guess.batch)
