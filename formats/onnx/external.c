@@ -80,7 +80,7 @@ static fp_status resolve(const fp_weight_folders *folders, const fp_payload *pay
     char allowed[PATH_MAX];
 
     if (payload->location[0] == '/' && !folders->allowed)
-        return refuse(payload, "is named by an absolute path; allow its folder with --weights",
+        return refuse(payload, "is named by an absolute path; allow its folder with fuse --weights",
                       error);
     if (!find(folders, payload->location, resolved))
         return refuse(payload,
@@ -93,7 +93,7 @@ static fp_status resolve(const fp_weight_folders *folders, const fp_payload *pay
         return FP_OK;
     return refuse(payload,
                   "lies outside the model's folder; move it next to the model, or allow its folder "
-                  "with --weights",
+                  "with fuse --weights",
                   error);
 }
 
