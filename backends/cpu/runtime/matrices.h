@@ -131,15 +131,6 @@ INLINE void multiply_panel(float *result, const float *left, int64_t left_pitch,
     }
 }
 
-INLINE int any_lane(mask test)
-{
-    int32_t any = 0;
-
-    for (int lane = 0; lane < LANES; lane++)
-        any |= test[lane];
-    return any != 0;
-}
-
 /* Leaves out the last steps while they only multiply finite numbers by 0. Under a causal mask that
  * is half of attention's second product. */
 INLINE int64_t needed_depth(const float *left, int64_t left_pitch, const float *right,

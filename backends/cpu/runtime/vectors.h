@@ -147,6 +147,15 @@ INLINE f32v exact_multiply_add(f32v a, f32v b, f32v c)
 #endif
 }
 
+INLINE int any_lane(mask test)
+{
+    int32_t any = 0;
+
+    for (int lane = 0; lane < LANES; lane++)
+        any |= test[lane];
+    return any != 0;
+}
+
 INLINE int any_exceeds(f32v x, float bound)
 {
 #if defined(FOR_AVX512)
@@ -154,12 +163,7 @@ INLINE int any_exceeds(f32v x, float bound)
 #elif defined(FOR_AVX2)
     return _mm256_movemask_ps((f32v)(x > bound));
 #else
-    mask exceeds = x > bound;
-    int any = 0;
-
-    for (int lane = 0; lane < LANES; lane++)
-        any |= exceeds[lane];
-    return any;
+    return any_lane(x > bound);
 #endif
 }
 
