@@ -83,8 +83,7 @@ static fp_status read_ban(fp_planner *planner, const char *word, fp_error *error
         fp_suggest_kinds(&suggestion);
         fp_suggest_nodes(&suggestion, source);
         return fp_fail(error, FP_ERR_ARGUMENT, "cannot ban '%s': it is no fused kind and no node%s",
-                       word,
-                       fp_did_you_mean(&suggestion, "; `fuseplan targets cpu` lists the kinds"));
+                       word, fp_did_you_mean(&suggestion, "; docs/fusions.md lists the kinds"));
     }
     if (!planner->banned)
         planner->banned = FP_NEW(planner->arena, bool, planner->graph->nodes.count);
