@@ -36,6 +36,16 @@ def _print_errors(model: Model, target: Json, samples: Sequence[Sample]) -> None
         print(line, file=sys.stderr)
 
 
+def _shared_with_ort(planner: Planner, target: Json) -> list[Sample]:
+    """Return ort's samples of the generated sweeps and attention, which both runtimes run."""
+    return [
+        one
+        for path in profiles("ort", MEASURED)
+        for one in profile_samples(planner, target, path)
+        if one.kernel.get("operations") and one.kernel["class"] != "matmul"
+    ]
+
+
 def _fit(arguments: argparse.Namespace, directory: Path) -> Json:
     patterns = read_patterns()
     planner = Planner(patterns, directory)
@@ -47,15 +57,8 @@ def _fit(arguments: argparse.Namespace, directory: Path) -> Json:
         target["device"] |= node_times() if "node_ns" in target["device"] else {}
         MEASURED.mkdir(parents=True, exist_ok=True)
         arguments.profile = [*profiles(arguments.target, MEASURED)]
-        if (
-            arguments.target == "torch"
-        ):  # Both runtimes run the same generated sweeps and attention.
-            theirs = (profile_samples(planner, target, path) for path in profiles("ort", MEASURED))
-            shared = [
-                one
-                for one in chain.from_iterable(theirs)
-                if one.kernel.get("operations") and one.kernel["class"] != "matmul"
-            ]
+        if arguments.target == "torch":
+            shared = _shared_with_ort(planner, target)
     if arguments.profile:
         samples = shared + [
             one for path in arguments.profile for one in profile_samples(planner, target, path)

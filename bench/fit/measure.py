@@ -74,16 +74,16 @@ def profiles(target: str, directory: Path) -> Iterator[Path]:
 
 def _layers(*, products: bool, reshapes: bool) -> ort.InferenceSession:
     """Return a chain of thin products, of reshapes with their arithmetic on sizes, or of both."""
-    reshape = """s# = Shape(m#) g# = Gather(s#, zero) u# = Unsqueeze(g#, first)
-        c# = Concat<axis=0>(u#, rest) y# = Reshape(m#, c#)"""
-    steps = [
-        f"{'m# = MatMul(x#, w#)' * products} {reshape * reshapes}".replace(
-            "m#", "m#" if products and reshapes else "y#" if products else "x#"
-        )
-        .replace("y#", f"x{layer + 1}")
-        .replace("#", str(layer))
-        for layer in range(LAYERS)
-    ]
+    steps = []
+    for n in range(LAYERS):
+        value, result = f"x{n}", f"x{n + 1}"
+        if products:
+            value = f"m{n}" if reshapes else result
+            steps.append(f"{value} = MatMul(x{n}, w{n})")
+        if reshapes:
+            steps.append(f"""s{n} = Shape({value})  g{n} = Gather(s{n}, zero)
+                u{n} = Unsqueeze(g{n}, first)  c{n} = Concat<axis=0>(u{n}, rest)
+                {result} = Reshape({value}, c{n})""")
     model = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["" : 17]>
         g (float[n, {WIDTH}] x0) => (float[n, {WIDTH}] x{LAYERS})
         <int64 zero = {{0}}, int64[1] first = {{0}}, int64[1] rest = {{-1}}>
