@@ -16,6 +16,9 @@ SHAPES = {
     "square": (2, 2, 3, 3),
     "flat": (4, 3, 3),
     "crossed": (1, 4, 9, 1),
+    "rows": (12, 3),
+    "scores": (1, 4, 3, 3),
+    "halves": (1, 2, 6, 3),
     "pages": (2, 4, 2, 8),
     "third": (2,),
 }
@@ -256,6 +259,28 @@ SCALES_AND_HEADS = [
         SCORES + "r = Reshape(s, crossed); " + attend("r"),
         inputs="float[1,4,3,8] q, float[1,4,3,8] k, float[1,4,1,8] v",
         result="float[1,4,9,8] y",
+    ),
+    fuses(
+        "L22_the_scores_are_flattened_for_the_softmax",
+        SCALED + "f = Flatten<axis=3>(c); p = Softmax(f); r = Reshape(p, scores); y = MatMul(r, v)",
+    ),
+    fuses(
+        "L22_flattened_scores_are_masked_and_guarded",
+        SCALED + "m = Add(c, mask); f = Reshape(m, rows); p = Softmax(f); "
+        f"{GUARD} r = Reshape(w, scores); y = MatMul(r, v)",
+        inputs=QKV + ", float[3,3] mask",
+    ),
+    misses(
+        "L22_the_softmax_takes_whole_heads",
+        "attention",
+        SCALED + "f = Flatten<axis=2>(c); p = Softmax(f); r = Reshape(p, scores); y = MatMul(r, v)",
+    ),
+    misses(
+        "L22_flattened_scores_come_back_in_other_groups",
+        "attention",
+        SCALED + "f = Reshape(c, rows); p = Softmax(f); r = Reshape(p, halves); y = MatMul(r, v)",
+        inputs="float[1,4,3,8] q, float[1,4,3,8] k, float[1,2,3,8] v",
+        result="float[1,2,6,8] y",
     ),
     fuses("L22_scales_move_to_short_scores", TWO_SCALES, "scale_scores", **with_scales(64)),
     misses(

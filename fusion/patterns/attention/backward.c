@@ -85,7 +85,7 @@ static bool is_upright(fp_match *m, fp_matrices factor, const fp_type *frame, in
 
 static fp_refusal read_forward(fp_match *m, fp_attention_block *block, fp_heads *operands)
 {
-    FP_REQUIRE(fp_read_block(m, block));
+    FP_REQUIRE(fp_read_block(m, m->values[FP_SCORES], block));
 
     fp_matrices keys = fp_transposed(block->product.sides[FP_RIGHT]);
     bool is_linear = block->scoring.softcap == 0 && block->scoring.floor == -INFINITY;

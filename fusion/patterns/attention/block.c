@@ -17,9 +17,9 @@ static const fp_type *unfolded_queries(const fp_match *m, uint32_t queries)
 }
 
 /* Of the shapes that the scores go through, the one that tells the most axes apart. */
-static fp_type choose_frame(const fp_match *m, const fp_score_steps *steps)
+static fp_type choose_frame(const fp_match *m, const fp_type *scores, const fp_score_steps *steps)
 {
-    const fp_type *scores = fp_role_type(m, FP_SCORES), *finest = scores;
+    const fp_type *finest = scores;
     const fp_type *queries = unfolded_queries(m, steps->product->inputs[0]);
 
     for (uint32_t i = 0; i < steps->count; i++) {
@@ -40,9 +40,9 @@ static fp_type choose_frame(const fp_match *m, const fp_score_steps *steps)
     return frame;
 }
 
-fp_refusal fp_read_block(fp_match *m, fp_attention_block *block)
+fp_refusal fp_read_block(fp_match *m, uint32_t scores, fp_attention_block *block)
 {
-    fp_score_steps steps = fp_find_score_steps(m, m->values[FP_SCORES]);
+    fp_score_steps steps = fp_find_score_steps(m, scores);
 
     if (!steps.product)
         return FP_IGNORE;
@@ -54,7 +54,7 @@ fp_refusal fp_read_block(fp_match *m, fp_attention_block *block)
     block->scoring = fp_no_scoring();
     for (uint32_t i = 0; i < steps.count; i++)
         FP_REQUIRE(fp_read_score_step(m, steps.items[i], &block->scoring));
-    block->frame = choose_frame(m, &steps);
+    block->frame = choose_frame(m, fp_tensor_at(m, scores)->type, &steps);
     return FP_ACCEPT;
 }
 

@@ -11,8 +11,9 @@ typedef struct {
     fp_type frame; /* the scores as [batch..., heads, queries, keys] */
 } fp_attention_block;
 
-/* Takes in everything from the product of queries and keys to the softmax of FP_SOFTMAX. */
-fp_refusal fp_read_block(fp_match *m, fp_attention_block *block);
+/* Takes in everything from the product of queries and keys to `scores`, whose rows FP_SOFTMAX
+ * takes. */
+fp_refusal fp_read_block(fp_match *m, uint32_t scores, fp_attention_block *block);
 
 /* Starts a fused node whose operands are `heads`, of which the first two are the queries and keys,
  * and the masks. */

@@ -79,14 +79,41 @@ static fp_refusal read_context(const fp_match *m, fp_product *context)
     return FP_ACCEPT;
 }
 
+/* The reshape that lays the scores' rows end to end for the softmax, if the next node undoes it.
+ * ONNX's version converter puts that pair around each Softmax that it raises to opset 13. */
+static const fp_node *find_flatten(const fp_match *m)
+{
+    const fp_node *flatten = fp_made_by(m, m->values[FP_SCORES], FP_OP_RESHAPE), *next = NULL;
+
+    for (int role = WEIGHTS; role <= WEIGHTS_BUT_TWO && m->nodes[role]; role++)
+        next = m->nodes[role];
+    if (!flatten || !next || next->op != FP_OP_RESHAPE ||
+        fp_check_keeps_matrices(m, flatten).reason == FP_ACCEPTED)
+        return NULL;
+
+    const fp_type *scores = fp_input(m->graph, flatten, 0)->type;
+    const fp_type *rows = fp_role_type(m, FP_SCORES);
+    const fp_type *restored = fp_output(m->graph, next, 0)->type;
+
+    if (!fp_has_shape(scores) || !fp_has_shape(rows) || !fp_has_shape(restored))
+        return NULL;
+    return fp_proves_equal(fp_dim(scores, -1), fp_dim(rows, -1)) &&
+                   fp_proves_equal(fp_dim(scores, -1), fp_dim(restored, -1)) &&
+                   fp_proves_equal(fp_dim(scores, -2), fp_dim(restored, -2))
+               ? flatten
+               : NULL;
+}
+
 /* The kernel rounds the weights once, to the dtype of the values (L15). */
-static fp_refusal check_weights(const fp_match *m, const fp_matrices *weights)
+static fp_refusal check_weights(const fp_match *m, const fp_matrices *weights, bool is_flattened)
 {
     fp_dtype last = fp_role_type(m, WEIGHTS)->dtype;
 
     for (int role = WEIGHTS; role <= WEIGHTS_BUT_TWO && m->nodes[role]; role++) {
         fp_dtype before = fp_input(m->graph, m->nodes[role], 0)->type->dtype;
 
+        if (is_flattened && m->nodes[role]->inputs[0] == m->values[FP_GUARDED])
+            continue;
         if (m->nodes[role]->op == FP_OP_RESHAPE)
             FP_REQUIRE(fp_check_keeps_matrices(m, m->nodes[role]));
         else if (!fp_dtype_is_float(last) || (before != last && before != FP_DTYPE_F32))
@@ -118,9 +145,15 @@ static fp_refusal read_attention(fp_match *m, attention *found)
 
     if (m->nested[CONTEXT] || !fp_is_product(m->nodes[CONTEXT]) || is_reshaped_next(m))
         return FP_IGNORE;
-    FP_REQUIRE(fp_read_block(m, &found->block));
+
+    const fp_node *flatten = find_flatten(m);
+
+    if (flatten)
+        fp_include_node(m, flatten);
+    FP_REQUIRE(
+        fp_read_block(m, flatten ? flatten->inputs[0] : m->values[FP_SCORES], &found->block));
     FP_REQUIRE(read_context(m, &found->context));
-    FP_REQUIRE(check_weights(m, &found->context.sides[FP_LEFT]));
+    FP_REQUIRE(check_weights(m, &found->context.sides[FP_LEFT], flatten != NULL));
     if (found->context.alpha != 1)
         return FP_REFUSE(ATTENTION, m->values[CONTEXT], "is scaled after the softmax");
     FP_REQUIRE(fp_trace_heads(m, &found->block.product.sides[FP_LEFT], &found->block.frame,
