@@ -21,6 +21,29 @@ static uint32_t read_id(const fp_graph *graph, const char *word, size_t length)
     return id < graph->nodes.count ? (uint32_t)id : FP_NONE;
 }
 
+static const char ellipsis[] = "…";
+
+/* Counts the nodes whose names end in the word, less an ellipsis at its start. */
+static uint32_t count_endings(const fp_graph *graph, const char *word, size_t length,
+                              uint32_t *first)
+{
+    size_t cut = strlen(ellipsis);
+    uint32_t count = 0;
+
+    if (length > cut && strncmp(word, ellipsis, cut) == 0) {
+        word += cut;
+        length -= cut;
+    }
+    for (uint32_t n = 0; n < graph->nodes.count; n++) {
+        const char *name = graph->nodes.items[n].name;
+
+        if (strlen(name) >= length && is_named(name + strlen(name) - length, word, length) &&
+            count++ == 0)
+            *first = n;
+    }
+    return count;
+}
+
 uint32_t fp_find_node(const fp_graph *graph, const char *word, size_t length)
 {
     uint32_t id = read_id(graph, word, length);
@@ -31,6 +54,10 @@ uint32_t fp_find_node(const fp_graph *graph, const char *word, size_t length)
     for (uint32_t t = 0; id == FP_NONE && t < graph->tensors.count; t++)
         if (is_named(graph->tensors.items[t].name, word, length))
             id = graph->tensors.items[t].producer;
+    /* A table cuts a long name at its start. */
+    if (id == FP_NONE && strncmp(word, ellipsis, strlen(ellipsis)) == 0 &&
+        count_endings(graph, word, length, &id) != 1)
+        return FP_NONE;
     return id;
 }
 
@@ -49,10 +76,15 @@ static fp_status fail_lookup(const fp_graph *graph, fp_suggestion suggestion, co
 {
     const char *word = suggestion.word;
     int length = (int)suggestion.length;
+    uint32_t first = FP_NONE, endings = count_endings(graph, word, suggestion.length, &first);
 
     if (length > 0 && strspn(word, "0123456789") == suggestion.length)
         return fp_fail(error, FP_ERR_ARGUMENT, "no node is called '%.*s'; for an id, write '#%.*s'",
                        length, word, length, word);
+    if (endings > 0)
+        return fp_fail(error, FP_ERR_ARGUMENT,
+                       "no node is called '%.*s'; that ends the name of %u, such as '%s' (#%u)",
+                       length, word, endings, graph->nodes.items[first].name, first);
     fp_suggest_nodes(&suggestion, graph);
     return fp_fail(error, FP_ERR_ARGUMENT, "no node of the %u is called '%.*s'%s",
                    graph->nodes.count, length, word, fp_did_you_mean(&suggestion, forms));

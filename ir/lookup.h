@@ -4,8 +4,8 @@
 #include "base/suggest.h"
 #include "ir/graph.h"
 
-/* A user calls a node by its name, by the name of one of its outputs, or as #ID. FP_NONE when none
- * has that name. */
+/* A user calls a node by its name, by the name of one of its outputs, as #ID, or by "…" and the
+ * end of one name alone. FP_NONE when none has that name. */
 uint32_t fp_find_node(const fp_graph *graph, const char *word, size_t length);
 
 /* Offers every name that fp_find_node takes. */

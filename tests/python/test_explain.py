@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 import fuseplan
-from support import EXAMPLE, output, plan_json, run
+from support import EXAMPLE, output, parse_model, plan_json, run
 
 LINEAR = """g (float[64,128] x, float[128,256] w, float[256] b, float[64,256] r)
     => (float[64,256] y) {
@@ -161,3 +161,16 @@ def test_an_unknown_node_is_wrong_usage(model_file):
     result = run("explain", model_file(NORM_WITHOUT_KEEPDIMS), "maen")
     assert result.returncode == 2
     assert "did you mean 'mean'?" in result.stderr
+
+
+def test_a_name_that_a_table_cut_short_finds_its_node(model_file):
+    model = parse_model("g (float[4] x) => (y) { a = Exp(x) b = Exp(a) y = Neg(b) }")
+    for node, name in zip(model.graph.node, ["/one/Exp", "/two/Exp", "/two/Neg"], strict=True):
+        node.name = name
+    path = model_file(model)
+
+    assert output("explain", path, "…wo/Exp") == output("explain", path, "#1")
+    for word in ("…/Exp", "/Exp"):
+        assert (
+            "that ends the name of 2, such as '/one/Exp' (#0)" in run("explain", path, word).stderr
+        )
