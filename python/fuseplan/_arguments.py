@@ -84,10 +84,9 @@ class Source:
             return cls(bytes(model))
         if isinstance(model, str | os.PathLike):
             return cls._of_file(os.fsdecode(c_path(model)))
-        if type(model).__name__ != "ModelProto":
-            raise TypeError(
-                f"a model is a path, bytes or an onnx.ModelProto, not {type(model).__name__}"
-            )
+        if (kind := type(model).__name__) != "ModelProto":
+            advice = '; for PyTorch, use torch.compile(backend="fuseplan")' * callable(model)
+            raise TypeError(f"a model is a path, bytes or an onnx.ModelProto, not {kind}{advice}")
         try:
             return cls(model.SerializeToString())
         except Exception as error:  # Each protobuf backend has its own for a message too large.

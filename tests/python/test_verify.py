@@ -274,6 +274,12 @@ def test_a_mask_covers_a_kv_cache_of_a_fixed_length(fed):
     assert fed(model, dims={"total": 10})[0]["x"].shape[2] == 3
 
 
+def test_a_bound_size_that_does_not_run_is_named(fed):
+    model = "g (float[n] x) => (y) <float[2] w = {1, 2}> { y = Add(x, w) }"
+    with pytest.raises(fuseplan.ModelError, match="that was at n=5, so try other sizes"):
+        fed(model, dims={"n": 5})
+
+
 def test_sizes_are_searched_until_the_model_runs(fed):
     runs = fed("g (float[a, b] x, float[c, d] w) => (y) { y = Add(x, w) }")
     assert runs[0]["x"].shape == runs[0]["w"].shape == (3, 16)

@@ -1,6 +1,7 @@
 """The `options` of torch.compile."""
 
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -61,6 +62,10 @@ class Options:
         budget = given.get("memory_budget")
         if budget is not None and not (type(budget) in {int, float} and 0 <= budget < math.inf):
             raise ArgumentError(f"memory_budget={budget!r} must be a number of bytes")
+        if type(budget) is float and 0 < budget <= 1:
+            raise ArgumentError(f"memory_budget={budget} must be a number of bytes, not a share")
+        if not isinstance(given.get("report"), str | os.PathLike | None):
+            raise ArgumentError(f"report={given['report']!r} must be the path of a file to write")
         choices: Any = {name: given[name] for name in _CHOICES if name in given}
         own = cls(
             given.get("target"),

@@ -142,6 +142,7 @@ class Search:
             if shapes[name] != sizes.shapes[name]:
                 raise ArgumentError(f"input {name!r} is given values and another shape; drop one")
         self._sizer = Sizer(subject.inputs, Sizes(sizes.dims, sizes.shapes | shapes))
+        self._dims = sizes.dims
         self._flow = Flow(subject.proto) if self._missing else None
 
     def trials(self, seed: int) -> Iterator[Trial]:
@@ -172,6 +173,9 @@ class Search:
             trial = max(filter(None, (trial, tame)), key=_least_finite, default=None)
         if trial is None:
             advice = "; give sizes with --dim or --shape, or values with --inputs"
+            if self._dims:
+                bound = ", ".join(f"{name}={size}" for name, size in self._dims.items())
+                advice = f"; that was at {bound}, so try other sizes, or give values with --inputs"
             raise ModelError(f"{failures[0]}{advice if self._missing else ''}")
         return trial
 

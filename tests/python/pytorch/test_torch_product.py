@@ -113,6 +113,8 @@ def test_each_graph_has_a_report_that_names_modules(tmp_path):
         ({"options": {"profile": "missing.json"}}, "missing.json"),
         ({"mode": "fastest"}, "no mode 'fastest'; use default"),
         ({"options": {"check": "yes"}}, "check='yes' must be True or False"),
+        ({"options": {"report": True}}, "report=True must be the path"),
+        ({"options": {"memory_budget": 0.5}}, "memory_budget=0.5 must be a number of bytes, not"),
     ],
 )
 def test_a_wrong_option_is_an_error(keywords, message):
