@@ -121,15 +121,19 @@ def test_other_dtypes_and_promotion(compiler):
 @pytest.mark.parametrize("dtype", [torch.int64, torch.int32])
 def test_integer_division(dtype, compiler):
     def function(a, b):
-        toward_zero = torch.div(a | 1, b, rounding_mode="trunc")  # Eager traps on the least.
+        toward_zero = torch.div(a, b, rounding_mode="trunc")
         floors = a // b, a // 7, torch.div(a, -7, rounding_mode="floor")
         return [each + 1 for each in (toward_zero, *floors, a % b, a % -5, torch.fmod(a, b))]
 
     limits = torch.iinfo(dtype)
     b = torch.tensor([*range(-9, 0), *range(1, 9), limits.min, limits.max], dtype=dtype)
     a, compiled = torch.cat([b, b[:1] * 0])[:, None], compiler(function)
+    overflows = (a == limits.min) & (b == -1)  # Eager traps on it.
+    b = torch.where(overflows, 1, b)
     assert_same_as_eager(compiled, function, a, b)
     assert {"div", "remainder", "fmod"} <= set(compiler.fused_nodes().split())
+    results = compiled(a, torch.where(overflows, -1, b))
+    assert [results[i][overflows].item() - 1 for i in (0, 1, 4, 6)] == [limits.min] * 2 + [0] * 2
     with pytest.raises(RuntimeError, match="ZeroDivisionError"):
         compiled(a, b - 8)
 
