@@ -1,6 +1,8 @@
 """Fused models against their originals, in ONNX Runtime and in cost, for every target."""
 
 import itertools
+import os
+import zlib
 
 import numpy as np
 import onnx
@@ -34,6 +36,13 @@ pytestmark = pytest.mark.usefixtures("quiet_runtime")
 def sampled_tools():
     """The sanitizers take most of a run's time to start, so they watch only a sample."""
     return itertools.cycle([TOOL] + [RELEASE_TOOL] * 15)
+
+
+def sampled_targets(path):
+    """A small model takes every other target, unless the sweep asks for all."""
+    if os.environ.get("FUSEPLAN_ALL_TARGETS"):
+        return TARGETS
+    return TARGETS[zlib.crc32(path.name.encode()) % 2 :: 2]
 
 
 def run_all(model, feeds):
@@ -100,7 +109,7 @@ def check_small_model(model, feeds, path, tool):
         return False
     is_valid = passes(check_model, path)
     checked = []
-    for target in TARGETS:
+    for target in sampled_targets(path):
         # On graphs this small, fusing all that is legal tries more than the optimum does.
         if tool is TOOL:
             options = "--target", target, "--strategy", "all"
@@ -143,7 +152,7 @@ def test_every_legality_case_keeps_its_results(tmp_path):
 
 
 def check_costs(path, folder, tool):
-    for target in TARGETS:
+    for target in sampled_targets(path):
         pricing, planning = ["--target", target], ["--strategy", "all"]
         for suffix in {path.suffix, ".fp"}:
             out = folder / f"{path.stem}-fused{suffix}"

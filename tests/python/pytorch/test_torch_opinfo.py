@@ -38,10 +38,10 @@ def _trials():
     if IS_WHOLE:
         return [(name, dtype) for name in NAMES for dtype in DTYPES]
     rng = random.Random(0)
-    trials = [(name, torch.float32) for name in sorted({*rng.sample(NAMES, 14), *ONCE_WRONG})]
+    trials = [(name, torch.float32) for name in sorted({*rng.sample(NAMES, 8), *ONCE_WRONG})]
     trials.append(("__rmul__", torch.complex64))
     trials += zip(IN_HALVES, itertools.cycle([torch.bfloat16, torch.float16]))
-    return [*trials, *((name, rng.choice(DTYPES[1:10])) for name in rng.sample(NAMES, 10))]
+    return [*trials, *((name, rng.choice(DTYPES[1:10])) for name in rng.sample(NAMES, 6))]
 
 
 def _outcome(function, cases, trains):
