@@ -77,6 +77,8 @@ static fp_status find_region(enumerator *e, uint32_t root)
         e->region_of[members->items[m]] = root;
         if (whole.refusal.reason != FP_ACCEPTED)
             e->grower->marks[members->items[m]] |= FP_MARK_CUT | FP_MARK_ROOT;
+        else if (is_too_large)
+            e->grower->marks[members->items[m]] |= FP_MARK_UNCUT;
     }
     e->grower->marks[root] |= FP_MARK_ROOT;
     return FP_OK;
@@ -124,11 +126,9 @@ static void mark_cuts(enumerator *e)
     const fp_planner *planner = e->planner;
 
     e->cuts_everywhere = !joining_never_loses(planner, e->offerer.spec);
-    if (e->cuts_everywhere) {
-        for (uint32_t n = 0; n < planner->graph->nodes.count; n++)
+    for (uint32_t n = 0; e->cuts_everywhere && n < planner->graph->nodes.count; n++)
+        if (!(e->grower->marks[n] & FP_MARK_UNCUT))
             e->grower->marks[n] |= FP_MARK_CUT | FP_MARK_ROOT;
-        return;
-    }
     for (uint32_t i = 0; i < planner->candidates.count; i++) {
         const fp_candidate *named = &planner->candidates.items[i];
 

@@ -11,7 +11,8 @@ enum {
     FP_MARK_ROOT = 1 << 3,      /* groups are offered that end here */
     FP_MARK_WIDE = 1 << 4,      /* has too many operands or results to be tried in many groups */
     FP_MARK_CLUSTER = 1 << 5,   /* the highest of a cluster of two nodes or more */
-    FP_MARK_TILE = 1 << 6, /* the root of one piece of a region that is too large for a kernel */
+    FP_MARK_TILE = 1 << 6,  /* the root of one piece of a region that is too large for a kernel */
+    FP_MARK_UNCUT = 1 << 7, /* in such a piece: its ends are arbitrary, so more cuts gain little */
 };
 
 /* A node's part in the growth that last touched it. */

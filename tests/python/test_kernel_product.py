@@ -16,7 +16,7 @@ import pytest
 import fuseplan
 from fusing import assert_match, random_inputs
 from kernel_support import build, compiler_script, kernel_nodes, load_kernels, load_with
-from support import EXAMPLE, REPOSITORY, output, parse_model, run, run_onnx
+from support import EXAMPLE, REPOSITORY, output, parse_model, plan_json, run, run_onnx
 
 CHAIN = """g (float[rows, 64] x, float[64] b) => (float[rows, 64] y) {
     s = Add(x, b)  t = Tanh(s)  y = Mul(t, x) }"""
@@ -308,3 +308,13 @@ for _ in range(3):
     del session
 """
     assert output("-c", script, tool=sys.executable).split() == ["0.0"] * 3
+
+
+def test_a_very_long_chain_is_not_cut_at_every_node(model_file):
+    length = 2000
+    nodes = " ".join(f"v{n + 1} = {('Tanh', 'Neg')[n % 2]}(v{n})" for n in range(length))
+    model = model_file(f"g (float[4096] v0) => (float[4096] v{length}) {{ {nodes} }}")
+    plan = plan_json(model, "--target", "ort", "--kernels", "unused.so")
+
+    assert plan["after"]["kernels"] <= length / 30
+    assert plan["search"]["candidates"] < 2 * length
