@@ -23,11 +23,9 @@ static fp_expr boundary_bytes(fp_pricer *pricer, const fp_fused_group *group)
 {
     fp_exprs *x = pricer->model->exprs;
     const fp_graph *graph = group->graph;
-    uint32_t known = pricer->reads.count;
     fp_expr bytes = FP_NOUGHT;
 
-    if (known < graph->tensors.count &&
-        FP_EXTEND(&pricer->model->arena, &pricer->reads, graph->tensors.count - known) != FP_OK)
+    if (FP_EXTEND(&pricer->model->arena, &pricer->reads, graph->tensors.count) != FP_OK)
         return FP_UNKNOWN;
 
     fp_tensor_read *reads = pricer->reads.items;

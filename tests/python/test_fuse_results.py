@@ -23,7 +23,16 @@ from fusing import (
 )
 from legality import all_cases
 from node_tests import node_tests
-from support import RELEASE_TOOL, REPOSITORY, TOOL, dim_options, load_onnx, run_onnx, save_model
+from support import (
+    RELEASE_TOOL,
+    REPOSITORY,
+    TOOL,
+    dim_options,
+    load_onnx,
+    plan_json,
+    run_onnx,
+    save_model,
+)
 
 # Three rows, so that the masks are padded on the left, on the right and not at all.
 PLANNED, OTHER = {"batch": 3, "sequence": 16}, {"batch": 2, "sequence": 7}
@@ -83,6 +92,26 @@ def test_fusing_twice_is_safe(zoo_path, name, second, tmp_path):
     check_model(twice, second)
     assert_match(run_onnx(twice, feed), run_onnx(zoo_path(name), feed))
     assert_costs_as_planned(once, twice, ["--target", second], ["--strategy", "all"])
+
+
+@pytest.mark.parametrize("length", range(5, 9))
+def test_a_graph_is_priced_after_a_smaller_body(length, tmp_path):
+    """The body captures `w`, so it is priced as a graph of its own."""
+    rest = "\n".join(f"v{n + 1} = tanh(v{n})" for n in range(length))
+    model = tmp_path / "model.fp"
+    model.write_text(f"""fuseplan 1
+        input x: f32[4]
+        weight w: f32[4]
+        v0 = call(x, domain="fuseplan", function="generic") {{
+            input a
+            b = add(a, w); c = exp(b); d = neg(c); e = abs(d); f = sqrt(e)
+            output f
+        }}
+        {rest}
+        output v{length}""")
+
+    plan = plan_json(model, "--target", "cpu")
+    assert (plan["before"]["kernels"], plan["after"]["kernels"]) == (1 + length, 2)
 
 
 def passes(check, *args):
