@@ -330,6 +330,8 @@ def reduction(g):
     shape = [1 if axis in axes else n for axis, n in enumerate(x.shape) if keep or axis not in axes]
     # The runtime's maximum misses some NaNs, and a sum of huge values depends on its order.
     g.avoid(*HUGE, *[np.nan, np.inf, -np.inf] * is_exact)
+    if op == "Prod":  # So does whether it underflows to 0, which times Inf is NaN.
+        g.avoid(np.inf, -np.inf)
     operand = g.op("Tanh", x, exact=False) if op == "Prod" else x
     y = g.op(f"Reduce{op}", operand, g.ints(axes), shape=shape, exact=is_exact, keepdims=int(keep))
     if keep and g.chance(0.6):

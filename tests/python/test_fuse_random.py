@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import pytest
 
+import fuseplan
 from forms import FORMS
 from fusing import (
     TARGETS,
@@ -106,6 +107,17 @@ def is_valid(model):
     return True
 
 
+def may_be_set(path, shapes):
+    """The runtime takes a loss with fewer labels than rows, which ONNX forbids."""
+    try:
+        fuse_in_process(path, "cpu", shapes=shapes, strategy="none")
+    except fuseplan.ArgumentError:
+        if any(node.op_type.endswith("Loss") for node in onnx.load(path).graph.node):
+            return False
+        raise
+    return True
+
+
 def check(model, seed, folder):
     """Returns whether the model ran."""
     trials = runs(model)
@@ -115,6 +127,8 @@ def check(model, seed, folder):
     strategy = STRATEGIES[seed % len(STRATEGIES)]
     # Sizes at which the model runs, as the assumed ones need not be.
     shapes = {name: value.shape for name, value in trials[-1][0].items() if value.ndim}
+    if not may_be_set(path, shapes):
+        shapes = {}
     valid, checked = is_valid(model), []
     mixed = runs(model, feeds) if (feeds := mixed_inputs(model)) else []
     for index, target in enumerate(TARGETS):
