@@ -206,6 +206,8 @@ class Group(Builder):
         else:
             value, limits = self.numbers.integers(-3, 4, shape), np.iinfo(x.dtype)
             specials = [limits.min, limits.max, limits.max // 3, 2**24 + 1]
+            if HUGE[0] not in self.specials:  # A Cast would make them huge floats.
+                specials = [-9, -5, 5, 9]
         value = np.asarray(value, x.dtype)
         if is_special:
             rare = self.numbers.random(shape) < self.rng.choice([0.01, 0.1, 0.5])
@@ -244,6 +246,8 @@ def smooth_unary(g):
     options = {"approximate": g.rng.choice(["none", "tanh"])} if op == "Gelu" else {}
     if op in {"Gelu", "Mish", "HardSwish"}:
         g.avoid(*HUGE)
+    if op == "Sigmoid":  # The runtime's is 0 too early, which times Inf is NaN.
+        g.avoid(-88.5)
     g.op(op, g.take(F32), exact=False, **options)
 
 
@@ -330,7 +334,8 @@ def reduction(g):
     shape = [1 if axis in axes else n for axis, n in enumerate(x.shape) if keep or axis not in axes]
     # The runtime's maximum misses some NaNs, and a sum of huge values depends on its order.
     g.avoid(*HUGE, *[np.nan, np.inf, -np.inf] * is_exact)
-    if op == "Prod":  # So does whether it underflows to 0, which times Inf is NaN.
+    need(not is_exact or all(node.op_type not in {"Log", "Pow", "Sqrt"} for node in g.nodes))
+    if op == "Prod":  # The order also decides whether it underflows to 0, which times Inf is NaN.
         g.avoid(np.inf, -np.inf)
     operand = g.op("Tanh", x, exact=False) if op == "Prod" else x
     y = g.op(f"Reduce{op}", operand, g.ints(axes), shape=shape, exact=is_exact, keepdims=int(keep))

@@ -107,15 +107,15 @@ def is_valid(model):
     return True
 
 
-def may_be_set(path, shapes):
+def if_they_fit(shapes, path):
     """The runtime takes a loss with fewer labels than rows, which ONNX forbids."""
     try:
         fuse_in_process(path, "cpu", shapes=shapes, strategy="none")
     except fuseplan.ArgumentError:
         if any(node.op_type.endswith("Loss") for node in onnx.load(path).graph.node):
-            return False
+            return {}
         raise
-    return True
+    return shapes
 
 
 def check(model, seed, folder):
@@ -127,8 +127,7 @@ def check(model, seed, folder):
     strategy = STRATEGIES[seed % len(STRATEGIES)]
     # Sizes at which the model runs, as the assumed ones need not be.
     shapes = {name: value.shape for name, value in trials[-1][0].items() if value.ndim}
-    if not may_be_set(path, shapes):
-        shapes = {}
+    shapes = if_they_fit(shapes, path)
     valid, checked = is_valid(model), []
     mixed = runs(model, feeds) if (feeds := mixed_inputs(model)) else []
     for index, target in enumerate(TARGETS):
