@@ -295,6 +295,20 @@ def test_generated_kernels_run_in_bodies_and_outlive_fusing_again(model_file, tm
     assert fuseplan.verify(source, out, kernels=library, runs=0)
 
 
+@pytest.mark.parametrize("stated", ["", "float[]", "float[?]"])
+def test_a_scan_runs_when_a_kernel_makes_its_results(stated, model_file, tmp_path):
+    source = model_file(f"""g (float[4096] h, float[3, 4096] x) => (float[4096] last) {{
+        last, all = Scan(h, x) <num_scan_inputs = 1, body = step (
+            {stated} state, {stated} row) => ({stated} next, {stated} out) {{
+            sum = Add(state, row)  next = Tanh(sum)  e = Exp(next)  out = Neg(e) }}> }}""")
+    out, library = build(source, tmp_path)
+    feed = {"h": np.ones(4096, np.float32), "x": np.ones((3, 4096), np.float32)}
+
+    assert kernel_nodes(out)
+    assert_match(load_kernels(out, library, tmp_path).run(None, feed), run_onnx(source, feed))
+    assert plan_json(out)["before"]["uncounted"] == 0
+
+
 def test_a_map_over_a_sequence_still_loads(fused):
     fused("""g (float[n, 4] x, bool go) => (float[?, 4] y) {
         parts = SequenceConstruct(x, x)

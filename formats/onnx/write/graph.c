@@ -12,6 +12,7 @@ typedef struct {
     fp_pool names;        /* of the graph's tensors */
     fp_pool old_names;    /* where they change */
     FP_VEC(const char *) new_names;
+    fp_id_vec shapeless; /* see find_shapeless */
 } graph_change;
 
 static fp_blob blob_of(const char *name)
@@ -126,25 +127,6 @@ static fp_status copy_renamed(onnx_writer *w, onnx_draft *out, const fp_wire_fie
     return FP_OK;
 }
 
-static fp_status copy_if_kept(onnx_writer *w, onnx_draft *out, const graph_change *change,
-                              const fp_wire_field *field, fp_blob whole)
-{
-    fp_blob name;
-
-    if (!name_in(field, &name))
-        return field->tag == ONNX_GRAPH_NODE
-                   ? FP_OK
-                   : fp_onnx_copy_field(w, out, ONNX_IN_GRAPH, field, whole);
-    name = new_name(change, name);
-    if (!fp_onnx_pool_has(&change->names, name) ||
-        (field->tag == ONNX_GRAPH_VALUE_INFO && name.size == 0 && change->graph->renamed) ||
-        (field->tag == ONNX_GRAPH_INPUT && fp_onnx_frees_initializers(w) &&
-         fp_onnx_pool_has(&change->initializers, name)))
-        return FP_OK;
-    return change->graph->renamed ? copy_renamed(w, out, field, name.bytes)
-                                  : fp_onnx_copy_field(w, out, ONNX_IN_GRAPH, field, whole);
-}
-
 /* A symbolic size gets no name. ONNX Runtime joins an Add and a norm whose sizes have equal names
  * into a SkipLayerNormalization, which is several times as slow as the two. */
 static void write_size(const fp_exprs *x, onnx_draft *out, fp_expr size)
@@ -166,10 +148,14 @@ static void write_shape(const fp_exprs *x, onnx_draft *out, const fp_type *type)
     fp_draft_close(out, shape);
 }
 
-static void write_value_info(const onnx_writer *w, onnx_draft *out, const fp_tensor *tensor)
+/* A ValueInfoProto that adds to what `stated` says, since a reader merges a repeated field. */
+static void write_value_info(const onnx_writer *w, onnx_draft *out, uint32_t tag, fp_blob stated,
+                             const fp_tensor *tensor)
 {
-    onnx_mark info = fp_draft_open(out, ONNX_GRAPH_VALUE_INFO);
+    onnx_mark info = fp_draft_open(out, tag);
 
+    if (stated.size > 0)
+        fp_draft_bytes(out, stated);
     fp_draft_string(out, ONNX_VALUE_NAME, tensor->name);
 
     onnx_mark type = fp_draft_open(out, ONNX_VALUE_TYPE);
@@ -183,19 +169,70 @@ static void write_value_info(const onnx_writer *w, onnx_draft *out, const fp_ten
     fp_draft_close(out, info);
 }
 
+static bool is_generated(const fp_node *node)
+{
+    return fp_onnx_is_new_call(node) &&
+           fp_is_generated_domain(((const fp_call_params *)node->params)->domain);
+}
+
 /* The runtime cannot infer a custom operator's shapes, and many of its own fusions need them. */
 static void describe_generated_results(const onnx_writer *w, onnx_draft *out, const fp_graph *graph)
 {
     for (uint32_t n = 0; n < graph->nodes.count; n++) {
         const fp_node *node = &graph->nodes.items[n];
 
-        if (!fp_onnx_is_new_call(node) ||
-            !fp_is_generated_domain(((const fp_call_params *)node->params)->domain))
-            continue;
-        for (uint32_t slot = 0; slot < node->output_count; slot++)
+        for (uint32_t slot = 0; is_generated(node) && slot < node->output_count; slot++)
             if (!fp_output(graph, node, slot)->declared)
-                write_value_info(w, out, fp_output(graph, node, slot));
+                write_value_info(w, out, ONNX_GRAPH_VALUE_INFO, (fp_blob){0},
+                                 fp_output(graph, node, slot));
     }
+}
+
+/* Lists the generated results that the file describes without a shape. The runtime's Scan does not
+ * run unless it can infer one for each output of its body. */
+static fp_status find_shapeless(onnx_writer *w, graph_change *change)
+{
+    const fp_graph *graph = change->graph;
+
+    for (uint32_t n = 0; n < graph->nodes.count; n++) {
+        const fp_node *node = &graph->nodes.items[n];
+
+        for (uint32_t slot = 0; is_generated(node) && slot < node->output_count; slot++) {
+            const fp_tensor *result = fp_output(graph, node, slot);
+
+            if (result->declared && result->declared->rank == FP_RANK_UNKNOWN &&
+                fp_proven(result)->type->rank != FP_RANK_UNKNOWN)
+                FP_TRY(FP_PUSH(w->arena, &change->shapeless, node->outputs[slot]));
+        }
+    }
+    return FP_OK;
+}
+
+static fp_status copy_if_kept(onnx_writer *w, onnx_draft *out, const graph_change *change,
+                              const fp_wire_field *field, fp_blob whole)
+{
+    fp_blob name;
+
+    if (!name_in(field, &name))
+        return field->tag == ONNX_GRAPH_NODE
+                   ? FP_OK
+                   : fp_onnx_copy_field(w, out, ONNX_IN_GRAPH, field, whole);
+    name = new_name(change, name);
+    if (!fp_onnx_pool_has(&change->names, name) ||
+        (field->tag == ONNX_GRAPH_VALUE_INFO && name.size == 0 && change->graph->renamed) ||
+        (field->tag == ONNX_GRAPH_INPUT && fp_onnx_frees_initializers(w) &&
+         fp_onnx_pool_has(&change->initializers, name)))
+        return FP_OK;
+    for (uint32_t i = 0; field->tag != ONNX_GRAPH_ANNOTATION && i < change->shapeless.count; i++) {
+        const fp_tensor *result = &change->graph->tensors.items[change->shapeless.items[i]];
+
+        if (fp_blob_is(name, result->name)) {
+            write_value_info(w, out, field->tag, fp_wire_rest(field->inner), result);
+            return FP_OK;
+        }
+    }
+    return change->graph->renamed ? copy_renamed(w, out, field, name.bytes)
+                                  : fp_onnx_copy_field(w, out, ONNX_IN_GRAPH, field, whole);
 }
 
 static fp_status write_change(onnx_writer *w, onnx_draft *out, graph_change change)
@@ -209,6 +246,7 @@ static fp_status write_change(onnx_writer *w, onnx_draft *out, graph_change chan
 
         fp_pool_intern(w->arena, &change.names, name, strlen(name));
     }
+    FP_TRY(find_shapeless(w, &change));
     FP_TRY(fp_onnx_write_nodes(w, &(onnx_block){graph, out}, ONNX_GRAPH_NODE));
     for (fp_blob whole; fp_onnx_next_whole(w, &change.source, &field, &whole);)
         FP_TRY(copy_if_kept(w, out, &change, &field, whole));
