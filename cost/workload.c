@@ -169,6 +169,12 @@ static uint64_t operand_run(const fp_exprs *x, const fp_type *operand, const fp_
     return run;
 }
 
+/* Others take a scalar as a parameter, which is not stretched. */
+static bool broadcasts_scalars(fp_op op)
+{
+    return op != FP_OP_CLAMP && op != FP_OP_QUANTIZE && op != FP_OP_DEQUANTIZE;
+}
+
 static void describe_operands(fp_exprs *x, const fp_node_view *n, fp_workload *work)
 {
     const fp_type *result = fp_view_result(n);
@@ -182,7 +188,8 @@ static void describe_operands(fp_exprs *x, const fp_node_view *n, fp_workload *w
         if (is_stretched && elements > 1)
             run = operand_run(x, operand, result);
         /* ONNX Runtime applies a scalar to a column one element at a time. */
-        else if (is_stretched && elements == 1 && number(x, fp_dim(result, -1)) == 1)
+        else if (is_stretched && elements == 1 && broadcasts_scalars(n->op) &&
+                 number(x, fp_dim(result, -1)) == 1)
             run = 1;
         if (run > 0 && (work->run == 0 || run < work->run))
             work->run = run;

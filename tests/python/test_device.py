@@ -119,6 +119,17 @@ def test_each_run_of_a_transpose_takes_time_to_start(model_file, run, is_taken):
     assert round(time / 1e6) == 30 * is_taken
 
 
+@pytest.mark.parametrize(
+    ("op", "result", "runs"),
+    [("Mul", "float", 30), ("Clip", "float", 0), ("QuantizeLinear", "uint8", 0)],
+)
+def test_a_column_has_short_runs_only_where_a_scalar_is_broadcast(model_file, op, result, runs):
+    text = f"g (float[30,1] x) => ({result}[?,?] y) <float a = {{0.5}}> {{ y = {op}(x, a) }}"
+    target = json.dumps(toy(run_ns=1e6))
+    time = cost_json(model_file(text), "--target", target)["nodes"][0]["time_ns"]
+    assert round(time / 1e6) == runs
+
+
 def test_the_baseline_has_the_nodes_that_a_kernel_does_without(model_file):
     model = model_file("""g (float[n, 4, 64] x) => (float[n, 256] y) <int64[1] rest = {256}> {
         e = Exp(x)  rows = Shape<end=1>(x)  sizes = Concat<axis=0>(rows, rest)
