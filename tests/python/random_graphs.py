@@ -390,8 +390,8 @@ def loop(b):
             [described(trip, TensorProto.INT64), described(go, TensorProto.BOOL), described(state)],
             [described(again, TensorProto.BOOL), *map(described, results)],
         )
-        # After no trip, these declarations decide the shape of what is collected.
-        for size in body.output[-1].type.tensor_type.shape.dim if b.chance(0.3) else ():
+        # After no trip, sizes that are not declared are the runtime's guess: see docs/bodies.md.
+        for size in body.output[-1].type.tensor_type.shape.dim if b.chance(0.3) and steps else ():
             size.Clear()
     names = [b.name() for _ in results]
     b.nodes.append(helper.make_node("Loop", [trips, "", x.name], names, body=body))

@@ -3,6 +3,7 @@
 FUSEPLAN_SEEDS=0..10000 runs that many of each in place of the few that CI can afford.
 """
 
+import copy
 import dataclasses
 import os
 
@@ -68,6 +69,25 @@ def mixed_inputs(model):
     ]
 
 
+def joins_unlike_shapes(model, feed):
+    """The runtime's Concat does not check an empty operand, and leaves its place unwritten."""
+    sized = copy.deepcopy(model)
+    for info in (each for each in sized.graph.input if each.name in feed):
+        for dim, size in zip(info.type.tensor_type.shape.dim, feed[info.name].shape, strict=True):
+            dim.dim_value = size
+    try:
+        onnx.shape_inference.infer_shapes(sized, strict_mode=True)
+    except onnx.shape_inference.InferenceError as error:
+        return "(op_type:Concat)" in str(error).splitlines()[0]
+    return False
+
+
+def is_rounding_alone(result):
+    """So little is what cancellation leaves, as in the norm of a row of equal numbers."""
+    is_float = isinstance(result, np.ndarray) and result.dtype.kind == "f"
+    return is_float and 0 < np.abs(result).max(initial=0) < 1e-6
+
+
 def runs(model, feeds=None):
     """The inputs on which the model runs and gives steady results, each with those results.
 
@@ -90,7 +110,8 @@ def runs(model, feeds=None):
             assert_match(session.run(None, nudged), expected)
         except Exception:  # noqa: BLE001 - The runtime's errors share no other base.
             continue
-        steady.append((feed, expected))
+        if not joins_unlike_shapes(model, feed) and not any(map(is_rounding_alone, expected)):
+            steady.append((feed, expected))
     return steady
 
 
@@ -107,14 +128,13 @@ def is_valid(model):
     return True
 
 
-def if_they_fit(shapes, path):
+def if_they_fit(shapes, model):
     """The runtime takes a loss with fewer labels than rows, which ONNX forbids."""
     try:
-        fuse_in_process(path, "cpu", shapes=shapes, strategy="none")
+        if any(node.op_type.endswith("Loss") for node in model.graph.node):
+            fuseplan.cost(model, shapes=shapes)
     except fuseplan.ArgumentError:
-        if any(node.op_type.endswith("Loss") for node in onnx.load(path).graph.node):
-            return {}
-        raise
+        return {}
     return shapes
 
 
@@ -127,7 +147,7 @@ def check(model, seed, folder):
     strategy = STRATEGIES[seed % len(STRATEGIES)]
     # Sizes at which the model runs, as the assumed ones need not be.
     shapes = {name: value.shape for name, value in trials[-1][0].items() if value.ndim}
-    shapes = if_they_fit(shapes, path)
+    shapes = if_they_fit(shapes, model)
     valid, checked = is_valid(model), []
     mixed = runs(model, feeds) if (feeds := mixed_inputs(model)) else []
     for index, target in enumerate(TARGETS):
