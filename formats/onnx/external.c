@@ -85,7 +85,7 @@ static fp_status resolve(const fp_weight_folders *folders, const fp_payload *pay
     if (!find(folders, payload->location, resolved))
         return refuse(payload,
                       folders->model_path ? "is missing; put it next to the model"
-                                          : "is missing; name its folder with --weights",
+                                          : "is missing; name its folder with fuse --weights",
                       error);
     if (is_with_model(folders->model_path, payload->location, resolved) ||
         (folders->allowed && realpath(folders->allowed, allowed) &&

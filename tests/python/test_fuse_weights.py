@@ -183,7 +183,7 @@ def test_l26_a_model_from_a_pipe_has_no_folder(source, out):
         how = {"input": source.read_bytes(), "cwd": source.parent, "capture_output": True}
         return subprocess.run(command, check=False, **how)
 
-    assert b"name its folder with --weights" in through_pipe().stderr
+    assert b"name its folder with fuse --weights" in through_pipe().stderr
     assert through_pipe("--weights", source.parent).returncode == 0
     assert_is_layer(out)
 

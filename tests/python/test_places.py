@@ -146,7 +146,7 @@ def test_an_option_can_read_standard_input(plain, option, sample):
 def test_piped_weights_need_their_folder(cached, plain, tmp_path, way):
     fused = tmp_path / "fused.onnx"
     refusal = shell(way.format(f"fuse -o {fused}") + " 2>&1; echo $?", cached)
-    assert refusal.endswith("name its folder with --weights\n1\n")
+    assert refusal.endswith("name its folder with fuse --weights\n1\n")
     folder = tmp_path / "download"
     shutil.copytree(cached.parent, folder, copy_function=shutil.copyfile)
     shell(way.format(f"fuse --weights {folder} -o {fused}"), cached)
