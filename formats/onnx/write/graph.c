@@ -12,7 +12,8 @@ typedef struct {
     fp_pool names;        /* of the graph's tensors */
     fp_pool old_names;    /* where they change */
     FP_VEC(const char *) new_names;
-    fp_id_vec shapeless; /* see find_shapeless */
+    fp_pool generated_names;
+    FP_VEC(const fp_tensor *) generated; /* the results of generated kernels, in that order */
 } graph_change;
 
 static fp_blob blob_of(const char *name)
@@ -175,22 +176,9 @@ static bool is_generated(const fp_node *node)
            fp_is_generated_domain(((const fp_call_params *)node->params)->domain);
 }
 
-/* The runtime cannot infer a custom operator's shapes, and many of its own fusions need them. */
-static void describe_generated_results(const onnx_writer *w, onnx_draft *out, const fp_graph *graph)
-{
-    for (uint32_t n = 0; n < graph->nodes.count; n++) {
-        const fp_node *node = &graph->nodes.items[n];
-
-        for (uint32_t slot = 0; is_generated(node) && slot < node->output_count; slot++)
-            if (!fp_output(graph, node, slot)->declared)
-                write_value_info(w, out, ONNX_GRAPH_VALUE_INFO, (fp_blob){0},
-                                 fp_output(graph, node, slot));
-    }
-}
-
-/* Lists the generated results that the file describes without a shape. The runtime's Scan does not
- * run unless it can infer one for each output of its body. */
-static fp_status find_shapeless(onnx_writer *w, graph_change *change)
+/* The runtime cannot infer a custom operator's shapes. Many of its own fusions need them, and its
+ * Scan does not run without one for each output of its body. */
+static fp_status list_generated_results(onnx_writer *w, graph_change *change)
 {
     const fp_graph *graph = change->graph;
 
@@ -199,13 +187,25 @@ static fp_status find_shapeless(onnx_writer *w, graph_change *change)
 
         for (uint32_t slot = 0; is_generated(node) && slot < node->output_count; slot++) {
             const fp_tensor *result = fp_output(graph, node, slot);
+            fp_blob name = blob_of(result->name);
 
-            if (result->declared && result->declared->rank == FP_RANK_UNKNOWN &&
-                fp_proven(result)->type->rank != FP_RANK_UNKNOWN)
-                FP_TRY(FP_PUSH(w->arena, &change->shapeless, node->outputs[slot]));
+            if (fp_pool_intern(w->arena, &change->generated_names, name.bytes, name.size) ==
+                change->generated.count)
+                FP_TRY(FP_PUSH(w->arena, &change->generated, result));
         }
     }
-    return FP_OK;
+    return fp_arena_status(w->arena);
+}
+
+/* The generated result of this name, if the file describes it without the shape that it has. */
+static const fp_tensor *shapeless_result(const graph_change *change, fp_blob name)
+{
+    uint32_t id = fp_pool_find(&change->generated_names, name.bytes, name.size);
+    const fp_tensor *result = id < change->generated.count ? change->generated.items[id] : NULL;
+
+    if (!result || !result->declared || result->declared->rank != FP_RANK_UNKNOWN)
+        return NULL;
+    return fp_proven(result)->type->rank != FP_RANK_UNKNOWN ? result : NULL;
 }
 
 static fp_status copy_if_kept(onnx_writer *w, onnx_draft *out, const graph_change *change,
@@ -223,13 +223,12 @@ static fp_status copy_if_kept(onnx_writer *w, onnx_draft *out, const graph_chang
         (field->tag == ONNX_GRAPH_INPUT && fp_onnx_frees_initializers(w) &&
          fp_onnx_pool_has(&change->initializers, name)))
         return FP_OK;
-    for (uint32_t i = 0; field->tag != ONNX_GRAPH_ANNOTATION && i < change->shapeless.count; i++) {
-        const fp_tensor *result = &change->graph->tensors.items[change->shapeless.items[i]];
 
-        if (fp_blob_is(name, result->name)) {
-            write_value_info(w, out, field->tag, fp_wire_rest(field->inner), result);
-            return FP_OK;
-        }
+    const fp_tensor *shapeless = shapeless_result(change, name);
+
+    if (shapeless && field->tag != ONNX_GRAPH_ANNOTATION) {
+        write_value_info(w, out, field->tag, fp_wire_rest(field->inner), shapeless);
+        return FP_OK;
     }
     return change->graph->renamed ? copy_renamed(w, out, field, name.bytes)
                                   : fp_onnx_copy_field(w, out, ONNX_IN_GRAPH, field, whole);
@@ -246,7 +245,7 @@ static fp_status write_change(onnx_writer *w, onnx_draft *out, graph_change chan
 
         fp_pool_intern(w->arena, &change.names, name, strlen(name));
     }
-    FP_TRY(find_shapeless(w, &change));
+    FP_TRY(list_generated_results(w, &change));
     FP_TRY(fp_onnx_write_nodes(w, &(onnx_block){graph, out}, ONNX_GRAPH_NODE));
     for (fp_blob whole; fp_onnx_next_whole(w, &change.source, &field, &whole);)
         FP_TRY(copy_if_kept(w, out, &change, &field, whole));
@@ -259,7 +258,10 @@ static fp_status write_change(onnx_writer *w, onnx_draft *out, graph_change chan
         FP_TRY(fp_onnx_write_weight(w, out, &graph->tensors.items[t]));
         fp_draft_close(out, mark);
     }
-    describe_generated_results(w, out, graph);
+    for (uint32_t i = 0; i < change.generated.count; i++)
+        if (!change.generated.items[i]->declared)
+            write_value_info(w, out, ONNX_GRAPH_VALUE_INFO, (fp_blob){0},
+                             change.generated.items[i]);
     return FP_OK;
 }
 

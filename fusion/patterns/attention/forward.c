@@ -87,21 +87,17 @@ static const fp_node *find_flatten(const fp_match *m)
 
     for (int role = WEIGHTS; role <= WEIGHTS_BUT_TWO && m->nodes[role]; role++)
         next = m->nodes[role];
-    if (!flatten || !next || next->op != FP_OP_RESHAPE ||
-        fp_check_keeps_matrices(m, flatten).reason == FP_ACCEPTED)
+    if (!flatten || !next || next->op != FP_OP_RESHAPE)
         return NULL;
 
     const fp_type *scores = fp_input(m->graph, flatten, 0)->type;
     const fp_type *rows = fp_role_type(m, FP_SCORES);
-    const fp_type *restored = fp_output(m->graph, next, 0)->type;
 
-    if (!fp_has_shape(scores) || !fp_has_shape(rows) || !fp_has_shape(restored))
+    if (fp_have_equal_matrices(scores, rows) ||
+        !fp_have_equal_matrices(scores, fp_output(m->graph, next, 0)->type))
         return NULL;
-    return fp_proves_equal(fp_dim(scores, -1), fp_dim(rows, -1)) &&
-                   fp_proves_equal(fp_dim(scores, -1), fp_dim(restored, -1)) &&
-                   fp_proves_equal(fp_dim(scores, -2), fp_dim(restored, -2))
-               ? flatten
-               : NULL;
+    return fp_has_shape(rows) && fp_proves_equal(fp_dim(scores, -1), fp_dim(rows, -1)) ? flatten
+                                                                                       : NULL;
 }
 
 /* The kernel rounds the weights once, to the dtype of the values (L15). */

@@ -115,14 +115,16 @@ fp_refusal fp_read_scale(fp_match *m, const fp_node *node, uint32_t slot, double
     return FP_ACCEPT;
 }
 
+bool fp_have_equal_matrices(const fp_type *a, const fp_type *b)
+{
+    return fp_has_shape(a) && fp_has_shape(b) && fp_proves_equal(fp_dim(a, -1), fp_dim(b, -1)) &&
+           fp_proves_equal(fp_dim(a, -2), fp_dim(b, -2));
+}
+
 fp_refusal fp_check_keeps_matrices(const fp_match *m, const fp_node *reshape)
 {
-    const fp_type *from = fp_input(m->graph, reshape, 0)->type;
-    const fp_type *to = fp_output(m->graph, reshape, 0)->type;
-
-    if (fp_has_shape(from) && fp_has_shape(to) &&
-        fp_proves_equal(fp_dim(from, -1), fp_dim(to, -1)) &&
-        fp_proves_equal(fp_dim(from, -2), fp_dim(to, -2)))
+    if (fp_have_equal_matrices(fp_input(m->graph, reshape, 0)->type,
+                               fp_output(m->graph, reshape, 0)->type))
         return FP_ACCEPT;
     return FP_REFUSE(ATTENTION, reshape->outputs[0], "regroups the queries or keys of the scores");
 }

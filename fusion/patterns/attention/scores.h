@@ -56,6 +56,9 @@ fp_refusal fp_read_scale(fp_match *m, const fp_node *node, uint32_t slot, double
 /* Of a Mul or Div: the slot that is not the constant. */
 uint32_t fp_scaled_slot(const fp_match *m, const fp_node *node);
 
+/* Whether their last two sizes are proven equal. */
+bool fp_have_equal_matrices(const fp_type *a, const fp_type *b);
+
 /* That a reshape regroups only the axes before the last two. */
 fp_refusal fp_check_keeps_matrices(const fp_match *m, const fp_node *reshape);
 

@@ -167,7 +167,8 @@ class Sizer:
                 symbol, max(guess.length, guess.past) if "encoder" in symbol else guess.past
             )
         # A cache of a fixed size may also be a buffer that is still empty.
-        past = sizes[self._pasts[0]] if self._pasts else self._fixed_past if guess.past else 0
+        fixed_past = self._fixed_past if guess.past else 0
+        past = sizes[self._pasts[0]] if self._pasts else fixed_past
         for symbol in self._symbols:
             if symbol in self._batches and "+" not in symbol:
                 sizes.setdefault(symbol, guess.batch)
