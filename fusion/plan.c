@@ -148,6 +148,11 @@ uint64_t fp_node_time(const fp_fusion_plan *plan, uint32_t node)
     return fp_signature_of(&plan->planner->pricing, node)->price.time_ps;
 }
 
+const char *fp_why_uncounted(const fp_fusion_plan *plan, uint32_t node)
+{
+    return fp_signature_of(&plan->planner->pricing, node)->why_uncounted;
+}
+
 fp_status fp_launches_of(const fp_fusion_plan *plan, uint32_t node, uint32_t *count,
                          fp_workload *last)
 {

@@ -135,6 +135,8 @@ fp_status fp_candidate_launches(const fp_fusion_plan *plan, const fp_candidate *
                                 fp_launches *launches);
 fp_launches fp_node_launches(const fp_fusion_plan *plan, uint32_t node);
 uint64_t fp_node_time(const fp_fusion_plan *plan, uint32_t node);
+/* NULL for a node that is counted. */
+const char *fp_why_uncounted(const fp_fusion_plan *plan, uint32_t node);
 
 /* The kernels that run a canonical node, in its fusion if it has one: how many, and the last. A
  * node that is free or uncounted has none. */

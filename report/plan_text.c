@@ -72,6 +72,20 @@ static void print_bodies(fp_stream *stream, const fp_fusion_plan *plan)
                      fp_so_many(whole, "node").text, fp_in_time(time).text);
 }
 
+static void print_uncounted(fp_stream *stream, const fp_fusion_plan *plan)
+{
+    const fp_graph *graph = plan->canonical.model->graph;
+    fp_figure count = fp_so_many(plan->before.uncounted, "uncounted node");
+
+    for (uint32_t id = 0; id < graph->nodes.count; id++)
+        if (fp_why_uncounted(plan, id)) {
+            fp_paragraph(stream, "These totals leave out %s, such as %s: %s.", count.text,
+                         graph->nodes.items[id].label, fp_why_uncounted(plan, id));
+            return;
+        }
+    fp_paragraph(stream, "These totals leave out %s.", count.text);
+}
+
 static void print_totals(const plan_page *page)
 {
     fp_table totals = fp_plan_totals_table(page->stream, page->fusion);
@@ -104,8 +118,7 @@ static void print_caveats(const plan_page *page)
 
     fp_print_plan_sources(page->stream, plan);
     if (plan->before.uncounted > 0)
-        fp_paragraph(page->stream, "These totals leave out %s; `fuseplan cost` says why.",
-                     fp_so_many(plan->before.uncounted, "uncounted node").text);
+        print_uncounted(page->stream, plan);
     print_bodies(page->stream, plan);
     if (fp_runtime_fuses(plan))
         fp_paragraph(page->stream, "Without even the runtime's own fusions: %s, in %s.",

@@ -144,6 +144,7 @@ def test_a_fused_proto_holds_its_external_weights(tmp_path):
         (lambda m: fuseplan.plan(m.read_bytes()[:-9]), fuseplan.ModelError, "."),
         (lambda _: fuseplan.plan(b""), fuseplan.ModelError, "."),
         (lambda _: fuseplan.plan(onnx.GraphProto()), TypeError, "GraphProto"),
+        (lambda _: fuseplan.plan(lambda x: x), TypeError, "for PyTorch, use torch.compile"),
         (lambda m: fuseplan.plan(m, "cpuu"), fuseplan.ArgumentError, "'cpu'"),
         (lambda m: fuseplan.plan(m, dims={"btch": 1}), fuseplan.ArgumentError, "'batch'"),
         (lambda m: fuseplan.plan(m, dims={"batch": -1}), fuseplan.ArgumentError, "-1"),

@@ -75,7 +75,7 @@ def test_an_unknown_cost_is_never_zero(tmp_path):
     text = output("cost", model)
     assert re.search(r"FLOPs +unknown", text)
     assert re.search(rf"#0 +spell +Magic +{re.escape(node['reason'])}", text)
-    assert "leave out 1 uncounted node" in output("plan", model)
+    assert f"leave out 1 uncounted node, such as Magic: {node['reason']}." in output("plan", model)
 
 
 def test_cost_csv_has_the_numbers_of_the_json():
