@@ -78,6 +78,14 @@ def inputs_for(seed, batch, rows, trains, dtype=torch.float32):
     return [*reals, torch.rand(rows, width) < 0.5, torch.randint(4, (width,))]
 
 
+def _suits(result):
+    """One that is tiny all over is what rounding leaves, as of the sum of a normalised row."""
+    if not 1 < result.numel() < 50_000:
+        return False
+    largest = result.abs().max()
+    return largest == 0 or 1e-5 < largest < 100
+
+
 def random_program(seed, length, *samples):
     """The source of a function `program` that runs on each of these lists of inputs."""
     rng = random.Random(seed)
@@ -91,7 +99,7 @@ def random_program(seed, length, *samples):
             results = [eval(code, scope) for scope in scopes]
         except (RuntimeError, IndexError, TypeError):
             continue
-        if all(1 < each.numel() < 50_000 and each.abs().max() < 100 for each in results):
+        if all(map(_suits, results)):
             name = f"v{len(lines)}"
             for scope, result in zip(scopes, results, strict=True):
                 scope[name] = result
