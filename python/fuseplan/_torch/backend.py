@@ -45,7 +45,7 @@ class _Compilers:
     corrections: dict[OpOverload, Callable[..., Any]] = field(default_factory=dict)
 
     def inference(self, module: fx.GraphModule, inputs: object) -> Program:
-        check_strides(module.graph.nodes, self.corrections)
+        check_strides(list(module.graph.nodes), self.corrections)
         if only_updates(module.graph):
             fuse_losses(module, set(module.graph.nodes))
         return self.forward(module, inputs, "inference")

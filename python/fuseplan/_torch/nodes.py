@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from fuseplan._torch.private import OpOverload, schema_of
+from fuseplan._torch.private import OpOverload, schema_of, statically_known_true
 
 aten = torch.ops.aten
 
@@ -40,6 +40,8 @@ PLAIN_VIEWS = RESHAPES | {
     aten.transpose.int,
 }
 _SELECTIONS = {aten.select, aten.split, aten.split_with_sizes, aten.unbind}
+# These copy their first operand's whole storage, and start where it does.
+_KEEPS_OFFSET = {aten.diagonal_scatter, aten.select_scatter, aten.slice_scatter}
 # These are no views, but what they give depends on more of their operand than its elements.
 _READS_STORAGE = {
     aten._has_same_storage_numel,
@@ -148,6 +150,8 @@ def _reads_storage(node: fx.Node) -> bool:
         return node.op == "output"
     if is_view(node):
         return node.target not in PLAIN_VIEWS and packet(node) not in _SELECTIONS
+    if packet(node) in _KEEPS_OFFSET:
+        return not statically_known_true(fake(source(node)).storage_offset() == 0)
     return packet(node) in _READS_STORAGE or not is_builtin(node)
 
 

@@ -6,12 +6,13 @@ doubt is run once, on zeros. If tracing had it wrong, the graph is traced again,
 the right layout after it.
 
 The stride of an axis of size 1 moves no element, but a convolution or a pooling reads from it
-whether an image has its channels last. A wrong one is corrected where it changes a later result.
+whether an image has its channels last, and it can order the axes of an outer sum or product.
+A wrong one is corrected where it changes a later result.
 """
 
 import functools
 import warnings
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +27,7 @@ from fuseplan._torch.private import (
     no_modes,
     no_python_dispatcher,
     pytree,
+    statically_known_true,
     suggest_memory_format,
 )
 from fuseplan._torch.queued import only_queues
@@ -93,8 +95,8 @@ def _memory_format(layout: Layout) -> torch.memory_format:
         )
 
 
-def _differences(op: OpOverload, given: object, traced: object) -> dict[int, tuple[Layout, bool]]:
-    """Return each of eager's layouts that is not as traced, and whether elements lie elsewhere."""
+def _differences(op: OpOverload, given: object, traced: object) -> dict[int, tuple[Layout, Layout]]:
+    """Return each of eager's layouts that is not as traced, with the traced one."""
     leaves, structure = pytree.tree_flatten(given)
     try:
         real = _run(op, pytree.treespec_dumps(structure), *map(_example, leaves))
@@ -105,11 +107,9 @@ def _differences(op: OpOverload, given: object, traced: object) -> dict[int, tup
     except Exception:  # noqa: BLE001 - zeros may not suit it, and then tracing is all we have.
         return {}
     return {
-        position: (own, is_moved)
+        position: (own, other)
         for position, (own, other) in enumerate(pairs)
-        if own and other and own.shape == other.shape and all(own.shape)
-        if (is_moved := not own.agrees_with(other))
-        or (own != other and _memory_format(own) != _memory_format(other))
+        if own and other and own.shape == other.shape and all(own.shape) and own != other
     }
 
 
@@ -143,24 +143,46 @@ def _is_in_doubt(node: fx.Node, op: OpOverload) -> bool:
     return not (is_simple and all(map(_is_plain, _tensors_at(node))))
 
 
-def check_strides(nodes: Iterable[fx.Node], corrected: Collection[OpOverload]) -> None:
+def _long_axes(tensor: torch.Tensor) -> int:
+    return sum(not statically_known_true(size == 1) for size in tensor.shape)
+
+
+def _is_outer(node: fx.Node) -> bool:
+    """Say whether the node stretches all its operands, and has an axis of size 1."""
+    if torch.Tag.pointwise not in getattr(node.target, "tags", ()) or not is_tensor(node):
+        return False
+    result, *operands = map(_long_axes, _tensors_at(node))
+    return 1 < result < fake(node).dim() and all(each < result for each in operands)
+
+
+def _leading_to_outer(nodes: Sequence[fx.Node]) -> set[fx.Node]:
+    found: set[fx.Node] = set()
+    for node in reversed(nodes):
+        if node in found or _is_outer(node):
+            found |= {node, *node.all_input_nodes}
+    return found
+
+
+def check_strides(nodes: Sequence[fx.Node], corrected: Collection[OpOverload]) -> None:
     """Raise MistracedError for the operators that need a correction, and lack it."""
     wrong: set[OpOverload] = set()
-    # The images that are wrong only in their axes of size 1: as eager has each, and whose fault.
-    images: dict[fx.Node, _Operand] = {}
+    exact = _leading_to_outer(nodes)
+    # The results that are wrong only in their axes of size 1: as eager has each, and whose fault.
+    known: dict[fx.Node, _Operand] = {}
     causes: dict[fx.Node, set[OpOverload]] = {}
     for node in nodes:
         if not isinstance(op := node.target, OpOverload) or not _may_try(node, op):
             continue
         blamed = {cause for each in node.all_input_nodes for cause in causes.get(each, ())}
-        if not blamed and (op in corrected or not _is_in_doubt(node, op)):
+        if not blamed and (op in corrected or not (node in exact or _is_in_doubt(node, op))):
             continue
-        found = _differences(op, _arguments(node, images), fake(node))
-        for position, (layout, is_moved) in found.items():
-            if is_moved:
+        found = _differences(op, _arguments(node, known), fake(node))
+        for position, (layout, traced) in found.items():
+            result = node if is_tensor(node) else picks(node).get(position)
+            if not layout.agrees_with(traced):
                 wrong |= blamed or {op}
-            elif result := node if is_tensor(node) else picks(node).get(position):
-                images[result] = _Operand(layout, fake(result).dtype, fake(result).device)
+            elif result and (result in exact or _memory_format(layout) != _memory_format(traced)):
+                known[result] = _Operand(layout, fake(result).dtype, fake(result).device)
                 causes[result] = blamed or {op}
     if wrong:
         raise MistracedError(wrong)

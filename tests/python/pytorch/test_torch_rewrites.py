@@ -96,6 +96,28 @@ def test_the_stride_of_an_axis_of_one_decides_an_images_layout(shape, strides, g
     assert compiler.fusions()
 
 
+@pytest.mark.parametrize("fill", [torch.zeros_like, torch.ones_like, torch.rand_like])
+def test_the_stride_of_an_axis_of_one_orders_an_outer_sum(fill, compiler):
+    def function(x):
+        column = x.sigmoid().transpose(0, -1)
+        outer = column.flatten(0, 1).sum(1, keepdim=True).tanh() + fill(column)
+        return outer, torch.rand_like(outer)
+
+    assert_same_as_eager(compiler(function), function, torch.randn(1, 1, 16))
+    assert compiler.fusions()
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_scatter_keeps_the_storage_around_its_operand(dynamic, compiler):
+    def function(x):
+        rest = (x * 2).sin()[1:]
+        rows = torch.slice_scatter(rest, x[:1], 0, 0, 1)
+        return rows, torch.select_scatter(rest, x[0], 0, 2), (rest - 1).tanh()
+
+    assert_same_as_eager(compiler(function, dynamic=dynamic), function, torch.randn(6, 16))
+    assert compiler.fusions()
+
+
 def test_arithmetic_on_constants_keeps_pytorchs_meaning(compiler):
     def function(x):
         yes, seven = torch.full((), True), torch.full((), 7)
