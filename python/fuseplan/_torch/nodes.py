@@ -150,9 +150,19 @@ def _reads_storage(node: fx.Node) -> bool:
         return node.op == "output"
     if is_view(node):
         return node.target not in PLAIN_VIEWS and packet(node) not in _SELECTIONS
-    if packet(node) in _KEEPS_OFFSET:
-        return not statically_known_true(fake(source(node)).storage_offset() == 0)
     return packet(node) in _READS_STORAGE or not is_builtin(node)
+
+
+def _back_to_offset(node: fx.Node) -> Iterator[fx.Node]:
+    """Yield what back_to_storage does, and go on through each copy that keeps an offset."""
+    while True:
+        links = list(back_to_storage(node))
+        yield from links
+        if packet(links[-1]) not in _KEEPS_OFFSET:
+            return
+        node = source(links[-1])
+        if statically_known_true(fake(node).storage_offset() == 0):
+            return
 
 
 def exposed(graph: fx.Graph) -> set[fx.Node]:
@@ -164,5 +174,5 @@ def exposed(graph: fx.Graph) -> set[fx.Node]:
         link
         for reader in filter(_reads_storage, graph.nodes)
         for operand in reader.all_input_nodes
-        for link in back_to_storage(operand)
+        for link in _back_to_offset(operand)
     }

@@ -136,11 +136,12 @@ def _is_plain(tensor: torch.Tensor) -> bool:
     return is_dense(layout) and not may_be_turned
 
 
-def _is_in_doubt(node: fx.Node, op: OpOverload) -> bool:
+def _is_in_doubt(node: fx.Node, op: OpOverload, *, is_exact: bool) -> bool:
+    # A copy in the place of a view would share no storage.
     if op in _ALWAYS_DENSE or is_view(node):
         return False
     is_simple = rule_of(node) or torch.Tag.pointwise in op.tags
-    return not (is_simple and all(map(_is_plain, _tensors_at(node))))
+    return is_exact or not (is_simple and all(map(_is_plain, _tensors_at(node))))
 
 
 def _long_axes(tensor: torch.Tensor) -> int:
@@ -158,7 +159,7 @@ def _is_outer(node: fx.Node) -> bool:
 def _leading_to_outer(nodes: Sequence[fx.Node]) -> set[fx.Node]:
     found: set[fx.Node] = set()
     for node in reversed(nodes):
-        if node in found or _is_outer(node):
+        if (node in found or _is_outer(node)) and node.target not in _ALWAYS_DENSE:
             found |= {node, *node.all_input_nodes}
     return found
 
@@ -174,7 +175,7 @@ def check_strides(nodes: Sequence[fx.Node], corrected: Collection[OpOverload]) -
         if not isinstance(op := node.target, OpOverload) or not _may_try(node, op):
             continue
         blamed = {cause for each in node.all_input_nodes for cause in causes.get(each, ())}
-        if not blamed and (op in corrected or not (node in exact or _is_in_doubt(node, op))):
+        if not blamed and (op in corrected or not _is_in_doubt(node, op, is_exact=node in exact)):
             continue
         found = _differences(op, _arguments(node, known), fake(node))
         for position, (layout, traced) in found.items():

@@ -107,6 +107,16 @@ def test_the_stride_of_an_axis_of_one_orders_an_outer_sum(fill, compiler):
     assert compiler.fusions()
 
 
+def test_a_view_before_an_outer_product_stays_a_view(compiler):
+    def function(x):
+        y = (x * 2).sin()
+        turned = y.transpose(1, 2).view(1, 6, 4)
+        rows = turned.transpose(0, 1)
+        return y, turned, y[:, 1:, ::2].view(1, 3, 3), (rows[:1] * rows[:, :, :1]).contiguous()
+
+    assert_same_as_eager(compiler(function), function, torch.randn(1, 4, 6))
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_a_scatter_keeps_the_storage_around_its_operand(dynamic, compiler):
     def function(x):
