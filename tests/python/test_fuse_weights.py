@@ -314,9 +314,10 @@ def test_a_kill_at_any_moment_leaves_a_whole_model(tmp_path, out, external):
     # Each kill comes later than the last, until a run gets to its end.
     while True:
         command = [RELEASE_TOOL, "fuse", "--target=cpu", out, "-o", out]
-        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
             time.sleep(delay)
             process.kill()
+            process.communicate()  # The child that puts the files in place holds standard error.
         assert_match(run_onnx(out, X), expected)
         if process.returncode == 0:
             break
